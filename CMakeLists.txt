@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.20)
+project(tlrseis VERSION 0.1.0 LANGUAGES C)
+
+option(TLRS_CUDA "Build the GPU back end when the CUDA Toolkit is found" ON)
+option(TLRS_TESTS "Build the tests when Check is found" ON)
+option(TLRS_WERROR "Treat warnings in the source as errors" OFF)
+option(TLRS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Strict C11 forbids fused multiply-adds and makes every complex product a library call.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-ffp-contract=fast;-fno-math-errno>"
+  "$<$<COMPILE_LANG_AND_ID:C,GNU>:-fcx-limited-range>")
+add_compile_definitions(_GNU_SOURCE)
+if(TLRS_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers}>")
+  add_link_options(${sanitizers})
+endif()
+
+if(TLRS_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+      set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 90-virtual)
+    endif()
+    enable_language(CUDA)
+    set(CMAKE_CUDA_STANDARD 17)
+    set(TLRS_HAVE_CUDA ON)
+  endif()
+endif()
+
+find_package(PkgConfig REQUIRED)
+add_subdirectory(lib)
+add_subdirectory(apps)
+if(TLRS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,17 @@
+if(TLRS_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+file(GLOB shared_sources CONFIGURE_DEPENDS cli/*.c)
+add_library(tlrseis_cli STATIC ${shared_sources})
+target_link_libraries(tlrseis_cli PUBLIC tlrseis_internal)
+
+# Each file here is one program: tlr_compress.c becomes tlr-compress.
+file(GLOB mains CONFIGURE_DEPENDS *.c)
+foreach(main ${mains})
+  get_filename_component(stem ${main} NAME_WE)
+  string(REPLACE _ - program ${stem})
+  add_executable(${program} ${main})
+  target_link_libraries(${program} PRIVATE tlrseis_cli)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endforeach()

@@ -1,0 +1,54 @@
+#include "options.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { HELP_COLUMN = 30, LINE_LENGTH = 100 };
+
+static int print_form(const cli_option *option, bool brief) {
+    int width = 0;
+    if (option->name && strcmp(option->name, "output") == 0)
+        width += printf(brief ? "-o " : "-o, --output ");
+    else if (option->name)
+        width += printf(*option->value_name ? "--%s " : "--%s", option->name);
+    return width + printf("%s%s", option->value_name, option->kind == CLI_KIND_INPUTS ? "..." : "");
+}
+
+static void print_wrapped(const char *text, int column) {
+    while (*text) {
+        const int length = (int)strcspn(text, " ");
+        if (column + 1 + length > LINE_LENGTH) column = printf("\n%*s", HELP_COLUMN, "") - 1;
+        column += printf(" %.*s", length, text);
+        text += length + (text[length] == ' ');
+    }
+    putchar('\n');
+}
+
+static void print_option(const cli_option *option) {
+    const int width = printf("  ") + print_form(option, false);
+    if (width > HELP_COLUMN) putchar('\n');
+    printf("%*s", width > HELP_COLUMN ? HELP_COLUMN : HELP_COLUMN - width, "");
+    char text[1024];
+    if (option->preset)
+        snprintf(text, sizeof text, "%s [%s]", option->help, option->preset);
+    else
+        snprintf(text, sizeof text, "%s", option->help);
+    print_wrapped(text, HELP_COLUMN);
+}
+
+void cli_print_help(const cli_program *program, const cli_options *options) {
+    printf("Usage: %s", program->name);
+    for (int i = 0; i < options->count; i++) {
+        if (!options->items[i].option->required) continue;
+        putchar(' ');
+        print_form(options->items[i].option, true);
+    }
+    printf(" [OPTION]...\n%s\n\nOptions, with their defaults in brackets:\n", program->purpose);
+    for (int i = 0; i < options->count; i++) print_option(options->items[i].option);
+    if (program->details) printf("\n%s\n", program->details);
+    puts("\nExit status: 0 done, 1 failed, 2 misused.");
+}
+
+void cli_print_version(const cli_program *program) {
+    printf("%s (tlrseis) %s\n", program->name, tlrs_version());
+}

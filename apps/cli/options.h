@@ -1,0 +1,31 @@
+/* Command lines, read and explained by option tables. */
+#ifndef TLRS_APPS_OPTIONS_H
+#define TLRS_APPS_OPTIONS_H
+
+#include "cli.h"
+
+enum { CLI_MOST_OPTIONS = 96 };
+
+/* Tables flattened and bound to the structs that they fill. */
+typedef struct {
+    int count;
+    struct cli_bound {
+        const cli_option *option;
+        void *field;
+        bool given;
+    } items[CLI_MOST_OPTIONS];
+} cli_options;
+
+void cli_options_bind(cli_options *options, const cli_option *table, void *arguments);
+
+/* Fills the bound fields; anything wrong is TLRS_EUSAGE. */
+tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, char **argv,
+                              tlrs_error *err);
+
+/* Refuses an output that is also an input, or another output, under whatever name. */
+tlrs_status cli_options_check_outputs(tlrs_pool *pool, const cli_options *options, tlrs_error *err);
+
+void cli_print_help(const cli_program *program, const cli_options *options);
+void cli_print_version(const cli_program *program);
+
+#endif

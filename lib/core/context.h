@@ -1,0 +1,44 @@
+/* What a job runs with: its ranks, its limits, and where its messages go. */
+#ifndef TLRS_CORE_CONTEXT_H
+#define TLRS_CORE_CONTEXT_H
+
+#include "core/numeric.h"
+#include "core/ranks.h"
+
+typedef struct {
+    const char *unit; /* what is counted, in the plural */
+    double done, total;
+    double residual; /* negative where there is none */
+} tlrs_progress;
+
+/* Either callback may be NULL. Only rank 0 calls them, and never from two threads. */
+typedef struct {
+    void *state;
+    void (*message)(void *state, bool is_warning, const char *text);
+    void (*progress)(void *state, const tlrs_progress *progress);
+} tlrs_listener;
+
+typedef struct {
+    tlrs_ranks ranks;
+    tlrs_listener listener;
+    int64_t memory_limit; /* bytes a rank; 0 leaves it to the machine */
+    const char *command;  /* recorded in outputs; may be NULL */
+} tlrs_context;
+
+void tlrs_note(const tlrs_context *context, const char *format, ...) TLRS_PRINTF(2);
+void tlrs_warn(const tlrs_context *context, const char *format, ...) TLRS_PRINTF(2);
+/* The first report of a stage, with done = 0, starts its clock. */
+void tlrs_report(const tlrs_context *context, tlrs_progress progress);
+
+/* Sets the OpenMP threads; 0 takes OMP_NUM_THREADS, or else this rank's share of the cores.
+ * BLAS is made serial, since the library calls it from its own threads. */
+void tlrs_context_use_threads(const tlrs_context *context, int64_t threads);
+
+/* Host bytes that this rank may still take: under memory_limit if set, or else its share of what
+ * the machine and the job's control group have free. */
+int64_t tlrs_context_free_memory(const tlrs_context *context);
+
+/* A steady clock. */
+double tlrs_seconds(void);
+
+#endif

@@ -1,0 +1,61 @@
+/* How much host memory is left, by the kernel's and the control group's accounts. */
+#include "core/context.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The number after `key` at the start of a line, or -1. */
+static int64_t read_number(const char *path, const char *key) {
+    FILE *file = fopen(path, "r");
+    if (!file) return -1;
+    int64_t value = -1;
+    for (char line[256]; value < 0 && fgets(line, sizeof line, file);) {
+        if (strncmp(line, key, strlen(key)) != 0) continue;
+        char *start = line + strlen(key), *end;
+        long long number = strtoll(start, &end, 10);
+        if (end != start) value = number;
+    }
+    fclose(file);
+    return value;
+}
+
+/* The tightest limit on a group or its ancestors. Slurm sets it on the job, not on the task. */
+static int64_t limit_above(const char *root, char *group, const char *name) {
+    int64_t tightest = INT64_MAX;
+    for (char *cut = group + strlen(group); cut; cut = strrchr(group, '/')) {
+        *cut = '\0';
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof path, "%s%s/%s", root, group, name);
+        int64_t limit = read_number(path, "");
+        if (limit > 0) tightest = tlrs_min(tightest, limit);
+    }
+    return tightest;
+}
+
+static int64_t control_group_limit(void) {
+    FILE *file = fopen("/proc/self/cgroup", "r");
+    if (!file) return INT64_MAX;
+    int64_t limit = INT64_MAX;
+    for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
+        line[strcspn(line, "\n")] = '\0';
+        char *version1 = strstr(line, ":memory:");
+        if (version1)
+            limit = tlrs_min(limit, limit_above("/sys/fs/cgroup/memory", strrchr(version1, ':') + 1,
+                                                "memory.limit_in_bytes"));
+        else if (strncmp(line, "0::", 3) == 0)
+            limit = tlrs_min(limit, limit_above("/sys/fs/cgroup", line + 3, "memory.max"));
+    }
+    fclose(file);
+    return limit;
+}
+
+int64_t tlrs_context_free_memory(const tlrs_context *context) {
+    const int64_t resident = 1024 * tlrs_max(0, read_number("/proc/self/status", "VmRSS:"));
+    if (context->memory_limit > 0) return tlrs_max(0, context->memory_limit - resident);
+    const int64_t sharers = tlrs_max(1, context->ranks.node_size);
+    const int64_t available_kb = read_number("/proc/meminfo", "MemAvailable:");
+    const int64_t machine = available_kb < 0 ? INT64_MAX : 1024 * available_kb;
+    return tlrs_max(0, tlrs_min(machine / sharers, control_group_limit() / sharers - resident));
+}

@@ -1,0 +1,79 @@
+#include "core/pool.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+
+struct tlrs_owned {
+    struct tlrs_owned *older;
+    void (*release)(void *);
+    void *object;
+};
+
+static char *align_up(char *address, uintptr_t alignment) {
+    return address + (-(uintptr_t)address & (alignment - 1));
+}
+
+/* Large arrays are swept from end to end, where small pages cost faults and TLB misses. */
+static void prefer_huge_pages(char *memory, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    if (bytes < 4 * (size_t)HUGE_PAGE) return;
+    char *start = align_up(memory, HUGE_PAGE);
+    madvise(start, (bytes - (size_t)(start - memory)) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+}
+
+void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
+    const size_t overhead = sizeof(struct tlrs_owned) + ALIGNMENT;
+    const double bytes = (double)count * (double)size;
+    struct tlrs_owned *entry =
+        count >= 0 && bytes < 0x1p62 ? calloc(1, (size_t)count * size + overhead) : NULL;
+    if (!entry) {
+        tlrs_error_set(err, TLRS_ENOMEM,
+                       "out of memory: could not get %.3g GB more; ask for more memory or more "
+                       "nodes, or lower --batch or --memory",
+                       bytes / 1e9);
+        return NULL;
+    }
+    entry->older = pool->newest;
+    pool->newest = entry;
+    char *memory = align_up((char *)(entry + 1), ALIGNMENT);
+    prefer_huge_pages(memory, (size_t)count * size);
+    return memory;
+}
+
+char *tlrs_pool_format(tlrs_pool *pool, tlrs_error *err, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int64_t size = (int64_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = tlrs_pool_alloc(pool, size, 1, err);
+    if (!text) return NULL;
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+tlrs_status tlrs_pool_defer(tlrs_pool *pool, void (*release)(void *), void *object,
+                            tlrs_error *err) {
+    if (!tlrs_pool_alloc(pool, 0, 1, err)) {
+        release(object);
+        return TLRS_ENOMEM;
+    }
+    pool->newest->release = release;
+    pool->newest->object = object;
+    return TLRS_OK;
+}
+
+void tlrs_pool_release(tlrs_pool *pool) {
+    while (pool->newest) {
+        struct tlrs_owned *entry = pool->newest;
+        pool->newest = entry->older;
+        if (entry->release) entry->release(entry->object);
+        free(entry);
+    }
+}

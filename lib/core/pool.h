@@ -1,0 +1,44 @@
+/* A pool owns memory and other resources and releases them together, newest first.
+ * A function that makes something takes the pool that will own it, so no type needs a destructor
+ * and a failure can return at once. A zeroed pool is empty. One thread uses a pool at a time. */
+#ifndef TLRS_CORE_POOL_H
+#define TLRS_CORE_POOL_H
+
+#include "core/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    struct tlrs_owned *newest;
+} tlrs_pool;
+
+/* Zeroed and aligned to 64 bytes; the pages of a large array are not touched. A count of 0 is
+ * fine. NULL, with TLRS_ENOMEM in *err, on failure or overflow. */
+void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err);
+
+/* Points `pointer` at `count` of its elements, or returns TLRS_ENOMEM from the caller. */
+#define TLRS_ALLOC(pool, pointer, count, err)                                                      \
+    do {                                                                                           \
+        (pointer) = (__typeof__(pointer))tlrs_pool_alloc(pool, count,                              \
+                                                         sizeof(__typeof__(*(pointer))), err);     \
+        if (!(pointer)) return TLRS_ENOMEM;                                                        \
+    } while (0)
+
+/* Formats text into the pool's memory. NULL on failure, as for tlrs_pool_alloc. */
+char *tlrs_pool_format(tlrs_pool *pool, tlrs_error *err, const char *format, ...) TLRS_PRINTF(3);
+
+/* Calls release(object) when the pool is released, or at once if this call fails. */
+tlrs_status tlrs_pool_defer(tlrs_pool *pool, void (*release)(void *), void *object,
+                            tlrs_error *err);
+
+/* Leaves the pool empty and ready for more. */
+void tlrs_pool_release(tlrs_pool *pool);
+
+/* For work with scratch of its own: `return tlrs_pool_finish(&scratch, work(&scratch, ...));` */
+static inline tlrs_status tlrs_pool_finish(tlrs_pool *pool, tlrs_status status) {
+    tlrs_pool_release(pool);
+    return status;
+}
+
+#endif

@@ -1,0 +1,154 @@
+#include "core/ranks.h"
+
+#include "core/numeric.h"
+
+#include <limits.h>
+#include <mpi.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_MESSAGE = 1 << 27 }; /* elements; well below MPI's 32-bit counts */
+
+static MPI_Comm communicator(const tlrs_ranks *ranks) {
+    return MPI_Comm_f2c((MPI_Fint)ranks->handle);
+}
+
+static int piece(int64_t done, int64_t count) {
+    return (int)tlrs_max(0, tlrs_min(count - done, LONGEST_MESSAGE));
+}
+
+static void adopt(tlrs_ranks *ranks, MPI_Comm comm) {
+    ranks->handle = MPI_Comm_c2f(comm);
+    MPI_Comm_rank(comm, &ranks->rank);
+    MPI_Comm_size(comm, &ranks->size);
+}
+
+static long number_in(const char *variable) {
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+/* MPI_Init takes a third of a second and can abort on a bare machine, so one rank goes without. */
+static bool launched_with_others(void) {
+    if (getenv("OMPI_COMM_WORLD_SIZE")) return number_in("OMPI_COMM_WORLD_SIZE") > 1;
+    return getenv("PMIX_RANK") || number_in("PMI_SIZE") > 1;
+}
+
+tlrs_status tlrs_ranks_start(tlrs_ranks *world, tlrs_error *err) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    sched_getaffinity(0, sizeof cores, &cores);
+    *world = (tlrs_ranks){.size = 1, .node_size = 1, .node_cores = CPU_COUNT(&cores)};
+    if (!launched_with_others()) return TLRS_OK;
+
+    int provided;
+    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
+        return TLRS_FAIL(err, TLRS_EIO, "MPI did not start; launch with mpirun or srun --mpi=pmix");
+    adopt(world, MPI_COMM_WORLD);
+    MPI_Comm node;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &world->node_rank);
+    MPI_Comm_size(node, &world->node_size);
+    MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, node);
+    world->node_cores = CPU_COUNT(&cores);
+    MPI_Comm_free(&node);
+    return TLRS_OK;
+}
+
+void tlrs_ranks_stop(tlrs_ranks *world) {
+    int started;
+    MPI_Initialized(&started);
+    if (started) MPI_Finalize();
+    *world = tlrs_ranks_alone(world);
+}
+
+tlrs_ranks tlrs_ranks_alone(const tlrs_ranks *ranks) {
+    tlrs_ranks alone = *ranks;
+    alone.rank = 0;
+    alone.size = 1;
+    return alone;
+}
+
+static void free_communicator(void *comm) {
+    if (*(MPI_Comm *)comm != MPI_COMM_NULL) MPI_Comm_free(comm);
+}
+
+static tlrs_status own_communicator(tlrs_pool *pool, MPI_Comm **comm, tlrs_error *err) {
+    TLRS_ALLOC(pool, *comm, 1, err);
+    **comm = MPI_COMM_NULL;
+    return tlrs_pool_defer(pool, free_communicator, *comm, err);
+}
+
+tlrs_status tlrs_ranks_split(tlrs_pool *pool, const tlrs_ranks *ranks, int colour,
+                             tlrs_ranks *group, tlrs_error *err) {
+    *group = *ranks;
+    if (ranks->size == 1) return TLRS_OK;
+    MPI_Comm *comm = NULL;
+    TLRS_TRY(tlrs_agree(ranks, own_communicator(pool, &comm, err), err));
+    MPI_Comm_split(communicator(ranks), colour, ranks->rank, comm);
+    adopt(group, *comm);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_ranks_first_failure(const tlrs_ranks *ranks, tlrs_status mine, tlrs_error *err) {
+    if (ranks->size == 1) return mine;
+    int culprit = mine == TLRS_OK ? INT_MAX : ranks->rank;
+    MPI_Allreduce(MPI_IN_PLACE, &culprit, 1, MPI_INT, MPI_MIN, communicator(ranks));
+    if (culprit == INT_MAX) return TLRS_OK;
+    tlrs_ranks_broadcast(ranks, culprit, err, sizeof *err);
+    return err->status;
+}
+
+/* Not MPI_Allreduce, which may round differently on each rank: ranks branch on these values. */
+static void reduce(const tlrs_ranks *ranks, MPI_Op operation, double *values, int64_t count) {
+    if (ranks->size == 1) return;
+    for (int64_t done = 0; done < count; done += LONGEST_MESSAGE)
+        MPI_Reduce(ranks->rank == 0 ? MPI_IN_PLACE : values + done, values + done,
+                   piece(done, count), MPI_DOUBLE, operation, 0, communicator(ranks));
+    tlrs_ranks_broadcast(ranks, 0, values, count * (int64_t)sizeof *values);
+}
+
+void tlrs_ranks_sum(const tlrs_ranks *ranks, double *values, int64_t count) {
+    reduce(ranks, MPI_SUM, values, count);
+}
+
+void tlrs_ranks_max(const tlrs_ranks *ranks, double *values, int64_t count) {
+    reduce(ranks, MPI_MAX, values, count);
+}
+
+void tlrs_ranks_broadcast(const tlrs_ranks *ranks, int root, void *data, int64_t bytes) {
+    if (ranks->size == 1) return;
+    for (int64_t done = 0; done < bytes; done += LONGEST_MESSAGE)
+        MPI_Bcast((char *)data + done, piece(done, bytes), MPI_BYTE, root, communicator(ranks));
+}
+
+void tlrs_ranks_send(const tlrs_ranks *ranks, int to, const void *data, int64_t bytes) {
+    for (int64_t done = 0; done < bytes; done += LONGEST_MESSAGE)
+        MPI_Send((const char *)data + done, piece(done, bytes), MPI_BYTE, to, 0,
+                 communicator(ranks));
+}
+
+void tlrs_ranks_receive(const tlrs_ranks *ranks, int from, void *data, int64_t bytes) {
+    for (int64_t done = 0; done < bytes; done += LONGEST_MESSAGE)
+        MPI_Recv((char *)data + done, piece(done, bytes), MPI_BYTE, from, 0, communicator(ranks),
+                 MPI_STATUS_IGNORE);
+}
+
+void tlrs_ranks_exchange(const tlrs_ranks *ranks, const float *send, const int64_t *send_start,
+                         float *receive, const int64_t *receive_start) {
+    const int me = ranks->rank;
+    memcpy(receive + receive_start[me], send + send_start[me],
+           (size_t)(send_start[me + 1] - send_start[me]) * sizeof *send);
+    for (int shift = 1; shift < ranks->size; shift++) {
+        const int to = (me + shift) % ranks->size, from = (me - shift + ranks->size) % ranks->size;
+        const int64_t out = send_start[to + 1] - send_start[to];
+        const int64_t in = receive_start[from + 1] - receive_start[from];
+        for (int64_t done = 0; done < out || done < in; done += LONGEST_MESSAGE)
+            MPI_Sendrecv(send + send_start[to] + tlrs_min(done, out), piece(done, out), MPI_FLOAT,
+                         done < out ? to : MPI_PROC_NULL, 1,
+                         receive + receive_start[from] + tlrs_min(done, in), piece(done, in),
+                         MPI_FLOAT, done < in ? from : MPI_PROC_NULL, 1, communicator(ranks),
+                         MPI_STATUS_IGNORE);
+    }
+}

@@ -1,0 +1,17 @@
+pkg_check_modules(CHECK IMPORTED_TARGET check)
+if(NOT CHECK_FOUND)
+  message(STATUS "Check was not found: the tests will not be built")
+  return()
+endif()
+
+file(GLOB support_sources CONFIGURE_DEPENDS unit/support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC tlrseis_internal PkgConfig::CHECK)
+
+file(GLOB suites CONFIGURE_DEPENDS unit/test_*.c)
+foreach(suite ${suites})
+  get_filename_component(name ${suite} NAME_WE)
+  add_executable(${name} ${suite})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
