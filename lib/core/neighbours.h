@@ -1,0 +1,31 @@
+/* Finds the stations near a place, through a k-d tree. */
+#ifndef TLRS_CORE_NEIGHBOURS_H
+#define TLRS_CORE_NEIGHBOURS_H
+
+#include "core/survey.h"
+
+typedef struct {
+    tlrs_stations stations; /* borrowed */
+    int64_t *station;       /* the middle of each range splits it... */
+    int8_t *axis;           /* ...along this axis */
+} tlrs_neighbours;
+
+tlrs_status tlrs_neighbours_make(tlrs_pool *pool, const tlrs_stations *stations,
+                                 tlrs_neighbours *neighbours, tlrs_error *err);
+
+/* Called with a station in reach and its distance; returns the reach for the rest of the search. */
+typedef double tlrs_neighbour_visitor(void *state, int64_t station, double distance, double reach);
+
+/* Visits every station within `reach` of xyz, roughly the nearest first. Thread-safe. */
+void tlrs_neighbours_visit(const tlrs_neighbours *neighbours, const double xyz[3], double reach,
+                           tlrs_neighbour_visitor *visitor, void *state);
+
+double tlrs_distance(const double a[3], const double b[3]);
+
+/* Stations no further apart than this stand at one place: a millionth of the survey's size. */
+double tlrs_stations_resolution(const tlrs_stations *stations);
+
+/* Sorts the values, of which there is at least one, and returns the lower of the middle ones. */
+double tlrs_median(double *values, int64_t count);
+
+#endif
