@@ -50,4 +50,23 @@ tlrs_status tlrs_h5_write_integer(const tlrs_h5 *file, const char *name, int64_t
 tlrs_status tlrs_h5_write_text(const tlrs_h5 *file, const char *name, const char *text,
                                tlrs_error *err);
 
+/* Hands a new identifier to the pool, which will close it. Gives it back, or a negative one if it
+ * is invalid or memory has run out. */
+hid_t tlrs_h5_own(tlrs_pool *pool, hid_t id);
+
+/* Reports the HDF5 call that has just failed on `name`. Closing anything first loses the cause. */
+void tlrs_h5_explain(const tlrs_h5 *file, const char *name, tlrs_error *err);
+static inline tlrs_status tlrs_h5_fail(const tlrs_h5 *file, const char *name, tlrs_error *err) {
+    tlrs_h5_explain(file, name, err);
+    return file->staged ? TLRS_EIO : TLRS_EDATA;
+}
+
+/* As tlrs_h5_write_text, for an attribute of the dataset or group `owner`. */
+tlrs_status tlrs_h5_annotate(const tlrs_h5 *file, const char *owner, const char *name,
+                             const char *text, tlrs_error *err);
+
+/* A text attribute of `owner`, or NULL if there is none. */
+const char *tlrs_h5_annotation(tlrs_pool *pool, const tlrs_h5 *file, const char *owner,
+                               const char *name);
+
 #endif

@@ -1,0 +1,40 @@
+#include "io/input_name.h"
+
+#include "io/hdf5_array.h"
+#include "io/plain_file.h"
+
+#include <string.h>
+#include <unistd.h>
+
+tlrs_status tlrs_input_name_parse(tlrs_pool *pool, const char *text, tlrs_input_name *name,
+                                  tlrs_error *err) {
+    *name = (tlrs_input_name){.path = text};
+    if (access(text, F_OK) == 0) return TLRS_OK;
+    /* The first cut that leaves an existing file, or else the last one. */
+    for (const char *cut = strstr(text, ":/"); cut; cut = strstr(cut + 1, ":/")) {
+        name->path = tlrs_pool_format(pool, err, "%.*s", (int)(cut - text), text);
+        name->dataset = cut + 1;
+        if (!name->path) return TLRS_ENOMEM;
+        if (access(name->path, F_OK) == 0) break;
+    }
+    return TLRS_OK;
+}
+
+static tlrs_status find_kind(tlrs_pool *scratch, const char *text, tlrs_file_kind *kind,
+                             tlrs_error *err) {
+    tlrs_input_name name;
+    tlrs_format format;
+    tlrs_h5 *file;
+    *kind = TLRS_FILE_SLICES;
+    TLRS_TRY(tlrs_input_name_parse(scratch, text, &name, err));
+    TLRS_TRY(tlrs_format_of(name.path, &format, err));
+    if (format == TLRS_FORMAT_MAT5 || format == TLRS_FORMAT_NPY) return TLRS_OK;
+    TLRS_TRY(tlrs_h5_open(scratch, name.path, &file, err));
+    *kind = tlrs_h5_kind(file, name.dataset);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_file_kind_of(const char *text, tlrs_file_kind *kind, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    return tlrs_pool_finish(&scratch, find_kind(&scratch, text, kind, err));
+}

@@ -1,0 +1,38 @@
+/* Reading the bytes of an input, for the formats that need no library. */
+#ifndef TLRS_IO_PLAIN_FILE_H
+#define TLRS_IO_PLAIN_FILE_H
+
+#include "core/pool.h"
+
+typedef struct {
+    int descriptor;
+    int64_t size;
+    const char *path; /* for messages */
+} tlrs_plain_file;
+
+/* Refuses a missing or empty file, a folder and a pipe. The pool closes it. */
+tlrs_status tlrs_plain_file_open(tlrs_pool *pool, const char *path, tlrs_plain_file **file,
+                                 tlrs_error *err);
+
+/* Reads exactly `size` bytes. Threads may call it at once, each with its own err. */
+tlrs_status tlrs_plain_file_read(const tlrs_plain_file *file, int64_t offset, int64_t size,
+                                 void *bytes, tlrs_error *err);
+
+typedef enum {
+    TLRS_FORMAT_UNKNOWN, /* SEG-Y, SU and text have no signature */
+    TLRS_FORMAT_HDF5,
+    TLRS_FORMAT_MAT5,
+    TLRS_FORMAT_NPY,
+    TLRS_FORMAT_ZIP,
+    TLRS_FORMAT_PACKED /* gzip, xz, bzip2 or zstd */
+} tlrs_format;
+
+tlrs_format tlrs_plain_file_format(const tlrs_plain_file *file);
+
+/* For messages, such as "a NumPy .npy file". */
+const char *tlrs_format_name(tlrs_format format);
+
+/* Opens the file only to tell its format. */
+tlrs_status tlrs_format_of(const char *path, tlrs_format *format, tlrs_error *err);
+
+#endif
