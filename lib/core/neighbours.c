@@ -108,3 +108,22 @@ void tlrs_neighbours_visit(const tlrs_neighbours *neighbours, const double xyz[3
     query q = {neighbours, xyz, reach, visitor, state};
     descend(&q, (tlrs_span){0, neighbours->stations.count});
 }
+
+typedef struct {
+    double beyond;
+    int64_t station;
+} nearest_beyond;
+
+static double keep_if_beyond(void *state, int64_t station, double distance, double reach) {
+    nearest_beyond *nearest = state;
+    if (distance <= nearest->beyond) return reach;
+    nearest->station = station;
+    return distance;
+}
+
+int64_t tlrs_neighbours_nearest(const tlrs_neighbours *neighbours, const double xyz[3],
+                                double beyond) {
+    nearest_beyond nearest = {beyond, -1};
+    tlrs_neighbours_visit(neighbours, xyz, INFINITY, keep_if_beyond, &nearest);
+    return nearest.station;
+}

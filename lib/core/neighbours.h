@@ -20,6 +20,10 @@ typedef double tlrs_neighbour_visitor(void *state, int64_t station, double dista
 void tlrs_neighbours_visit(const tlrs_neighbours *neighbours, const double xyz[3], double reach,
                            tlrs_neighbour_visitor *visitor, void *state);
 
+/* The nearest station that is further than `beyond` from xyz, or -1. */
+int64_t tlrs_neighbours_nearest(const tlrs_neighbours *neighbours, const double xyz[3],
+                                double beyond);
+
 double tlrs_distance(const double a[3], const double b[3]);
 
 /* Stations no further apart than this stand at one place: a millionth of the survey's size. */

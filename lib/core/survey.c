@@ -23,18 +23,6 @@ bool tlrs_same_interval(double dt, double other_dt) {
     return fabs(dt - other_dt) <= 1e-6 * fmin(fabs(dt), fabs(other_dt));
 }
 
-typedef struct {
-    double resolution, distance;
-} nearest_elsewhere;
-
-static double keep_if_elsewhere(void *state, int64_t station, double distance, double reach) {
-    (void)station;
-    nearest_elsewhere *nearest = state;
-    if (distance <= nearest->resolution) return reach;
-    nearest->distance = distance;
-    return distance;
-}
-
 static tlrs_status find_spacing(tlrs_pool *scratch, const tlrs_stations *stations, double *spacing,
                                 tlrs_error *err) {
     double resolution = tlrs_stations_resolution(stations), *distances;
@@ -44,10 +32,9 @@ static tlrs_status find_spacing(tlrs_pool *scratch, const tlrs_stations *station
     TLRS_TRY(tlrs_neighbours_make(scratch, stations, &neighbours, err));
     TLRS_ALLOC(scratch, distances, stations->count, err);
     for (int64_t i = 0; i < stations->count; i++) {
-        nearest_elsewhere nearest = {resolution, 0};
-        tlrs_neighbours_visit(&neighbours, stations->xyz + 3 * i, INFINITY, keep_if_elsewhere,
-                              &nearest);
-        distances[i] = nearest.distance;
+        const double *here = stations->xyz + 3 * i;
+        int64_t nearest = tlrs_neighbours_nearest(&neighbours, here, resolution);
+        distances[i] = tlrs_distance(here, stations->xyz + 3 * nearest);
     }
     *spacing = tlrs_median(distances, stations->count);
     return TLRS_OK;

@@ -1,0 +1,16 @@
+/* Tells a line of stations from an area, and measures along it. */
+#ifndef TLRS_REORDER_LINE_H
+#define TLRS_REORDER_LINE_H
+
+#include "reorder/plan.h"
+
+/* Points *along at each site's distance along the line, or sets it to NULL if they cover an area.
+ */
+tlrs_status tlrs_line_find(tlrs_pool *pool, const tlrs_plan *plan, double **along, tlrs_error *err);
+
+/* The same for sites that the user says are a line. If no path runs through them, the distance is
+ * along the plan's length. */
+tlrs_status tlrs_line_measure(tlrs_pool *pool, const tlrs_plan *plan, double **along,
+                              tlrs_error *err);
+
+#endif
