@@ -12,7 +12,7 @@ static const double MOST_DETOUR = 1.8;       /* the path's length over the plan'
 static const double SHARP_COSINE = 0.25;     /* a turn of 75 degrees */
 static const double MOST_SHARP_SHARE = 0.25; /* of the path's length, next to sharp turns */
 
-static tlrs_status is_straight(const tlrs_plan *plan, bool *straight, tlrs_error *err) {
+tlrs_status tlrs_line_is_straight(const tlrs_plan *plan, bool *straight, tlrs_error *err) {
     *straight = plan->width <= 1e-3 * plan->length;
     if (*straight || plan->width * (double)(plan->sites.count - 1) > plan->length) return TLRS_OK;
     double spacing;
@@ -180,7 +180,7 @@ static tlrs_status along_length(tlrs_pool *pool, const tlrs_plan *plan, double *
 tlrs_status tlrs_line_find(tlrs_pool *pool, const tlrs_plan *plan, double **along,
                            tlrs_error *err) {
     bool straight;
-    TLRS_TRY(is_straight(plan, &straight, err));
+    TLRS_TRY(tlrs_line_is_straight(plan, &straight, err));
     if (straight) return along_length(pool, plan, along, err);
     path longest = {0};
     if (!plainly_covers_area(plan)) TLRS_TRY(find_path(pool, plan, &longest, err));
@@ -193,7 +193,7 @@ tlrs_status tlrs_line_find(tlrs_pool *pool, const tlrs_plan *plan, double **alon
 tlrs_status tlrs_line_measure(tlrs_pool *pool, const tlrs_plan *plan, double **along,
                               tlrs_error *err) {
     bool straight;
-    TLRS_TRY(is_straight(plan, &straight, err));
+    TLRS_TRY(tlrs_line_is_straight(plan, &straight, err));
     path longest = {0};
     if (!straight) TLRS_TRY(find_path(pool, plan, &longest, err));
     *along = longest.along;

@@ -4,6 +4,9 @@
 
 #include "reorder/plan.h"
 
+/* Straight to within half a spacing, or a thousandth of its length. */
+tlrs_status tlrs_line_is_straight(const tlrs_plan *plan, bool *straight, tlrs_error *err);
+
 /* Points *along at each site's distance along the line, or sets it to NULL if they cover an area.
  */
 tlrs_status tlrs_line_find(tlrs_pool *pool, const tlrs_plan *plan, double **along, tlrs_error *err);

@@ -8,6 +8,8 @@
 
 enum { MOST_DIRECTIONS = 256 }; /* tried for the rectangle, which bounds the cost of a round hull */
 
+static const double REPEAT_SCATTER = 1; /* metres; a smaller spacing may be that between repeats */
+
 static int by_coordinates(const void *a, const void *b, void *xyz) {
     int64_t i = *(const int64_t *)a, j = *(const int64_t *)b;
     const double *left = (const double *)xyz + 3 * i, *right = (const double *)xyz + 3 * j;
@@ -167,7 +169,7 @@ static tlrs_status merge_repeats(tlrs_pool *pool, tlrs_plan *plan, tlrs_error *e
     /* One stray station can make the survey long, so the spacing has a say as well. */
     double even_step = plan->length / (double)all.count;
     double reach = fmax(tlrs_stations_resolution(&all), 0.1 * even_step);
-    if (spacing > 1) reach = fmin(reach, spacing / 2);
+    if (spacing > REPEAT_SCATTER) reach = fmin(reach, spacing / 2);
     for (int64_t i = 0; i < all.count; i++) next.site[i] = -1;
     for (int64_t i = 0; i < all.count; i++) {
         if (next.site[i] < 0) {
