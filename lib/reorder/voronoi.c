@@ -147,7 +147,7 @@ static usual_cell sample_cells(const tlrs_plan *plan, const tlrs_neighbours *sit
         usual.shape.uu += one.uu / (one.uu + one.vv);
         usual.shape.vv += one.vv / (one.uu + one.vv);
         usual.shape.uv += one.uv / (one.uu + one.vv);
-        radii[i] = closed.radius;
+        radii[i] = leaves_hull(&open) ? closed.radius : open.radius;
     }
     usual.radius = tlrs_median(radii, SHAPE_SAMPLES);
     return usual;
