@@ -77,7 +77,9 @@ static double clip_by_site(void *state, int64_t site, double distance, double re
 
 static void find_cell(const tlrs_plan *plan, const tlrs_neighbours *sites, int64_t site,
                       cell *polygon) {
-    double half = plan->width + 4 * plan->length / (double)plan->sites.count;
+    /* The first square's size bounds the search from an open cell; it is far above any spacing. */
+    double even_step = plan->length / (double)plan->sites.count;
+    double half = fmin(plan->width, 8 * sqrt(plan->width * even_step)) + 4 * even_step;
     polygon->plan = plan;
     polygon->centre = tlrs_plan_site(plan, site);
     polygon->radius = M_SQRT2 * half;

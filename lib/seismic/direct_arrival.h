@@ -1,0 +1,83 @@
+/* The direct arrivals from focal points to the stations, read from a file or made from a velocity.
+ *
+ *     tlrs_direct_open, tlrs_direct_alloc             once
+ *     tlrs_direct_prepare                             for each batch of points
+ *     tlrs_direct_samples, or tlrs_direct_pulse       for each point of the batch
+ *
+ * Stations keep the order in which they are given here. Sample n is at the time n dt, on an axis
+ * that does not wrap and is not cut at the record's end; n may be negative. Nothing is collective.
+ * The calls use all threads, so make them from one. */
+#ifndef TLRS_SEISMIC_DIRECT_ARRIVAL_H
+#define TLRS_SEISMIC_DIRECT_ARRIVAL_H
+
+#include "core/context.h"
+#include "seismic/focal_points.h"
+#include "seismic/pulse.h"
+#include "seismic/wavelet.h"
+
+/* The user's words. Give `gathers` alone, or else `velocity`, `wavelet` and one of `points` and
+ * `grid`; any other choice is TLRS_EUSAGE. */
+typedef struct {
+    const char *gathers;  /* --direct GATHERS */
+    const char *points;   /* --points FILE */
+    const char *grid;     /* --grid X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ */
+    const char *velocity; /* --velocity M/S|MODEL */
+    const char *wavelet;  /* --wavelet ricker:HZ|FILE */
+    double
+        aperture_taper; /* metres over which arrivals fade towards the survey's edge; 0 for none */
+} tlrs_direct_options;
+
+/* What the arrivals must fit. The name and the coordinates must outlive the source. */
+typedef struct {
+    const char *name; /* the kernel's file, for messages */
+    tlrs_stations stations;
+    tlrs_sampling sampling;
+    int dimensions;       /* 2 or 3 */
+    double top_frequency; /* of the kernel's band; 0 for the Nyquist frequency */
+} tlrs_direct_survey;
+
+typedef struct tlrs_direct tlrs_direct;
+
+/* Checks the inputs. This call and tlrs_direct_prepare warn through the context, once for each
+ * cause, of points outside the aperture, stations too sparse for the band, an arrival that misses
+ * its traveltimes or the record, and dead traces. The context must outlive the source. */
+tlrs_status tlrs_direct_open(tlrs_pool *pool, const tlrs_context *context,
+                             const tlrs_direct_options *options, const tlrs_direct_survey *survey,
+                             tlrs_direct **direct, tlrs_error *err);
+
+/* Their count and positions (tlrs_points_at), and with --grid the image's axes. */
+const tlrs_points *tlrs_direct_points(const tlrs_direct *direct);
+
+/* The one given, or the one estimated from the gathers. The default window offset is its
+ * tlrs_wavelet_half_length. */
+const tlrs_wavelet *tlrs_direct_wavelet(const tlrs_direct *direct);
+
+/* One point's arrival. */
+typedef struct {
+    int64_t point;
+    double xyz[3];
+    double *traveltime; /* [station], seconds, never negative */
+    float *amplitude;   /* [station], at most 1, the taper included; see tlrs_direct_pulse */
+    double scale;       /* the true arrival is this times the samples, which are at most about 1 */
+    tlrs_span samples;  /* outside these, every trace is below 1e-4 of the largest sample */
+} tlrs_arrival;
+
+/* Room for a batch. The arrays of successive arrivals follow one another, so arrivals[0].traveltime
+ * and arrivals[0].amplitude are [count][station]. */
+tlrs_status tlrs_direct_alloc(tlrs_pool *pool, const tlrs_direct *direct, int64_t count,
+                              tlrs_arrival **arrivals, tlrs_error *err);
+
+/* Fills arrivals[0 .. points.count - 1]. Points may be asked for in any order, and again. */
+tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arrival *arrivals,
+                                tlrs_error *err);
+
+/* Sets all of out[stations.count][samples.count] to the arrival over arrival->scale. */
+tlrs_status tlrs_direct_samples(tlrs_direct *direct, const tlrs_arrival *arrival,
+                                tlrs_span stations, tlrs_span samples, float *out, tlrs_error *err);
+
+/* Arrivals made in 3-D share one pulse, and what tlrs_direct_samples gives is
+ *     amplitude[station] * tlrs_pulse_at(*pulse, n - traveltime[station] / dt).
+ * NULL for arrivals read from a file or made in 2-D, whose shape changes from trace to trace. */
+const tlrs_pulse *tlrs_direct_pulse(const tlrs_direct *direct);
+
+#endif

@@ -1,0 +1,33 @@
+/* A zero-phase wavelet, held as its spectrum. */
+#ifndef TLRS_SEISMIC_WAVELET_H
+#define TLRS_SEISMIC_WAVELET_H
+
+#include "core/survey.h"
+
+typedef struct {
+    tlrs_sampling
+        sampling;     /* the survey's dt; nfft is a power of two, at least twice the survey's */
+    double *spectrum; /* [nfft / 2 + 1]: the Fourier integral, over `scale`; its peak is 1 */
+    double scale;
+} tlrs_wavelet;
+
+/* `text` is ricker:HZ, whose peak is 1, or a gathers file of one trace, at any dt. A trace that is
+ * not zero-phase about t = 0 is refused, as is a wavelet that the survey's dt would alias. */
+tlrs_status tlrs_wavelet_open(tlrs_pool *pool, const char *text, const tlrs_sampling *sampling,
+                              tlrs_wavelet *wavelet, tlrs_error *err);
+
+/* The wavelet with the mean amplitude spectrum of a few of a file's gathers, for window defaults;
+ * its `scale` is 1. The traces must have the survey's dt and at most nfft samples. `file` is for
+ * messages. */
+struct tlrs_gather_reader;
+tlrs_status tlrs_wavelet_estimate(tlrs_pool *pool, struct tlrs_gather_reader *reader,
+                                  const char *file, const tlrs_sampling *sampling,
+                                  tlrs_wavelet *wavelet, tlrs_error *err);
+
+/* The time at which the envelope first falls to 10 % of its peak: the default window offset. */
+double tlrs_wavelet_half_length(const tlrs_wavelet *wavelet);
+
+/* The highest frequency at which the spectrum has 10 % of its peak. */
+double tlrs_wavelet_top_frequency(const tlrs_wavelet *wavelet);
+
+#endif
