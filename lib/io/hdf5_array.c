@@ -263,6 +263,13 @@ tlrs_status tlrs_h5_write(const tlrs_h5 *file, const char *name, hid_t type, int
     return tlrs_pool_finish(&scratch, status);
 }
 
+hid_t tlrs_h5_complex_type(tlrs_pool *pool, hid_t part, const char *real, const char *imaginary) {
+    const hid_t type = tlrs_h5_own(pool, H5Tcreate(H5T_COMPOUND, 2 * H5Tget_size(part)));
+    H5Tinsert(type, real, 0, part);
+    H5Tinsert(type, imaginary, H5Tget_size(part), part);
+    return type;
+}
+
 bool tlrs_h5_array_is_reversed(const tlrs_h5_array *array) {
     static const char octave_ending[] = "/value";
     char group[NAME_LENGTH];

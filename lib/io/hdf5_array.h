@@ -34,6 +34,9 @@ tlrs_status tlrs_h5_array_read(const tlrs_h5_array *array, const tlrs_span *box,
 tlrs_status tlrs_h5_array_write(const tlrs_h5_array *array, const tlrs_span *box, hid_t type,
                                 const void *values, tlrs_error *err);
 
+/* A compound of two `part`s with these names, which the pool closes. */
+hid_t tlrs_h5_complex_type(tlrs_pool *pool, hid_t part, const char *real, const char *imaginary);
+
 /* True if MATLAB or Octave saved it, so that its axes are stored in reverse. */
 bool tlrs_h5_array_is_reversed(const tlrs_h5_array *array);
 

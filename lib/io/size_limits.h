@@ -6,6 +6,7 @@
 
 enum {
     TLRS_MOST_AXES = 4,
+    TLRS_MOST_TEXT_BYTES = 1 << 28,
     TLRS_MOST_SAMPLES = 1 << 24, /* of a trace or a transform, and along an axis of an image */
     TLRS_MOST_STATIONS = 1 << 26 /* sources, receivers, gathers or points */
 };

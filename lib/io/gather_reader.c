@@ -1,0 +1,212 @@
+#include "io/checks.h"
+#include "io/gathers.h"
+#include "io/hdf5_axes.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    tlrs_input_name name;
+    tlrs_gather_axes axes;
+    int64_t first_gather;
+    int64_t *trace_order; /* this file's number for each trace; NULL in the first file */
+} gather_file;
+
+struct tlrs_gather_reader {
+    tlrs_gather_axes axes;
+    gather_file *files;
+    double *values; /* one gather, as stored */
+    /* One file is open at a time, so that there may be thousands. */
+    tlrs_pool handles;
+    const gather_file *open_file;
+    tlrs_h5_array data, traveltime; /* the latter has rank 0 if absent */
+};
+
+static void close_handles(void *object) {
+    tlrs_gather_reader *reader = object;
+    tlrs_pool_release(&reader->handles);
+    reader->open_file = NULL;
+}
+
+static tlrs_status open_handles(tlrs_gather_reader *reader, const gather_file *file,
+                                tlrs_error *err) {
+    if (reader->open_file == file) return TLRS_OK;
+    close_handles(reader);
+    tlrs_h5 *h5;
+    TLRS_TRY(tlrs_h5_open(&reader->handles, file->name.path, &h5, err));
+    if (tlrs_h5_kind(h5, NULL) == TLRS_FILE_KERNEL)
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: is a compressed kernel; give gathers here",
+                         h5->path);
+    if (tlrs_h5_has_dataset(h5, "/slices") && !tlrs_h5_has_dataset(h5, "/time"))
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: holds frequency slices, not gathers; make gathers with seis-import "
+                         "--to gathers",
+                         h5->path);
+    const char *name = file->name.dataset ? file->name.dataset : "/data";
+    TLRS_TRY(
+        tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_MOST_STATIONS, &reader->data, err));
+    reader->traveltime.rank = 0;
+    if (tlrs_h5_has_dataset(h5, "/traveltime")) {
+        TLRS_TRY(tlrs_h5_array_open(&reader->handles, h5, "/traveltime", &reader->traveltime, err));
+        TLRS_TRY(tlrs_h5_array_expect(&reader->traveltime, 2, reader->data.shape, err));
+    }
+    reader->open_file = file;
+    return TLRS_OK;
+}
+
+/* /time, unless only /time_two_sided has the field's length. */
+static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_array *data) {
+    static const char *const names[] = {"/time", "/time_two_sided"};
+    for (int i = 0; i < 2; i++) {
+        tlrs_h5_array axis;
+        tlrs_error ignored;
+        if (tlrs_h5_array_open(scratch, data->file, names[i], &axis, &ignored) == TLRS_OK &&
+            axis.shape[0] == data->shape[2])
+            return names[i];
+    }
+    return names[0];
+}
+
+static tlrs_status read_axes(tlrs_pool *pool, tlrs_gather_reader *reader, tlrs_gather_axes *axes,
+                             tlrs_error *err) {
+    const tlrs_h5_array *data = &reader->data;
+    const tlrs_h5 *h5 = data->file;
+    const char *time_axis = time_axis_of(&reader->handles, data);
+    double *time;
+    axes->sample_count = data->shape[2];
+    if (axes->sample_count > TLRS_MOST_SAMPLES)
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: has %" PRId64 " samples a trace; keep at most %d",
+                         h5->path, axes->sample_count, TLRS_MOST_SAMPLES);
+    TLRS_TRY(tlrs_h5_read_axis(&reader->handles, h5, time_axis, axes->sample_count, &time, err));
+    axes->start_time = time[0];
+    if (!tlrs_even_step(time, axes->sample_count, &axes->dt))
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: %s does not rise evenly; resample the traces",
+                         h5->path, time_axis);
+    TLRS_TRY(tlrs_h5_read_stations(pool, h5, "/gather_xyz", data->shape[0], &axes->gathers, err));
+    return tlrs_h5_read_stations(pool, h5, "/trace_xyz", data->shape[1], &axes->traces, err);
+}
+
+static tlrs_status match_first(tlrs_pool *pool, const gather_file *first, gather_file *file,
+                               tlrs_error *err) {
+    const tlrs_gather_axes *wanted = &first->axes, *given = &file->axes;
+    if (given->sample_count != wanted->sample_count ||
+        (wanted->dt > 0 && !tlrs_same_interval(given->dt, wanted->dt)) ||
+        fabs(given->start_time - wanted->start_time) > 1e-3 * wanted->dt)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: has %" PRId64 " samples of %g s from %g s, but %s has %" PRId64
+                         " of %g s from %g s; give gathers on one time axis",
+                         file->name.path, given->sample_count, given->dt, given->start_time,
+                         first->name.path, wanted->sample_count, wanted->dt, wanted->start_time);
+    return tlrs_stations_match(pool, &wanted->traces, first->name.path, &given->traces,
+                               file->name.path, "traces", &file->trace_order, err);
+}
+
+static tlrs_status join_files(tlrs_pool *pool, tlrs_gather_reader *reader, int64_t file_count,
+                              tlrs_error *err) {
+    tlrs_gather_axes *axes = &reader->axes;
+    *axes = reader->files[0].axes;
+    axes->gathers.count = 0;
+    for (int64_t i = 0; i < file_count; i++) {
+        reader->files[i].first_gather = axes->gathers.count;
+        axes->gathers.count += reader->files[i].axes.gathers.count;
+    }
+    TLRS_ALLOC(pool, axes->gathers.xyz, 3 * axes->gathers.count, err);
+    for (const gather_file *file = reader->files; file < reader->files + file_count; file++)
+        memcpy(axes->gathers.xyz + 3 * file->first_gather, file->axes.gathers.xyz,
+               3 * sizeof(double) * (size_t)file->axes.gathers.count);
+    TLRS_ALLOC(pool, reader->values, axes->traces.count * axes->sample_count, err);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gather_reader **reader,
+                                    tlrs_error *err) {
+    if (inputs.count < 1) return TLRS_FAIL(err, TLRS_EUSAGE, "no gathers are given; name a file");
+    TLRS_ALLOC(pool, *reader, 1, err);
+    TLRS_ALLOC(pool, (*reader)->files, inputs.count, err);
+    TLRS_TRY(tlrs_pool_defer(pool, close_handles, *reader, err));
+    for (int64_t i = 0; i < inputs.count; i++) {
+        gather_file *file = &(*reader)->files[i];
+        TLRS_TRY(tlrs_input_name_parse(pool, inputs.items[i], &file->name, err));
+        TLRS_TRY(open_handles(*reader, file, err));
+        TLRS_TRY(read_axes(pool, *reader, &file->axes, err));
+        if (i > 0) TLRS_TRY(match_first(pool, (*reader)->files, file, err));
+    }
+    return join_files(pool, *reader, inputs.count, err);
+}
+
+const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader) {
+    return &reader->axes;
+}
+
+/* Opens the file that holds *gather, which becomes its number there. */
+static tlrs_status seek(tlrs_gather_reader *reader, int64_t *gather, tlrs_error *err) {
+    if (*gather < 0 || *gather >= reader->axes.gathers.count)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no gather %" PRId64 "; count them from 0",
+                         reader->files->name.path, *gather);
+    const gather_file *file = reader->files;
+    while (*gather >= file->first_gather + file->axes.gathers.count) file++;
+    *gather -= file->first_gather;
+    return open_handles(reader, file, err);
+}
+
+static int64_t stored_trace(const tlrs_gather_reader *reader, int64_t trace) {
+    return reader->open_file->trace_order ? reader->open_file->trace_order[trace] : trace;
+}
+
+static tlrs_status refuse_sample(const tlrs_gather_reader *reader, int64_t gather,
+                                 tlrs_error *err) {
+    int64_t at = 0;
+    while (isfinite(reader->values[at])) at++;
+    return TLRS_FAIL(
+        err, TLRS_EDATA,
+        "%s: %s has NaN or Inf in gather %" PRId64 ", trace %" PRId64 "; repair or zero that trace",
+        reader->data.file->path, reader->data.name, gather, at / reader->axes.sample_count);
+}
+
+tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
+                                    double *scale, tlrs_error *err) {
+    const int64_t traces = reader->axes.traces.count, length = reader->axes.sample_count;
+    const double *values = reader->values;
+    TLRS_TRY(seek(reader, &gather, err));
+    const tlrs_span box[] = {{gather, 1}, {0, traces}, {0, length}};
+    TLRS_TRY(tlrs_h5_array_read(&reader->data, box, H5T_NATIVE_DOUBLE, reader->values, err));
+    const bool large = traces * length > 1 << 18;
+    double peak = 0;
+#pragma omp parallel for reduction(max : peak) if (large)
+    for (int64_t i = 0; i < traces * length; i++) {
+        const double size = isnan(values[i]) ? INFINITY : fabs(values[i]);
+        peak = size > peak ? size : peak;
+    }
+    if (!isfinite(peak)) return refuse_sample(reader, gather, err);
+    int exponent;
+    frexp(peak, &exponent);
+    *scale = ldexp(1, (int)tlrs_max(tlrs_min(exponent, 1023), -1022));
+    const double shrink = 1 / *scale;
+#pragma omp parallel for if (large)
+    for (int64_t trace = 0; trace < traces; trace++) {
+        const double *stored = values + stored_trace(reader, trace) * length;
+        for (int64_t t = 0; t < length; t++)
+            samples[trace * length + t] = (float)(shrink * stored[t]);
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t gather,
+                                          double *traveltime, bool *found, tlrs_error *err) {
+    TLRS_TRY(seek(reader, &gather, err));
+    *found = reader->traveltime.rank > 0;
+    if (!*found) return TLRS_OK;
+    const tlrs_span box[] = {{gather, 1}, {0, reader->axes.traces.count}};
+    TLRS_TRY(tlrs_h5_array_read(&reader->traveltime, box, H5T_NATIVE_DOUBLE, reader->values, err));
+    for (int64_t trace = 0; trace < box[1].count; trace++) {
+        traveltime[trace] = reader->values[stored_trace(reader, trace)];
+        if (!isfinite(traveltime[trace]) || traveltime[trace] < 0)
+            return TLRS_FAIL(err, TLRS_EDATA,
+                             "%s: /traveltime is %g in gather %" PRId64 ", trace %" PRId64
+                             "; give finite seconds from 0 up",
+                             reader->data.file->path, traveltime[trace], gather,
+                             stored_trace(reader, trace));
+    }
+    return TLRS_OK;
+}
