@@ -1,0 +1,97 @@
+#include "cli/cli.h"
+#include "seismic/synth/synth.h"
+
+#include <stdlib.h>
+
+enum { MOST_STATIONS = 10000000 };
+
+typedef struct {
+    tlrs_synth_job job;
+    const char *stations, *sources, *receivers;
+    cli_part part;
+} synth_arguments;
+
+static const cli_option options[] = {
+    {NULL, CLI_CHOICE(synth_arguments, job.earth, "seabed|layers|carpet"), .required = true,
+     .help = "the earth to model"},
+    {"output", CLI_OUTPUT(synth_arguments, job.folder, "DIR"), .required = true,
+     .help = "folder for the files, made if missing"},
+    {"stations", CLI_TEXT(synth_arguments, stations, "NXxNY"),
+     .help = "grid of both sources and receivers, such as 41x41 [the earth's]"},
+    {"sources", CLI_TEXT(synth_arguments, sources, "NXxNY"), .help = "grid of the sources alone"},
+    {"receivers", CLI_TEXT(synth_arguments, receivers, "NXxNY"),
+     .help = "grid of the receivers alone"},
+    {"spacing", CLI_NUMBER(synth_arguments, job.spacing, "METRES", 0.01, 1e4),
+     .help = "between stations [the earth's]"},
+    {"jitter", CLI_NUMBER(synth_arguments, job.jitter, "SHARE", 0, 0.5), .preset = "0",
+     .help = "most random shift of a station along x and y, in spacings"},
+    {"noise", CLI_NUMBER(synth_arguments, job.noise, "REL", 0, 1e3), .preset = "0",
+     .help = "Gaussian noise, relative to each slice's norm"},
+    {"seed", CLI_INTEGER(synth_arguments, job.seed, 0, UINT32_MAX), .preset = "1",
+     .help = "of the jitter, the noise and the diffractors"},
+    {"peak", CLI_NUMBER(synth_arguments, job.peak_frequency, "HZ", 1, 1e3),
+     .help = "peak frequency of the Ricker wavelet [the earth's]"},
+    {"fmin", CLI_NUMBER(synth_arguments, job.fmin, "HZ", 0, DBL_MAX),
+     .help = "lowest frequency [the earth's]"},
+    {"fmax", CLI_NUMBER(synth_arguments, job.fmax, "HZ", 0, DBL_MAX),
+     .help = "highest frequency; equal to --fmin, the one slice nearest to it [the earth's]"},
+    {"every", CLI_INTEGER(synth_arguments, job.every, 1, 1e6), .preset = "1",
+     .help = "keep every Nth frequency of the band"},
+    {"part", CLI_PART(synth_arguments, part), .preset = "0/1",
+     .help = "one of N shares of the frequencies; give each part its own folder"},
+    {0}};
+
+static tlrs_status parse_grid(const char *option, const char *text, tlrs_grid *grid,
+                              tlrs_error *err) {
+    if (!text) return TLRS_OK;
+    char *end;
+    grid->nx = strtoll(text, &end, 10);
+    grid->ny = *end == 'x' ? strtoll(end + 1, &end, 10) : 0;
+    if (*end || grid->nx < 1 || grid->ny < 1 || grid->nx > MOST_STATIONS / grid->ny)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--%s: cannot use '%s'; give the counts along x and y, such as 41x31, of "
+                         "at most %d stations in all",
+                         option, text, MOST_STATIONS);
+    return TLRS_OK;
+}
+
+static tlrs_status run(cli_app *app, const void *parsed) {
+    const synth_arguments *arguments = parsed;
+    tlrs_error *err = &app->error;
+    tlrs_synth_job job = arguments->job;
+    job.part = arguments->part.index;
+    job.parts = arguments->part.count;
+    if (arguments->stations && (arguments->sources || arguments->receivers))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--stations sets both --sources and --receivers; give it or them");
+    TLRS_TRY(parse_grid("stations", arguments->stations, &job.sources, err));
+    job.receivers = job.sources;
+    TLRS_TRY(parse_grid("sources", arguments->sources, &job.sources, err));
+    TLRS_TRY(parse_grid("receivers", arguments->receivers, &job.receivers, err));
+
+    tlrs_synth_summary summary;
+    TLRS_TRY(tlrs_synthesize(&app->context, &job, &summary, err));
+    cli_json_integer(app, "sources", summary.sources);
+    cli_json_integer(app, "receivers", summary.receivers);
+    cli_json_integer(app, "frequencies", summary.frequencies);
+    cli_json_integer(app, "central_receiver", summary.central_receiver);
+    cli_json_integer(app, "dense_bytes", summary.dense_bytes);
+    return TLRS_OK;
+}
+
+int main(int argc, char **argv) {
+    static const cli_program program = {
+        .name = "seis-synth",
+        .purpose = "Model an exact 3-D survey, with its true answer.",
+        .details =
+            "Earths:\n"
+            "  seabed  under a free surface, for MDD: down.h5, up.h5, reflectivity_truth.h5\n"
+            "  layers  for Marchenko: reflection.h5, direct.h5, green_truth.h5\n"
+            "  carpet  the benchmark, 115 GB when whole: reflection.h5\n"
+            "Example:\n"
+            "  seis-synth carpet --fmin 25 --fmax 25 -o slice25",
+        .options = options,
+        .run = run};
+    synth_arguments arguments = {.job = {.fmin = -1, .fmax = -1}};
+    return cli_main(&program, argc, argv, &arguments);
+}
