@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what is missing and builds. Leaves the shell in the
+# project's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+BUILD_PACKAGES=(build-essential cmake pkg-config libfftw3-dev libhdf5-dev zlib1g-dev libopenblas-dev
+    liblapacke-dev libopenmpi-dev openmpi-bin check python3 python3-venv)
+VENV=$PWD/build/venv
+
+say() {
+    printf '== %s\n' "$*" >&2
+}
+
+# install_packages NAME...: those of the Debian packages that are not there yet.
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "Not Debian or Ubuntu, so assuming the equivalents of: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    say "Missing packages, to be installed with apt-get: ${missing[*]}"
+    if (($(id -u) != 0)); then
+        as_root=(sudo)
+        if ! command -v sudo >/dev/null || ! { sudo -n true 2>/dev/null || sudo -v; }; then
+            say "That takes root or sudo. Have this run, then try again:"
+            echo "apt-get install ${missing[*]}" >&2
+            exit 1
+        fi
+    fi
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# install_python FILE: the requirements in FILE, into the project's own environment.
+install_python() {
+    local installed=$VENV/installed-${1//\//-}
+    cmp -s "$1" "$installed" && "$VENV/bin/python" -c '' 2>/dev/null && return
+    say "Installing the Python packages of $1 into build/venv"
+    "$VENV/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$VENV"
+    "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$1"
+    cp "$1" "$installed"
+}
+
+# build FOLDER [CMAKE OPTION]...: shows the log only on failure.
+build() {
+    local folder=$1 log=$1/build.log
+    shift
+    say "Building in $folder"
+    mkdir -p "$folder"
+    if ! { cmake -S . -B "$folder" "$@" && cmake --build "$folder" --parallel "$(nproc)"; } &>"$log"; then
+        tail -n 60 "$log" >&2
+        say "The build failed; all its output is in $log"
+        exit 1
+    fi
+}
+
+install_tools() {
+    install_packages "${BUILD_PACKAGES[@]}"
+    install_python scripts/requirements.txt
+}
+
+# run_tests FOLDER [PYTEST OPTION]...: the Check suites and the program tests of that build.
+run_tests() {
+    local folder=$1
+    shift
+    ctest --test-dir "$folder" --output-on-failure --no-tests=error
+    TLRS_BIN=$folder/bin "$VENV/bin/python" -m pytest --quiet "$@"
+}
