@@ -13,9 +13,9 @@ static int ascending(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-double tlrs_median(double *values, int64_t count) {
+double tlrs_quantile(double *values, int64_t count, double share) {
     qsort(values, (size_t)count, sizeof *values, ascending);
-    return values[(count - 1) / 2];
+    return values[(int64_t)(share * (double)(count - 1))];
 }
 
 /* Over the stations listed, or over the first `count` where there is no list. */

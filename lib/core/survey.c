@@ -36,7 +36,7 @@ static tlrs_status find_spacing(tlrs_pool *scratch, const tlrs_stations *station
         int64_t nearest = tlrs_neighbours_nearest(&neighbours, here, resolution);
         distances[i] = tlrs_distance(here, stations->xyz + 3 * nearest);
     }
-    *spacing = tlrs_median(distances, stations->count);
+    *spacing = tlrs_quantile(distances, stations->count, 0.5);
     return TLRS_OK;
 }
 

@@ -151,7 +151,7 @@ static usual_cell sample_cells(const tlrs_plan *plan, const tlrs_neighbours *sit
         usual.shape.uv += one.uv / (one.uu + one.vv);
         radii[i] = leaves_hull(&open) ? closed.radius : open.radius;
     }
-    usual.radius = tlrs_median(radii, SHAPE_SAMPLES);
+    usual.radius = tlrs_quantile(radii, SHAPE_SAMPLES, 0.5);
     return usual;
 }
 

@@ -52,6 +52,8 @@ const tlrs_points *tlrs_direct_points(const tlrs_direct *direct);
  * tlrs_wavelet_half_length. */
 const tlrs_wavelet *tlrs_direct_wavelet(const tlrs_direct *direct);
 
+#define TLRS_NEGLIGIBLE 1e-4 /* of an arrival's largest sample */
+
 /* One point's arrival. */
 typedef struct {
     int64_t point;
@@ -59,7 +61,7 @@ typedef struct {
     double *traveltime; /* [station], seconds, never negative */
     float *amplitude;   /* [station], at most 1, the taper included; see tlrs_direct_pulse */
     double scale;       /* the true arrival is this times the samples, which are at most about 1 */
-    tlrs_span samples;  /* outside these, every trace is below 1e-4 of the largest sample */
+    tlrs_span samples;  /* outside these, every trace is negligible */
 } tlrs_arrival;
 
 /* Room for a batch. The arrays of successive arrivals follow one another, so arrivals[0].traveltime

@@ -1,30 +1,35 @@
-/* The focal points of a run: a list, or a regular grid that is never written out. */
+/* The focal points of a run: a list, or a grid of which only the axes are kept. */
 #ifndef TLRS_SEISMIC_FOCAL_POINTS_H
 #define TLRS_SEISMIC_FOCAL_POINTS_H
 
-#include "core/survey.h"
+#include "io/grid.h"
 
-/* Node (i, j, k) is number (i * count[1] + j) * count[2] + k, as in an image. */
-typedef struct {
-    int64_t count[3];
-    double first[3], step[3];
-} tlrs_lattice;
+#include <string.h>
 
 typedef struct {
     const char *name; /* for messages: the file, or the option */
     int64_t count;
-    const double *xyz; /* [count][3]; NULL for a grid */
-    tlrs_lattice grid;
+    double *xyz;    /* [count][3]; NULL for a grid */
+    tlrs_grid grid; /* a point's number is its linear index, as in an image */
 } tlrs_points;
 
-/* A text file with one `x y z` a line. */
-tlrs_status tlrs_points_read(tlrs_pool *pool, const char *path, tlrs_points *points,
-                             tlrs_error *err);
+static inline void tlrs_points_at(const tlrs_points *points, int64_t point, double xyz[3]) {
+    if (points->xyz)
+        memcpy(xyz, points->xyz + 3 * point, 3 * sizeof *xyz);
+    else
+        tlrs_grid_point(&points->grid, point, xyz);
+}
 
-/* X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ with the ends included; a lone number is an axis of one node. Anything
- * else is TLRS_EUSAGE. */
-tlrs_status tlrs_points_parse_grid(const char *text, tlrs_points *points, tlrs_error *err);
+/* The points that bound all others: a list's own, or the 8 corners of a grid. */
+static inline int64_t tlrs_points_outer_count(const tlrs_points *points) {
+    return points->xyz ? points->count : 8;
+}
 
-void tlrs_points_at(const tlrs_points *points, int64_t point, double xyz[3]);
+static inline void tlrs_points_outer(const tlrs_points *points, int64_t which, double xyz[3]) {
+    const tlrs_grid *grid = &points->grid;
+    for (int axis = 0; axis < 3; axis++)
+        xyz[axis] = points->xyz ? points->xyz[3 * which + axis]
+                                : grid->axis[axis][(which >> axis & 1) * (grid->count[axis] - 1)];
+}
 
 #endif

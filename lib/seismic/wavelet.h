@@ -2,7 +2,7 @@
 #ifndef TLRS_SEISMIC_WAVELET_H
 #define TLRS_SEISMIC_WAVELET_H
 
-#include "core/survey.h"
+#include "io/gathers.h"
 
 typedef struct {
     tlrs_sampling
@@ -17,10 +17,9 @@ tlrs_status tlrs_wavelet_open(tlrs_pool *pool, const char *text, const tlrs_samp
                               tlrs_wavelet *wavelet, tlrs_error *err);
 
 /* The wavelet with the mean amplitude spectrum of a few of a file's gathers, for window defaults;
- * its `scale` is 1. The traces must have the survey's dt and at most nfft samples. `file` is for
+ * its `scale` is 1. Traces with another dt than the survey's, or more than nfft samples, are refused. `file` is for
  * messages. */
-struct tlrs_gather_reader;
-tlrs_status tlrs_wavelet_estimate(tlrs_pool *pool, struct tlrs_gather_reader *reader,
+tlrs_status tlrs_wavelet_estimate(tlrs_pool *pool, tlrs_gather_reader *reader,
                                   const char *file, const tlrs_sampling *sampling,
                                   tlrs_wavelet *wavelet, tlrs_error *err);
 

@@ -1,0 +1,129 @@
+#include "seismic/point_source.h"
+
+#include "core/neighbours.h"
+
+#include <complex.h>
+#include <math.h>
+
+static const double LEAST_DISTANCE = 1e-3; /* metres */
+static const double EMPTY_BIN = 1e-8;      /* of the wavelet's peak */
+
+/* Far away, the pressure is the wavelet's derivative in 3-D, and its half derivative in 2-D. */
+static tlrs_status tabulate_pulse(tlrs_pool *pool, tlrs_pool *scratch, tlrs_point_source *source,
+                                  tlrs_error *err) {
+    const tlrs_sampling *sampling = &source->wavelet->sampling;
+    tlrs_fourier fine;
+    TLRS_TRY(tlrs_fourier_make(scratch, sampling->nfft * TLRS_PULSE_OVERSAMPLING, &fine, err));
+    tlrs_c64 *wave = tlrs_fourier_buffer(&fine);
+    for (int64_t bin = 1; 2 * bin <= sampling->nfft; bin++) {
+        tlrs_c64 derivative = 2 * M_PI * I * tlrs_bin_frequency(sampling, bin);
+        wave[bin] = source->wavelet->spectrum[bin] * (tlrs_bin_is_real(sampling, bin) ? 0.5 : 1) *
+                    (source->dimensions == 3 ? derivative : csqrt(derivative));
+    }
+    tlrs_fourier_analytic(&fine, wave);
+
+    double peak = 0;
+    for (int64_t i = 0; i < fine.length; i++) peak = fmax(peak, fabs(creal(wave[i])));
+    int64_t last = fine.length / 2 - 2 * (int64_t)TLRS_PULSE_OVERSAMPLING;
+    while (last > 1 && fmax(fabs(creal(wave[last])), fabs(creal(wave[fine.length - last]))) < TLRS_NEGLIGIBLE * peak)
+        last--;
+    int64_t reach = last / TLRS_PULSE_OVERSAMPLING + 1, centre = reach * TLRS_PULSE_OVERSAMPLING;
+    float *values;
+    TLRS_ALLOC(pool, values, 2 * centre + 1, err);
+    for (int64_t i = -centre; i <= centre; i++)
+        values[centre + i] = (float)(creal(wave[tlrs_wrap(i, fine.length)]) / peak);
+    source->pulse = (tlrs_pulse){reach, 2 * centre + 1, values};
+    source->pulse_scale = peak * TLRS_PULSE_OVERSAMPLING / sampling->dt;
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_point_source_make(tlrs_pool *pool, const tlrs_wavelet *wavelet, int dimensions,
+                                   tlrs_point_source *source, tlrs_error *err) {
+    *source = (tlrs_point_source){.wavelet = wavelet, .dimensions = dimensions};
+    tlrs_pool scratch = {0};
+    TLRS_TRY(tlrs_pool_finish(&scratch, tabulate_pulse(pool, &scratch, source, err)));
+    return tlrs_fourier_make(pool, 2 * source->pulse.reach + 2, &source->fourier, err);
+}
+
+/* A bin of i omega wavelet (-i/4) H0^(2)(omega T) on the short axis, as the DFT of its samples from
+ * `start` on, and without the wavelet's scale. */
+static tlrs_c64 line_source_bin(const tlrs_point_source *source, int64_t bin, double traveltime,
+                                double start) {
+    const tlrs_sampling *sampling = &source->wavelet->sampling;
+    int64_t fine_bin = bin * (sampling->nfft / source->fourier.length);
+    double wavelet = source->wavelet->spectrum[fine_bin];
+    if (fabs(wavelet) < EMPTY_BIN) return 0;
+    double omega = 2 * M_PI * tlrs_bin_frequency(sampling, fine_bin);
+    tlrs_c64 hankel = j0(omega * traveltime) - I * y0(omega * traveltime);
+    return omega * wavelet / (4 * sampling->dt) * hankel * cexp(I * omega * start);
+}
+
+/* No sample at this or a later traveltime is larger. */
+static double line_source_bound(const tlrs_point_source *source, double traveltime) {
+    double sum = 0;
+    for (int64_t bin = 1; 2 * bin <= source->fourier.length; bin++)
+        sum += cabs(line_source_bin(source, bin, traveltime, 0));
+    return 2 * sum / (double)source->fourier.length;
+}
+
+/* The samples that a pulse centred on this time can touch. */
+static tlrs_span pulse_span(const tlrs_point_source *source, double time) {
+    int64_t before = (int64_t)fmin(time / source->wavelet->sampling.dt, 0x1p52);
+    return (tlrs_span){before - source->pulse.reach + 1, 2 * source->pulse.reach};
+}
+
+void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stations *stations,
+                                tlrs_arrival *arrival) {
+    double earliest = INFINITY, latest = 0, largest = 0;
+    for (int64_t i = 0; i < stations->count; i++) {
+        double distance = tlrs_distance(arrival->xyz, stations->xyz + 3 * i);
+        if (distance < LEAST_DISTANCE) {
+            arrival->amplitude[i] = 0;
+            continue;
+        }
+        if (source->dimensions == 3) arrival->amplitude[i] /= (float)distance;
+        largest = fmax(largest, arrival->amplitude[i]);
+        earliest = fmin(earliest, arrival->traveltime[i]);
+        latest = fmax(latest, arrival->traveltime[i]);
+    }
+    arrival->scale = source->wavelet->scale;
+    arrival->samples = (tlrs_span){0, 0};
+    if (largest == 0) return;
+    if (source->dimensions == 3) {
+        for (int64_t i = 0; i < stations->count; i++) arrival->amplitude[i] /= (float)largest;
+        arrival->scale *= largest * source->pulse_scale / (4 * M_PI);
+    } else {
+        arrival->scale *= line_source_bound(source, earliest);
+    }
+    arrival->samples = pulse_span(source, earliest);
+    arrival->samples.count += pulse_span(source, latest).first - arrival->samples.first;
+}
+
+static void fill_trace(const tlrs_point_source *source, const tlrs_arrival *arrival, int64_t station,
+                       tlrs_span samples, float *trace) {
+    double traveltime = arrival->traveltime[station], dt = source->wavelet->sampling.dt;
+    float amplitude = arrival->amplitude[station];
+    tlrs_span pulse = pulse_span(source, traveltime);
+    int64_t first = tlrs_max(pulse.first, samples.first);
+    int64_t end = tlrs_min(pulse.first + pulse.count, samples.first + samples.count);
+    if (first >= end || amplitude == 0) return;
+    if (source->dimensions == 3) {
+        for (int64_t n = first; n < end; n++)
+            trace[n - samples.first] = amplitude * tlrs_pulse_at(source->pulse, (float)((double)n - traveltime / dt));
+        return;
+    }
+    tlrs_c64 *wave = tlrs_fourier_buffer(&source->fourier);
+    for (int64_t bin = 1; 2 * bin <= source->fourier.length; bin++)
+        wave[bin] = line_source_bin(source, bin, traveltime, (double)pulse.first * dt);
+    tlrs_fourier_analytic(&source->fourier, wave);
+    double gain = amplitude * source->wavelet->scale / arrival->scale;
+    for (int64_t n = first; n < end; n++)
+        trace[n - samples.first] = (float)(gain * creal(wave[n - pulse.first]));
+}
+
+void tlrs_point_source_samples(const tlrs_point_source *source, const tlrs_arrival *arrival,
+                               tlrs_span stations, tlrs_span samples, float *out) {
+#pragma omp parallel for num_threads(source->fourier.threads)
+    for (int64_t i = 0; i < stations.count; i++)
+        fill_trace(source, arrival, stations.first + i, samples, out + i * samples.count);
+}

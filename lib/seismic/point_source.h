@@ -1,0 +1,28 @@
+/* The pressure from a volume-injection-rate source with a given wavelet. */
+#ifndef TLRS_SEISMIC_POINT_SOURCE_H
+#define TLRS_SEISMIC_POINT_SOURCE_H
+
+#include "seismic/direct_arrival.h"
+#include "seismic/fourier.h"
+
+typedef struct {
+    const tlrs_wavelet *wavelet;
+    int dimensions;
+    tlrs_pulse pulse; /* the waveform far from the source: exact in 3-D, and for its reach in 2-D */
+    double pulse_scale;
+    tlrs_fourier fourier; /* 2-D only; as long as the pulse */
+} tlrs_point_source;
+
+tlrs_status tlrs_point_source_make(tlrs_pool *pool, const tlrs_wavelet *wavelet, int dimensions,
+                                   tlrs_point_source *source, tlrs_error *err);
+
+/* Completes an arrival that has its position, its traveltimes, and the taper in `amplitude`. A
+ * station at the point itself, where the pressure is infinite, gets none. Thread-safe. */
+void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stations *stations,
+                                tlrs_arrival *arrival);
+
+/* As tlrs_direct_samples, into zeroed memory. */
+void tlrs_point_source_samples(const tlrs_point_source *source, const tlrs_arrival *arrival,
+                               tlrs_span stations, tlrs_span samples, float *out);
+
+#endif
