@@ -7,6 +7,7 @@ endif()
 file(GLOB support_sources CONFIGURE_DEPENDS unit/support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC tlrseis_internal PkgConfig::CHECK)
+target_compile_definitions(test_support PUBLIC TEST_DATA="${PROJECT_SOURCE_DIR}/data")
 
 file(GLOB suites CONFIGURE_DEPENDS unit/test_*.c)
 foreach(suite ${suites})

@@ -29,7 +29,8 @@ double tlrs_distance(const double a[3], const double b[3]);
 /* Stations no further apart than this stand at one place: a millionth of the survey's size. */
 double tlrs_stations_resolution(const tlrs_stations *stations);
 
-/* Sorts the values, of which there is at least one, and returns the one that is `share` of the way up. */
+/* Sorts the values, of which there is at least one, and returns the one that is `share` of the way
+ * up. */
 double tlrs_quantile(double *values, int64_t count, double share);
 
 #endif

@@ -56,11 +56,13 @@ tlrs_status tlrs_aperture_make(tlrs_pool *pool, const tlrs_stations *stations, i
     return tlrs_pool_finish(&scratch, choose_probes(&scratch, stations, aperture, err));
 }
 
-void tlrs_aperture_taper(const tlrs_aperture *aperture, int64_t station_count, double width, float *factor) {
+void tlrs_aperture_taper(const tlrs_aperture *aperture, int64_t station_count, double width,
+                         float *factor) {
     const tlrs_plan *plan = &aperture->plan;
     const double *along = aperture->along;
     double length = 0;
-    for (int64_t site = 0; along && site < plan->sites.count; site++) length = fmax(length, along[site]);
+    for (int64_t site = 0; along && site < plan->sites.count; site++)
+        length = fmax(length, along[site]);
     for (int64_t i = 0; i < station_count; i++) {
         factor[i] = 1;
         if (width == 0 || plan->sites.count == 1) continue;

@@ -20,7 +20,8 @@ tlrs_status tlrs_aperture_make(tlrs_pool *pool, const tlrs_stations *stations, i
 
 /* Fills factor[station_count] with sin^2, rising from 0 one spacing outside the ends of a line or
  * the hull of an area, to 1 at `width` metres inside. */
-void tlrs_aperture_taper(const tlrs_aperture *aperture, int64_t station_count, double width, float *factor);
+void tlrs_aperture_taper(const tlrs_aperture *aperture, int64_t station_count, double width,
+                         float *factor);
 
 /* Whether the point lies under the stations, to within a spacing. Always true for wells. */
 bool tlrs_aperture_covers(const tlrs_aperture *aperture, const double xyz[3]);

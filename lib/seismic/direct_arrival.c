@@ -25,19 +25,26 @@ struct tlrs_direct {
 };
 
 static tlrs_status check_options(const tlrs_direct_options *options, tlrs_error *err) {
-    if (options->gathers && (options->points || options->grid || options->velocity || options->wavelet))
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--direct brings its own points, times and wavelet; leave out --points, --velocity and --wavelet, or else --direct");
+    if (options->gathers &&
+        (options->points || options->grid || options->velocity || options->wavelet))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--direct brings its own points, times and wavelet; leave out --points, "
+                         "--velocity and --wavelet, or else --direct");
     if (!options->gathers && !options->points == !options->grid)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "the focal points must be given once; use --direct GATHERS, or --points FILE with --velocity and --wavelet");
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "the focal points must be given once; use --direct GATHERS, or --points "
+                         "FILE with --velocity and --wavelet");
     if (!options->gathers && (!options->velocity || !options->wavelet))
         return TLRS_FAIL(err, TLRS_EUSAGE, "direct arrivals cannot be made without %s; add it",
                          options->velocity ? "--wavelet ricker:HZ|FILE" : "--velocity M/S|MODEL");
     if (!(options->aperture_taper >= 0) || isinf(options->aperture_taper))
-        return TLRS_FAIL(err, TLRS_EUSAGE, "the aperture taper is %g; give metres, from 0 up", options->aperture_taper);
+        return TLRS_FAIL(err, TLRS_EUSAGE, "the aperture taper is %g; give metres, from 0 up",
+                         options->aperture_taper);
     return TLRS_OK;
 }
 
-static tlrs_status open_points(tlrs_pool *pool, const tlrs_direct_options *options, tlrs_points *points, tlrs_error *err) {
+static tlrs_status open_points(tlrs_pool *pool, const tlrs_direct_options *options,
+                               tlrs_points *points, tlrs_error *err) {
     if (options->grid) {
         points->name = "--grid";
         TLRS_TRY(tlrs_grid_parse(pool, points->name, options->grid, &points->grid, err));
@@ -50,10 +57,11 @@ static tlrs_status open_points(tlrs_pool *pool, const tlrs_direct_options *optio
     return TLRS_OK;
 }
 
-static tlrs_status open_maker(tlrs_pool *pool, const tlrs_direct_options *options, tlrs_direct *self,
-                              tlrs_error *err) {
+static tlrs_status open_maker(tlrs_pool *pool, const tlrs_direct_options *options,
+                              tlrs_direct *self, tlrs_error *err) {
     const tlrs_direct_survey *survey = &self->survey;
-    tlrs_points stations = {.name = survey->name, .count = survey->stations.count, .xyz = survey->stations.xyz};
+    tlrs_points stations = {
+        .name = survey->name, .count = survey->stations.count, .xyz = survey->stations.xyz};
     TLRS_TRY(open_points(pool, options, &self->points, err));
     TLRS_TRY(tlrs_wavelet_open(pool, options->wavelet, &survey->sampling, &self->wavelet, err));
     TLRS_TRY(tlrs_velocity_open(pool, options->velocity, &self->velocity, err));
@@ -67,7 +75,9 @@ static void warn_if_outside(const tlrs_direct *self) {
         double xyz[3];
         tlrs_points_outer(&self->points, i, xyz);
         if (tlrs_aperture_covers(&self->aperture, xyz)) continue;
-        tlrs_warn(self->context, "%s: the point at (%.10g, %.10g, %.10g) lies outside the aperture of %s, so its multiples cannot be predicted; trust only points under the stations",
+        tlrs_warn(self->context,
+                  "%s: the point at (%.10g, %.10g, %.10g) lies outside the aperture of %s, so its "
+                  "multiples cannot be predicted; trust only points under the stations",
                   self->points.name, xyz[0], xyz[1], xyz[2], self->survey.name);
         return;
     }
@@ -78,18 +88,25 @@ static void warn_if_sparse(tlrs_direct *self, const tlrs_arrival *arrival) {
     double moveout = tlrs_aperture_moveout(&self->aperture, arrival->traveltime);
     self->warned_of_sparse = moveout * self->top_frequency > 0.5;
     if (self->warned_of_sparse)
-        tlrs_warn(self->context, "%s: the stations are too sparse for the band: the direct arrival of point %" PRId64 " is aliased above %.3g Hz, but reaches %.3g Hz; use a lower wavelet, or interpolate the stations",
-                  self->survey.name, arrival->point, 0.5 / moveout, self->top_frequency);
+        tlrs_warn(
+            self->context,
+            "%s: the stations are too sparse for the band: the direct arrival of point %" PRId64
+            " is aliased above %.3g Hz, but reaches %.3g Hz; use a lower wavelet, or interpolate "
+            "the stations",
+            self->survey.name, arrival->point, 0.5 / moveout, self->top_frequency);
 }
 
 /* A reflection from the point's depth takes twice its earliest traveltime. */
 static void warn_if_late(tlrs_direct *self, const tlrs_arrival *arrival) {
-    double earliest = INFINITY, record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
+    double earliest = INFINITY,
+           record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
     for (int64_t i = 0; i < self->survey.stations.count; i++)
         earliest = fmin(earliest, arrival->traveltime[i]);
     self->warned_of_late = 2 * earliest > record;
     if (self->warned_of_late)
-        tlrs_warn(self->context, "%s: point %" PRId64 " has a two-way time of %.3g s, but the record of %s ends at %.3g s; check the units, or keep to shallower points",
+        tlrs_warn(self->context,
+                  "%s: point %" PRId64 " has a two-way time of %.3g s, but the record of %s ends "
+                  "at %.3g s; check the units, or keep to shallower points",
                   self->points.name, arrival->point, 2 * earliest, self->survey.name, record);
 }
 
@@ -101,13 +118,17 @@ tlrs_status tlrs_direct_open(tlrs_pool *pool, const tlrs_context *context,
     tlrs_direct *self = *direct;
     self->context = context;
     self->survey = *survey;
-    TLRS_TRY(options->gathers ? tlrs_recorded_open(pool, context, options->gathers, survey, &self->points, &self->wavelet, &self->recorded, err)
-                              : open_maker(pool, options, self, err));
+    TLRS_TRY(options->gathers
+                 ? tlrs_recorded_open(pool, context, options->gathers, survey, &self->points,
+                                      &self->wavelet, &self->recorded, err)
+                 : open_maker(pool, options, self, err));
     TLRS_TRY(tlrs_aperture_make(pool, &survey->stations, survey->dimensions, &self->aperture, err));
     TLRS_ALLOC(pool, self->taper, survey->stations.count, err);
-    tlrs_aperture_taper(&self->aperture, survey->stations.count, options->aperture_taper, self->taper);
+    tlrs_aperture_taper(&self->aperture, survey->stations.count, options->aperture_taper,
+                        self->taper);
     self->top_frequency = tlrs_wavelet_top_frequency(&self->wavelet);
-    if (survey->top_frequency > 0) self->top_frequency = fmin(self->top_frequency, survey->top_frequency);
+    if (survey->top_frequency > 0)
+        self->top_frequency = fmin(self->top_frequency, survey->top_frequency);
     warn_if_outside(self);
     return TLRS_OK;
 }
@@ -132,7 +153,8 @@ tlrs_status tlrs_direct_alloc(tlrs_pool *pool, const tlrs_direct *direct, int64_
     if (!traveltime || !amplitude) return TLRS_ENOMEM;
     TLRS_ALLOC(pool, *arrivals, count, err);
     for (int64_t i = 0; i < count; i++)
-        (*arrivals)[i] = (tlrs_arrival){.traveltime = traveltime + i * stations, .amplitude = amplitude + i * stations};
+        (*arrivals)[i] = (tlrs_arrival){.traveltime = traveltime + i * stations,
+                                        .amplitude = amplitude + i * stations};
     return TLRS_OK;
 }
 
@@ -143,7 +165,8 @@ static tlrs_status prepare_one(const tlrs_direct *self, int64_t point, tlrs_arri
     tlrs_points_at(&self->points, point, arrival->xyz);
     memcpy(arrival->amplitude, self->taper, (size_t)stations->count * sizeof *self->taper);
     if (self->recorded) return tlrs_recorded_describe(self->recorded, arrival, err);
-    TLRS_TRY(tlrs_velocity_traveltimes(&self->velocity, arrival->xyz, stations, arrival->traveltime, err));
+    TLRS_TRY(tlrs_velocity_traveltimes(&self->velocity, arrival->xyz, stations, arrival->traveltime,
+                                       err));
     tlrs_point_source_describe(&self->source, stations, arrival);
     return TLRS_OK;
 }
@@ -176,7 +199,8 @@ tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arri
 }
 
 tlrs_status tlrs_direct_samples(tlrs_direct *direct, const tlrs_arrival *arrival,
-                                tlrs_span stations, tlrs_span samples, float *out, tlrs_error *err) {
+                                tlrs_span stations, tlrs_span samples, float *out,
+                                tlrs_error *err) {
     memset(out, 0, (size_t)(stations.count * samples.count) * sizeof *out);
     if (direct->recorded)
         return tlrs_recorded_samples(direct->recorded, arrival, stations, samples, out, err);

@@ -39,12 +39,14 @@ typedef struct {
 } stencil;
 
 static void index_of(const tlrs_lattice *grid, int64_t number, int64_t index[3]) {
-    for (int axis = 2; axis >= 0; number /= grid->count[axis--]) index[axis] = number % grid->count[axis];
+    for (int axis = 2; axis >= 0; number /= grid->count[axis--])
+        index[axis] = number % grid->count[axis];
 }
 
 static int64_t node_before(const tlrs_lattice *grid, int axis, double coordinate, double *beyond) {
     double last = (double)(grid->count[axis] - 1);
-    double position = last > 0 ? fmin(fmax((coordinate - grid->first[axis]) / grid->step[axis], 0), last) : 0;
+    double position =
+        last > 0 ? fmin(fmax((coordinate - grid->first[axis]) / grid->step[axis], 0), last) : 0;
     *beyond = position - floor(position);
     return (int64_t)position;
 }
@@ -56,7 +58,8 @@ static stencil cell_around(const tlrs_lattice *grid, const double xyz[3]) {
         int64_t before = node_before(grid, axis, xyz[axis], &beyond);
         for (int corner = 0; corner < 8; corner++) {
             bool far = corner >> axis & 1;
-            cell.node[corner] = cell.node[corner] * grid->count[axis] + before + (far && beyond > 0);
+            cell.node[corner] =
+                cell.node[corner] * grid->count[axis] + before + (far && beyond > 0);
             cell.weight[corner] *= far ? beyond : 1 - beyond;
         }
     }
@@ -84,7 +87,8 @@ static void place(march *m, int64_t position, heap_entry entry) {
 }
 
 static void rise(march *m, int64_t position, heap_entry entry) {
-    for (; position > 0 && m->heap[(position - 1) / 2].time > entry.time; position = (position - 1) / 2)
+    for (; position > 0 && m->heap[(position - 1) / 2].time > entry.time;
+         position = (position - 1) / 2)
         place(m, position, m->heap[(position - 1) / 2]);
     place(m, position, entry);
 }
@@ -116,7 +120,8 @@ typedef struct {
     float neighbour_time; /* negative where no neighbour is used */
 } slope;
 
-static const node *known_node(const march *m, int64_t number, int axis, int64_t index, int64_t steps) {
+static const node *known_node(const march *m, int64_t number, int axis, int64_t index,
+                              int64_t steps) {
     if (index + steps < 0 || index + steps >= m->grid.count[axis]) return NULL;
     const node *other = &m->nodes[number + steps * m->stride[axis]];
     return other->state == KNOWN ? other : NULL;
@@ -133,10 +138,12 @@ static slope upwind_slope(const march *m, int64_t number, int axis, int64_t inde
     const node *above = known_node(m, number, axis, index, 1);
     if (!below && !above) return level_slope(m, axis, offset, distance);
     int64_t back = below && (!above || below->time <= above->time) ? -1 : 1;
-    const node *near = back < 0 ? below : above, *far = known_node(m, number, axis, index, 2 * back);
+    const node *near = back < 0 ? below : above,
+               *far = known_node(m, number, axis, index, 2 * back);
     double ratio = distance / m->grid.step[axis], cosine = -(double)back * offset / distance;
     if (far && far->time <= near->time)
-        return (slope){cosine + 1.5 * ratio, ratio * (2 * near->mean_slowness - far->mean_slowness / 2), near->time};
+        return (slope){cosine + 1.5 * ratio,
+                       ratio * (2 * near->mean_slowness - far->mean_slowness / 2), near->time};
     return (slope){cosine + ratio, ratio * near->mean_slowness, near->time};
 }
 
@@ -159,7 +166,8 @@ static void update(march *m, int64_t number, const int64_t index[3]) {
     double offset[3], origin[3] = {0};
     int64_t in_model = 0;
     for (int axis = 0; axis < 3; axis++) {
-        offset[axis] = m->grid.first[axis] + (double)index[axis] * m->grid.step[axis] - m->source[axis];
+        offset[axis] =
+            m->grid.first[axis] + (double)index[axis] * m->grid.step[axis] - m->source[axis];
         in_model += index[axis] * m->model_stride[axis];
     }
     double distance = tlrs_distance(offset, origin), slowness = 1.0 / m->model->velocity[in_model];
@@ -206,7 +214,8 @@ static void advance(march *m) {
         for (int64_t side = -1; side <= 1; side += 2) {
             int64_t next = number + side * m->stride[axis];
             index[axis] += side;
-            if (index[axis] >= 0 && index[axis] < m->grid.count[axis] && m->nodes[next].state <= TRIAL)
+            if (index[axis] >= 0 && index[axis] < m->grid.count[axis] &&
+                m->nodes[next].state <= TRIAL)
                 update(m, next, index);
             index[axis] -= side;
         }

@@ -20,13 +20,17 @@ static void destroy_plan(void *plan) {
 static tlrs_status make_plan(tlrs_pool *pool, const tlrs_fourier *fourier, int sign, void **plan,
                              tlrs_error *err) {
     *plan = fourier->length > INT_MAX ? NULL
-        : fftw_plan_dft_1d((int)fourier->length, fourier->buffers, fourier->buffers, sign, FFTW_ESTIMATE);
+                                      : fftw_plan_dft_1d((int)fourier->length, fourier->buffers,
+                                                         fourier->buffers, sign, FFTW_ESTIMATE);
     if (!*plan)
-        return TLRS_FAIL(err, TLRS_ENOMEM, "cannot plan a transform of %" PRId64 " samples; use a shorter time axis", fourier->length);
+        return TLRS_FAIL(err, TLRS_ENOMEM,
+                         "cannot plan a transform of %" PRId64 " samples; use a shorter time axis",
+                         fourier->length);
     return tlrs_pool_defer(pool, destroy_plan, *plan, err);
 }
 
-tlrs_status tlrs_fourier_make(tlrs_pool *pool, int64_t least, tlrs_fourier *fourier, tlrs_error *err) {
+tlrs_status tlrs_fourier_make(tlrs_pool *pool, int64_t least, tlrs_fourier *fourier,
+                              tlrs_error *err) {
     fourier->length = tlrs_fourier_length(least);
     fourier->threads = omp_get_max_threads();
     TLRS_ALLOC(pool, fourier->buffers, fourier->length * fourier->threads, err);

@@ -16,7 +16,8 @@ typedef struct {
 int64_t tlrs_fourier_length(int64_t least);
 
 /* Of length tlrs_fourier_length(least). Not thread-safe. */
-tlrs_status tlrs_fourier_make(tlrs_pool *pool, int64_t least, tlrs_fourier *fourier, tlrs_error *err);
+tlrs_status tlrs_fourier_make(tlrs_pool *pool, int64_t least, tlrs_fourier *fourier,
+                              tlrs_error *err);
 
 /* The calling thread's buffer, zeroed. */
 tlrs_c64 *tlrs_fourier_buffer(const tlrs_fourier *fourier);

@@ -24,8 +24,10 @@ static tlrs_status tabulate_pulse(tlrs_pool *pool, tlrs_pool *scratch, tlrs_poin
 
     double peak = 0;
     for (int64_t i = 0; i < fine.length; i++) peak = fmax(peak, fabs(creal(wave[i])));
+    /* Close to a line source the tail is somewhat stronger than far away. */
+    double level = TLRS_NEGLIGIBLE * peak / 2;
     int64_t last = fine.length / 2 - 2 * (int64_t)TLRS_PULSE_OVERSAMPLING;
-    while (last > 1 && fmax(fabs(creal(wave[last])), fabs(creal(wave[fine.length - last]))) < TLRS_NEGLIGIBLE * peak)
+    while (last > 1 && fmax(fabs(creal(wave[last])), fabs(creal(wave[fine.length - last]))) < level)
         last--;
     int64_t reach = last / TLRS_PULSE_OVERSAMPLING + 1, centre = reach * TLRS_PULSE_OVERSAMPLING;
     float *values;
@@ -99,8 +101,8 @@ void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stat
     arrival->samples.count += pulse_span(source, latest).first - arrival->samples.first;
 }
 
-static void fill_trace(const tlrs_point_source *source, const tlrs_arrival *arrival, int64_t station,
-                       tlrs_span samples, float *trace) {
+static void fill_trace(const tlrs_point_source *source, const tlrs_arrival *arrival,
+                       int64_t station, tlrs_span samples, float *trace) {
     double traveltime = arrival->traveltime[station], dt = source->wavelet->sampling.dt;
     float amplitude = arrival->amplitude[station];
     tlrs_span pulse = pulse_span(source, traveltime);
@@ -109,7 +111,8 @@ static void fill_trace(const tlrs_point_source *source, const tlrs_arrival *arri
     if (first >= end || amplitude == 0) return;
     if (source->dimensions == 3) {
         for (int64_t n = first; n < end; n++)
-            trace[n - samples.first] = amplitude * tlrs_pulse_at(source->pulse, (float)((double)n - traveltime / dt));
+            trace[n - samples.first] =
+                amplitude * tlrs_pulse_at(source->pulse, (float)((double)n - traveltime / dt));
         return;
     }
     tlrs_c64 *wave = tlrs_fourier_buffer(&source->fourier);

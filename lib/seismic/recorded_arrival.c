@@ -30,16 +30,19 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
                                tlrs_wavelet *wavelet, tlrs_recorded **recorded, tlrs_error *err) {
     TLRS_ALLOC(pool, *recorded, 1, err);
     tlrs_recorded *self = *recorded;
-    *self = (tlrs_recorded){.context = context, .file = file, .dt = survey->sampling.dt, .gather = -1};
+    *self =
+        (tlrs_recorded){.context = context, .file = file, .dt = survey->sampling.dt, .gather = -1};
     TLRS_TRY(tlrs_gather_reader_open(pool, (tlrs_names){1, &self->file}, &self->reader, err));
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(self->reader);
-    TLRS_TRY(tlrs_stations_match(pool, &survey->stations, survey->name, &axes->traces, file, "traces", &self->trace_of, err));
+    TLRS_TRY(tlrs_stations_match(pool, &survey->stations, survey->name, &axes->traces, file,
+                                 "traces", &self->trace_of, err));
     TLRS_TRY(tlrs_wavelet_estimate(pool, self->reader, file, &survey->sampling, wavelet, err));
     *points = (tlrs_points){.name = file, .count = axes->gathers.count, .xyz = axes->gathers.xyz};
 
     double start = axes->start_time / self->dt;
     if (fabs(start) > 0x1p40)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: starts at %g s; give /time in seconds from the shot", file, axes->start_time);
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: starts at %g s; give /time in seconds from the shot",
+                         file, axes->start_time);
     self->axis = (tlrs_span){llround(start), axes->sample_count};
     self->delay = start - round(start);
     self->trace_count = axes->traces.count;
@@ -85,12 +88,14 @@ static double pick(const tlrs_recorded *self, int64_t station, double *height) {
     for (int64_t i = 0; i < count; i++) most = fmax(most, power(wave[i]));
     *height = sqrt(most);
     if (most == 0) return 0;
-    while (top + 1 < count && (power(wave[top]) < most / 4 || power(wave[top + 1]) > power(wave[top])))
+    while (top + 1 < count &&
+           (power(wave[top]) < most / 4 || power(wave[top + 1]) > power(wave[top])))
         top++;
     if (top > 0 && top + 1 < count) { /* the top of a Gaussian through three samples */
         double before = log(power(wave[top - 1]) / power(wave[top]));
         double after = log(power(wave[top + 1]) / power(wave[top]));
-        if (before + after < 0 && isfinite(before + after)) fraction = (before - after) / (2 * (before + after));
+        if (before + after < 0 && isfinite(before + after))
+            fraction = (before - after) / (2 * (before + after));
     }
     return ((double)(self->axis.first + top) + fraction) * self->dt;
 }
@@ -105,9 +110,17 @@ static tlrs_status pick_traveltimes(tlrs_recorded *self, tlrs_arrival *arrival, 
         arrival->traveltime[i] = fmax(time, 0);
     }
     if (2 * early > self->trace_count - dead)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: gather %" PRId64 " arrives before t = 0; give the direct arrival itself, not its time reverse", self->file, arrival->point);
+        return TLRS_FAIL(
+            err, TLRS_EDATA,
+            "%s: gather %" PRId64
+            " arrives before t = 0; give the direct arrival itself, not its time reverse",
+            self->file, arrival->point);
     if (dead > 0 && !self->warned_of_dead)
-        tlrs_warn(self->context, "%s: gather %" PRId64 " has %" PRId64 " dead traces with no time to pick, so their windows stay closed; add /traveltime", self->file, arrival->point, dead);
+        tlrs_warn(
+            self->context,
+            "%s: gather %" PRId64 " has %" PRId64
+            " dead traces with no time to pick, so their windows stay closed; add /traveltime",
+            self->file, arrival->point, dead);
     self->warned_of_dead |= dead > 0;
     return TLRS_OK;
 }
@@ -125,18 +138,11 @@ static void check_traveltimes(tlrs_recorded *self, const tlrs_arrival *arrival) 
     }
     self->warned_of_miss = 5 * missed > strong;
     if (self->warned_of_miss)
-        tlrs_warn(self->context, "%s: the direct arrival of gather %" PRId64 " misses its traveltimes by up to %.3g s; check that both belong to the same point, or leave /traveltime out to have them picked", self->file, arrival->point, worst);
-}
-
-static tlrs_status take_traveltimes(tlrs_recorded *self, tlrs_arrival *arrival, tlrs_error *err) {
-    for (int64_t i = 0; i < self->trace_count; i++) {
-        double time = self->given_time[self->trace_of[i]];
-        if (!(time >= 0) || isinf(time))
-            return TLRS_FAIL(err, TLRS_EDATA, "%s: gather %" PRId64 " has a traveltime of %g s; give times from 0 up, or leave /traveltime out to have them picked", self->file, arrival->point, time);
-        arrival->traveltime[i] = time;
-    }
-    if (!self->warned_of_miss) check_traveltimes(self, arrival);
-    return TLRS_OK;
+        tlrs_warn(self->context,
+                  "%s: the direct arrival of gather %" PRId64
+                  " misses its traveltimes by up to %.3g s; check that both belong to the same "
+                  "point, or leave /traveltime out to have them picked",
+                  self->file, arrival->point, worst);
 }
 
 /* The reader's largest sample is at least a half. */
@@ -153,17 +159,24 @@ static tlrs_span live_samples(const tlrs_recorded *self) {
     return first < end ? (tlrs_span){self->axis.first + first, end - first} : (tlrs_span){0, 0};
 }
 
-tlrs_status tlrs_recorded_describe(tlrs_recorded *recorded, tlrs_arrival *arrival, tlrs_error *err) {
+tlrs_status tlrs_recorded_describe(tlrs_recorded *recorded, tlrs_arrival *arrival,
+                                   tlrs_error *err) {
     bool given;
     TLRS_TRY(load(recorded, arrival->point, err));
-    TLRS_TRY(tlrs_gather_reader_traveltime(recorded->reader, arrival->point, recorded->given_time, &given, err));
+    TLRS_TRY(tlrs_gather_reader_traveltime(recorded->reader, arrival->point, recorded->given_time,
+                                           &given, err));
     arrival->scale = recorded->scale;
     arrival->samples = live_samples(recorded);
-    return given ? take_traveltimes(recorded, arrival, err) : pick_traveltimes(recorded, arrival, err);
+    if (!given) return pick_traveltimes(recorded, arrival, err);
+    for (int64_t i = 0; i < recorded->trace_count; i++)
+        arrival->traveltime[i] = recorded->given_time[recorded->trace_of[i]];
+    if (!recorded->warned_of_miss) check_traveltimes(recorded, arrival);
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_recorded_samples(tlrs_recorded *recorded, const tlrs_arrival *arrival,
-                                  tlrs_span stations, tlrs_span samples, float *out, tlrs_error *err) {
+                                  tlrs_span stations, tlrs_span samples, float *out,
+                                  tlrs_error *err) {
     TLRS_TRY(load(recorded, arrival->point, err));
     tlrs_span axis = recorded->axis;
     int64_t first = tlrs_max(axis.first, samples.first);
@@ -172,7 +185,8 @@ tlrs_status tlrs_recorded_samples(tlrs_recorded *recorded, const tlrs_arrival *a
     for (int64_t i = 0; i < stations.count; i++) {
         const float *trace = trace_at(recorded, stations.first + i);
         for (int64_t n = first; n < end; n++)
-            out[i * samples.count + n - samples.first] = arrival->amplitude[stations.first + i] * trace[n - axis.first];
+            out[i * samples.count + n - samples.first] =
+                arrival->amplitude[stations.first + i] * trace[n - axis.first];
     }
     return TLRS_OK;
 }

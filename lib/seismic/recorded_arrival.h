@@ -17,6 +17,7 @@ tlrs_status tlrs_recorded_describe(tlrs_recorded *recorded, tlrs_arrival *arriva
 
 /* As tlrs_direct_samples, into zeroed memory. */
 tlrs_status tlrs_recorded_samples(tlrs_recorded *recorded, const tlrs_arrival *arrival,
-                                  tlrs_span stations, tlrs_span samples, float *out, tlrs_error *err);
+                                  tlrs_span stations, tlrs_span samples, float *out,
+                                  tlrs_error *err);
 
 #endif

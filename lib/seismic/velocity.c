@@ -32,7 +32,8 @@ static int64_t even_cell_count(const tlrs_grid *grid, int axis) {
 static tlrs_status resample_axis(tlrs_pool *pool, const tlrs_grid *given, int axis,
                                  tlrs_velocity_grid *model, tlrs_error *err) {
     const double *nodes = given->axis[axis];
-    int64_t old_count = given->count[axis], cells = even_cell_count(given, axis), outer = 1, inner = 1;
+    int64_t old_count = given->count[axis], cells = even_cell_count(given, axis), outer = 1,
+            inner = 1;
     double step = cells ? axis_length(given, axis) / (double)cells : 1;
     model->grid.count[axis] = cells + 1;
     model->grid.first[axis] = nodes[0];
@@ -61,12 +62,16 @@ static tlrs_status resample_axis(tlrs_pool *pool, const tlrs_grid *given, int ax
     return TLRS_OK;
 }
 
-tlrs_status tlrs_velocity_open(tlrs_pool *pool, const char *text, tlrs_velocity *velocity, tlrs_error *err) {
+tlrs_status tlrs_velocity_open(tlrs_pool *pool, const char *text, tlrs_velocity *velocity,
+                               tlrs_error *err) {
     char *end;
     *velocity = (tlrs_velocity){.name = text, .constant = strtod(text, &end)};
     if (*end == 0) {
         if (velocity->constant >= SLOWEST && isfinite(velocity->constant)) return TLRS_OK;
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--velocity: cannot use '%s'; give metres a second, at least %g, or a model's file", text, SLOWEST);
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "--velocity: cannot use '%s'; give metres a second, at least %g, or a model's file",
+            text, SLOWEST);
     }
     tlrs_image image;
     TLRS_TRY(tlrs_velocity_model_read(pool, text, &image, err));
@@ -82,20 +87,25 @@ tlrs_status tlrs_velocity_check_covers(const tlrs_velocity *velocity, const tlrs
     const tlrs_lattice *grid = &velocity->model.grid;
     for (int axis = 0; axis < 3; axis++) {
         if (grid->count[axis] < 2) continue;
-        double low = grid->first[axis], high = low + (double)(grid->count[axis] - 1) * grid->step[axis];
+        double low = grid->first[axis],
+               high = low + (double)(grid->count[axis] - 1) * grid->step[axis];
         double rounding = 0.01 * grid->step[axis], xyz[3];
         for (int64_t i = 0; i < tlrs_points_outer_count(places); i++) {
             tlrs_points_outer(places, i, xyz);
             if (xyz[axis] >= low - rounding && xyz[axis] <= high + rounding) continue;
-            return TLRS_FAIL(err, TLRS_EDATA, "%s: %c runs from %.10g to %.10g m, which leaves out the %s at (%.10g, %.10g, %.10g) of %s; extend the model",
-                             velocity->name, "xyz"[axis], low, high, what, xyz[0], xyz[1], xyz[2], places->name);
+            return TLRS_FAIL(err, TLRS_EDATA,
+                             "%s: %c runs from %.10g to %.10g m, which leaves out the %s at "
+                             "(%.10g, %.10g, %.10g) of %s; extend the model",
+                             velocity->name, "xyz"[axis], low, high, what, xyz[0], xyz[1], xyz[2],
+                             places -> name);
         }
     }
     return TLRS_OK;
 }
 
 tlrs_status tlrs_velocity_traveltimes(const tlrs_velocity *velocity, const double source[3],
-                                      const tlrs_stations *stations, double *traveltime, tlrs_error *err) {
+                                      const tlrs_stations *stations, double *traveltime,
+                                      tlrs_error *err) {
     if (velocity->constant == 0)
         return tlrs_eikonal_traveltimes(&velocity->model, source, stations, traveltime, err);
     for (int64_t i = 0; i < stations->count; i++)

@@ -11,8 +11,10 @@ typedef struct {
     tlrs_velocity_grid model;
 } tlrs_velocity;
 
-/* `text` is metres a second, or a file laid out as an image. The velocity is linear between its nodes, and does not change along an axis of one node. */
-tlrs_status tlrs_velocity_open(tlrs_pool *pool, const char *text, tlrs_velocity *velocity, tlrs_error *err);
+/* `text` is metres a second, or a file laid out as an image. The velocity is linear between its
+ * nodes, and does not change along an axis of one node. */
+tlrs_status tlrs_velocity_open(tlrs_pool *pool, const char *text, tlrs_velocity *velocity,
+                               tlrs_error *err);
 
 /* Refuses places that lie outside a model. `what` is singular, such as "station". */
 tlrs_status tlrs_velocity_check_covers(const tlrs_velocity *velocity, const tlrs_points *places,
@@ -20,6 +22,7 @@ tlrs_status tlrs_velocity_check_covers(const tlrs_velocity *velocity, const tlrs
 
 /* Fills traveltime[station]. Thread-safe. */
 tlrs_status tlrs_velocity_traveltimes(const tlrs_velocity *velocity, const double source[3],
-                                      const tlrs_stations *stations, double *traveltime, tlrs_error *err);
+                                      const tlrs_stations *stations, double *traveltime,
+                                      tlrs_error *err);
 
 #endif

@@ -27,8 +27,10 @@ static tlrs_status start_wavelet(tlrs_pool *pool, const tlrs_sampling *sampling,
 /* Brings the spectrum's peak to 1, and returns what it was. */
 static double normalise(tlrs_wavelet *wavelet) {
     double peak = 0;
-    for (int64_t bin = 0; bin < bin_count(wavelet); bin++) peak = fmax(peak, wavelet->spectrum[bin]);
-    for (int64_t bin = 0; bin < bin_count(wavelet) && peak > 0; bin++) wavelet->spectrum[bin] /= peak;
+    for (int64_t bin = 0; bin < bin_count(wavelet); bin++)
+        peak = fmax(peak, wavelet->spectrum[bin]);
+    for (int64_t bin = 0; bin < bin_count(wavelet) && peak > 0; bin++)
+        wavelet->spectrum[bin] /= peak;
     return peak;
 }
 
@@ -38,12 +40,16 @@ static tlrs_status make_ricker(const char *text, const char *number, tlrs_wavele
     char *end;
     double peak = strtod(number, &end);
     if (*end || !(peak > 0) || isinf(peak))
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--wavelet %s: the peak frequency must be a number above 0, as in ricker:20", text);
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "--wavelet %s: the peak frequency must be a number above 0, as in ricker:20", text);
     /* The spectrum falls to 10 % at 2.21 times the peak frequency. */
     double lowest = 2 / ((double)sampling->nt * sampling->dt), highest = 0.5 / sampling->dt / 2.21;
     if (peak < lowest || peak > highest)
-        return TLRS_FAIL(err, TLRS_EDATA, "--wavelet %s: %s; choose a peak frequency from %.3g to %.3g Hz", text,
-                         peak < lowest ? "is longer than the record" : "would be aliased at the survey's dt", lowest, highest);
+        return TLRS_FAIL(
+            err, TLRS_EDATA, "--wavelet %s: %s; choose a peak frequency from %.3g to %.3g Hz", text,
+            peak < lowest ? "is longer than the record" : "would be aliased at the survey's dt",
+            lowest, highest);
     for (int64_t bin = 0; bin < bin_count(wavelet); bin++) {
         double ratio = tlrs_bin_frequency(sampling, bin) / peak;
         wavelet->spectrum[bin] = M_2_SQRTPI / peak * ratio * ratio * exp(-ratio * ratio);
@@ -52,7 +58,8 @@ static tlrs_status make_ricker(const char *text, const char *number, tlrs_wavele
     return TLRS_OK;
 }
 
-static tlrs_c64 fourier_integral(const tlrs_gather_axes *axes, const float *trace, double frequency) {
+static tlrs_c64 fourier_integral(const tlrs_gather_axes *axes, const float *trace,
+                                 double frequency) {
     if (frequency * axes->dt > 0.5 + 1e-6) return 0;
     tlrs_c64 step = cexp(-2 * M_PI * I * frequency * axes->dt), sum = 0;
     for (int64_t i = axes->sample_count - 1; i >= 0; i--) sum = sum * step + trace[i];
@@ -63,18 +70,29 @@ static tlrs_status take_spectrum(const char *file, const tlrs_gather_axes *axes,
                                  tlrs_wavelet *wavelet, tlrs_error *err) {
     double whole = 0, kept = 0, misfit = 0;
     for (int64_t i = 0; i < axes->sample_count; i++) whole += axes->dt * trace[i] * trace[i];
-    if (whole == 0) return TLRS_FAIL(err, TLRS_EDATA, "%s: the wavelet is zero or a single sample; give a sampled waveform", file);
+    if (whole == 0)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: the wavelet is zero or a single sample; give a sampled waveform",
+                         file);
     for (int64_t bin = 0; bin < bin_count(wavelet); bin++) {
         tlrs_c64 value = fourier_integral(axes, trace, tlrs_bin_frequency(&wavelet->sampling, bin));
-        double width = tlrs_bin_frequency(&wavelet->sampling, tlrs_bin_is_real(&wavelet->sampling, bin) ? 1 : 2);
+        double width = tlrs_bin_frequency(&wavelet->sampling,
+                                          tlrs_bin_is_real(&wavelet->sampling, bin) ? 1 : 2);
         wavelet->spectrum[bin] = creal(value);
         kept += width * pow(cabs(value), 2);
         misfit += width * pow(cabs(value - cabs(value)), 2);
     }
     if (misfit > MOST_PHASE_ERROR * MOST_PHASE_ERROR * kept)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: the wavelet is not zero-phase about t = 0; give one that is symmetric and positive at its centre, with /time running from below 0 to above", file);
+        return TLRS_FAIL(
+            err, TLRS_EDATA,
+            "%s: the wavelet is not zero-phase about t = 0; give one that is symmetric and "
+            "positive at its centre, with /time running from below 0 to above",
+            file);
     if (kept < (1 - SIGNIFICANT * SIGNIFICANT) * whole)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: the wavelet would be aliased at the survey's dt; filter it to below %.4g Hz", file, 0.5 / wavelet->sampling.dt);
+        return TLRS_FAIL(
+            err, TLRS_EDATA,
+            "%s: the wavelet would be aliased at the survey's dt; filter it to below %.4g Hz", file,
+            0.5 / wavelet->sampling.dt);
     wavelet->scale *= normalise(wavelet);
     return TLRS_OK;
 }
@@ -86,7 +104,10 @@ static tlrs_status read_wavelet(tlrs_pool *scratch, const char *file, tlrs_wavel
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader);
     int64_t traces = axes->gathers.count * axes->traces.count;
     if (traces != 1)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: holds %" PRId64 " traces, but a wavelet is one; give a file of one trace, or ricker:HZ", file, traces);
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: holds %" PRId64
+                         " traces, but a wavelet is one; give a file of one trace, or ricker:HZ",
+                         file, traces);
     float *trace;
     TLRS_ALLOC(scratch, trace, axes->sample_count, err);
     TLRS_TRY(tlrs_gather_reader_read(reader, 0, trace, &wavelet->scale, err));
@@ -112,7 +133,8 @@ static tlrs_status sum_power(tlrs_pool *scratch, tlrs_gather_reader *reader, tlr
     float *samples;
     TLRS_TRY(tlrs_fourier_make(scratch, wavelet->sampling.nfft, &fourier, err));
     TLRS_ALLOC(scratch, samples, axes->traces.count * nt, err);
-    for (int64_t gather = 0, used = 0; gather < axes->gathers.count && used < ESTIMATE_GATHERS; gather++) {
+    for (int64_t gather = 0, used = 0; gather < axes->gathers.count && used < ESTIMATE_GATHERS;
+         gather++) {
         double scale;
         TLRS_TRY(tlrs_gather_reader_read(reader, gather, samples, &scale, err));
         int64_t live = 0;
@@ -135,23 +157,31 @@ tlrs_status tlrs_wavelet_estimate(tlrs_pool *pool, tlrs_gather_reader *reader, c
                                   tlrs_error *err) {
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader);
     if (!tlrs_same_interval(axes->dt, sampling->dt))
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: has dt = %.8g s, but the kernel has %.8g s; resample it", file, axes->dt, sampling->dt);
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: has dt = %.8g s, but the kernel has %.8g s; resample it", file,
+                         axes->dt, sampling->dt);
     if (axes->sample_count > sampling->nfft)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: has %" PRId64 " samples a trace, more than the kernel's nfft = %" PRId64 "; cut the traces, or import the kernel's data with a larger --nfft", file, axes->sample_count, sampling->nfft);
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: has %" PRId64
+                         " samples a trace, more than the kernel's nfft = %" PRId64
+                         "; cut the traces, or import the kernel's data with a larger --nfft",
+                         file, axes->sample_count, sampling->nfft);
     TLRS_TRY(start_wavelet(pool, sampling, wavelet, err));
     tlrs_pool scratch = {0};
     TLRS_TRY(tlrs_pool_finish(&scratch, sum_power(&scratch, reader, wavelet, err)));
     for (int64_t bin = 0; bin < bin_count(wavelet); bin++)
         wavelet->spectrum[bin] = sqrt(wavelet->spectrum[bin]);
     if (normalise(wavelet) == 0)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: every sample is zero; check the file and the dataset", file);
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: every sample is zero; check the file and the dataset", file);
     return TLRS_OK;
 }
 
 static double envelope(const tlrs_wavelet *wavelet, double time) {
     tlrs_c64 step = cexp(2 * M_PI * I * tlrs_bin_frequency(&wavelet->sampling, 1) * time), sum = 0;
     for (int64_t bin = bin_count(wavelet) - 1; bin >= 0; bin--)
-        sum = sum * step + wavelet->spectrum[bin] * (tlrs_bin_is_real(&wavelet->sampling, bin) ? 1 : 2);
+        sum = sum * step +
+              wavelet->spectrum[bin] * (tlrs_bin_is_real(&wavelet->sampling, bin) ? 1 : 2);
     return cabs(sum);
 }
 

@@ -17,11 +17,11 @@ tlrs_status tlrs_wavelet_open(tlrs_pool *pool, const char *text, const tlrs_samp
                               tlrs_wavelet *wavelet, tlrs_error *err);
 
 /* The wavelet with the mean amplitude spectrum of a few of a file's gathers, for window defaults;
- * its `scale` is 1. Traces with another dt than the survey's, or more than nfft samples, are refused. `file` is for
- * messages. */
-tlrs_status tlrs_wavelet_estimate(tlrs_pool *pool, tlrs_gather_reader *reader,
-                                  const char *file, const tlrs_sampling *sampling,
-                                  tlrs_wavelet *wavelet, tlrs_error *err);
+ * its `scale` is 1. Traces with another dt than the survey's, or more than nfft samples, are
+ * refused. `file` is for messages. */
+tlrs_status tlrs_wavelet_estimate(tlrs_pool *pool, tlrs_gather_reader *reader, const char *file,
+                                  const tlrs_sampling *sampling, tlrs_wavelet *wavelet,
+                                  tlrs_error *err);
 
 /* The time at which the envelope first falls to 10 % of its peak: the default window offset. */
 double tlrs_wavelet_half_length(const tlrs_wavelet *wavelet);

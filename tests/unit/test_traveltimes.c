@@ -1,0 +1,130 @@
+#include "seismic/velocity.h"
+#include "support/harness.h"
+#include "support/input_files.h"
+#include "support/layouts.h"
+
+#include <math.h>
+#include <string.h>
+
+static const double HALF_SAMPLE = 0.5e-3; /* of the finest sampling in common use */
+static double gradient[3];
+
+static double graded(const double xyz[3]) {
+    return 1600 + gradient[0] * xyz[0] + gradient[1] * xyz[1] + gradient[2] * xyz[2];
+}
+
+static double separation(const double a[3], const double b[3]) {
+    return hypot(hypot(a[0] - b[0], a[1] - b[1]), a[2] - b[2]);
+}
+
+static double graded_time(const double a[3], const double b[3]) {
+    double slope = separation(gradient, (double[3]){0});
+    return acosh(1 + pow(slope * separation(a, b), 2) / (2 * graded(a) * graded(b))) / slope;
+}
+
+static tlrs_grid grid_of(const char *text) {
+    tlrs_grid grid;
+    ASSERT_OK(tlrs_grid_parse(&pool, "grid", text, &grid, &err));
+    return grid;
+}
+
+static double *times_in(const tlrs_grid *grid, double (*speed)(const double[3]),
+                        const double source[3], const tlrs_stations *stations) {
+    tlrs_velocity velocity;
+    double *times = test_alloc(stations->count, sizeof *times);
+    ASSERT_OK(tlrs_velocity_open(&pool, input_model(grid, speed), &velocity, &err));
+    ASSERT_OK(tlrs_velocity_traveltimes(&velocity, source, stations, times, &err));
+    return times;
+}
+
+static const struct {
+    const char *grid;
+    int rows; /* of stations */
+    double gradient[3], source[3];
+} models[] = {
+    {"0:2000:10,0,0:1500:10", 1, {0, 0, 0.8}, {1000, 0, 900}},
+    {"0:2000:25,0,0:1500:5", 1, {0.2, 0, 0.8}, {313.7, 0, 871.3}},
+    {"0:2000:20,0,0:1500:20", 1, {0.1, 0, 1.2}, {50, 0, 33}}, /* diving waves */
+    {"0:2000:40,0:1200:40,0:1200:40", 9, {0.2, -0.15, 0.8}, {713, 488, 871}},
+    {"0:2000:2000,0:1200:1200,0:1200:1200", 9, {0, 0, 0.8}, {1990, 20, 700}}, /* corners only */
+    {"0:2000:40,0,0:1200:40", 9, {0.2, 0, 0.8}, {713, 488, 871}}, /* a section under an area */
+    {"0,0,0:1500:10", 1, {0, 0, 0.8}, {400, 0, 905}},             /* a profile */
+};
+
+START_TEST(a_constant_gradient_is_met_within_half_a_sample) {
+    memcpy(gradient, models[_i].gradient, sizeof gradient);
+    tlrs_grid grid = grid_of(models[_i].grid);
+    if (_i == 1) grid.axis[0][7] += 11;
+    tlrs_stations stations = layout_grid(55, 37, models[_i].rows, 147);
+    double *times = times_in(&grid, graded, models[_i].source, &stations), worst = 0;
+    for (int64_t i = 0; i < stations.count; i++)
+        worst = fmax(worst, fabs(times[i] - graded_time(models[_i].source, stations.xyz + 3 * i)));
+    ck_assert_double_lt(worst, HALF_SAMPLE);
+}
+END_TEST
+
+START_TEST(a_uniform_model_is_exact) {
+    memset(gradient, 0, sizeof gradient);
+    tlrs_grid grid = grid_of("0:500:10,0:300:10,0:200:4");
+    tlrs_stations stations = layout_grid(14, 37, 7, 47);
+    double source[] = {123.4, 77.7, 151.1}, *times = times_in(&grid, graded, source, &stations);
+    for (int64_t i = 0; i < stations.count; i++)
+        ck_assert_double_eq_tol(times[i], separation(source, stations.xyz + 3 * i) / 1600, 1e-6);
+}
+END_TEST
+
+static double salt_below(const double xyz[3]) {
+    return xyz[2] < 402.5 ? 1500 : 4500;
+}
+
+/* The interface is known to half a cell, which is worth 1.6 ms down and up again. */
+START_TEST(a_sharp_contrast_gives_the_head_wave) {
+    tlrs_grid grid = grid_of("0:3000:5,0,0:600:5");
+    tlrs_stations stations = layout_grid(31, 100, 1, 0);
+    double *times = times_in(&grid, salt_below, (double[]){0, 0, 200}, &stations);
+    for (int i = 0; i < 31; i++) {
+        double head = 100.0 * i / 4500 + (402.5 + 202.5) * sqrt(8.0 / 9) / 1500;
+        ck_assert_double_eq_tol(times[i], fmin(head, hypot(100.0 * i, 200) / 1500), 3.2e-3);
+    }
+}
+END_TEST
+
+static double rubble(const double xyz[3]) {
+    (void)xyz;
+    return test_random() > 0 ? 340 : 6000;
+}
+
+START_TEST(a_rough_model_stays_between_its_extremes) {
+    tlrs_grid grid = grid_of(_i ? "0:1000:20,0:100:20,0:200:2" : "0:1000:10,0,0:500:10");
+    tlrs_stations stations = layout_grid(27, 37, 1, 0);
+    double source[] = {503, 0, 187}, *times = times_in(&grid, rubble, source, &stations);
+    for (int64_t i = 0; i < stations.count; i++) {
+        double distance = separation(source, stations.xyz + 3 * i);
+        ck_assert(times[i] > distance / 6000 && times[i] < distance / 340);
+    }
+}
+END_TEST
+
+START_TEST(places_outside_the_model_are_refused) {
+    tlrs_grid grid = grid_of("0:100:10,0,0:100:10");
+    tlrs_velocity velocity;
+    ASSERT_OK(tlrs_velocity_open(&pool, input_model(&grid, salt_below), &velocity, &err));
+    tlrs_points places = {.name = "--grid", .grid = grid_of("0:100:50,30,0:100:50")};
+    ASSERT_OK(tlrs_velocity_check_covers(&velocity, &places, "point", &err));
+    places.grid = grid_of("0:100:50,0,1:101:50");
+    ck_assert_int_eq(tlrs_velocity_check_covers(&velocity, &places, "point", &err), TLRS_EDATA);
+    ck_assert_ptr_nonnull(strstr(err.text, "z runs from 0 to 100 m"));
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("traveltimes");
+    TCase *cases = test_case(suite, "traveltimes");
+    tcase_add_loop_test(cases, a_constant_gradient_is_met_within_half_a_sample, 0,
+                        sizeof models / sizeof *models);
+    tcase_add_test(cases, a_uniform_model_is_exact);
+    tcase_add_test(cases, a_sharp_contrast_gives_the_head_wave);
+    tcase_add_loop_test(cases, a_rough_model_stays_between_its_extremes, 0, 2);
+    tcase_add_test(cases, places_outside_the_model_are_refused);
+    return suite;
+}
