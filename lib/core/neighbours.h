@@ -4,6 +4,8 @@
 
 #include "core/survey.h"
 
+#include <math.h>
+
 typedef struct {
     tlrs_stations stations; /* borrowed */
     int64_t *station;       /* the middle of each range splits it... */
@@ -24,7 +26,10 @@ void tlrs_neighbours_visit(const tlrs_neighbours *neighbours, const double xyz[3
 int64_t tlrs_neighbours_nearest(const tlrs_neighbours *neighbours, const double xyz[3],
                                 double beyond);
 
-double tlrs_distance(const double a[3], const double b[3]);
+static inline double tlrs_distance(const double a[3], const double b[3]) {
+    double x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
+    return sqrt(x * x + y * y + z * z);
+}
 
 /* Stations no further apart than this stand at one place: a millionth of the survey's size. */
 double tlrs_stations_resolution(const tlrs_stations *stations);

@@ -100,7 +100,7 @@ static void warn_if_sparse(tlrs_direct *self, const tlrs_arrival *arrival) {
 static void warn_if_late(tlrs_direct *self, const tlrs_arrival *arrival) {
     double earliest = INFINITY,
            record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
-    for (int64_t i = 0; i < self->survey.stations.count; i++)
+    for (int64_t i = 0; i < self->survey.stations.count && 2 * earliest > record; i++)
         earliest = fmin(earliest, arrival->traveltime[i]);
     self->warned_of_late = 2 * earliest > record;
     if (self->warned_of_late)

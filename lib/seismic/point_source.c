@@ -84,9 +84,9 @@ void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stat
             continue;
         }
         if (source->dimensions == 3) arrival->amplitude[i] /= (float)distance;
-        largest = fmax(largest, arrival->amplitude[i]);
-        earliest = fmin(earliest, arrival->traveltime[i]);
-        latest = fmax(latest, arrival->traveltime[i]);
+        if (arrival->amplitude[i] > largest) largest = arrival->amplitude[i];
+        if (arrival->traveltime[i] < earliest) earliest = arrival->traveltime[i];
+        if (arrival->traveltime[i] > latest) latest = arrival->traveltime[i];
     }
     arrival->scale = source->wavelet->scale;
     arrival->samples = (tlrs_span){0, 0};

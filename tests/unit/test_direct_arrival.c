@@ -110,7 +110,7 @@ START_TEST(made_arrivals_are_the_exact_pressure) {
     tlrs_arrival *arrivals = prepare_all();
     for (int i = 0; i < 4; i++) {
         double xyz[] = {i < 2 ? 13 : 93, 0, i % 2 ? 811 : 11};
-        ck_assert_mem_eq(arrivals[i].xyz, xyz, sizeof xyz);
+        for (int axis = 0; axis < 3; axis++) ck_assert_double_eq(arrivals[i].xyz[axis], xyz[axis]);
         ck_assert_double_eq_tol(arrivals[i].traveltime[5], distance_to(xyz, 5) / SPEED, 1e-12);
         assert_exact(&arrivals[i], xyz, 1);
     }
