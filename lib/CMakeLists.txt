@@ -17,3 +17,16 @@ target_link_libraries(tlrseis_internal
 if(TLRS_WERROR)
   target_compile_options(tlrseis_internal PRIVATE $<$<COMPILE_LANGUAGE:C>:-Werror>)
 endif()
+
+# Without these, MAT 5 input and PNG output are refused with a message.
+foreach(optional matio libpng)
+  string(TOUPPER ${optional} name)
+  option(TLRS_${name} "Use ${optional} when it is found" ON)
+  if(TLRS_${name})
+    pkg_check_modules(${name} IMPORTED_TARGET ${optional})
+  endif()
+  if(TLRS_${name} AND ${name}_FOUND)
+    target_compile_definitions(tlrseis_internal PUBLIC TLRS_HAVE_${name}="${${name}_VERSION}")
+    target_link_libraries(tlrseis_internal PRIVATE PkgConfig::${name})
+  endif()
+endforeach()

@@ -28,7 +28,8 @@ static tlrs_status find_kind(tlrs_pool *scratch, const char *text, tlrs_file_kin
     *kind = TLRS_FILE_SLICES;
     TLRS_TRY(tlrs_input_name_parse(scratch, text, &name, err));
     TLRS_TRY(tlrs_format_of(name.path, &format, err));
-    if (format == TLRS_FORMAT_MAT5 || format == TLRS_FORMAT_NPY) return TLRS_OK;
+    if (format == TLRS_FORMAT_MAT5 || format == TLRS_FORMAT_NPY || format == TLRS_FORMAT_ZIP)
+        return TLRS_OK;
     TLRS_TRY(tlrs_h5_open(scratch, name.path, &file, err));
     *kind = tlrs_h5_kind(file, name.dataset);
     return TLRS_OK;

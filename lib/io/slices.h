@@ -13,12 +13,34 @@ typedef struct tlrs_slice_reader tlrs_slice_reader;
 tlrs_status tlrs_slice_reader_open(tlrs_pool *pool, const tlrs_context *context, tlrs_names inputs,
                                    tlrs_slice_reader **reader, tlrs_error *err);
 
+typedef enum { TLRS_CONVENTION_DFT, TLRS_CONVENTION_PYLOPS } tlrs_convention;
+
+/* What a user says about slices that other programs saved. Whatever is 0 or NULL comes from the
+ * files. docs/files.md describes each member under the option of the same name. */
+typedef struct {
+    const char *dataset, *imaginary;
+    const char *axes; /* such as "srf" */
+    double dt;
+    int64_t nfft, nt;
+    const char *first_bin;           /* as text, since 0 is a bin */
+    const char *frequencies;         /* a table or FILE:/name */
+    const char *sources, *receivers; /* a table, FILE:/name or a grid */
+    const char *geometry;            /* a file with stations and perhaps times */
+    tlrs_convention convention;
+} tlrs_slice_dialect;
+
+/* As tlrs_slice_reader_open. The dialect's texts must outlive the reader. */
+tlrs_status tlrs_slice_reader_open_as(tlrs_pool *pool, const tlrs_context *context,
+                                      tlrs_names inputs, const tlrs_slice_dialect *dialect,
+                                      tlrs_slice_reader **reader, tlrs_error *err);
+
 const tlrs_survey *tlrs_slice_reader_survey(const tlrs_slice_reader *reader);
 
 /* The file that holds slice `index`, for messages. Slices are counted as in survey->bins. */
 const char *tlrs_slice_reader_path(const tlrs_slice_reader *reader, int64_t index);
 
-/* Fills slice[source][receiver] with no second copy in memory. NaN and Inf are TLRS_EDATA. */
+/* Fills slice[source][receiver]. NaN and Inf are TLRS_EDATA. There is no second copy in memory,
+ * unless the file is MAT 5 or .npz, or stores several frequencies interleaved. */
 tlrs_status tlrs_slice_reader_read(tlrs_slice_reader *reader, int64_t index, tlrs_c32 *slice,
                                    tlrs_error *err);
 
