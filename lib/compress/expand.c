@@ -1,0 +1,112 @@
+#include "compress/expand.h"
+
+#include "compress/blas.h"
+#include "compress/storage.h"
+#include "core/parallel.h"
+
+#include <stdbool.h>
+
+enum { BUFFERS = 4 };
+
+typedef struct {
+    const tlrs_matrix *matrix;
+    tlrs_c32 **bases; /* by panel; NULL for the identity */
+    tlrs_c32 *scratch;
+    int64_t buffer_size;
+    tlrs_tile_visitor *visit;
+    void *state;
+} expansion;
+
+static void decode_panel(const tlrs_matrix *matrix, int64_t panel, tlrs_side side, bool scaled,
+                         tlrs_c32 *out) {
+    for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
+        const tlrs_vectors vectors = tlrs_matrix_vectors(matrix, panel, side, p);
+        const int64_t bytes = vectors.length * tlrs_value_bytes(p);
+        for (int64_t k = 0; k < vectors.count; k++, out += vectors.length)
+            tlrs_decode(p, (char *)vectors.values + k * bytes, vectors.length,
+                        scaled ? vectors.scales[k] : 1, out);
+    }
+}
+
+/* One side's vectors of a tile, taken through the strip's basis. NULL stands for the identity. */
+static const tlrs_c32 *station_vectors(const expansion *work, int64_t panel, tlrs_side side,
+                                       int64_t strip, tlrs_c32 *core, tlrs_c32 *out) {
+    const tlrs_matrix *matrix = work->matrix;
+    const tlrs_panel *shape = &matrix->factors.panels[panel];
+    const tlrs_c32 *basis = work->bases[tlrs_basis_panel(matrix->tiling, side, strip)];
+    if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return basis;
+    decode_panel(matrix, panel, side, side == TLRS_SOURCES, basis ? core : out);
+    if (basis)
+        tlrs_multiply(CblasNoTrans, CblasNoTrans, tlrs_tile_size(&matrix->tiling[side], strip),
+                      tlrs_panel_rank(shape), tlrs_matrix_core_length(matrix, side, strip), 1,
+                      basis, core, 0, out);
+    return out;
+}
+
+static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_error *err) {
+    (void)err;
+    const expansion *work = state;
+    const tlrs_tiling *tiling = work->matrix->tiling;
+    const int64_t row = index / tiling[TLRS_RECEIVERS].tile_count,
+                  column = index % tiling[TLRS_RECEIVERS].tile_count;
+    const int64_t sources = tlrs_tile_size(&tiling[TLRS_SOURCES], row),
+                  receivers = tlrs_tile_size(&tiling[TLRS_RECEIVERS], column);
+    const int64_t panel = tlrs_tile_panel(tiling, row, column), size = work->buffer_size;
+    const int64_t rank = tlrs_panel_rank(&work->matrix->factors.panels[panel]);
+    tlrs_c32 *tile = work->scratch + size * BUFFERS * thread, *core = tile + size;
+    const tlrs_c32 *left = station_vectors(work, panel, TLRS_SOURCES, row, core, tile + 2 * size);
+    const tlrs_c32 *right =
+        station_vectors(work, panel, TLRS_RECEIVERS, column, core, tile + 3 * size);
+    if (rank == 0)
+        memset(tile, 0, (size_t)(sources * receivers) * sizeof *tile);
+    else if (right)
+        tlrs_multiply(CblasNoTrans, CblasTrans, receivers, sources, rank, 1, right, left, 0, tile);
+    else
+        for (int64_t s = 0; s < sources; s++)
+            for (int64_t r = 0; r < receivers; r++) tile[s * receivers + r] = left[r * sources + s];
+    work->visit(work->state, row, column, tile);
+    return TLRS_OK;
+}
+
+static tlrs_status visit_all(tlrs_pool *scratch, expansion *work, tlrs_error *err) {
+    const tlrs_matrix *matrix = work->matrix;
+    const int64_t basis_count = tlrs_tile_panel(matrix->tiling, 0, 0),
+                  largest = tlrs_largest_tile(matrix->tiling);
+    work->buffer_size = tlrs_padded_square(largest);
+    TLRS_ALLOC(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
+    TLRS_ALLOC(scratch, work->bases, basis_count, err);
+    for (int64_t panel = 0; panel < basis_count; panel++) {
+        const tlrs_panel *shape = &matrix->factors.panels[panel];
+        if (shape->kind == TLRS_PANEL_ABSENT) continue;
+        TLRS_ALLOC(scratch, work->bases[panel], largest * (tlrs_panel_rank(shape) + 1), err);
+        decode_panel(matrix, panel, TLRS_SOURCES, true, work->bases[panel]);
+    }
+    return tlrs_parallel_for(matrix->factors.panel_count - basis_count, expand_tile, work, err);
+}
+
+tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor *visit,
+                                    void *state, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    expansion work = {.matrix = matrix, .visit = visit, .state = state};
+    return tlrs_pool_finish(&scratch, visit_all(&scratch, &work, err));
+}
+
+typedef struct {
+    const tlrs_matrix *matrix;
+    tlrs_c32 *slice;
+} destination;
+
+static void scatter_tile(void *state, int64_t row, int64_t column, tlrs_c32 *tile) {
+    const destination *to = state;
+    const tlrs_tiling *sources = &to->matrix->tiling[TLRS_SOURCES],
+                      *receivers = &to->matrix->tiling[TLRS_RECEIVERS];
+    for (int64_t s = sources->tile_start[row]; s < sources->tile_start[row + 1]; s++) {
+        tlrs_c32 *out = to->slice + sources->station[s] * receivers->station_count;
+        for (int64_t r = receivers->tile_start[column]; r < receivers->tile_start[column + 1]; r++)
+            out[receivers->station[r]] = (tlrs_c32)(to->matrix->factors.unit * *tile++);
+    }
+}
+
+tlrs_status tlrs_matrix_expand(const tlrs_matrix *matrix, tlrs_c32 *slice, tlrs_error *err) {
+    return tlrs_matrix_visit_tiles(matrix, scatter_tile, &(destination){matrix, slice}, err);
+}

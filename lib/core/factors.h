@@ -1,0 +1,48 @@
+/* One compressed slice as plain arrays: unit * Q C P^T. docs/kernel-format.md has the layout. */
+#ifndef TLRS_CORE_FACTORS_H
+#define TLRS_CORE_FACTORS_H
+
+#include "core/numeric.h"
+
+typedef enum { TLRS_FP32, TLRS_FP16, TLRS_INT8, TLRS_PRECISION_COUNT } tlrs_precision;
+
+/* Of one complex value. */
+TLRS_INLINE int64_t tlrs_value_bytes(int precision) {
+    return 8 >> precision;
+}
+
+/* An absent basis is the identity, and an absent tile is zero. Only tiles can be dense. */
+typedef enum { TLRS_PANEL_ABSENT, TLRS_PANEL_VECTORS, TLRS_PANEL_DENSE } tlrs_panel_kind;
+
+/* A shared basis or a tile. A factored tile counts its pairs of vectors, a dense one its columns.
+ */
+typedef struct {
+    uint16_t kind;
+    uint16_t count[TLRS_PRECISION_COUNT];
+} tlrs_panel;
+
+TLRS_INLINE int64_t tlrs_panel_rank(const tlrs_panel *panel) {
+    return (int64_t)panel->count[TLRS_FP32] + panel->count[TLRS_FP16] + panel->count[TLRS_INT8];
+}
+
+typedef struct {
+    double unit;
+    double norm;  /* Frobenius, of the dense slice */
+    double error; /* measured, relative to norm */
+    int64_t panel_count;
+    tlrs_panel *panels; /* the sources' bases, the receivers' bases, then the tiles row by row */
+    int64_t scale_count;
+    float *scales;
+    int64_t value_count[TLRS_PRECISION_COUNT];
+    void *values[TLRS_PRECISION_COUNT]; /* real and imaginary parts in turn */
+} tlrs_factors;
+
+TLRS_INLINE int64_t tlrs_factors_bytes(const tlrs_factors *factors) {
+    int64_t bytes = factors->panel_count * (int64_t)sizeof(tlrs_panel) +
+                    factors->scale_count * (int64_t)sizeof(float);
+    for (int precision = 0; precision < TLRS_PRECISION_COUNT; precision++)
+        bytes += factors->value_count[precision] * tlrs_value_bytes(precision);
+    return bytes;
+}
+
+#endif
