@@ -1,0 +1,40 @@
+/* A compressed kernel on disk: one file, its parts, or files of separate frequencies. */
+#ifndef TLRS_COMPRESS_KERNEL_H
+#define TLRS_COMPRESS_KERNEL_H
+
+#include "compress/matrix.h"
+#include "io/input_name.h"
+#include "io/kernel_file.h"
+
+typedef struct {
+    const tlrs_kernel_file *file;
+    int64_t index; /* in that file */
+    double norm, error;
+    int64_t stored_bytes;
+} tlrs_kernel_slice;
+
+typedef struct {
+    const char *name; /* for messages */
+    tlrs_survey survey;
+    int dimensions;
+    double tolerance, error, norm; /* the largest of each */
+    int64_t stored_bytes, dense_bytes;
+    int64_t file_count;
+    tlrs_kernel_file *files;   /* their tilings all number the stations as `survey` does */
+    tlrs_kernel_slice *slices; /* by position in survey.bins */
+} tlrs_kernel;
+
+/* Reads the headers only. A missing, repeated or foreign part is TLRS_EDATA, unless there is a
+ * single file and `lone_part` allows it. Not collective. */
+tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, tlrs_kernel *kernel,
+                             tlrs_error *err);
+
+/* Reads and checks slice `index`. */
+tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
+                             tlrs_matrix *matrix, tlrs_error *err);
+
+/* Writes the decompressed slices, holding one at a time. Not collective. */
+tlrs_status tlrs_kernel_expand(const tlrs_context *context, const tlrs_kernel *kernel,
+                               const char *path, tlrs_error *err);
+
+#endif

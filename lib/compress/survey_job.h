@@ -1,0 +1,17 @@
+/* Compression of a whole survey into a .tlr file, over the ranks. */
+#ifndef TLRS_COMPRESS_SURVEY_JOB_H
+#define TLRS_COMPRESS_SURVEY_JOB_H
+
+#include "compress/survey_plan.h"
+
+typedef struct {
+    int64_t dense_bytes, stored_bytes;
+    double error; /* of the worst slice */
+} tlrs_compress_summary;
+
+/* Collective; each rank holds one dense slice at a time. *summary is set on rank 0. */
+tlrs_status tlrs_survey_compress(const tlrs_context *context, const tlrs_survey_plan *plan,
+                                 const tlrs_compress_options *options, const char *output,
+                                 tlrs_compress_summary *summary, tlrs_error *err);
+
+#endif
