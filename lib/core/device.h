@@ -1,0 +1,98 @@
+/* Where vectors live and are worked on: the host's cores, or one GPU.
+ *
+ * A block is a real array [row][column] with one column for each right-hand side. Operations are
+ * queued in order and return nothing. A failure sticks to the device, later operations do no
+ * harm, and tlrs_device_check reports it, so a rank never leaves its peers inside a collective. */
+#ifndef TLRS_CORE_DEVICE_H
+#define TLRS_CORE_DEVICE_H
+
+#include "core/context.h"
+
+enum { TLRS_WIDEST_BLOCK = 2048 };
+
+typedef enum { TLRS_DEVICE_AUTO, TLRS_DEVICE_CPU, TLRS_DEVICE_CUDA } tlrs_device_choice;
+
+typedef struct tlrs_device tlrs_device;
+
+/* c[rows][columns] = op(a) b, with b[inner][columns]; a is [inner][rows] if transposed. */
+typedef struct {
+    int64_t rows, columns, inner;
+    bool transposed;
+    double accuracy; /* relative error that may be traded for speed */
+    const float *a, *b;
+    float *c;
+} tlrs_matrix_product;
+
+/* Work that is queued again and again with the same arguments. Zero it to start. */
+typedef struct {
+    int64_t runs;
+    void *graph;
+} tlrs_replay;
+
+/* Pointers are to the device's memory, scalars included, unless said otherwise. */
+typedef struct {
+    /* Zeroed. `staging` asks for host memory that the device copies to and from quickly. */
+    void *(*allocate)(tlrs_device *, tlrs_pool *, int64_t bytes, bool staging, tlrs_error *);
+    int64_t (*free_memory)(tlrs_device *);
+    void (*wait)(tlrs_device *);
+    void (*zero)(tlrs_device *, void *to, int64_t bytes);
+    /* Either side may be on the host, which must then wait before it touches that memory. */
+    void (*copy_rows)(tlrs_device *, void *to, int64_t to_pitch, const void *from, int64_t from_pitch, int64_t bytes, int64_t rows);
+    /* y = a x + b y with an a and a b for each column; y is not read where b is 0. Unless NULL,
+     * `energy` gets the squared norm of each column of the result. */
+    void (*combine)(tlrs_device *, int64_t rows, int64_t width, const double *a, const float *x, const double *b, float *y, double *energy);
+    void (*dot)(tlrs_device *, int64_t rows, int64_t width, const float *x, const float *y, double *sums);
+    /* to[k][j][i] = from[i][j][k] for i, j, k below shape. The pitches are the lengths of the last axes. */
+    void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch, float *to, int64_t to_pitch);
+    void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
+    /* Queues what work(state) queues, which must not wait. NULL work frees the replay. */
+    void (*replay)(tlrs_device *, tlrs_replay *, void (*work)(void *), void *state);
+} tlrs_device_ops;
+
+struct tlrs_device {
+    const tlrs_device_ops *ops;
+    bool is_gpu;
+    char name[128];
+    int64_t sharers; /* ranks that use the same GPU */
+    void *state;
+    tlrs_error failure;
+};
+
+/* Collective. AUTO takes GPUs if every rank has one. Ranks on a node take its GPUs in turn. */
+tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context, tlrs_device_choice choice, tlrs_device **device, tlrs_error *err);
+
+/* The back ends behind tlrs_device_open. */
+tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err);
+tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device, tlrs_error *err);
+
+/* The CUDA version that was built in, or NULL. */
+const char *tlrs_cuda_version(void);
+
+/* Collective. Waits for the queue, and reports any rank's failure. */
+tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs_error *err);
+
+#define TLRS_DEVICE_ALLOC_AS(staging, pool, device, pointer, count, err) \
+    do { \
+        (pointer) = (__typeof__(pointer))(device)->ops->allocate(device, pool, (count) * (int64_t)sizeof(__typeof__(*(pointer))), staging, err); \
+        if (!(pointer)) return TLRS_ENOMEM; \
+    } while (0)
+#define TLRS_DEVICE_ALLOC(...) TLRS_DEVICE_ALLOC_AS(false, __VA_ARGS__)
+#define TLRS_STAGING_ALLOC(...) TLRS_DEVICE_ALLOC_AS(true, __VA_ARGS__)
+
+static inline void tlrs_device_copy(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+    device->ops->copy_rows(device, to, bytes, from, bytes, bytes, 1);
+}
+
+/* A copy to or from the host, complete on return. */
+static inline void tlrs_device_transfer(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+    tlrs_device_copy(device, to, from, bytes);
+    device->ops->wait(device);
+}
+
+/* A copy of a host array on the device. NULL, with TLRS_ENOMEM in *err, on failure. */
+void *tlrs_device_clone(tlrs_pool *pool, tlrs_device *device, const void *host, int64_t bytes, tlrs_error *err);
+
+/* Collective. Adds the ranks' device arrays of up to TLRS_WIDEST_BLOCK values, in place. */
+void tlrs_device_sum(tlrs_device *device, const tlrs_ranks *ranks, double *values, int64_t count);
+
+#endif

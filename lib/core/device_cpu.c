@@ -1,0 +1,177 @@
+/* Blocks in host memory, worked on by the OpenMP threads. */
+#include "core/device.h"
+#include "core/flush_to_zero.h"
+
+#include <cblas.h>
+#include <omp.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    WORTH_THREADS = 1 << 15, /* values; below this, waking the threads costs more */
+    SHORTEST_RUN = 128,
+    LONGEST_RUN = TLRS_WIDEST_BLOCK + SHORTEST_RUN,
+    RUNS_IN_FLOAT = 32 /* longer sums move to doubles */
+};
+
+static void *allocate(tlrs_device *device, tlrs_pool *pool, int64_t bytes, bool staging, tlrs_error *err) {
+    (void)device, (void)staging;
+    return tlrs_pool_alloc(pool, bytes, 1, err);
+}
+
+static int64_t free_memory(tlrs_device *device) {
+    (void)device;
+    return INT64_MAX; /* the host's own limit applies */
+}
+
+static void wait(tlrs_device *device) {
+    (void)device;
+}
+
+static tlrs_span my_share(int64_t total) {
+    return tlrs_share(total, omp_get_thread_num(), omp_get_num_threads());
+}
+
+static void zero(tlrs_device *device, void *to, int64_t bytes) {
+    (void)device;
+#pragma omp parallel if (bytes > 16L * WORTH_THREADS)
+    {
+        const tlrs_span mine = my_share(bytes);
+        memset((char *)to + mine.first, 0, (size_t)mine.count);
+    }
+}
+
+static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const void *from, int64_t from_pitch, int64_t bytes, int64_t rows) {
+    (void)device;
+#pragma omp parallel if (bytes * rows > 16L * WORTH_THREADS)
+    {
+        const tlrs_span my_rows = rows > 1 ? my_share(rows) : (tlrs_span){0, rows};
+        const tlrs_span part = rows > 1 ? (tlrs_span){0, bytes} : my_share(bytes);
+        for (int64_t row = my_rows.first; row < my_rows.first + my_rows.count; row++)
+            memcpy((char *)to + row * to_pitch + part.first, (const char *)from + row * from_pitch + part.first, (size_t)part.count);
+    }
+}
+
+/* A sweep goes in runs of whole rows, long enough to vectorise however narrow the block. */
+typedef struct {
+    int64_t length, width, run;
+    const float *x, *other; /* a dot product has `other`, and a combination has y */
+    float *y;
+    float a[LONGEST_RUN], b[LONGEST_RUN];
+    uint32_t keep[LONGEST_RUN]; /* masks out y where b is 0, since it may hold NaN */
+} sweep;
+
+static void sweep_run(const sweep *work, int64_t start, float *restrict sums) {
+    const int64_t count = tlrs_min(work->run, work->length - start);
+    const float *x = work->x + start;
+    if (!work->y) {
+        for (int64_t i = 0; i < count; i++) sums[i] += x[i] * work->other[start + i];
+        return;
+    }
+    float *y = work->y + start;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        union {
+            float value;
+            uint32_t bits;
+        } old = {y[i]};
+        old.bits &= work->keep[i];
+        const float value = work->a[i] * x[i] + work->b[i] * old.value;
+        y[i] = value;
+        sums[i] += value * value;
+    }
+}
+
+static void sweep_all(const sweep *work, double *sums) {
+    if (sums) memset(sums, 0, (size_t)work->width * sizeof *sums);
+#pragma omp parallel if (work->length > WORTH_THREADS)
+    {
+        const unsigned mode = tlrs_flush_to_zero_begin();
+        const tlrs_span runs = my_share(tlrs_ceil_div(work->length, work->run));
+        float recent[LONGEST_RUN];
+        double total[LONGEST_RUN];
+        for (int64_t i = 0; i < work->run; i++) total[i] = recent[i] = 0;
+        for (int64_t done = 1; done <= runs.count; done++) {
+            sweep_run(work, (runs.first + done - 1) * work->run, recent);
+            if (done % RUNS_IN_FLOAT != 0 && done < runs.count) continue;
+            for (int64_t i = 0; i < work->run; i++) total[i] += recent[i], recent[i] = 0;
+        }
+        tlrs_flush_to_zero_end(mode);
+        if (sums) {
+#pragma omp for ordered schedule(static, 1)
+            for (int thread = 0; thread < omp_get_num_threads(); thread++) {
+#pragma omp ordered
+                for (int64_t row = 0; row < work->run; row += work->width)
+                    for (int64_t column = 0; column < work->width; column++) sums[column] += total[row + column];
+            }
+        }
+    }
+}
+
+static void start_sweep(sweep *work, int64_t rows, int64_t width, const float *x, const float *other, float *y) {
+    work->length = rows * width;
+    work->width = width;
+    work->run = tlrs_round_up(SHORTEST_RUN, width);
+    work->x = x;
+    work->other = other;
+    work->y = y;
+}
+
+static void combine(tlrs_device *device, int64_t rows, int64_t width, const double *a, const float *x, const double *b, float *y, double *energy) {
+    (void)device;
+    sweep work;
+    start_sweep(&work, rows, width, x, NULL, y);
+    for (int64_t i = 0; i < work.run; i++) {
+        work.a[i] = (float)a[i % width];
+        work.b[i] = (float)b[i % width];
+        work.keep[i] = work.b[i] == 0 ? 0 : UINT32_MAX;
+    }
+    sweep_all(&work, energy);
+}
+
+static void dot(tlrs_device *device, int64_t rows, int64_t width, const float *x, const float *y, double *sums) {
+    (void)device;
+    sweep work;
+    start_sweep(&work, rows, width, x, y, NULL);
+    sweep_all(&work, sums);
+}
+
+static void swap_axes(tlrs_device *device, const int64_t shape[3], const float *from, int64_t from_pitch, float *to, int64_t to_pitch) {
+    (void)device;
+    enum { EDGE = 16, MIDDLES = 16 };
+    const int64_t firsts = shape[0], middles = shape[1], lasts = shape[2];
+#pragma omp parallel for collapse(2) if (firsts * middles * lasts > WORTH_THREADS)
+    for (int64_t j0 = 0; j0 < middles; j0 += MIDDLES)
+        for (int64_t i0 = 0; i0 < firsts; i0 += EDGE)
+            for (int64_t j = j0; j < tlrs_min(middles, j0 + MIDDLES); j++)
+                for (int64_t k = 0; k < lasts; k++)
+                    for (int64_t i = i0; i < tlrs_min(firsts, i0 + EDGE); i++)
+                        to[(k * middles + j) * to_pitch + i] = from[(i * middles + j) * from_pitch + k];
+}
+
+static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
+    (void)device;
+#pragma omp parallel if (product->rows * product->columns > WORTH_THREADS)
+    {
+        const unsigned mode = tlrs_flush_to_zero_begin();
+        const tlrs_span mine = my_share(product->columns);
+        if (mine.count > 0)
+            cblas_sgemm(CblasRowMajor, product->transposed ? CblasTrans : CblasNoTrans, CblasNoTrans, (int)product->rows, (int)mine.count,
+                        (int)product->inner, 1, product->a, (int)(product->transposed ? product->rows : product->inner), product->b + mine.first,
+                        (int)product->columns, 0, product->c + mine.first, (int)product->columns);
+        tlrs_flush_to_zero_end(mode);
+    }
+}
+
+static void replay(tlrs_device *device, tlrs_replay *record, void (*work)(void *), void *state) {
+    (void)device, (void)record;
+    if (work) work(state);
+}
+
+tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err) {
+    (void)pool, (void)err;
+    static const tlrs_device_ops ops = {allocate, free_memory, wait, zero, copy_rows, combine, dot, swap_axes, multiply, replay};
+    *device = (tlrs_device){.ops = &ops, .sharers = 1};
+    snprintf(device->name, sizeof device->name, "%d CPU thread(s)", omp_get_max_threads());
+    return TLRS_OK;
+}

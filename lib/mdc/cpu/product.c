@@ -1,0 +1,213 @@
+/* The product on the CPU: every strip of every slice is a task, scheduled dynamically. */
+#include "mdc/product.h"
+#include "core/flush_to_zero.h"
+#include "core/parallel.h"
+#include "mdc/cpu/kernels.h"
+
+#include <omp.h>
+#include <string.h>
+
+enum {
+    PASS_COLUMNS = 64,     /* of a wide block at a time, so that a strip's operands stay in cache */
+    WAVE_BYTES = 8 << 20,  /* of slots, to keep them in the last-level cache */
+    STRIPS_PER_THREAD = 4
+};
+
+typedef struct {
+    const tlrs_stack_kernels *kernels;
+    int64_t groups, pass_groups;
+    tlrs_waves waves;
+    float *slots[2]; /* waves take turns, so that one is filled while the last is emptied */
+    float *scratch;
+    int64_t longest, operand_size, scratch_size;
+} workspace;
+
+/* One strip and some of the columns. */
+typedef struct {
+    const tlrs_product *product;
+    const tlrs_stack_kernels *kernels;
+    const tlrs_strip *strip;
+    const tlrs_packed_slice *slice;
+    const tlrs_station *stations;
+    const tlrs_link *basis_links, *links;
+    tlrs_stack basis, stack;
+    tlrs_operand at_stations, core, slots;
+    float *scratch;
+    int64_t first_column, columns, plane; /* a plane is the real or imaginary part of a slice */
+    float sign[PASS_COLUMNS];
+} pass;
+
+static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs_side side, const tlrs_strip *strip, int64_t wave, int64_t group) {
+    const workspace *space = product->state;
+    const tlrs_packed *packed = product->packed;
+    const tlrs_packed_slice *slice = &packed->slices[strip->slice];
+    const int64_t row = 2 * space->kernels->columns, groups = tlrs_min(space->pass_groups, space->groups - group);
+    const int64_t slot_pitch = row * space->waves.most_slots;
+    float *scratch = space->scratch + omp_get_thread_num() * space->scratch_size;
+    pass work = {.product = product, .kernels = space->kernels, .strip = strip, .slice = slice,
+        .stations = packed->stations + strip->first_station,
+        .basis_links = (const tlrs_link *)slice->data + strip->first_link,
+        .basis = {slice->data + strip->values, strip->basis, tlrs_padded(strip->stations)},
+        .stack = {slice->data + strip->values + tlrs_vector_bytes(strip->basis, strip->stations), strip->stack, tlrs_padded(strip->length)},
+        .at_stations = {scratch, row * (tlrs_padded(strip->stations) + TLRS_SPARE_ROWS), groups},
+        .core = {scratch + space->operand_size, row * (tlrs_padded(strip->length) + TLRS_SPARE_ROWS), groups},
+        .slots = {space->slots[wave % 2] + group * slot_pitch + row * space->waves.first_slot[strip->slice], slot_pitch, groups},
+        .scratch = scratch + 2 * space->operand_size,
+        .first_column = group * space->kernels->columns,
+        .plane = packed->trace_count[side] * product->width};
+    work.links = work.basis_links + tlrs_vector_total(strip->basis);
+    work.columns = tlrs_min(groups * space->kernels->columns, product->width - work.first_column);
+    if (!strip->has_basis) work.core = work.at_stations;
+    for (int64_t c = 0; c < work.columns; c++) work.sign[c] = tlrs_imaginary_sign(mode, product->width, work.first_column + c, slice->is_real);
+    return work;
+}
+
+static float *row_of(const pass *work, const tlrs_operand *operand, int64_t group, int64_t row) {
+    return operand->values + group * operand->group_pitch + 2 * work->kernels->columns * row;
+}
+
+static void zero_padding(const pass *work, const tlrs_operand *operand, int32_t rows) {
+    for (int64_t group = 0; group < operand->groups; group++)
+        memset(row_of(work, operand, group, rows), 0, 2 * sizeof(float) * (size_t)(work->kernels->columns * (tlrs_padded(rows) - rows)));
+}
+
+static int64_t offset_of(const pass *work, int64_t station) {
+    return 2 * work->plane * work->strip->slice + work->stations[station].trace * work->product->width + work->first_column;
+}
+
+static void gather(const pass *work, const float *x) {
+    enum { AHEAD = 4 };
+    const int64_t columns = work->kernels->columns, stations = work->strip->stations;
+    zero_padding(work, &work->at_stations, work->strip->stations);
+    for (int64_t i = 0; i < stations; i++) {
+        const float *real = x + offset_of(work, i), *imaginary = real + work->plane, weight = work->stations[i].weight;
+        if (columns == 1) {
+            work->at_stations.values[2 * i] = weight * *real;
+            work->at_stations.values[2 * i + 1] = weight * work->sign[0] * *imaginary;
+            continue;
+        }
+        const float *later = x + offset_of(work, tlrs_min(i + AHEAD, stations - 1));
+        for (int64_t c = 0; c < work->columns; c += 16) __builtin_prefetch(later + c), __builtin_prefetch(later + work->plane + c);
+        for (int64_t group = 0, first = 0; first < work->columns; group++, first += columns) {
+            float *restrict row = row_of(work, &work->at_stations, group, i);
+            const int64_t count = tlrs_min(columns, work->columns - first);
+            for (int64_t c = 0; c < count; c++) {
+                row[2 * c] = weight * real[first + c];
+                row[2 * c + 1] = weight * work->sign[first + c] * imaginary[first + c];
+            }
+            for (int64_t c = 2 * count; c < 2 * columns; c++) row[c] = 0;
+        }
+    }
+}
+
+static void scatter(const pass *work, float *y) {
+    const int64_t columns = work->kernels->columns;
+    for (int64_t i = 0; i < work->strip->stations; i++) {
+        float *restrict real = y + offset_of(work, i), *restrict imaginary = real + work->plane;
+        const float weight = work->slice->gain * work->stations[i].weight;
+        if (columns == 1) {
+            *real = weight * work->at_stations.values[2 * i];
+            *imaginary = weight * work->sign[0] * work->at_stations.values[2 * i + 1];
+            continue;
+        }
+        for (int64_t group = 0, first = 0; first < work->columns; group++, first += columns) {
+            const float *row = row_of(work, &work->at_stations, group, i);
+            for (int64_t c = 0; c < tlrs_min(columns, work->columns - first); c++) {
+                real[first + c] = weight * row[2 * c];
+                imaginary[first + c] = weight * work->sign[first + c] * row[2 * c + 1];
+            }
+        }
+    }
+}
+
+static void project_strip(const pass *work, const float *x) {
+    const tlrs_strip *strip = work->strip;
+    gather(work, x);
+    if (strip->has_basis) {
+        work->kernels->project(&work->basis, &work->at_stations, work->basis_links, &work->core, work->scratch);
+        zero_padding(work, &work->core, strip->length);
+    }
+    work->kernels->project(&work->stack, &work->core, work->links, &work->slots, work->scratch);
+    const tlrs_link *link = work->links + tlrs_vector_total(strip->stack);
+    for (int32_t tile = 0; tile < strip->dense_tiles; tile++)
+        for (int32_t k = 0; k < strip->length; k++, link++)
+            for (int64_t group = 0; group < work->core.groups; group++) {
+                const float *from = row_of(work, &work->core, group, k);
+                float *restrict to = row_of(work, &work->slots, group, link->target);
+                for (int64_t c = 0; c < 2 * work->kernels->columns; c++) to[c] = TLRS_UNIT_HEIGHT * link->scale * from[c];
+            }
+}
+
+static void expand_strip(const pass *work, float *y) {
+    const tlrs_strip *strip = work->strip;
+    const int64_t row = 2 * work->kernels->columns;
+    tlrs_operand slots = work->slots;
+    slots.values += row * strip->first_slot;
+    work->kernels->expand(&work->stack, &slots, &work->core, work->scratch);
+    for (int64_t group = 0; group < slots.groups; group++) {
+        float *restrict core = row_of(work, &work->core, group, 0);
+        const float *from = row_of(work, &slots, group, tlrs_vector_total(strip->stack));
+        for (int32_t tile = 0; tile < strip->dense_tiles; tile++, from += row * strip->length)
+            for (int64_t i = 0; i < row * strip->length; i++) core[i] += TLRS_UNIT_HEIGHT * from[i];
+        for (int32_t k = 0; strip->has_basis && k < strip->length; k++)
+            for (int64_t c = 0; c < row; c++) core[k * row + c] *= work->basis_links[k].scale;
+    }
+    if (strip->has_basis) work->kernels->expand(&work->basis, &work->core, &work->at_stations, work->scratch);
+    scatter(work, y);
+}
+
+/* Step s projects wave s and expands wave s - 1. Called by every thread. */
+static void run_step(const tlrs_product *product, tlrs_product_mode mode, int64_t step, const float *x, float *y) {
+    const workspace *space = product->state;
+    for (int projecting = 0; projecting < 2; projecting++) {
+        const int64_t wave = step - !projecting;
+        if (wave < 0 || wave >= space->waves.count) continue;
+        const tlrs_side side = projecting ? tlrs_input_side(mode) : !tlrs_input_side(mode);
+        const tlrs_span strips = tlrs_wave_strips(product->packed, &space->waves, side, wave);
+#pragma omp for schedule(dynamic) nowait
+        for (int64_t i = strips.first; i < strips.first + strips.count; i++)
+            for (int64_t group = 0; group < space->groups; group += space->pass_groups) {
+                const pass work = start_pass(product, mode, side, &space->waves.strips[side][i], wave, group);
+                if (projecting)
+                    project_strip(&work, x);
+                else
+                    expand_strip(&work, y);
+            }
+    }
+#pragma omp barrier
+}
+
+static void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, float *y) {
+    const workspace *space = product->state;
+#pragma omp parallel
+    {
+        const unsigned before = tlrs_flush_to_zero_begin();
+        for (int64_t step = 0; step <= space->waves.count; step++) run_step(product, mode, step, x, y);
+        tlrs_flush_to_zero_end(before);
+    }
+}
+
+tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
+    const tlrs_packed *packed = product->packed;
+    const tlrs_cpu_kernels *kernels;
+    workspace *space;
+    TLRS_TRY(tlrs_cpu_kernels_choose(&kernels, err));
+    TLRS_ALLOC(pool, space, 1, err);
+    const bool wide = 2 * product->width > kernels->wide.columns;
+    space->kernels = wide ? &kernels->wide : &kernels->narrow;
+    const int64_t row = 2 * space->kernels->columns;
+    space->groups = tlrs_ceil_div(product->width, space->kernels->columns);
+    space->pass_groups = wide ? tlrs_min(space->groups, PASS_COLUMNS / space->kernels->columns) : 1;
+    TLRS_TRY(tlrs_waves_make(pool, packed, WAVE_BYTES / (row * space->groups * (int64_t)sizeof(float)),
+                             (int64_t)STRIPS_PER_THREAD * tlrs_thread_count(), &space->waves, err));
+    for (int i = 0; i < tlrs_min(2, space->waves.count); i++) TLRS_ALLOC(pool, space->slots[i], space->waves.most_slots * row * space->groups, err);
+    for (int side = 0; side < 2; side++)
+        for (int64_t i = 0; i < packed->first_strip[side][packed->slice_count]; i++)
+            space->longest = tlrs_max(space->longest, tlrs_padded(packed->strips[side][i].stations));
+    space->operand_size = space->pass_groups * row * (space->longest + TLRS_SPARE_ROWS);
+    space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(space->longest);
+    TLRS_ALLOC(pool, space->scratch, space->scratch_size * tlrs_thread_count(), err);
+    product->apply = apply;
+    product->state = space;
+    return TLRS_OK;
+}

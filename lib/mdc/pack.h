@@ -1,0 +1,26 @@
+/* Loads slices of a kernel into the layout of mdc/packed.h. */
+#ifndef TLRS_MDC_PACK_H
+#define TLRS_MDC_PACK_H
+
+#include "compress/kernel.h"
+#include "mdc/packed.h"
+
+typedef struct {
+    const tlrs_kernel *kernel;
+    int64_t count;
+    const int64_t *slices;   /* the kernel's index of each; -1 for one that products leave out */
+    const int64_t *trace[2]; /* each station's trace in the blocks; NULL for its own number */
+    bool weighted;           /* by the receivers' weights */
+    int64_t device_budget;   /* bytes; slices beyond it stay on the host and are streamed */
+} tlrs_pack_request;
+
+/* Products are kept near 1 whatever the data's size: they lack this factor. */
+double tlrs_pack_unit(const tlrs_kernel *kernel, bool weighted);
+
+/* What one slice will take when packed, a little overestimated. */
+int64_t tlrs_pack_estimate(const tlrs_kernel *kernel, int64_t index);
+
+/* Not collective. */
+tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request, tlrs_packed *packed, tlrs_error *err);
+
+#endif
