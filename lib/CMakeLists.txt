@@ -30,3 +30,9 @@ foreach(optional matio libpng)
     target_link_libraries(tlrseis_internal PRIVATE PkgConfig::${name})
   endif()
 endforeach()
+
+# Only these files use wider instructions, and they are chosen at run time.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(mdc/cpu/kernels_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(mdc/cpu/kernels_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+endif()

@@ -37,13 +37,18 @@ typedef struct {
     void (*wait)(tlrs_device *);
     void (*zero)(tlrs_device *, void *to, int64_t bytes);
     /* Either side may be on the host, which must then wait before it touches that memory. */
-    void (*copy_rows)(tlrs_device *, void *to, int64_t to_pitch, const void *from, int64_t from_pitch, int64_t bytes, int64_t rows);
+    void (*copy_rows)(tlrs_device *, void *to, int64_t to_pitch, const void *from,
+                      int64_t from_pitch, int64_t bytes, int64_t rows);
     /* y = a x + b y with an a and a b for each column; y is not read where b is 0. Unless NULL,
      * `energy` gets the squared norm of each column of the result. */
-    void (*combine)(tlrs_device *, int64_t rows, int64_t width, const double *a, const float *x, const double *b, float *y, double *energy);
-    void (*dot)(tlrs_device *, int64_t rows, int64_t width, const float *x, const float *y, double *sums);
-    /* to[k][j][i] = from[i][j][k] for i, j, k below shape. The pitches are the lengths of the last axes. */
-    void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch, float *to, int64_t to_pitch);
+    void (*combine)(tlrs_device *, int64_t rows, int64_t width, const double *a, const float *x,
+                    const double *b, float *y, double *energy);
+    void (*dot)(tlrs_device *, int64_t rows, int64_t width, const float *x, const float *y,
+                double *sums);
+    /* to[k][j][i] = from[i][j][k] for i, j, k below shape. The pitches are the lengths of the last
+     * axes. */
+    void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch,
+                      float *to, int64_t to_pitch);
     void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
     /* Queues what work(state) queues, which must not wait. NULL work frees the replay. */
     void (*replay)(tlrs_device *, tlrs_replay *, void (*work)(void *), void *state);
@@ -59,11 +64,13 @@ struct tlrs_device {
 };
 
 /* Collective. AUTO takes GPUs if every rank has one. Ranks on a node take its GPUs in turn. */
-tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context, tlrs_device_choice choice, tlrs_device **device, tlrs_error *err);
+tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
+                             tlrs_device_choice choice, tlrs_device **device, tlrs_error *err);
 
 /* The back ends behind tlrs_device_open. */
 tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err);
-tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device, tlrs_error *err);
+tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device,
+                           tlrs_error *err);
 
 /* The CUDA version that was built in, or NULL. */
 const char *tlrs_cuda_version(void);
@@ -71,26 +78,30 @@ const char *tlrs_cuda_version(void);
 /* Collective. Waits for the queue, and reports any rank's failure. */
 tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs_error *err);
 
-#define TLRS_DEVICE_ALLOC_AS(staging, pool, device, pointer, count, err) \
-    do { \
-        (pointer) = (__typeof__(pointer))(device)->ops->allocate(device, pool, (count) * (int64_t)sizeof(__typeof__(*(pointer))), staging, err); \
-        if (!(pointer)) return TLRS_ENOMEM; \
+#define TLRS_DEVICE_ALLOC_AS(staging, pool, device, pointer, count, err)                           \
+    do {                                                                                           \
+        (pointer) = (__typeof__(pointer))(device)->ops->allocate(                                  \
+            device, pool, (count) * (int64_t)sizeof(__typeof__(*(pointer))), staging, err);        \
+        if (!(pointer)) return TLRS_ENOMEM;                                                        \
     } while (0)
 #define TLRS_DEVICE_ALLOC(...) TLRS_DEVICE_ALLOC_AS(false, __VA_ARGS__)
 #define TLRS_STAGING_ALLOC(...) TLRS_DEVICE_ALLOC_AS(true, __VA_ARGS__)
 
-static inline void tlrs_device_copy(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+static inline void tlrs_device_copy(tlrs_device *device, void *to, const void *from,
+                                    int64_t bytes) {
     device->ops->copy_rows(device, to, bytes, from, bytes, bytes, 1);
 }
 
 /* A copy to or from the host, complete on return. */
-static inline void tlrs_device_transfer(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+static inline void tlrs_device_transfer(tlrs_device *device, void *to, const void *from,
+                                        int64_t bytes) {
     tlrs_device_copy(device, to, from, bytes);
     device->ops->wait(device);
 }
 
 /* A copy of a host array on the device. NULL, with TLRS_ENOMEM in *err, on failure. */
-void *tlrs_device_clone(tlrs_pool *pool, tlrs_device *device, const void *host, int64_t bytes, tlrs_error *err);
+void *tlrs_device_clone(tlrs_pool *pool, tlrs_device *device, const void *host, int64_t bytes,
+                        tlrs_error *err);
 
 /* Collective. Adds the ranks' device arrays of up to TLRS_WIDEST_BLOCK values, in place. */
 void tlrs_device_sum(tlrs_device *device, const tlrs_ranks *ranks, double *values, int64_t count);

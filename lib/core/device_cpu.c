@@ -14,7 +14,8 @@ enum {
     RUNS_IN_FLOAT = 32 /* longer sums move to doubles */
 };
 
-static void *allocate(tlrs_device *device, tlrs_pool *pool, int64_t bytes, bool staging, tlrs_error *err) {
+static void *allocate(tlrs_device *device, tlrs_pool *pool, int64_t bytes, bool staging,
+                      tlrs_error *err) {
     (void)device, (void)staging;
     return tlrs_pool_alloc(pool, bytes, 1, err);
 }
@@ -41,14 +42,16 @@ static void zero(tlrs_device *device, void *to, int64_t bytes) {
     }
 }
 
-static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const void *from, int64_t from_pitch, int64_t bytes, int64_t rows) {
+static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const void *from,
+                      int64_t from_pitch, int64_t bytes, int64_t rows) {
     (void)device;
 #pragma omp parallel if (bytes * rows > 16L * WORTH_THREADS)
     {
         const tlrs_span my_rows = rows > 1 ? my_share(rows) : (tlrs_span){0, rows};
         const tlrs_span part = rows > 1 ? (tlrs_span){0, bytes} : my_share(bytes);
         for (int64_t row = my_rows.first; row < my_rows.first + my_rows.count; row++)
-            memcpy((char *)to + row * to_pitch + part.first, (const char *)from + row * from_pitch + part.first, (size_t)part.count);
+            memcpy((char *)to + row * to_pitch + part.first,
+                   (const char *)from + row * from_pitch + part.first, (size_t)part.count);
     }
 }
 
@@ -102,13 +105,15 @@ static void sweep_all(const sweep *work, double *sums) {
             for (int thread = 0; thread < omp_get_num_threads(); thread++) {
 #pragma omp ordered
                 for (int64_t row = 0; row < work->run; row += work->width)
-                    for (int64_t column = 0; column < work->width; column++) sums[column] += total[row + column];
+                    for (int64_t column = 0; column < work->width; column++)
+                        sums[column] += total[row + column];
             }
         }
     }
 }
 
-static void start_sweep(sweep *work, int64_t rows, int64_t width, const float *x, const float *other, float *y) {
+static void start_sweep(sweep *work, int64_t rows, int64_t width, const float *x,
+                        const float *other, float *y) {
     work->length = rows * width;
     work->width = width;
     work->run = tlrs_round_up(SHORTEST_RUN, width);
@@ -117,7 +122,8 @@ static void start_sweep(sweep *work, int64_t rows, int64_t width, const float *x
     work->y = y;
 }
 
-static void combine(tlrs_device *device, int64_t rows, int64_t width, const double *a, const float *x, const double *b, float *y, double *energy) {
+static void combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,
+                    const float *x, const double *b, float *y, double *energy) {
     (void)device;
     sweep work;
     start_sweep(&work, rows, width, x, NULL, y);
@@ -129,14 +135,16 @@ static void combine(tlrs_device *device, int64_t rows, int64_t width, const doub
     sweep_all(&work, energy);
 }
 
-static void dot(tlrs_device *device, int64_t rows, int64_t width, const float *x, const float *y, double *sums) {
+static void dot(tlrs_device *device, int64_t rows, int64_t width, const float *x, const float *y,
+                double *sums) {
     (void)device;
     sweep work;
     start_sweep(&work, rows, width, x, y, NULL);
     sweep_all(&work, sums);
 }
 
-static void swap_axes(tlrs_device *device, const int64_t shape[3], const float *from, int64_t from_pitch, float *to, int64_t to_pitch) {
+static void swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
+                      int64_t from_pitch, float *to, int64_t to_pitch) {
     (void)device;
     enum { EDGE = 16, MIDDLES = 16 };
     const int64_t firsts = shape[0], middles = shape[1], lasts = shape[2];
@@ -146,7 +154,8 @@ static void swap_axes(tlrs_device *device, const int64_t shape[3], const float *
             for (int64_t j = j0; j < tlrs_min(middles, j0 + MIDDLES); j++)
                 for (int64_t k = 0; k < lasts; k++)
                     for (int64_t i = i0; i < tlrs_min(firsts, i0 + EDGE); i++)
-                        to[(k * middles + j) * to_pitch + i] = from[(i * middles + j) * from_pitch + k];
+                        to[(k * middles + j) * to_pitch + i] =
+                            from[(i * middles + j) * from_pitch + k];
 }
 
 static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
@@ -156,9 +165,11 @@ static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
         const unsigned mode = tlrs_flush_to_zero_begin();
         const tlrs_span mine = my_share(product->columns);
         if (mine.count > 0)
-            cblas_sgemm(CblasRowMajor, product->transposed ? CblasTrans : CblasNoTrans, CblasNoTrans, (int)product->rows, (int)mine.count,
-                        (int)product->inner, 1, product->a, (int)(product->transposed ? product->rows : product->inner), product->b + mine.first,
-                        (int)product->columns, 0, product->c + mine.first, (int)product->columns);
+            cblas_sgemm(CblasRowMajor, product->transposed ? CblasTrans : CblasNoTrans,
+                        CblasNoTrans, (int)product->rows, (int)mine.count, (int)product->inner, 1,
+                        product->a, (int)(product->transposed ? product->rows : product->inner),
+                        product->b + mine.first, (int)product->columns, 0, product->c + mine.first,
+                        (int)product->columns);
         tlrs_flush_to_zero_end(mode);
     }
 }
@@ -170,7 +181,8 @@ static void replay(tlrs_device *device, tlrs_replay *record, void (*work)(void *
 
 tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err) {
     (void)pool, (void)err;
-    static const tlrs_device_ops ops = {allocate, free_memory, wait, zero, copy_rows, combine, dot, swap_axes, multiply, replay};
+    static const tlrs_device_ops ops = {allocate, free_memory, wait,      zero,     copy_rows,
+                                        combine,  dot,         swap_axes, multiply, replay};
     *device = (tlrs_device){.ops = &ops, .sharers = 1};
     snprintf(device->name, sizeof device->name, "%d CPU thread(s)", omp_get_max_threads());
     return TLRS_OK;

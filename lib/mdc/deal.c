@@ -10,10 +10,12 @@ typedef struct {
 
 static int largest_first(const void *a, const void *b) {
     const card *one = a, *other = b;
-    return one->bytes != other->bytes ? (one->bytes < other->bytes ? 1 : -1) : (one->index < other->index ? 1 : -1);
+    return one->bytes != other->bytes ? (one->bytes < other->bytes ? 1 : -1)
+                                      : (one->index < other->index ? 1 : -1);
 }
 
-tlrs_status tlrs_deal_make(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t ranks, tlrs_deal *deal, tlrs_error *err) {
+tlrs_status tlrs_deal_make(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t ranks,
+                           tlrs_deal *deal, tlrs_error *err) {
     const int64_t count = kernel->survey.bin_count;
     card *cards;
     int64_t *owner;

@@ -11,7 +11,8 @@ typedef struct {
 } tlrs_deal;
 
 /* Deals the slices in zigzag order of stored size, largest first. */
-tlrs_status tlrs_deal_make(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t ranks, tlrs_deal *deal, tlrs_error *err);
+tlrs_status tlrs_deal_make(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t ranks,
+                           tlrs_deal *deal, tlrs_error *err);
 
 static inline tlrs_span tlrs_deal_hand(const tlrs_deal *deal, int64_t rank) {
     return (tlrs_span){deal->first[rank], deal->first[rank + 1] - deal->first[rank]};

@@ -15,7 +15,8 @@ typedef struct tlrs_fft {
     tlrs_device *device;
     int64_t length, signals, bin_count;
     const tlrs_fft_bin *bins; /* on the host */
-    void (*to_spectrum)(const struct tlrs_fft *, tlrs_span samples, const float *time, float *spectrum);
+    void (*to_spectrum)(const struct tlrs_fft *, tlrs_span samples, const float *time,
+                        float *spectrum);
     void (*to_time)(const struct tlrs_fft *, tlrs_span samples, const float *spectrum, float *time);
     void *state;
 } tlrs_fft;
@@ -26,6 +27,7 @@ tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 
 /* The same sums as one matrix product, which skips the samples and bins that are not wanted and
  * does not mind a prime length. `accuracy` is a relative error that may be traded for speed. */
-tlrs_status tlrs_pruned_dft_make(tlrs_pool *pool, tlrs_fft *fft, int64_t most_samples, double accuracy, tlrs_error *err);
+tlrs_status tlrs_pruned_dft_make(tlrs_pool *pool, tlrs_fft *fft, int64_t most_samples,
+                                 double accuracy, tlrs_error *err);
 
 #endif

@@ -10,18 +10,21 @@ enum { STRIP_ALIGNMENT = 128 };
 typedef struct {
     const tlrs_matrix *matrix;
     tlrs_strip *strips[2];
-    int32_t (*slot)[2][TLRS_PRECISION_COUNT]; /* of each panel's first vector, by side and precision */
+    int32_t (
+        *slot)[2][TLRS_PRECISION_COUNT]; /* of each panel's first vector, by side and precision */
     char *data;
 } packing;
 
 static double heaviest_weight(const tlrs_survey *survey) {
     double heaviest = 0;
-    for (int64_t r = 0; r < survey->receivers.count; r++) heaviest = fmax(heaviest, survey->receiver_weight[r]);
+    for (int64_t r = 0; r < survey->receivers.count; r++)
+        heaviest = fmax(heaviest, survey->receiver_weight[r]);
     return heaviest > 0 ? heaviest : 1;
 }
 
 double tlrs_pack_unit(const tlrs_kernel *kernel, bool weighted) {
-    return (kernel->norm > 0 ? kernel->norm : 1) * (weighted ? heaviest_weight(&kernel->survey) : 1);
+    return (kernel->norm > 0 ? kernel->norm : 1) *
+           (weighted ? heaviest_weight(&kernel->survey) : 1);
 }
 
 int64_t tlrs_pack_estimate(const tlrs_kernel *kernel, int64_t index) {
@@ -35,7 +38,8 @@ static bool has_unit_vectors(const tlrs_panel *tile, tlrs_side side) {
 /* Counts the strip's vectors and numbers their slots from *slots on. */
 static void measure_strip(const packing *work, tlrs_side side, int64_t index, int64_t *slots) {
     const tlrs_matrix *matrix = work->matrix;
-    const tlrs_panel *panels = matrix->factors.panels, *basis = &panels[tlrs_basis_panel(matrix->tiling, side, index)];
+    const tlrs_panel *panels = matrix->factors.panels,
+                     *basis = &panels[tlrs_basis_panel(matrix->tiling, side, index)];
     tlrs_strip *strip = &work->strips[side][index];
     strip->stations = (int32_t)tlrs_tile_size(&matrix->tiling[side], index);
     strip->length = (int32_t)tlrs_matrix_core_length(matrix, side, index);
@@ -74,13 +78,16 @@ static tlrs_status lay_out(const packing *work, tlrs_packed_slice *slice, tlrs_e
             links += tlrs_vector_total(work->strips[side][i].basis) + slots - before;
         }
     }
-    if (links > INT32_MAX) return TLRS_FAIL(err, TLRS_EDATA, "a slice has over 2^31 vectors; compress it with a larger --tile");
+    if (links > INT32_MAX)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "a slice has over 2^31 vectors; compress it with a larger --tile");
     slice->slots = (int32_t)slots;
     slice->bytes = tlrs_round_up(links * (int64_t)sizeof(tlrs_link), STRIP_ALIGNMENT);
     for (int side = 0; side < 2; side++)
         for (int64_t i = 0; i < tiling[side].tile_count; i++) {
             work->strips[side][i].values = slice->bytes;
-            slice->bytes += tlrs_round_up(tlrs_strip_bytes(&work->strips[side][i]), STRIP_ALIGNMENT);
+            slice->bytes +=
+                tlrs_round_up(tlrs_strip_bytes(&work->strips[side][i]), STRIP_ALIGNMENT);
         }
     return TLRS_OK;
 }
@@ -91,19 +98,23 @@ static float lift(const tlrs_vectors *vectors, int precision, int64_t k) {
     if (precision != TLRS_FP32) return 1;
     const float *parts = (const float *)vectors->values + 2 * k * vectors->length;
     float peak = 0;
-    for (int64_t i = 0; i < 2 * vectors->length; i++) peak = fabsf(parts[i]) > peak ? fabsf(parts[i]) : peak;
+    for (int64_t i = 0; i < 2 * vectors->length; i++)
+        peak = fabsf(parts[i]) > peak ? fabsf(parts[i]) : peak;
     return peak > 1e-15F ? ldexpf(TLRS_UNIT_HEIGHT, -ilogbf(peak)) : 1;
 }
 
 /* Copies one side of a panel in one precision. `other` is its other side, or NULL for a basis. */
-static char *pack_vectors(const tlrs_vectors *vectors, const tlrs_vectors *other, int precision, int32_t first_target, tlrs_link *links, char *out) {
+static char *pack_vectors(const tlrs_vectors *vectors, const tlrs_vectors *other, int precision,
+                          int32_t first_target, tlrs_link *links, char *out) {
     const int64_t bytes = vectors->length * tlrs_value_bytes(precision);
     const int64_t pitch = tlrs_padded((int32_t)vectors->length) * tlrs_value_bytes(precision);
     for (int64_t k = 0; k < vectors->count; k++, out += pitch) {
         const float own = lift(vectors, precision, k);
-        links[k] = (tlrs_link){first_target + (int32_t)k, vectors->scales[k] / own / (other ? lift(other, precision, k) : 1)};
+        links[k] = (tlrs_link){first_target + (int32_t)k,
+                               vectors->scales[k] / own / (other ? lift(other, precision, k) : 1)};
         memcpy(out, (const char *)vectors->values + k * bytes, (size_t)bytes);
-        for (int64_t i = 0; precision == TLRS_FP32 && i < 2 * vectors->length; i++) ((float *)out)[i] *= own;
+        for (int64_t i = 0; precision == TLRS_FP32 && i < 2 * vectors->length; i++)
+            ((float *)out)[i] *= own;
     }
     return out;
 }
@@ -112,7 +123,8 @@ static tlrs_status pack_strip(void *state, int64_t basis_panel, int thread, tlrs
     (void)thread, (void)err;
     const packing *work = state;
     const tlrs_matrix *matrix = work->matrix;
-    const tlrs_side side = basis_panel < matrix->tiling[TLRS_SOURCES].tile_count ? TLRS_SOURCES : TLRS_RECEIVERS;
+    const tlrs_side side =
+        basis_panel < matrix->tiling[TLRS_SOURCES].tile_count ? TLRS_SOURCES : TLRS_RECEIVERS;
     const int64_t index = basis_panel - tlrs_basis_panel(matrix->tiling, side, 0);
     const tlrs_strip *strip = &work->strips[side][index];
     tlrs_link *links = (tlrs_link *)work->data + strip->first_link;
@@ -126,22 +138,29 @@ static tlrs_status pack_strip(void *state, int64_t basis_panel, int thread, tlrs
         for (int64_t across = 0; across < matrix->tiling[!side].tile_count; across++) {
             const int64_t panel = tlrs_strip_panel(matrix->tiling, side, index, across);
             if (matrix->factors.panels[panel].count[p] == 0) continue;
-            const tlrs_vectors mine = tlrs_matrix_vectors(matrix, panel, side, p), other = tlrs_matrix_vectors(matrix, panel, !side, p);
-            out = pack_vectors(&mine, &other, p, work->slot[panel][!side][p], links + (work->slot[panel][side][p] - strip->first_slot), out);
+            const tlrs_vectors mine = tlrs_matrix_vectors(matrix, panel, side, p),
+                               other = tlrs_matrix_vectors(matrix, panel, !side, p);
+            out = pack_vectors(&mine, &other, p, work->slot[panel][!side][p],
+                               links + (work->slot[panel][side][p] - strip->first_slot), out);
         }
     return TLRS_OK;
 }
 
-static void place_strips(const tlrs_kernel *kernel, const tlrs_kernel_file *file, const packing *work, int64_t position) {
-    const int64_t sources = kernel->survey.sources.count, first = (file - kernel->files) * (sources + kernel->survey.receivers.count);
+static void place_strips(const tlrs_kernel *kernel, const tlrs_kernel_file *file,
+                         const packing *work, int64_t position) {
+    const int64_t sources = kernel->survey.sources.count,
+                  first = (file - kernel->files) * (sources + kernel->survey.receivers.count);
     for (int side = 0; side < 2; side++)
         for (int64_t i = 0; i < file->header.tiling[side].tile_count; i++) {
             work->strips[side][i].slice = (int32_t)position;
-            work->strips[side][i].first_station = (int32_t)(first + side * sources + file->header.tiling[side].tile_start[i]);
+            work->strips[side][i].first_station =
+                (int32_t)(first + side * sources + file->header.tiling[side].tile_start[i]);
         }
 }
 
-static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pack_request *request, int64_t position, int64_t *room, tlrs_packed *packed, tlrs_error *err) {
+static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pack_request *request,
+                              int64_t position, int64_t *room, tlrs_packed *packed,
+                              tlrs_error *err) {
     const tlrs_kernel *kernel = request->kernel;
     const int64_t index = request->slices[position];
     tlrs_device *device = packed->device;
@@ -150,7 +169,8 @@ static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pa
     packing work = {.matrix = &matrix};
     TLRS_TRY(tlrs_kernel_load(scratch, kernel, index, &matrix, err));
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
-    for (int side = 0; side < 2; side++) work.strips[side] = packed->strips[side] + packed->first_strip[side][position];
+    for (int side = 0; side < 2; side++)
+        work.strips[side] = packed->strips[side] + packed->first_strip[side][position];
     place_strips(kernel, kernel->slices[index].file, &work, position);
     TLRS_TRY(lay_out(&work, slice, err));
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
@@ -163,12 +183,14 @@ static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pa
     else
         TLRS_STAGING_ALLOC(pool, device, work.data, slice->bytes, err);
     TLRS_TRY(tlrs_parallel_for(tlrs_tile_panel(matrix.tiling, 0, 0), pack_strip, &work, err));
-    slice->data = upload ? tlrs_device_clone(pool, device, work.data, slice->bytes, err) : work.data;
+    slice->data =
+        upload ? tlrs_device_clone(pool, device, work.data, slice->bytes, err) : work.data;
     return slice->data ? TLRS_OK : TLRS_ENOMEM;
 }
 
 /* Each file has its own order of the stations. */
-static tlrs_status list_stations(tlrs_pool *pool, const tlrs_pack_request *request, tlrs_packed *packed, tlrs_error *err) {
+static tlrs_status list_stations(tlrs_pool *pool, const tlrs_pack_request *request,
+                                 tlrs_packed *packed, tlrs_error *err) {
     const tlrs_kernel *kernel = request->kernel;
     const double heaviest = heaviest_weight(&kernel->survey);
     packed->station_count = kernel->file_count * (packed->trace_count[0] + packed->trace_count[1]);
@@ -179,30 +201,41 @@ static tlrs_status list_stations(tlrs_pool *pool, const tlrs_pack_request *reque
             for (int64_t i = 0; i < packed->trace_count[side]; i++) {
                 const int64_t station = kernel->files[file].header.tiling[side].station[i];
                 const bool weighted = request->weighted && side == TLRS_RECEIVERS;
-                *next++ = (tlrs_station){(int32_t)(request->trace[side] ? request->trace[side][station] : station),
-                                         weighted ? (float)(kernel->survey.receiver_weight[station] / heaviest) : 1};
+                *next++ = (tlrs_station){
+                    (int32_t)(request->trace[side] ? request->trace[side][station] : station),
+                    weighted ? (float)(kernel->survey.receiver_weight[station] / heaviest) : 1};
             }
     return TLRS_OK;
 }
 
-tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request, tlrs_packed *packed, tlrs_error *err) {
+tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request,
+                      tlrs_packed *packed, tlrs_error *err) {
     const tlrs_kernel *kernel = request->kernel;
-    *packed = (tlrs_packed){.device = device, .tolerance = kernel->tolerance, .slice_count = request->count,
-                            .trace_count = {kernel->survey.sources.count, kernel->survey.receivers.count}};
+    *packed = (tlrs_packed){
+        .device = device,
+        .tolerance = kernel->tolerance,
+        .slice_count = request->count,
+        .trace_count = {kernel->survey.sources.count, kernel->survey.receivers.count}};
     TLRS_TRY(list_stations(pool, request, packed, err));
     TLRS_ALLOC(pool, packed->slices, request->count, err);
     for (int side = 0; side < 2; side++) {
         int64_t *first;
         TLRS_ALLOC(pool, first, request->count + 1, err);
         for (int64_t i = 0; i < request->count; i++)
-            first[i + 1] = first[i] + (request->slices[i] < 0 ? 0 : kernel->slices[request->slices[i]].file->header.tiling[side].tile_count);
+            first[i + 1] =
+                first[i] +
+                (request->slices[i] < 0
+                     ? 0
+                     : kernel->slices[request->slices[i]].file->header.tiling[side].tile_count);
         packed->first_strip[side] = first;
         TLRS_ALLOC(pool, packed->strips[side], first[request->count], err);
     }
     int64_t room = request->device_budget;
     for (int64_t i = 0; i < request->count; i++) {
         tlrs_pool scratch = {0};
-        if (request->slices[i] >= 0) TLRS_TRY(tlrs_pool_finish(&scratch, pack_slice(pool, &scratch, request, i, &room, packed, err)));
+        if (request->slices[i] >= 0)
+            TLRS_TRY(tlrs_pool_finish(&scratch,
+                                      pack_slice(pool, &scratch, request, i, &room, packed, err)));
     }
     return TLRS_OK;
 }

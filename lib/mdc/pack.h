@@ -21,6 +21,7 @@ double tlrs_pack_unit(const tlrs_kernel *kernel, bool weighted);
 int64_t tlrs_pack_estimate(const tlrs_kernel *kernel, int64_t index);
 
 /* Not collective. */
-tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request, tlrs_packed *packed, tlrs_error *err);
+tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request,
+                      tlrs_packed *packed, tlrs_error *err);
 
 #endif

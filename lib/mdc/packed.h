@@ -70,11 +70,13 @@ TLRS_INLINE int32_t tlrs_vector_total(const int32_t *count) {
 }
 
 TLRS_INLINE int64_t tlrs_vector_bytes(const int32_t *count, int32_t length) {
-    return (int64_t)tlrs_padded(length) * (8 * count[TLRS_FP32] + 4 * count[TLRS_FP16] + 2 * count[TLRS_INT8]);
+    return (int64_t)tlrs_padded(length) *
+           (8 * count[TLRS_FP32] + 4 * count[TLRS_FP16] + 2 * count[TLRS_INT8]);
 }
 
 TLRS_INLINE int64_t tlrs_strip_bytes(const tlrs_strip *strip) {
-    return tlrs_vector_bytes(strip->basis, strip->stations) + tlrs_vector_bytes(strip->stack, strip->length);
+    return tlrs_vector_bytes(strip->basis, strip->stations) +
+           tlrs_vector_bytes(strip->stack, strip->length);
 }
 
 #endif

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t width, tlrs_product *product, tlrs_error *err) {
+tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t width,
+                              tlrs_product *product, tlrs_error *err) {
     *product = (tlrs_product){.packed = packed, .width = width};
 #ifdef TLRS_HAVE_CUDA
     if (packed->device->is_gpu) return tlrs_cuda_product_make(pool, product, err);
@@ -12,10 +13,12 @@ tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_
 }
 
 static int largest_first(const void *a, const void *b) {
-    return (tlrs_strip_bytes(a) < tlrs_strip_bytes(b)) - (tlrs_strip_bytes(a) > tlrs_strip_bytes(b));
+    return (tlrs_strip_bytes(a) < tlrs_strip_bytes(b)) -
+           (tlrs_strip_bytes(a) > tlrs_strip_bytes(b));
 }
 
-tlrs_status tlrs_waves_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t slots, int64_t least_strips, tlrs_waves *waves, tlrs_error *err) {
+tlrs_status tlrs_waves_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t slots,
+                            int64_t least_strips, tlrs_waves *waves, tlrs_error *err) {
     *waves = (tlrs_waves){0};
     TLRS_ALLOC(pool, waves->first_slice, packed->slice_count + 1, err);
     TLRS_ALLOC(pool, waves->first_slot, packed->slice_count, err);
@@ -23,7 +26,9 @@ tlrs_status tlrs_waves_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t 
         const tlrs_packed_slice *slice = &packed->slices[i];
         bool starts = i == 0 || slice->on_host;
         if (!starts && filled + slice->slots > slots)
-            starts = tlrs_min(tlrs_wave_strips(packed, waves, 0, waves->count - 1).count, tlrs_wave_strips(packed, waves, 1, waves->count - 1).count) >= least_strips;
+            starts = tlrs_min(tlrs_wave_strips(packed, waves, 0, waves->count - 1).count,
+                              tlrs_wave_strips(packed, waves, 1, waves->count - 1).count) >=
+                     least_strips;
         if (starts) filled = 0, waves->count++;
         waves->first_slice[waves->count] = i + 1;
         waves->first_slot[i] = filled;
@@ -36,7 +41,8 @@ tlrs_status tlrs_waves_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t 
         memcpy(waves->strips[side], packed->strips[side], (size_t)count * sizeof(tlrs_strip));
         for (int64_t wave = 0; wave < waves->count; wave++) {
             const tlrs_span strips = tlrs_wave_strips(packed, waves, side, wave);
-            qsort(waves->strips[side] + strips.first, (size_t)strips.count, sizeof(tlrs_strip), largest_first);
+            qsort(waves->strips[side] + strips.first, (size_t)strips.count, sizeof(tlrs_strip),
+                  largest_first);
         }
     }
     return TLRS_OK;

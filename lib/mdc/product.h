@@ -23,7 +23,8 @@ typedef struct tlrs_product {
 } tlrs_product;
 
 /* Owns its workspace, so that apply never allocates. Not collective. */
-tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t width, tlrs_product *product, tlrs_error *err);
+tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t width,
+                              tlrs_product *product, tlrs_error *err);
 
 /* For the back ends. */
 
@@ -36,7 +37,8 @@ TLRS_INLINE tlrs_side tlrs_input_side(tlrs_product_mode mode) {
 
 /* The factors are never conjugated: conj(A) x is conj(A conj(x)). This is the factor on the
  * imaginary parts of a column, going in and coming out. */
-TLRS_INLINE float tlrs_imaginary_sign(tlrs_product_mode mode, int64_t width, int64_t column, bool is_real) {
+TLRS_INLINE float tlrs_imaginary_sign(tlrs_product_mode mode, int64_t width, int64_t column,
+                                      bool is_real) {
     return is_real ? 0.0F : mode.adjoint != (column >= width - mode.conjugated) ? -1.0F : 1.0F;
 }
 
@@ -51,11 +53,14 @@ typedef struct {
 
 /* A wave ends at `slots`, unless it has fewer than `least_strips` strips on a side. A streamed
  * slice is a wave of its own. */
-tlrs_status tlrs_waves_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t slots, int64_t least_strips, tlrs_waves *waves, tlrs_error *err);
+tlrs_status tlrs_waves_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t slots,
+                            int64_t least_strips, tlrs_waves *waves, tlrs_error *err);
 
-TLRS_INLINE tlrs_span tlrs_wave_strips(const tlrs_packed *packed, const tlrs_waves *waves, int side, int64_t wave) {
+TLRS_INLINE tlrs_span tlrs_wave_strips(const tlrs_packed *packed, const tlrs_waves *waves, int side,
+                                       int64_t wave) {
     const int64_t first = packed->first_strip[side][waves->first_slice[wave]];
-    const tlrs_span strips = {first, packed->first_strip[side][waves->first_slice[wave + 1]] - first};
+    const tlrs_span strips = {first,
+                              packed->first_strip[side][waves->first_slice[wave + 1]] - first};
     return strips;
 }
 

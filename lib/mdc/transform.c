@@ -23,27 +23,39 @@ static bool has_large_factor(int64_t length) {
 /* Costs are in flops of a matrix product. An FFT runs at a fraction of that rate, and must also
  * move its data in and out of the blocks' order. */
 static bool matrix_is_cheaper(const tlrs_transform_shape *shape, int64_t signals) {
-    const double length = (double)shape->survey->sampling.nfft, bins = (double)shape->survey->bin_count;
-    const bool awkward = has_large_factor(shape->survey->sampling.nfft), gpu = shape->device->is_gpu;
-    const double per_sample = gpu ? (awkward ? 4000 : 1000) : log2(length) * (awkward ? 200 : 10) + 100;
+    const double length = (double)shape->survey->sampling.nfft,
+                 bins = (double)shape->survey->bin_count;
+    const bool awkward = has_large_factor(shape->survey->sampling.nfft),
+               gpu = shape->device->is_gpu;
+    const double per_sample =
+        gpu ? (awkward ? 4000 : 1000) : log2(length) * (awkward ? 200 : 10) + 100;
     const double table = (length + (double)shape->most_samples) * bins;
     if (table > 0x1p24 || signals > INT32_MAX) return false;
-    return 4 * bins * (double)shape->usual_samples + 20 * table / (double)signals < per_sample * length;
+    return 4 * bins * (double)shape->usual_samples + 20 * table / (double)signals <
+           per_sample * length;
 }
 
-static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, tlrs_fft *fft, tlrs_error *err) {
+static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, tlrs_fft *fft,
+                            tlrs_error *err) {
     const tlrs_survey *survey = shape->survey;
     tlrs_fft_bin *bins;
     TLRS_ALLOC(pool, bins, survey->bin_count, err);
     for (int64_t i = 0; i < survey->bin_count; i++) {
         const int64_t bin = survey->bins[shape->deal->slices[i]];
         const float gain = (float)tlrs_transform_gain(&survey->sampling, bin);
-        bins[i] = (tlrs_fft_bin){(int32_t)bin, {gain, tlrs_bin_is_real(&survey->sampling, bin) ? 0 : gain}};
+        bins[i] = (tlrs_fft_bin){(int32_t)bin,
+                                 {gain, tlrs_bin_is_real(&survey->sampling, bin) ? 0 : gain}};
     }
-    *fft = (tlrs_fft){.device = shape->device, .length = survey->sampling.nfft, .bin_count = survey->bin_count, .bins = bins,
-                      .signals = tlrs_share(shape->traces, shape->ranks->rank, shape->ranks->size).count * shape->width};
+    *fft = (tlrs_fft){.device = shape->device,
+                      .length = survey->sampling.nfft,
+                      .bin_count = survey->bin_count,
+                      .bins = bins,
+                      .signals =
+                          tlrs_share(shape->traces, shape->ranks->rank, shape->ranks->size).count *
+                          shape->width};
     if (fft->signals == 0) return TLRS_OK;
-    if (shape->method == TLRS_TRANSFORM_CHEAPEST ? matrix_is_cheaper(shape, fft->signals) : shape->method == TLRS_TRANSFORM_MATRIX)
+    if (shape->method == TLRS_TRANSFORM_CHEAPEST ? matrix_is_cheaper(shape, fft->signals)
+                                                 : shape->method == TLRS_TRANSFORM_MATRIX)
         return tlrs_pruned_dft_make(pool, fft, shape->most_samples, shape->accuracy, err);
 #ifdef TLRS_HAVE_CUDA
     if (shape->device->is_gpu) return tlrs_cufft_make(pool, fft, err);
@@ -51,7 +63,8 @@ static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, 
     return tlrs_fftw_make(pool, fft, err);
 }
 
-tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *shape, tlrs_transform **transform, tlrs_error *err) {
+tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *shape,
+                                tlrs_transform **transform, tlrs_error *err) {
     const int64_t ranks = shape->ranks->size;
     tlrs_transform *made;
     TLRS_ALLOC(pool, made, 1, err);
@@ -65,12 +78,14 @@ tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *sha
     TLRS_ALLOC(pool, made->by_slice_start, ranks + 1, err);
     for (int64_t rank = 0; rank <= ranks; rank++) {
         made->by_trace_start[rank] = 2 * shape->deal->first[rank] * made->fft.signals;
-        made->by_slice_start[rank] = my_planes * tlrs_share(shape->traces, rank, ranks).first * shape->width;
+        made->by_slice_start[rank] =
+            my_planes * tlrs_share(shape->traces, rank, ranks).first * shape->width;
     }
     TLRS_STAGING_ALLOC(pool, shape->device, made->by_trace_host, made->by_trace_start[ranks], err);
     TLRS_STAGING_ALLOC(pool, shape->device, made->by_slice_host, made->by_slice_start[ranks], err);
     made->by_trace = made->by_trace_host;
-    if (shape->device->is_gpu) TLRS_DEVICE_ALLOC(pool, shape->device, made->by_trace, made->by_trace_start[ranks], err);
+    if (shape->device->is_gpu)
+        TLRS_DEVICE_ALLOC(pool, shape->device, made->by_trace, made->by_trace_start[ranks], err);
     return TLRS_OK;
 }
 
@@ -78,10 +93,12 @@ tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *sha
 static void regroup(const tlrs_transform *transform, const float *from, float *to) {
     const tlrs_transform_shape *shape = &transform->shape;
     tlrs_device *device = shape->device;
-    const int64_t planes = 2 * tlrs_deal_hand(shape->deal, shape->ranks->rank).count, row = shape->width * (int64_t)sizeof(float);
+    const int64_t planes = 2 * tlrs_deal_hand(shape->deal, shape->ranks->rank).count,
+                  row = shape->width * (int64_t)sizeof(float);
     for (int rank = 0; rank < shape->ranks->size; rank++) {
         const tlrs_span traces = tlrs_share(shape->traces, rank, shape->ranks->size);
-        const int64_t offset = traces.first * shape->width, bytes = traces.count * row, pitch = shape->traces * row;
+        const int64_t offset = traces.first * shape->width, bytes = traces.count * row,
+                      pitch = shape->traces * row;
         float *message = transform->by_slice_host + transform->by_slice_start[rank];
         if (to)
             device->ops->copy_rows(device, to + offset, pitch, message, bytes, bytes, planes);
@@ -95,23 +112,34 @@ static int64_t by_trace_bytes(const tlrs_transform *transform) {
     return transform->by_trace_start[transform->shape.ranks->size] * (int64_t)sizeof(float);
 }
 
-void tlrs_transform_to_spectrum(const tlrs_transform *transform, tlrs_span samples, const float *time, float *spectrum) {
+void tlrs_transform_to_spectrum(const tlrs_transform *transform, tlrs_span samples,
+                                const float *time, float *spectrum) {
     const tlrs_transform_shape *shape = &transform->shape;
     const bool alone = shape->ranks->size == 1;
-    if (transform->fft.signals > 0) transform->fft.to_spectrum(&transform->fft, samples, time, alone ? spectrum : transform->by_trace);
+    if (transform->fft.signals > 0)
+        transform->fft.to_spectrum(&transform->fft, samples, time,
+                                   alone ? spectrum : transform->by_trace);
     if (alone) return;
-    if (shape->device->is_gpu) tlrs_device_transfer(shape->device, transform->by_trace_host, transform->by_trace, by_trace_bytes(transform));
-    tlrs_ranks_exchange(shape->ranks, transform->by_trace_host, transform->by_trace_start, transform->by_slice_host, transform->by_slice_start);
+    if (shape->device->is_gpu)
+        tlrs_device_transfer(shape->device, transform->by_trace_host, transform->by_trace,
+                             by_trace_bytes(transform));
+    tlrs_ranks_exchange(shape->ranks, transform->by_trace_host, transform->by_trace_start,
+                        transform->by_slice_host, transform->by_slice_start);
     regroup(transform, NULL, spectrum);
 }
 
-void tlrs_transform_to_time(const tlrs_transform *transform, tlrs_span samples, const float *spectrum, float *time) {
+void tlrs_transform_to_time(const tlrs_transform *transform, tlrs_span samples,
+                            const float *spectrum, float *time) {
     const tlrs_transform_shape *shape = &transform->shape;
     if (shape->ranks->size > 1) {
         regroup(transform, spectrum, NULL);
-        tlrs_ranks_exchange(shape->ranks, transform->by_slice_host, transform->by_slice_start, transform->by_trace_host, transform->by_trace_start);
-        if (shape->device->is_gpu) tlrs_device_transfer(shape->device, transform->by_trace, transform->by_trace_host, by_trace_bytes(transform));
+        tlrs_ranks_exchange(shape->ranks, transform->by_slice_host, transform->by_slice_start,
+                            transform->by_trace_host, transform->by_trace_start);
+        if (shape->device->is_gpu)
+            tlrs_device_transfer(shape->device, transform->by_trace, transform->by_trace_host,
+                                 by_trace_bytes(transform));
         spectrum = transform->by_trace;
     }
-    if (transform->fft.signals > 0) transform->fft.to_time(&transform->fft, samples, spectrum, time);
+    if (transform->fft.signals > 0)
+        transform->fft.to_time(&transform->fft, samples, spectrum, time);
 }

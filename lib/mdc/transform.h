@@ -9,7 +9,11 @@
 #include "mdc/deal.h"
 #include "mdc/fft.h"
 
-typedef enum { TLRS_TRANSFORM_CHEAPEST, TLRS_TRANSFORM_FFT, TLRS_TRANSFORM_MATRIX } tlrs_transform_method;
+typedef enum {
+    TLRS_TRANSFORM_CHEAPEST,
+    TLRS_TRANSFORM_FFT,
+    TLRS_TRANSFORM_MATRIX
+} tlrs_transform_method;
 
 typedef struct {
     tlrs_device *device;
@@ -28,10 +32,13 @@ typedef struct tlrs_transform tlrs_transform;
 double tlrs_transform_gain(const tlrs_sampling *sampling, int64_t bin);
 
 /* Not collective. */
-tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *shape, tlrs_transform **transform, tlrs_error *err);
+tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *shape,
+                                tlrs_transform **transform, tlrs_error *err);
 
 /* Both are collective. Sample 0 is t = 0, on a circular axis. */
-void tlrs_transform_to_spectrum(const tlrs_transform *transform, tlrs_span samples, const float *time, float *spectrum);
-void tlrs_transform_to_time(const tlrs_transform *transform, tlrs_span samples, const float *spectrum, float *time);
+void tlrs_transform_to_spectrum(const tlrs_transform *transform, tlrs_span samples,
+                                const float *time, float *spectrum);
+void tlrs_transform_to_time(const tlrs_transform *transform, tlrs_span samples,
+                            const float *spectrum, float *time);
 
 #endif

@@ -7,7 +7,8 @@ tlrs_status tlrs_cpu_kernels_choose(const tlrs_cpu_kernels **kernels, tlrs_error
     const tlrs_cpu_kernels *usable[3] = {&tlrs_portable_kernels};
     int count = 1;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) usable[count++] = &tlrs_avx2_kernels; /* these all have F16C */
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        usable[count++] = &tlrs_avx2_kernels; /* these all have F16C */
     if (__builtin_cpu_supports("avx512f")) usable[count++] = &tlrs_avx512_kernels;
 #endif
     const char *forced = getenv("TLRS_CPU_KERNELS");
@@ -18,6 +19,8 @@ tlrs_status tlrs_cpu_kernels_choose(const tlrs_cpu_kernels **kernels, tlrs_error
         *kernels = usable[i];
         return TLRS_OK;
     }
-    return TLRS_FAIL(err, TLRS_EUSAGE, "TLRS_CPU_KERNELS: this processor has no '%s' kernels; unset it, or choose portable%s%s",
-                     forced, count > 1 ? " or avx2" : "", count > 2 ? " or avx512" : "");
+    return TLRS_FAIL(
+        err, TLRS_EUSAGE,
+        "TLRS_CPU_KERNELS: this processor has no '%s' kernels; unset it, or choose portable%s%s",
+        forced, count > 1 ? " or avx2" : "", count > 2 ? " or avx512" : "");
 }

@@ -28,9 +28,11 @@ static inline int64_t tlrs_kernel_scratch(int64_t length) {
 typedef struct {
     int64_t columns; /* to a group */
     /* Row links[k].target of `out` becomes links[k].scale * (vector k)^T in. */
-    void (*project)(const tlrs_stack *stack, const tlrs_operand *in, const tlrs_link *links, const tlrs_operand *out, float *scratch);
+    void (*project)(const tlrs_stack *stack, const tlrs_operand *in, const tlrs_link *links,
+                    const tlrs_operand *out, float *scratch);
     /* out = the sum over k of vector k times row k of `in`. Spare rows of `out` are overwritten. */
-    void (*expand)(const tlrs_stack *stack, const tlrs_operand *in, const tlrs_operand *out, float *scratch);
+    void (*expand)(const tlrs_stack *stack, const tlrs_operand *in, const tlrs_operand *out,
+                   float *scratch);
 } tlrs_stack_kernels;
 
 typedef struct {

@@ -18,8 +18,8 @@ INLINE vec swap_parts(vec v) {
 
 INLINE void sum_each(const vec *eight, float *sums) {
     __m256 halves[8];
-    UNROLL for (int i = 0; i < 8; i++)
-        halves[i] = _mm512_castps512_ps256(eight[i]) + (__m256)_mm512_extractf64x4_pd((__m512d)eight[i], 1);
+    UNROLL for (int i = 0; i < 8; i++) halves[i] =
+        _mm512_castps512_ps256(eight[i]) + (__m256)_mm512_extractf64x4_pd((__m512d)eight[i], 1);
     sum_each_avx(halves, sums);
 }
 

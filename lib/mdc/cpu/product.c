@@ -8,8 +8,8 @@
 #include <string.h>
 
 enum {
-    PASS_COLUMNS = 64,     /* of a wide block at a time, so that a strip's operands stay in cache */
-    WAVE_BYTES = 8 << 20,  /* of slots, to keep them in the last-level cache */
+    PASS_COLUMNS = 64,    /* of a wide block at a time, so that a strip's operands stay in cache */
+    WAVE_BYTES = 8 << 20, /* of slots, to keep them in the last-level cache */
     STRIPS_PER_THREAD = 4
 };
 
@@ -37,28 +37,40 @@ typedef struct {
     float sign[PASS_COLUMNS];
 } pass;
 
-static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs_side side, const tlrs_strip *strip, int64_t wave, int64_t group) {
+static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs_side side,
+                       const tlrs_strip *strip, int64_t wave, int64_t group) {
     const workspace *space = product->state;
     const tlrs_packed *packed = product->packed;
     const tlrs_packed_slice *slice = &packed->slices[strip->slice];
-    const int64_t row = 2 * space->kernels->columns, groups = tlrs_min(space->pass_groups, space->groups - group);
+    const int64_t row = 2 * space->kernels->columns,
+                  groups = tlrs_min(space->pass_groups, space->groups - group);
     const int64_t slot_pitch = row * space->waves.most_slots;
     float *scratch = space->scratch + omp_get_thread_num() * space->scratch_size;
-    pass work = {.product = product, .kernels = space->kernels, .strip = strip, .slice = slice,
+    pass work = {
+        .product = product,
+        .kernels = space->kernels,
+        .strip = strip,
+        .slice = slice,
         .stations = packed->stations + strip->first_station,
         .basis_links = (const tlrs_link *)slice->data + strip->first_link,
         .basis = {slice->data + strip->values, strip->basis, tlrs_padded(strip->stations)},
-        .stack = {slice->data + strip->values + tlrs_vector_bytes(strip->basis, strip->stations), strip->stack, tlrs_padded(strip->length)},
+        .stack = {slice->data + strip->values + tlrs_vector_bytes(strip->basis, strip->stations),
+                  strip->stack, tlrs_padded(strip->length)},
         .at_stations = {scratch, row * (tlrs_padded(strip->stations) + TLRS_SPARE_ROWS), groups},
-        .core = {scratch + space->operand_size, row * (tlrs_padded(strip->length) + TLRS_SPARE_ROWS), groups},
-        .slots = {space->slots[wave % 2] + group * slot_pitch + row * space->waves.first_slot[strip->slice], slot_pitch, groups},
+        .core = {scratch + space->operand_size,
+                 row * (tlrs_padded(strip->length) + TLRS_SPARE_ROWS), groups},
+        .slots = {space->slots[wave % 2] + group * slot_pitch +
+                      row * space->waves.first_slot[strip->slice],
+                  slot_pitch, groups},
         .scratch = scratch + 2 * space->operand_size,
         .first_column = group * space->kernels->columns,
         .plane = packed->trace_count[side] * product->width};
     work.links = work.basis_links + tlrs_vector_total(strip->basis);
     work.columns = tlrs_min(groups * space->kernels->columns, product->width - work.first_column);
     if (!strip->has_basis) work.core = work.at_stations;
-    for (int64_t c = 0; c < work.columns; c++) work.sign[c] = tlrs_imaginary_sign(mode, product->width, work.first_column + c, slice->is_real);
+    for (int64_t c = 0; c < work.columns; c++)
+        work.sign[c] =
+            tlrs_imaginary_sign(mode, product->width, work.first_column + c, slice->is_real);
     return work;
 }
 
@@ -68,11 +80,13 @@ static float *row_of(const pass *work, const tlrs_operand *operand, int64_t grou
 
 static void zero_padding(const pass *work, const tlrs_operand *operand, int32_t rows) {
     for (int64_t group = 0; group < operand->groups; group++)
-        memset(row_of(work, operand, group, rows), 0, 2 * sizeof(float) * (size_t)(work->kernels->columns * (tlrs_padded(rows) - rows)));
+        memset(row_of(work, operand, group, rows), 0,
+               2 * sizeof(float) * (size_t)(work->kernels->columns * (tlrs_padded(rows) - rows)));
 }
 
 static int64_t offset_of(const pass *work, int64_t station) {
-    return 2 * work->plane * work->strip->slice + work->stations[station].trace * work->product->width + work->first_column;
+    return 2 * work->plane * work->strip->slice +
+           work->stations[station].trace * work->product->width + work->first_column;
 }
 
 static void gather(const pass *work, const float *x) {
@@ -80,14 +94,16 @@ static void gather(const pass *work, const float *x) {
     const int64_t columns = work->kernels->columns, stations = work->strip->stations;
     zero_padding(work, &work->at_stations, work->strip->stations);
     for (int64_t i = 0; i < stations; i++) {
-        const float *real = x + offset_of(work, i), *imaginary = real + work->plane, weight = work->stations[i].weight;
+        const float *real = x + offset_of(work, i), *imaginary = real + work->plane,
+                    weight = work->stations[i].weight;
         if (columns == 1) {
             work->at_stations.values[2 * i] = weight * *real;
             work->at_stations.values[2 * i + 1] = weight * work->sign[0] * *imaginary;
             continue;
         }
         const float *later = x + offset_of(work, tlrs_min(i + AHEAD, stations - 1));
-        for (int64_t c = 0; c < work->columns; c += 16) __builtin_prefetch(later + c), __builtin_prefetch(later + work->plane + c);
+        for (int64_t c = 0; c < work->columns; c += 16)
+            __builtin_prefetch(later + c), __builtin_prefetch(later + work->plane + c);
         for (int64_t group = 0, first = 0; first < work->columns; group++, first += columns) {
             float *restrict row = row_of(work, &work->at_stations, group, i);
             const int64_t count = tlrs_min(columns, work->columns - first);
@@ -124,7 +140,8 @@ static void project_strip(const pass *work, const float *x) {
     const tlrs_strip *strip = work->strip;
     gather(work, x);
     if (strip->has_basis) {
-        work->kernels->project(&work->basis, &work->at_stations, work->basis_links, &work->core, work->scratch);
+        work->kernels->project(&work->basis, &work->at_stations, work->basis_links, &work->core,
+                               work->scratch);
         zero_padding(work, &work->core, strip->length);
     }
     work->kernels->project(&work->stack, &work->core, work->links, &work->slots, work->scratch);
@@ -134,7 +151,8 @@ static void project_strip(const pass *work, const float *x) {
             for (int64_t group = 0; group < work->core.groups; group++) {
                 const float *from = row_of(work, &work->core, group, k);
                 float *restrict to = row_of(work, &work->slots, group, link->target);
-                for (int64_t c = 0; c < 2 * work->kernels->columns; c++) to[c] = TLRS_UNIT_HEIGHT * link->scale * from[c];
+                for (int64_t c = 0; c < 2 * work->kernels->columns; c++)
+                    to[c] = TLRS_UNIT_HEIGHT * link->scale * from[c];
             }
 }
 
@@ -152,12 +170,14 @@ static void expand_strip(const pass *work, float *y) {
         for (int32_t k = 0; strip->has_basis && k < strip->length; k++)
             for (int64_t c = 0; c < row; c++) core[k * row + c] *= work->basis_links[k].scale;
     }
-    if (strip->has_basis) work->kernels->expand(&work->basis, &work->core, &work->at_stations, work->scratch);
+    if (strip->has_basis)
+        work->kernels->expand(&work->basis, &work->core, &work->at_stations, work->scratch);
     scatter(work, y);
 }
 
 /* Step s projects wave s and expands wave s - 1. Called by every thread. */
-static void run_step(const tlrs_product *product, tlrs_product_mode mode, int64_t step, const float *x, float *y) {
+static void run_step(const tlrs_product *product, tlrs_product_mode mode, int64_t step,
+                     const float *x, float *y) {
     const workspace *space = product->state;
     for (int projecting = 0; projecting < 2; projecting++) {
         const int64_t wave = step - !projecting;
@@ -167,7 +187,8 @@ static void run_step(const tlrs_product *product, tlrs_product_mode mode, int64_
 #pragma omp for schedule(dynamic) nowait
         for (int64_t i = strips.first; i < strips.first + strips.count; i++)
             for (int64_t group = 0; group < space->groups; group += space->pass_groups) {
-                const pass work = start_pass(product, mode, side, &space->waves.strips[side][i], wave, group);
+                const pass work =
+                    start_pass(product, mode, side, &space->waves.strips[side][i], wave, group);
                 if (projecting)
                     project_strip(&work, x);
                 else
@@ -182,7 +203,8 @@ static void apply(const tlrs_product *product, tlrs_product_mode mode, const flo
 #pragma omp parallel
     {
         const unsigned before = tlrs_flush_to_zero_begin();
-        for (int64_t step = 0; step <= space->waves.count; step++) run_step(product, mode, step, x, y);
+        for (int64_t step = 0; step <= space->waves.count; step++)
+            run_step(product, mode, step, x, y);
         tlrs_flush_to_zero_end(before);
     }
 }
@@ -198,12 +220,15 @@ tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_e
     const int64_t row = 2 * space->kernels->columns;
     space->groups = tlrs_ceil_div(product->width, space->kernels->columns);
     space->pass_groups = wide ? tlrs_min(space->groups, PASS_COLUMNS / space->kernels->columns) : 1;
-    TLRS_TRY(tlrs_waves_make(pool, packed, WAVE_BYTES / (row * space->groups * (int64_t)sizeof(float)),
+    TLRS_TRY(tlrs_waves_make(pool, packed,
+                             WAVE_BYTES / (row * space->groups * (int64_t)sizeof(float)),
                              (int64_t)STRIPS_PER_THREAD * tlrs_thread_count(), &space->waves, err));
-    for (int i = 0; i < tlrs_min(2, space->waves.count); i++) TLRS_ALLOC(pool, space->slots[i], space->waves.most_slots * row * space->groups, err);
+    for (int i = 0; i < tlrs_min(2, space->waves.count); i++)
+        TLRS_ALLOC(pool, space->slots[i], space->waves.most_slots * row * space->groups, err);
     for (int side = 0; side < 2; side++)
         for (int64_t i = 0; i < packed->first_strip[side][packed->slice_count]; i++)
-            space->longest = tlrs_max(space->longest, tlrs_padded(packed->strips[side][i].stations));
+            space->longest =
+                tlrs_max(space->longest, tlrs_padded(packed->strips[side][i].stations));
     space->operand_size = space->pass_groups * row * (space->longest + TLRS_SPARE_ROWS);
     space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(space->longest);
     TLRS_ALLOC(pool, space->scratch, space->scratch_size * tlrs_thread_count(), err);

@@ -7,7 +7,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
-typedef float vec __attribute__((vector_size(4 * LANES), may_alias));
+typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef float loose_vec __attribute__((vector_size(4 * LANES), may_alias, aligned(4)));
 
 INLINE vec load(const float *from) {
