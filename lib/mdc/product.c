@@ -12,6 +12,13 @@ tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_
     return tlrs_cpu_product_make(pool, product, err);
 }
 
+int64_t tlrs_product_bytes(const tlrs_packed *packed, int64_t width) {
+#ifdef TLRS_HAVE_CUDA
+    if (packed->device->is_gpu) return tlrs_cuda_product_bytes(packed, width);
+#endif
+    return tlrs_cpu_product_bytes(packed, width);
+}
+
 static int largest_first(const void *a, const void *b) {
     return (tlrs_strip_bytes(a) < tlrs_strip_bytes(b)) -
            (tlrs_strip_bytes(a) > tlrs_strip_bytes(b));

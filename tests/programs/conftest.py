@@ -49,3 +49,18 @@ class Programs:
 @pytest.fixture(scope="session")
 def run():
     return Programs()
+
+
+@pytest.fixture(scope="session")
+def gpu(run):
+    """Skips the test where there is no GPU, unless TLRS_REQUIRE_GPU is set."""
+    if "GPU: none" in run.call("mdc-apply", "--version").stdout:
+        assert not os.environ.get("TLRS_REQUIRE_GPU"), "no GPU was found"
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return ("--device", request.param)

@@ -209,6 +209,22 @@ static void apply(const tlrs_product *product, tlrs_product_mode mode, const flo
     }
 }
 
+int64_t tlrs_cpu_product_bytes(const tlrs_packed *packed, int64_t width) {
+    const int64_t slot_bytes =
+        2 * (int64_t)sizeof(float) * (width > 2 ? tlrs_round_up(width, 16) : width);
+    int64_t all = 0, wave = WAVE_BYTES;
+    for (int64_t i = 0; i < packed->slice_count; i++) {
+        const int64_t strips = tlrs_min(packed->first_strip[0][i + 1] - packed->first_strip[0][i],
+                                        packed->first_strip[1][i + 1] - packed->first_strip[1][i]);
+        const int64_t bytes = slot_bytes * packed->slices[i].slots;
+        all += bytes;
+        wave =
+            tlrs_max(wave, bytes * tlrs_ceil_div((int64_t)STRIPS_PER_THREAD * tlrs_thread_count(),
+                                                 tlrs_max(1, strips)));
+    }
+    return 2 * tlrs_min(all, wave);
+}
+
 tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
     const tlrs_packed *packed = product->packed;
     const tlrs_cpu_kernels *kernels;

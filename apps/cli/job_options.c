@@ -1,0 +1,26 @@
+#include "job_options.h"
+
+const cli_option cli_job_options[] = {
+    {"device", CLI_CHOICE(tlrs_job_options, device, "auto|cpu|cuda"), .preset = "auto",
+     .help = "where to run; on a GPU, --memory limits the card's memory"},
+    {"batch", CLI_INTEGER(tlrs_job_options, batch, 1, DBL_MAX),
+     .help = "most right-hand sides a pass [from the memory]"},
+    {"groups", CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
+     .help = "groups of ranks, each with a copy of the kernel and a share of the right-hand sides "
+             "[from the memory]"},
+    {0}};
+
+void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {
+    app->device = summary->on_gpu ? "cuda" : "cpu";
+    cli_json_integer(app, "mdc_applications", summary->applications);
+    cli_json_integer(app, "batch", summary->batch);
+    cli_json_integer(app, "groups", summary->groups);
+    cli_json_number(app, "load_seconds", summary->load_seconds);
+    cli_json_number(app, "solve_seconds", summary->solve_seconds);
+}
+
+void cli_json_solve(cli_app *app, const tlrs_job_summary *summary) {
+    cli_json_bool(app, "converged", summary->converged);
+    cli_json_integer(app, "iterations", summary->iterations);
+    cli_json_job(app, summary);
+}

@@ -1,0 +1,13 @@
+/* What the programs that apply a kernel share: their options, and their part of the summary. */
+#ifndef TLRS_APPS_JOB_OPTIONS_H
+#define TLRS_APPS_JOB_OPTIONS_H
+
+#include "cli.h"
+#include "seismic/job/job.h"
+
+extern const cli_option cli_job_options[]; /* fills a tlrs_job_options */
+
+void cli_json_job(cli_app *app, const tlrs_job_summary *summary);
+void cli_json_solve(cli_app *app, const tlrs_job_summary *summary); /* the same and more */
+
+#endif

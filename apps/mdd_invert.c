@@ -1,0 +1,44 @@
+#include "cli/job_options.h"
+#include "seismic/mdd/mdd.h"
+
+static const cli_option options[] = {
+    {"down", CLI_INPUTS(tlrs_mdd_options, down, "K.tlr"), .required = true,
+     .help = "the compressed down-going field, or all of its parts"},
+    {"up", CLI_INPUTS(tlrs_mdd_options, up, "FILE"), .required = true,
+     .help = "the up-going field: slices, a kernel, or gathers [virtual source, source, time]"},
+    {"output", CLI_OUTPUT(tlrs_mdd_options, output, "GATHERS"), .required = true,
+     .help = "gets /data, /adjoint and /residual"},
+    {"virtual-sources", CLI_TEXT(tlrs_mdd_options, virtual_sources, "LIST"),
+     .help = "receivers counted from 0, such as 3,7,20:40:5; a range leaves out its end [all]"},
+    {"solver", CLI_CHOICE(tlrs_mdd_options, method, "lsqr|cgls"), .preset = "lsqr",
+     .help = "the iterative method"},
+    {"iterations", CLI_INTEGER(tlrs_mdd_options, iterations, 1, 100000), .preset = "30",
+     .help = "most steps; fewer regularise more"},
+    {"stop", CLI_NUMBER(tlrs_mdd_options, stop, "REL", 0, 1), .preset = "1e-6",
+     .help = "end a virtual source when its gradient has fallen by this factor"},
+    {"damp", CLI_NUMBER(tlrs_mdd_options, damp, "REL", 0, 1e6), .preset = "0",
+     .help = "damping, relative to the largest singular value"},
+    {"causal", CLI_FLAG(tlrs_mdd_options, causal), .help = "solve for t >= 0 only"},
+    {"two-sided", CLI_FLAG(tlrs_mdd_options, two_sided), .help = "write negative times too"},
+    {CLI_GROUP(tlrs_mdd_options, job, cli_job_options)},
+    {0}};
+
+static tlrs_status run(cli_app *app, const void *arguments) {
+    tlrs_mdd_summary summary;
+    TLRS_TRY(tlrs_mdd(&app->context, arguments, &summary, &app->error));
+    cli_json_solve(app, &summary.job);
+    cli_json_number(app, "residual", summary.residual);
+    return TLRS_OK;
+}
+
+int main(int argc, char **argv) {
+    static const cli_program program = {
+        .name = "mdd-invert",
+        .purpose = "Deconvolve the up-going by the down-going field, for the reflection response.",
+        .details = "Example: mdd-invert --down down.tlr --up up.h5 --virtual-sources 40 -o "
+                   "reflectivity.h5",
+        .options = options,
+        .run = run};
+    tlrs_mdd_options arguments = {0};
+    return cli_main(&program, argc, argv, &arguments);
+}

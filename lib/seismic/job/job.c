@@ -1,0 +1,241 @@
+#include "seismic/job/job.h"
+
+#include "seismic/job/shuttle.h"
+
+/* Batches wider than these gain no speed. A streamed kernel needs more to hide its transfer. */
+enum { CPU_BATCH = 64, GPU_BATCH = 128, STREAMED_BATCH = 1024, LEAST_GROUP_BATCH = 16 };
+static const double KERNEL_SHARE = 0.7; /* of the memory, beyond which batches get too narrow */
+static const double USABLE = 0.9;       /* of what is free */
+
+/* Where a kernel is kept. On a GPU, --memory limits the card and not the host. */
+static double device_room(const tlrs_job *job, int64_t taken) {
+    const tlrs_context *context = job->context;
+    tlrs_device *device = job->device;
+    if (!device->is_gpu) return USABLE * (double)tlrs_context_free_memory(context);
+    const double available = (double)device->ops->free_memory(device) / (double)device->sharers;
+    return USABLE * (context->memory_limit > 0
+                         ? fmin(available, (double)(context->memory_limit - taken))
+                         : available);
+}
+
+static double host_room(const tlrs_job *job) {
+    tlrs_context unlimited = *job->context;
+    unlimited.memory_limit = 0;
+    return USABLE * (double)tlrs_context_free_memory(&unlimited);
+}
+
+static double least_of(const tlrs_ranks *ranks, double value) {
+    value = -value;
+    tlrs_ranks_max(ranks, &value, 1);
+    return -value;
+}
+
+/* Groups need no messages between them, so there are as many as memory and the work allow. */
+static int64_t choose_groups(const tlrs_job *job, double room) {
+    const tlrs_kernel *kernel = job->needs.kernel;
+    const int64_t ranks = job->context->ranks.size, slices = kernel->survey.bin_count,
+                  total = job->needs.total;
+    double bytes = (double)job->needs.other_kernel_bytes;
+    for (int64_t i = 0; i < slices; i++) bytes += (double)tlrs_pack_estimate(kernel, i);
+    const int64_t least_size =
+        (int64_t)fmin((double)ranks, ceil(bytes / fmax(1, KERNEL_SHARE * room)));
+    const int64_t busy = tlrs_max(total / (job->device->is_gpu ? GPU_BATCH : LEAST_GROUP_BATCH),
+                                  tlrs_min(total, ranks / slices));
+    int64_t groups = tlrs_max(1, tlrs_min(ranks / tlrs_max(1, least_size), busy));
+    while (ranks % groups > ranks / 8) groups--; /* a round takes as long as its smallest group */
+    return groups;
+}
+
+static tlrs_status load_kernel(tlrs_pool *pool, tlrs_job *job, double room, tlrs_error *err) {
+    const tlrs_kernel *kernel = job->needs.kernel;
+    TLRS_TRY(tlrs_deal_make(pool, kernel, job->group.size, &job->deal, err));
+    job->hand = tlrs_deal_hand(&job->deal, job->group.rank);
+    const double own = (double)job->deal.bytes[job->group.rank],
+                 other = (double)job->needs.other_kernel_bytes / job->group.size;
+    const bool streamed = job->device->is_gpu && own + other > KERNEL_SHARE * room;
+    const double resident = streamed ? fmin(own, 0.3 * room) : own,
+                 capacity = streamed ? host_room(job) + resident : room;
+    if (own + other > capacity)
+        return TLRS_FAIL(
+            err, TLRS_ENOMEM,
+            "%s: a rank's share takes %.3g GB but it has %.3g GB to spare; give it more memory, "
+            "use more ranks or fewer --groups, or compress with a larger --tol",
+            kernel->name, 1e-9 * (own + other), 1e-9 * capacity);
+    job->other_kernel_budget = streamed ? 0 : INT64_MAX;
+    job->unit = kernel->survey.sampling.dt * tlrs_pack_unit(kernel, true);
+    const tlrs_pack_request request = {.kernel = kernel,
+                                       .count = job->hand.count,
+                                       .slices = job->deal.slices + job->hand.first,
+                                       .trace = {job->needs.source_trace, NULL},
+                                       .weighted = true,
+                                       .device_budget = streamed ? (int64_t)resident : INT64_MAX};
+    return tlrs_pack(pool, job->device, &request, &job->packed, err);
+}
+
+static double bytes_of(const tlrs_job *job, tlrs_job_footprint footprint) {
+    return sizeof(float) * ((double)tlrs_job_spectrum_rows(job, footprint.spectrum_traces) +
+                            (double)footprint.time_samples / job->group.size);
+}
+
+typedef struct {
+    double device, host;
+} usage;
+
+static usage usage_at(const tlrs_job *job, int64_t width) {
+    const tlrs_job_needs *needs = &job->needs;
+    const tlrs_survey *survey = &needs->kernel->survey;
+    const int64_t traces = tlrs_max(survey->sources.count, survey->receivers.count),
+                  columns = width * tlrs_max(1, needs->columns_each);
+    const double shuttle = (double)tlrs_min(width, TLRS_SHUTTLE_COLUMNS) *
+                           bytes_of(job, (tlrs_job_footprint){0, traces * needs->longest_trace});
+    const double messages =
+        job->group.size == 1
+            ? 0
+            : (double)columns * sizeof(float) * 4 *
+                  (double)(traces * tlrs_ceil_div(survey->bin_count, job->group.size));
+    const double products =
+        (double)tlrs_product_bytes(&job->packed, columns) * (needs->other_kernel_bytes ? 2 : 1);
+    const double on_device = (double)width * bytes_of(job, needs->device) + products;
+    const double on_host = (double)width * bytes_of(job, needs->host) + 2 * shuttle + 2 * messages +
+                           sizeof(float) * (double)(traces * needs->longest_trace);
+    return job->device->is_gpu ? (usage){on_device + shuttle + messages, on_host}
+                               : (usage){on_device + on_host, 0};
+}
+
+static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *width,
+                                tlrs_error *err) {
+    int64_t resident = 0;
+    bool streamed = false;
+    for (int64_t i = 0; i < job->packed.slice_count; i++) {
+        streamed = streamed || job->packed.slices[i].on_host;
+        resident += job->packed.slices[i].on_host ? 0 : job->packed.slices[i].bytes;
+    }
+    const double other =
+        job->other_kernel_budget ? (double)job->needs.other_kernel_bytes / job->group.size : 0;
+    const usage room = {device_room(job, resident) - other,
+                        job->device->is_gpu ? host_room(job) : 0};
+    const int64_t usual = streamed ? STREAMED_BATCH : job->device->is_gpu ? GPU_BATCH : CPU_BATCH;
+    *width = tlrs_min(
+        tlrs_min(asked ? asked : usual, TLRS_WIDEST_BLOCK / tlrs_max(1, job->needs.columns_each)),
+        tlrs_ceil_div(job->needs.total, job->group_count));
+    for (; *width > 0; --*width) {
+        const usage used = usage_at(job, *width);
+        if (used.device <= room.device && used.host <= room.host) return TLRS_OK;
+    }
+    const usage least = usage_at(job, 1);
+    const bool host_is_short = least.device <= room.device;
+    return TLRS_FAIL(err, TLRS_ENOMEM,
+                     "%s: one right-hand side needs %.3g GB of %s memory beside the kernel but a "
+                     "rank has %.3g GB to spare; give it more memory, or use more ranks",
+                     job->needs.kernel->name, 1e-9 * (host_is_short ? least.host : least.device),
+                     job->device->is_gpu && !host_is_short ? "GPU" : "host",
+                     1e-9 * fmax(0, host_is_short ? room.host : room.device));
+}
+
+static tlrs_status settle_width(tlrs_job *job, int64_t asked, tlrs_error *err) {
+    const tlrs_ranks *world = &job->context->ranks;
+    const int64_t each = tlrs_ceil_div(job->needs.total, job->group_count);
+    int64_t widest = 0;
+    TLRS_TRY(tlrs_agree(world, widest_batch(job, asked, &widest, err), err));
+    widest = (int64_t)least_of(world, (double)widest);
+    if (widest < tlrs_min(asked, each))
+        tlrs_warn(job->context, "--batch %lld is more than fits; using %lld", (long long)asked,
+                  (long long)widest);
+    job->rounds = tlrs_ceil_div(each, widest);
+    job->width = tlrs_ceil_div(each, job->rounds);
+    if (job->rounds > 1 && job->width > 8)
+        job->width =
+            tlrs_min(widest, tlrs_round_up(job->width, 8)); /* the kernels work in eights */
+    return TLRS_OK;
+}
+
+static void warn_of_gaps(const tlrs_context *context, const tlrs_kernel *kernel) {
+    const tlrs_survey *survey = &kernel->survey;
+    const int64_t missing =
+        survey->bins[survey->bin_count - 1] - survey->bins[0] + 1 - survey->bin_count;
+    if (missing > 0)
+        tlrs_warn(context,
+                  "%s: %lld frequencies inside the band are missing and count as zero; give all of "
+                  "the kernel's files",
+                  kernel->name, (long long)missing);
+}
+
+tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
+                           const tlrs_job_options *options, const tlrs_job_needs *needs,
+                           tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err) {
+    const tlrs_ranks *world = &context->ranks;
+    const double start = tlrs_seconds();
+    *job = (tlrs_job){.context = context, .needs = *needs};
+    if (options->groups > world->size)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--groups %lld is more than the %d rank(s); ask for fewer",
+                         (long long)options->groups, world->size);
+    warn_of_gaps(context, needs->kernel);
+    TLRS_TRY(tlrs_device_open(pool, context, options->device, &job->device, err));
+    const double room = least_of(world, device_room(job, 0));
+    job->group_count = options->groups ? options->groups : choose_groups(job, room);
+    job->group_index = world->rank * job->group_count / world->size;
+    TLRS_TRY(tlrs_ranks_split(pool, world, (int)job->group_index, &job->group, err));
+    TLRS_TRY(tlrs_agree(world, load_kernel(pool, job, room, err), err));
+    TLRS_TRY(settle_width(job, options->batch, err));
+    tlrs_note(context, "%lld %s in batches of %lld, on %d rank(s) in %lld group(s), each with %s",
+              (long long)needs->total, needs->unit, (long long)job->width, world->size,
+              (long long)job->group_count, job->device->name);
+    *summary = (tlrs_job_summary){.on_gpu = job->device->is_gpu,
+                                  .converged = true,
+                                  .batch = job->width,
+                                  .groups = job->group_count,
+                                  .load_seconds = tlrs_seconds() - start};
+    return TLRS_OK;
+}
+
+tlrs_span tlrs_job_batch_of(const tlrs_job *job, int64_t group) {
+    const int64_t first =
+        tlrs_min(job->needs.total, (job->round * job->group_count + group) * job->width);
+    return (tlrs_span){first, tlrs_min(job->width, job->needs.total - first)};
+}
+
+tlrs_status tlrs_job_transform(tlrs_pool *pool, const tlrs_job *job, int64_t traces, int64_t width,
+                               int64_t most_samples, int64_t usual_samples,
+                               tlrs_transform **transform, tlrs_error *err) {
+    const tlrs_transform_shape shape = {.device = job->device,
+                                        .ranks = &job->group,
+                                        .survey = &job->needs.kernel->survey,
+                                        .deal = &job->deal,
+                                        .traces = traces,
+                                        .width = width,
+                                        .most_samples = most_samples,
+                                        .usual_samples = usual_samples,
+                                        .accuracy = tlrs_spare_accuracy(&job->packed)};
+    return tlrs_transform_make(pool, &shape, transform, err);
+}
+
+void tlrs_job_report(const tlrs_job *job, double share, double residual) {
+    const double total = (double)job->needs.total, before = (double)tlrs_job_batch_of(job, 0).first;
+    const double now = fmin(total - before, (double)(job->width * job->group_count));
+    tlrs_report(job->context,
+                (tlrs_progress){job->needs.unit, before + share * now, total, residual});
+}
+
+int64_t tlrs_job_tally(const tlrs_job *job, const tlrs_solver *solver, int64_t others,
+                       tlrs_job_summary *summary) {
+    double iterations = (double)summary->iterations, unconverged = 0;
+    for (int64_t column = 0; column < tlrs_job_batch(job).count; column++) {
+        iterations = fmax(iterations, (double)solver->outcomes[column].iterations);
+        unconverged += job->group.rank == 0 && solver->outcomes[column].active;
+    }
+    tlrs_ranks_max(&job->context->ranks, &iterations, 1);
+    tlrs_ranks_sum(&job->context->ranks, &unconverged, 1);
+    summary->iterations = (int64_t)iterations;
+    summary->applications = 2 * summary->iterations + others;
+    summary->converged = summary->converged && unconverged == 0;
+    return (int64_t)unconverged;
+}
+
+tlrs_stepper *tlrs_stepper_for(const tlrs_device *device) {
+#ifdef TLRS_HAVE_CUDA
+    if (device->is_gpu) return tlrs_cuda_step;
+#endif
+    (void)device;
+    return NULL;
+}

@@ -1,0 +1,108 @@
+/* What every program that applies a kernel to many right-hand sides has in common.
+ *
+ * The ranks form groups. Each group holds the whole kernel, its slices dealt among the members,
+ * and takes one batch of right-hand sides in each round. All ranks make the same calls in the same
+ * order; a group with nothing left to do runs on zeros. */
+#ifndef TLRS_SEISMIC_JOB_H
+#define TLRS_SEISMIC_JOB_H
+
+#include "mdc/pack.h"
+#include "mdc/product.h"
+#include "mdc/transform.h"
+#include "solvers/solver.h"
+
+typedef struct {
+    tlrs_device_choice device;
+    int64_t batch;  /* most right-hand sides a pass; 0 to choose */
+    int64_t groups; /* 0 to choose */
+} tlrs_job_options;
+
+/* The size of one right-hand side's vectors, summed over its blocks and over a group's ranks. */
+typedef struct {
+    int64_t spectrum_traces;
+    int64_t time_samples;
+} tlrs_job_footprint;
+
+typedef struct {
+    const tlrs_kernel *kernel;
+    const int64_t *source_trace; /* each source's trace in the blocks; NULL for its own number */
+    int64_t other_kernel_bytes;  /* that the caller will load too, summed over a group */
+    int64_t total;               /* right-hand sides */
+    const char *unit;            /* what they are, in the plural */
+    int64_t columns_each;        /* that each takes in a product; 0 for one */
+    int64_t longest_trace;       /* that goes to or from a file */
+    tlrs_job_footprint device, host;
+} tlrs_job_needs;
+
+typedef struct {
+    const tlrs_context *context;
+    tlrs_job_needs needs;
+    tlrs_ranks group;
+    int64_t group_index, group_count;
+    tlrs_device *device;
+    tlrs_deal deal;
+    tlrs_span hand; /* this rank's part of deal.slices */
+    tlrs_packed packed;
+    int64_t other_kernel_budget; /* of device memory */
+    double unit;                 /* the MDC operator is this times the product */
+    int64_t width, rounds;
+    int64_t round; /* the caller's loop counter */
+} tlrs_job;
+
+/* For --json. */
+typedef struct {
+    bool on_gpu, converged;
+    int64_t iterations, applications; /* the most for any right-hand side */
+    int64_t batch, groups;
+    double load_seconds, solve_seconds; /* the second leaves out reading and writing */
+} tlrs_job_summary;
+
+/* Collective. Opens the device, forms the groups, loads the kernel and settles the width. */
+tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
+                           const tlrs_job_options *options, const tlrs_job_needs *needs,
+                           tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err);
+
+/* The right-hand sides of a group in this round; at most job->width, and perhaps none. */
+tlrs_span tlrs_job_batch_of(const tlrs_job *job, int64_t group);
+
+static inline tlrs_span tlrs_job_batch(const tlrs_job *job) {
+    return tlrs_job_batch_of(job, job->group_index);
+}
+
+static inline tlrs_span tlrs_job_traces(const tlrs_job *job, int64_t traces) {
+    return tlrs_share(traces, job->group.rank, job->group.size);
+}
+
+/* The rows of a spectrum with this many traces. */
+static inline int64_t tlrs_job_spectrum_rows(const tlrs_job *job, int64_t traces) {
+    return 2 * job->hand.count * traces;
+}
+
+/* The DFT bin of this rank's slice `position`. */
+static inline int64_t tlrs_job_bin(const tlrs_job *job, int64_t position) {
+    return job->needs.kernel->survey.bins[job->deal.slices[job->hand.first + position]];
+}
+
+/* Not collective. */
+tlrs_status tlrs_job_transform(tlrs_pool *pool, const tlrs_job *job, int64_t traces, int64_t width,
+                               int64_t most_samples, int64_t usual_samples,
+                               tlrs_transform **transform, tlrs_error *err);
+
+/* Collective over all ranks. */
+static inline tlrs_status tlrs_job_agree(const tlrs_job *job, tlrs_status mine, tlrs_error *err) {
+    return tlrs_agree(&job->context->ranks, mine, err);
+}
+
+/* Reports that `share` of this round is done; a negative residual is none. */
+void tlrs_job_report(const tlrs_job *job, double share, double residual);
+
+/* Collective over all ranks. Adds a solve to the summary; each iteration was two applications,
+ * and there were `others`. Gives the number of right-hand sides that did not converge. */
+int64_t tlrs_job_tally(const tlrs_job *job, const tlrs_solver *solver, int64_t others,
+                       tlrs_job_summary *summary);
+
+/* For the solvers' settings. */
+tlrs_stepper *tlrs_stepper_for(const tlrs_device *device);
+void tlrs_cuda_step(tlrs_device *device, const tlrs_recurrence *recurrence, tlrs_step step);
+
+#endif

@@ -1,0 +1,303 @@
+/* The data stay in the frequency domain, where norms are the same as in time. So does the model
+ * unless it must be causal, and an iteration then needs no transform and no message but its sums.
+ */
+#include "seismic/mdd/mdd.h"
+
+#include "seismic/job/gather_output.h"
+#include "seismic/mdd/upgoing.h"
+
+typedef struct {
+    tlrs_product product;
+    tlrs_transform *causal; /* NULL if the model is a spectrum */
+    tlrs_span samples;
+    float *spectrum;
+} convolver;
+
+typedef struct {
+    const tlrs_mdd_options *options;
+    tlrs_kernel down;
+    tlrs_upgoing *up;
+    tlrs_gather_output output;
+    tlrs_span samples; /* of the output */
+    tlrs_job job;
+    tlrs_shuttle shuttle;
+    tlrs_transform *transform;
+    convolver convolver;
+    tlrs_operator op;
+    tlrs_solver solver;
+    float *time;
+    double *data_scale, *outside, *scales;
+    double sigma, residual;
+    int64_t other_applications, silent;
+} deconvolution;
+
+static void apply(void *state, bool adjoint, const float *x, float *y) {
+    const convolver *k = state;
+    if (k->causal && !adjoint) tlrs_transform_to_spectrum(k->causal, k->samples, x, k->spectrum);
+    k->product.apply(&k->product, (tlrs_product_mode){adjoint, 0},
+                     k->causal && !adjoint ? k->spectrum : x,
+                     k->causal && adjoint ? k->spectrum : y);
+    if (k->causal && adjoint) tlrs_transform_to_time(k->causal, k->samples, k->spectrum, y);
+}
+
+static tlrs_operator operator_of(const tlrs_job *job, convolver *k) {
+    const tlrs_survey *survey = &job->needs.kernel->survey;
+    return (tlrs_operator){
+        .device = job->device,
+        .ranks = &job->group,
+        .width = k->product.width,
+        .apply = apply,
+        .state = k,
+        .range_rows = tlrs_job_spectrum_rows(job, survey->sources.count),
+        .domain_rows = k->causal
+                           ? k->samples.count * tlrs_job_traces(job, survey->receivers.count).count
+                           : tlrs_job_spectrum_rows(job, survey->receivers.count)};
+}
+
+/* The start depends on bin and receiver alone, so the estimate is the same on any ranks. */
+static tlrs_status random_spectrum(tlrs_pool *pool, const tlrs_job *job, float **spectrum,
+                                   tlrs_error *err) {
+    const int64_t slice_size = 2 * job->needs.kernel->survey.receivers.count;
+    float *host;
+    TLRS_ALLOC(pool, host, job->hand.count * slice_size, err);
+    for (int64_t i = 0; i < job->hand.count; i++)
+        for (int64_t j = 0; j < slice_size; j++)
+            host[i * slice_size + j] =
+                (float)tlrs_random_uniform(0, (uint64_t)(tlrs_job_bin(job, i) * slice_size + j));
+    *spectrum = tlrs_device_clone(pool, job->device, host,
+                                  job->hand.count * slice_size * (int64_t)sizeof *host, err);
+    return *spectrum ? TLRS_OK : TLRS_ENOMEM;
+}
+
+static tlrs_status estimate_sigma(tlrs_pool *scratch, deconvolution *work, tlrs_error *err) {
+    const tlrs_job *job = &work->job;
+    convolver k = {0};
+    float *start = NULL;
+    tlrs_status status = tlrs_product_make(scratch, &job->packed, 1, &k.product, err);
+    if (status == TLRS_OK) status = random_spectrum(scratch, job, &start, err);
+    TLRS_TRY(tlrs_job_agree(job, status, err));
+    const tlrs_operator op = operator_of(job, &k);
+    return tlrs_job_agree(
+        job, tlrs_operator_norm(&op, start, &work->sigma, &work->other_applications, err), err);
+}
+
+/* The solver knows only the part of the data inside the kernel's band. */
+static double whole_residual(double inside, double outside_energy) {
+    return sqrt(inside * inside * (1 - outside_energy) + outside_energy);
+}
+
+static double worst_residual(const deconvolution *work) {
+    double worst = 0;
+    for (int64_t c = 0; c < work->job.width; c++)
+        worst = fmax(worst, whole_residual(work->solver.outcomes[c].residual, work->outside[c]));
+    return worst;
+}
+
+static void show_iteration(void *state, int64_t iteration, double residual) {
+    (void)residual;
+    const deconvolution *work = state;
+    tlrs_job_report(&work->job, (double)iteration / (double)(work->options->iterations + 1),
+                    worst_residual(work));
+}
+
+static tlrs_solver_settings settings_of(deconvolution *work) {
+    const tlrs_mdd_options *options = work->options;
+    return (tlrs_solver_settings){.method = options->method,
+                                  .iterations = options->iterations,
+                                  .damp = options->damp * work->sigma,
+                                  .stop = options->stop,
+                                  .monitor = show_iteration,
+                                  .monitor_state = work};
+}
+
+static tlrs_job_needs needs_of(deconvolution *work) {
+    const tlrs_survey *survey = &work->down.survey;
+    const int64_t sources = survey->sources.count, receivers = survey->receivers.count;
+    const tlrs_solver_settings settings = settings_of(work);
+    const int64_t models = tlrs_solver_domain_blocks(&settings);
+    tlrs_job_needs needs = {
+        .kernel = &work->down,
+        .total = tlrs_upgoing_virtual_sources(work->up)->count,
+        .unit = "virtual sources",
+        .longest_trace = work->samples.count,
+        .device = {tlrs_solver_range_blocks(&settings) * sources, work->samples.count * receivers}};
+    needs.device.spectrum_traces +=
+        work->options->causal ? receivers : models * receivers - tlrs_min(sources, receivers);
+    if (work->options->causal)
+        needs.device.time_samples += models * survey->sampling.nt * receivers;
+    tlrs_upgoing_add_needs(work->up, &needs);
+    return needs;
+}
+
+static tlrs_status make_room(tlrs_pool *pool, deconvolution *work, tlrs_error *err) {
+    const tlrs_job *job = &work->job;
+    const tlrs_survey *survey = &work->down.survey;
+    const int64_t receivers = survey->receivers.count, width = job->width,
+                  my_receivers = tlrs_job_traces(job, receivers).count;
+    convolver *k = &work->convolver;
+    TLRS_TRY(tlrs_shuttle_make(
+        pool, job->device,
+        job->needs.longest_trace *
+            tlrs_max(my_receivers, tlrs_job_traces(job, survey->sources.count).count),
+        width, &work->shuttle, err));
+    TLRS_TRY(tlrs_upgoing_prepare(pool, work->up, job, &work->shuttle, err));
+    TLRS_TRY(tlrs_product_make(pool, &job->packed, width, &k->product, err));
+    TLRS_TRY(tlrs_job_transform(pool, job, receivers, width, work->samples.count,
+                                work->options->causal ? survey->sampling.nt : work->samples.count,
+                                &work->transform, err));
+    if (work->options->causal) {
+        k->causal = work->transform;
+        k->samples = (tlrs_span){0, survey->sampling.nt};
+        TLRS_DEVICE_ALLOC(pool, job->device, k->spectrum,
+                          tlrs_job_spectrum_rows(job, receivers) * width, err);
+    }
+    work->op = operator_of(job, k);
+    tlrs_solver_settings settings = settings_of(work);
+    settings.stepper = tlrs_stepper_for(job->device);
+    TLRS_TRY(tlrs_solver_make(pool, &work->op, &settings, &work->solver, err));
+    TLRS_DEVICE_ALLOC(pool, job->device, work->time, work->samples.count * my_receivers * width,
+                      err);
+    TLRS_ALLOC(pool, work->data_scale, width, err);
+    TLRS_ALLOC(pool, work->outside, width, err);
+    TLRS_ALLOC(pool, work->scales, width, err);
+    return TLRS_OK;
+}
+
+static tlrs_status write_time(deconvolution *work, const tlrs_field *field, double factor,
+                              tlrs_error *err) {
+    for (int64_t c = 0; c < work->job.width; c++) work->scales[c] = factor * work->data_scale[c];
+    return tlrs_gather_output_traces(&work->output, &work->job, &work->shuttle, field,
+                                     work->samples.count, work->time, work->scales, err);
+}
+
+static void solution_to_time(const deconvolution *work) {
+    const tlrs_job *job = &work->job;
+    tlrs_device *device = job->device;
+    if (!work->options->causal) {
+        tlrs_transform_to_time(work->transform, work->samples, work->solver.solution, work->time);
+        return;
+    }
+    const int64_t acausal = -work->samples.first *
+                            tlrs_job_traces(job, work->down.survey.receivers.count).count *
+                            job->width;
+    device->ops->zero(device, work->time, acausal * (int64_t)sizeof(float));
+    tlrs_device_copy(device, work->time + acausal, work->solver.solution,
+                     work->op.domain_rows * job->width * (int64_t)sizeof(float));
+}
+
+static tlrs_status solve(deconvolution *work, tlrs_job_summary *summary, tlrs_error *err) {
+    tlrs_solver *solver = &work->solver;
+    const tlrs_job *job = &work->job;
+    const tlrs_status status = tlrs_job_agree(job, tlrs_solver_run(solver, &work->op, err), err);
+    if (status == TLRS_ENUMERIC)
+        return TLRS_FAIL(err, status, "%s: %s; use --solver lsqr, some --damp, or a larger --stop",
+                         work->down.name, err->text);
+    TLRS_TRY(status);
+    tlrs_job_tally(job, solver, work->other_applications + 1, summary);
+    for (int64_t c = 0; c < tlrs_job_batch(job).count; c++) {
+        float *history = solver->history + c * work->options->iterations;
+        for (int64_t i = 0; i < work->options->iterations; i++)
+            history[i] = (float)whole_residual(history[i], work->outside[c]);
+        work->silent += job->group.rank == 0 && solver->outcomes[c].iterations == 0;
+    }
+    work->residual = fmax(work->residual, worst_residual(work));
+    return TLRS_OK;
+}
+
+static tlrs_status run_round(deconvolution *work, tlrs_job_summary *summary, tlrs_error *err) {
+    static const tlrs_field result = {
+        .name = "data", .description = "reflection response from each virtual source"};
+    static const tlrs_field adjoint = {
+        .name = "adjoint", .description = "correlation of the down-going with the up-going field"};
+    const tlrs_job *job = &work->job;
+    tlrs_solver *solver = &work->solver;
+    float *correlation = work->options->causal ? work->convolver.spectrum : solver->gradient;
+    TLRS_TRY(tlrs_upgoing_load(work->up, solver->rhs, correlation, work->data_scale, work->outside,
+                               err));
+
+    double start = tlrs_seconds();
+    apply(&work->convolver, true, solver->rhs, solver->gradient);
+    tlrs_transform_to_time(work->transform, work->samples, correlation, work->time);
+    job->device->ops->wait(job->device);
+    summary->solve_seconds += tlrs_seconds() - start;
+    TLRS_TRY(write_time(work, &adjoint, job->unit, err));
+
+    start = tlrs_seconds();
+    TLRS_TRY(solve(work, summary, err));
+    solution_to_time(work);
+    job->device->ops->wait(job->device);
+    summary->solve_seconds += tlrs_seconds() - start;
+    TLRS_TRY(write_time(work, &result, 1 / job->unit, err));
+    return tlrs_gather_output_history(&work->output, job, solver, err);
+}
+
+static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, deconvolution *work,
+                               tlrs_error *err) {
+    const tlrs_mdd_options *options = work->options;
+    TLRS_TRY(tlrs_kernel_open(pool, options->down, false, &work->down, err));
+    if (work->down.norm == 0)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: is zero at every frequency; compress slices that hold data",
+                         work->down.name);
+    const int64_t nt = work->down.survey.sampling.nt;
+    work->samples = options->two_sided ? (tlrs_span){1 - nt, 2 * nt - 1} : (tlrs_span){0, nt};
+    return tlrs_upgoing_open(pool, context, options->up, &options->dialect,
+                             options->virtual_sources, &work->down, &work->up, err);
+}
+
+static tlrs_status finish(const tlrs_context *context, deconvolution *work,
+                          tlrs_mdd_summary *summary, tlrs_error *err) {
+    const tlrs_mdd_options *options = work->options;
+    double silent = (double)work->silent;
+    tlrs_ranks_sum(&context->ranks, &silent, 1);
+    tlrs_ranks_max(&context->ranks, &work->residual, 1);
+    summary->residual = work->residual;
+    if (silent > 0)
+        tlrs_warn(context,
+                  "%s: %.0f virtual source(s) have no data that the kernel can explain, so their "
+                  "result is zero",
+                  options->up.items[0], silent);
+    const tlrs_parameter parameters[] = {
+        {"solver", .text = options->method == TLRS_LSQR ? "lsqr" : "cgls"},
+        {"iterations", .number = (double)options->iterations},
+        {"stop", .number = options->stop},
+        {"damp", .number = options->damp},
+        {"causal", .number = options->causal},
+        {"kernel_error", .number = work->down.error},
+        {options->damp > 0 ? "sigma" : NULL, .number = work->sigma * work->job.unit},
+        {0}};
+    return tlrs_gather_output_commit(&work->output, context, parameters, err);
+}
+
+static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvolution *work,
+                       tlrs_mdd_summary *summary, tlrs_error *err) {
+    const tlrs_survey *survey = &work->down.survey;
+    tlrs_job *job = &work->job;
+    TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, context, work, err), err));
+    const tlrs_gather_axes axes = {.gathers = *tlrs_upgoing_virtual_sources(work->up),
+                                   .traces = survey->receivers,
+                                   .dt = survey->sampling.dt,
+                                   .start_time = (double)work->samples.first * survey->sampling.dt,
+                                   .sample_count = work->samples.count};
+    TLRS_TRY(
+        tlrs_gather_output_create(pool, context, work->options->output, &axes, &work->output, err));
+    const tlrs_job_needs needs = needs_of(work);
+    TLRS_TRY(tlrs_job_start(pool, context, &work->options->job, &needs, job, &summary->job, err));
+    tlrs_pool scratch = {0};
+    if (work->options->damp > 0)
+        TLRS_TRY(tlrs_pool_finish(&scratch, estimate_sigma(&scratch, work, err)));
+    TLRS_TRY(tlrs_job_agree(job, make_room(pool, work, err), err));
+    tlrs_job_report(job, 0, -1);
+    for (; job->round < job->rounds; job->round++) {
+        TLRS_TRY(run_round(work, &summary->job, err));
+        tlrs_job_report(job, 1, worst_residual(work));
+    }
+    return finish(context, work, summary, err);
+}
+
+tlrs_status tlrs_mdd(const tlrs_context *context, const tlrs_mdd_options *options,
+                     tlrs_mdd_summary *summary, tlrs_error *err) {
+    tlrs_pool pool = {0};
+    deconvolution work = {.options = options};
+    return tlrs_pool_finish(&pool, run(&pool, context, &work, summary, err));
+}

@@ -1,0 +1,246 @@
+/* The solvers' work on the vectors; their scalars are in recurrence.h. */
+#include "solvers/solver.h"
+
+typedef struct {
+    tlrs_solver *solver;
+    const tlrs_operator *op;
+    int position; /* GMRES: in its cycle */
+} solve;
+
+enum { NO_SUM = -1 };
+
+static void advance_to(const solve *run, tlrs_step step) {
+    const tlrs_solver *solver = run->solver;
+    if (solver->settings.stepper)
+        solver->settings.stepper(run->op->device, &solver->recurrence, step);
+    else
+        for (int64_t column = 0; column < run->op->width; column++)
+            tlrs_recurrence_step(&solver->recurrence, step, column);
+}
+
+static void advance(const solve *run, tlrs_step_kind kind) {
+    advance_to(run, (tlrs_step){.kind = kind});
+}
+
+static void apply(const solve *run, bool adjoint, const float *x, float *y) {
+    run->op->apply(run->op->state, adjoint, x, y);
+}
+
+/* y = a x + b y by one pair of coefficients, leaving the energy of y in one of the sums. */
+static void combine(const solve *run, int64_t rows, int pair, const float *x, float *y, int sum) {
+    const tlrs_recurrence *scalars = &run->solver->recurrence;
+    const tlrs_operator *op = run->op;
+    op->device->ops->combine(op->device, rows, op->width, scalars->a[pair], x, scalars->b[pair], y,
+                             sum == NO_SUM ? NULL : scalars->sum[sum]);
+    if (sum != NO_SUM) tlrs_device_sum(op->device, op->ranks, scalars->sum[sum], op->width);
+}
+
+static void dot(const solve *run, int64_t rows, const float *x, const float *y, int sum) {
+    const tlrs_operator *op = run->op;
+    op->device->ops->dot(op->device, rows, op->width, x, y, run->solver->recurrence.sum[sum]);
+    tlrs_device_sum(op->device, op->ranks, run->solver->recurrence.sum[sum], op->width);
+}
+
+static void start(const solve *run) {
+    static const tlrs_step_kind first_step[] = {TLRS_LSQR_START, TLRS_CGLS_START, TLRS_GMRES_START,
+                                                TLRS_NEUMANN_START};
+    const tlrs_solver *solver = run->solver;
+    const tlrs_operator *op = run->op;
+    op->device->ops->zero(op->device, solver->solution,
+                          op->domain_rows * op->width * (int64_t)sizeof(float));
+    dot(run, op->range_rows, solver->rhs, solver->rhs, 0);
+    if (solver->gradient) dot(run, op->domain_rows, solver->gradient, solver->gradient, 1);
+    advance(run, first_step[solver->settings.method]);
+    if (solver->settings.method == TLRS_LSQR)
+        combine(run, op->domain_rows, 1, solver->gradient, solver->work[1], NO_SUM);
+}
+
+static void iterate_lsqr(void *state) {
+    const solve *run = state;
+    const tlrs_solver *solver = run->solver;
+    const int64_t domain = run->op->domain_rows;
+    float *u = solver->rhs, *v = solver->gradient, *product = solver->work[0],
+          *direction = solver->work[1];
+    apply(run, false, v, product);
+    combine(run, run->op->range_rows, 0, product, u, 0);
+    advance(run, TLRS_LSQR_LEFT);
+    apply(run, true, u, product);
+    combine(run, domain, 0, product, v, 0);
+    advance(run, TLRS_LSQR_RIGHT);
+    combine(run, domain, 0, direction, solver->solution, solver->settings.damp > 0 ? 0 : NO_SUM);
+    combine(run, domain, 1, v, direction, NO_SUM);
+    advance(run, TLRS_LSQR_END);
+}
+
+static void iterate_cgls(void *state) {
+    const solve *run = state;
+    const tlrs_solver *solver = run->solver;
+    const int64_t domain = run->op->domain_rows, range = run->op->range_rows;
+    float *residual = solver->rhs, *direction = solver->gradient, *product = solver->work[0];
+    apply(run, false, direction, product);
+    dot(run, range, product, product, 0);
+    dot(run, domain, direction, direction, 1);
+    advance(run, TLRS_CGLS_MOVE);
+    combine(run, domain, 0, direction, solver->solution, NO_SUM);
+    combine(run, range, 1, product, residual, 0);
+    advance(run, TLRS_CGLS_RESIDUAL);
+    apply(run, true, residual, product);
+    combine(run, domain, 0, solver->solution, product, 1);
+    advance(run, TLRS_CGLS_END);
+    combine(run, domain, 0, product, direction, NO_SUM);
+}
+
+static void iterate_neumann(void *state) {
+    const solve *run = state;
+    const tlrs_solver *solver = run->solver;
+    combine(run, run->op->domain_rows, 0, solver->rhs, solver->solution, NO_SUM);
+    apply(run, false, solver->rhs, solver->work[0]);
+    combine(run, run->op->domain_rows, 1, solver->work[0], solver->rhs, 0);
+    advance(run, TLRS_NEUMANN_END);
+}
+
+static float *basis_vector(const solve *run, int i) {
+    return i == 0 ? run->solver->rhs : run->solver->work[i - 1];
+}
+
+static void end_gmres_cycle(const solve *run) {
+    advance(run, TLRS_GMRES_SOLVE);
+    for (int i = 0; i < run->position; i++) {
+        advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, 0});
+        combine(run, run->op->domain_rows, 0, basis_vector(run, i), run->solver->solution, NO_SUM);
+    }
+}
+
+static void restart_gmres(solve *run) {
+    end_gmres_cycle(run);
+    advance(run, TLRS_GMRES_UNWIND);
+    for (int i = 0; i <= TLRS_GMRES_RESTART; i++) {
+        advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, 0});
+        combine(run, run->op->domain_rows, i == 0, basis_vector(run, i), basis_vector(run, 0),
+                i == TLRS_GMRES_RESTART ? 0 : NO_SUM);
+    }
+    advance(run, TLRS_GMRES_CYCLE);
+    run->position = 0;
+}
+
+static void iterate_gmres(solve *run) {
+    if (run->position == TLRS_GMRES_RESTART) restart_gmres(run);
+    const int j = run->position++;
+    float *fresh = basis_vector(run, j + 1);
+    apply(run, false, basis_vector(run, j), fresh);
+    for (int i = 0; i <= j; i++) {
+        dot(run, run->op->domain_rows, basis_vector(run, i), fresh, 0);
+        advance_to(run, (tlrs_step){TLRS_GMRES_PROJECT, i, j});
+        combine(run, run->op->domain_rows, 0, basis_vector(run, i), fresh, i == j ? 0 : NO_SUM);
+    }
+    advance_to(run, (tlrs_step){TLRS_GMRES_ROTATE, j, j});
+}
+
+static void iterate(solve *run, tlrs_replay *replay) {
+    static void (*const fixed[])(void *) = {
+        [TLRS_LSQR] = iterate_lsqr, [TLRS_CGLS] = iterate_cgls, [TLRS_NEUMANN] = iterate_neumann};
+    const tlrs_method method = run->solver->settings.method;
+    if (method == TLRS_GMRES)
+        iterate_gmres(run);
+    else if (run->op->ranks->size > 1) /* messages pass through the host */
+        fixed[method](run);
+    else
+        run->op->device->ops->replay(run->op->device, replay, fixed[method], run);
+}
+
+/* Fetches the outcomes of `done` iterations, and counts the columns that go on. */
+static tlrs_status review(const solve *run, int64_t done, int64_t *active, tlrs_error *err) {
+    const tlrs_solver *solver = run->solver;
+    const tlrs_solver_settings *settings = &solver->settings;
+    const tlrs_operator *op = run->op;
+    tlrs_device_copy(op->device, solver->outcomes, solver->recurrence.outcomes,
+                     op->width * (int64_t)sizeof *solver->outcomes);
+    TLRS_TRY(tlrs_device_check(op->device, op->ranks, err));
+    double worst = 0;
+    *active = 0;
+    for (int64_t column = 0; column < op->width; column++) {
+        const double residual = solver->outcomes[column].residual;
+        float *history = solver->history + column * settings->iterations;
+        const double before = done > 1 ? history[done - 2] : 1;
+        if (!(residual <= 1.001 * before + 1e-5))
+            return TLRS_FAIL(err, TLRS_ENUMERIC,
+                             "the residual grew from %.3g to %.3g in iteration %lld", before,
+                             residual, (long long)done);
+        if (done > 0) history[done - 1] = (float)residual;
+        *active += solver->outcomes[column].active;
+        worst = fmax(worst, residual);
+    }
+    if (done > 0 && settings->monitor) settings->monitor(settings->monitor_state, done, worst);
+    return TLRS_OK;
+}
+
+static tlrs_status run_iterations(solve *run, tlrs_replay *replay, tlrs_error *err) {
+    tlrs_solver *solver = run->solver;
+    const int64_t limit = solver->settings.iterations;
+    int64_t done = 0, active;
+    start(run);
+    TLRS_TRY(review(run, done, &active, err));
+    while (active > 0 && done < limit) {
+        iterate(run, replay);
+        TLRS_TRY(review(run, ++done, &active, err));
+    }
+    if (solver->settings.method == TLRS_GMRES) end_gmres_cycle(run);
+    for (int64_t column = 0; column < run->op->width; column++)
+        for (int64_t i = done; i < limit; i++)
+            solver->history[column * limit + i] = (float)solver->outcomes[column].residual;
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_solver_run(tlrs_solver *solver, const tlrs_operator *op, tlrs_error *err) {
+    solve run = {.solver = solver, .op = op};
+    tlrs_replay replay = {0};
+    solver->recurrence.damp = solver->settings.damp;
+    solver->recurrence.stop = solver->settings.stop;
+    solver->recurrence.stop_on_residual = solver->settings.stop_on_residual || !solver->gradient;
+    const tlrs_status status = run_iterations(&run, &replay, err);
+    op->device->ops->replay(op->device, &replay, NULL, NULL);
+    return status;
+}
+
+static int64_t work_blocks(const tlrs_solver_settings *settings) {
+    if (settings->method == TLRS_GMRES) return tlrs_min(TLRS_GMRES_RESTART, settings->iterations);
+    return settings->method == TLRS_LSQR ? 2 : 1;
+}
+
+static bool needs_adjoint(const tlrs_solver_settings *settings) {
+    return settings->method == TLRS_LSQR || settings->method == TLRS_CGLS;
+}
+
+int64_t tlrs_solver_domain_blocks(const tlrs_solver_settings *settings) {
+    return 1 + needs_adjoint(settings) + work_blocks(settings);
+}
+
+int64_t tlrs_solver_range_blocks(const tlrs_solver_settings *settings) {
+    return 1 + needs_adjoint(settings);
+}
+
+tlrs_status tlrs_solver_make(tlrs_pool *pool, const tlrs_operator *shape,
+                             const tlrs_solver_settings *settings, tlrs_solver *solver,
+                             tlrs_error *err) {
+    tlrs_device *device = shape->device;
+    const int64_t width = shape->width, domain = shape->domain_rows * width,
+                  range = shape->range_rows * width;
+    *solver = (tlrs_solver){.settings = *settings, .recurrence.width = width};
+    TLRS_DEVICE_ALLOC(pool, device, solver->rhs, range, err);
+    TLRS_DEVICE_ALLOC(pool, device, solver->solution, domain, err);
+    if (needs_adjoint(settings)) TLRS_DEVICE_ALLOC(pool, device, solver->gradient, domain, err);
+    for (int64_t i = 0; i < work_blocks(settings); i++)
+        TLRS_DEVICE_ALLOC(pool, device, solver->work[i], i == 0 ? tlrs_max(domain, range) : domain,
+                          err);
+    TLRS_STAGING_ALLOC(pool, device, solver->outcomes, width, err);
+    TLRS_ALLOC(pool, solver->history, width * settings->iterations, err);
+    tlrs_recurrence *scalars = &solver->recurrence;
+    TLRS_DEVICE_ALLOC(pool, device, scalars->outcomes, width, err);
+    TLRS_DEVICE_ALLOC(pool, device, scalars->columns, width, err);
+    for (int i = 0; i < 2; i++) {
+        TLRS_DEVICE_ALLOC(pool, device, scalars->sum[i], width, err);
+        TLRS_DEVICE_ALLOC(pool, device, scalars->a[i], width, err);
+        TLRS_DEVICE_ALLOC(pool, device, scalars->b[i], width, err);
+    }
+    return TLRS_OK;
+}
