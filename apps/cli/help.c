@@ -1,3 +1,4 @@
+#include "mdc/cpu/kernels.h"
 #include "options.h"
 
 #include <stdio.h>
@@ -49,6 +50,22 @@ void cli_print_help(const cli_program *program, const cli_options *options) {
     puts("\nExit status: 0 done, 1 failed, 2 misused.");
 }
 
+static void print_processors(void) {
+    const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
+    const tlrs_cpu_kernels *kernels;
+    tlrs_pool pool = {0};
+    tlrs_device *gpu;
+    tlrs_error err;
+    printf("CPU kernels: %s\n",
+           tlrs_cpu_kernels_choose(&kernels, &err) == TLRS_OK ? kernels->name : err.text);
+    printf("CUDA: %s\n", tlrs_cuda_version() ? tlrs_cuda_version() : "not built in");
+    printf("GPU: %s\n", tlrs_device_open(&pool, &alone, TLRS_DEVICE_CUDA, &gpu, &err) == TLRS_OK
+                            ? gpu->name
+                            : "none");
+    tlrs_pool_release(&pool);
+}
+
 void cli_print_version(const cli_program *program) {
     printf("%s (tlrseis) %s\n", program->name, tlrs_version());
+    print_processors();
 }

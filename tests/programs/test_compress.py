@@ -35,7 +35,9 @@ def decode_slice(starts, panels, scales, *values):
 
     def basis(size):
         kind, *counts = next(panels)
-        return take(counts, size) * np.fromiter(scales, float, sum(counts)) if kind else np.eye(size)
+        return (
+            take(counts, size) * np.fromiter(scales, float, sum(counts)) if kind else np.eye(size)
+        )
 
     def tile(q, p):
         kind, *counts = next(panels)
@@ -132,7 +134,10 @@ def test_the_data_may_have_any_size(run, tmp_path, waves, size):
 def test_a_run_repeats_on_any_ranks_and_threads(run, tmp_path, waves, ranks, threads):
     one, other = tmp_path / "one.tlr", tmp_path / "other.tlr"
     run("tlr-compress", waves[1], "-o", one, "--threads", 1)
-    assert run("tlr-compress", waves[1], "-o", other, "--threads", threads, ranks=ranks)["ranks"] == ranks
+    assert (
+        run("tlr-compress", waves[1], "-o", other, "--threads", threads, ranks=ranks)["ranks"]
+        == ranks
+    )
     assert np.array_equal(read(one, "checksum"), read(other, "checksum"))
 
 
@@ -169,11 +174,15 @@ def test_parts_combine_in_any_order_and_only_when_whole(run, tmp_path):
     run("tlr-compress", other, "-o", tmp_path / "foreign.tlr", "--part", "2/3")
     run("tlr-info", tmp_path / "whole.tlr", "--expand", tmp_path / "whole.h5")
     run("tlr-info", *parts[::-1], "--expand", tmp_path / "parts.h5")
-    assert np.array_equal(read(tmp_path / "parts.h5", "slices"), read(tmp_path / "whole.h5", "slices"))
+    assert np.array_equal(
+        read(tmp_path / "parts.h5", "slices"), read(tmp_path / "whole.h5", "slices")
+    )
     assert run("tlr-info", parts[1], "--verify")["slices"] == 3
     assert "part 2/3 is missing" in run.refused("tlr-info", *parts[:2])
     assert "repeats part 0/3" in run.refused("tlr-info", *parts, parts[0])
-    assert "foreign.tlr: is a part of another" in run.refused("tlr-info", *parts[:2], tmp_path / "foreign.tlr")
+    assert "foreign.tlr: is a part of another" in run.refused(
+        "tlr-info", *parts[:2], tmp_path / "foreign.tlr"
+    )
     assert "give each frequency once" in run.refused("tlr-info", *parts, tmp_path / "whole.tlr")
 
 
@@ -187,12 +196,19 @@ def test_more_parts_than_frequencies(run, tmp_path):
 def test_separate_frequencies_combine_whatever_their_tiles_and_order(run, tmp_path):
     survey = noise_survey()
     low = replace(survey, slices=survey.slices[:4], bins=survey.bins[:4])
-    high = replace(survey, slices=survey.slices[4:, ::-1], bins=survey.bins[4:], sources=survey.sources[::-1])
+    high = replace(
+        survey, slices=survey.slices[4:, ::-1], bins=survey.bins[4:], sources=survey.sources[::-1]
+    )
     for name, half, tile in (("low", low, 4), ("high", high, 7)):
         run("tlr-compress", half.write(tmp_path / "s.h5"), "-o", tmp_path / name, "--tile", tile)
     run("tlr-info", tmp_path / "high", tmp_path / "low", "--expand", tmp_path / "back.h5")
     assert errors_of(read(tmp_path / "back.h5", "slices"), survey).max() <= 1e-2
-    run("tlr-compress", replace(high, sources=grid(5, 3, 12)).write(tmp_path / "s.h5"), "-o", tmp_path / "high")
+    run(
+        "tlr-compress",
+        replace(high, sources=grid(5, 3, 12)).write(tmp_path / "s.h5"),
+        "-o",
+        tmp_path / "high",
+    )
     assert "sources" in run.refused("tlr-info", tmp_path / "high", tmp_path / "low")
 
 
@@ -216,7 +232,9 @@ def test_nan_in_one_slice_ends_every_rank(run, tmp_path, ranks):
     survey = noise_survey()
     survey.slices[4, 2, 1] = np.nan
     slices = survey.write(tmp_path / "s.h5")
-    assert re.search("s.h5.*NaN", run.refused("tlr-compress", slices, "-o", tmp_path / "k", ranks=ranks))
+    assert re.search(
+        "s.h5.*NaN", run.refused("tlr-compress", slices, "-o", tmp_path / "k", ranks=ranks)
+    )
 
 
 def test_bad_input_is_refused(run, tmp_path):
@@ -226,8 +244,18 @@ def test_bad_input_is_refused(run, tmp_path):
     assert "no frequency" in run.refused("tlr-compress", slices, *out, "--fmin", 900)
     assert "memory" in run.refused("tlr-compress", slices, *out, "--memory", "1K")
     assert "not a compressed kernel" in run.refused("tlr-info", slices)
-    for misuse in ("--tolerance 1", "--tol 2", "--tol x", "--tol", "--part 3/3", "--order z", "--tile 0"):
-        assert misuse.split()[0] in run.refused("tlr-compress", slices, *out, *misuse.split(), status=2)
+    for misuse in (
+        "--tolerance 1",
+        "--tol 2",
+        "--tol x",
+        "--tol",
+        "--part 3/3",
+        "--order z",
+        "--tile 0",
+    ):
+        assert misuse.split()[0] in run.refused(
+            "tlr-compress", slices, *out, *misuse.split(), status=2
+        )
     (tmp_path / "link").symlink_to(slices)
     assert "an input" in run.refused("tlr-compress", slices, "-o", tmp_path / "link", status=2)
     assert "4 sources" in run.refused("tlr-compress", edit(slices, source_xyz=grid(2, 2)), *out)
