@@ -2,7 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,16 +12,26 @@ static void close_file(void *file) {
     close(((tlrs_plain_file *)file)->descriptor);
 }
 
-tlrs_status tlrs_plain_file_open(tlrs_pool *pool, const char *path, tlrs_plain_file **file,
-                                 tlrs_error *err) {
-    struct stat about;
-    TLRS_ALLOC(pool, *file, 1, err);
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would wait */
+/* Takes the result of a call that opens a file. */
+static tlrs_status adopt(tlrs_pool *pool, int descriptor, const char *path, tlrs_plain_file **file,
+                         tlrs_error *err) {
     if (descriptor < 0)
         return TLRS_FAIL(err, TLRS_EIO, "%s: cannot be opened (%s); check the name and permissions",
                          path, strerror(errno));
+    *file = tlrs_pool_alloc(pool, 1, sizeof **file, err);
+    if (!*file) {
+        close(descriptor);
+        return TLRS_ENOMEM;
+    }
     **file = (tlrs_plain_file){.descriptor = descriptor, .path = path};
-    TLRS_TRY(tlrs_pool_defer(pool, close_file, *file, err));
+    return tlrs_pool_defer(pool, close_file, *file, err);
+}
+
+tlrs_status tlrs_plain_file_open(tlrs_pool *pool, const char *path, tlrs_plain_file **file,
+                                 tlrs_error *err) {
+    struct stat about;
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would wait */
+    TLRS_TRY(adopt(pool, descriptor, path, file, err));
     if (fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode))
         return TLRS_FAIL(err, TLRS_EIO, "%s: is a folder, a pipe or a device; name a plain file",
                          path);
@@ -44,6 +55,64 @@ tlrs_status tlrs_plain_file_read(const tlrs_plain_file *file, int64_t offset, in
         if (got > 0) done += got;
     }
     return TLRS_OK;
+}
+
+tlrs_status tlrs_scratch_file_create(tlrs_pool *pool, const char *beside, tlrs_plain_file **file,
+                                     tlrs_error *err) {
+    const char *folder = getenv("TMPDIR"), *slash = beside ? strrchr(beside, '/') : NULL;
+    if (beside)
+        folder = slash ? tlrs_pool_format(pool, err, "%.*s/", (int)(slash - beside), beside) : ".";
+    else if (!folder || !*folder)
+        folder = P_tmpdir;
+    char *path = folder ? tlrs_pool_format(pool, err, "%s/.tlrseis-XXXXXX", folder) : NULL;
+    if (!path) return TLRS_ENOMEM;
+    const int descriptor = mkstemp(path);
+    if (descriptor >= 0) unlink(path);
+    return adopt(pool, descriptor, beside ? beside : folder, file, err);
+}
+
+tlrs_status tlrs_plain_file_stage(tlrs_pool *pool, const tlrs_staged_file *staged,
+                                  tlrs_plain_file **file, tlrs_error *err) {
+    return adopt(pool, open(staged->temporary, O_WRONLY | O_CLOEXEC), staged->path, file, err);
+}
+
+tlrs_status tlrs_plain_file_append(tlrs_plain_file *file, const void *bytes, int64_t size,
+                                   tlrs_error *err) {
+    for (int64_t done = 0; done < size;) {
+        const ssize_t put =
+            write(file->descriptor, (const char *)bytes + done, (size_t)(size - done));
+        if (put < 0 && errno != EINTR)
+            return TLRS_FAIL(err, TLRS_EIO,
+                             "%s: cannot be written (%s); check the free space and quota",
+                             file->path, strerror(errno));
+        if (put > 0) done += put;
+    }
+    file->size += size;
+    return TLRS_OK;
+}
+
+bool tlrs_is_stream(const char *path) {
+    struct stat about;
+    return strcmp(path, "-") == 0 || (stat(path, &about) == 0 && S_ISFIFO(about.st_mode));
+}
+
+tlrs_status tlrs_stream_spool(tlrs_pool *pool, const char *path, const char *beside,
+                              tlrs_plain_file **file, tlrs_error *err) {
+    const bool standard = strcmp(path, "-") == 0;
+    tlrs_plain_file *stream;
+    char block[1 << 16];
+    TLRS_TRY(adopt(pool, standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC),
+                   standard ? "standard input" : path, &stream, err));
+    TLRS_TRY(tlrs_scratch_file_create(pool, beside, file, err));
+    for (ssize_t got; (got = read(stream->descriptor, block, sizeof block)) != 0;) {
+        if (got < 0 && errno != EINTR)
+            return TLRS_FAIL(err, TLRS_EIO, "%s: cannot be read (%s); check what feeds it",
+                             stream->path, strerror(errno));
+        if (got > 0) TLRS_TRY(tlrs_plain_file_append(*file, block, got, err));
+    }
+    (*file)->path = stream->path;
+    if ((*file)->size > 0) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA, "%s: is empty; check what feeds it", stream->path);
 }
 
 static bool has_signature(const tlrs_plain_file *file, int64_t offset, const char *signature) {

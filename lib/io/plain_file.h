@@ -1,8 +1,8 @@
-/* Reading the bytes of an input, for the formats that need no library. */
+/* The bytes of a file, for the formats that need no library. */
 #ifndef TLRS_IO_PLAIN_FILE_H
 #define TLRS_IO_PLAIN_FILE_H
 
-#include "core/pool.h"
+#include "io/staged_file.h"
 
 typedef struct {
     int descriptor;
@@ -17,6 +17,25 @@ tlrs_status tlrs_plain_file_open(tlrs_pool *pool, const char *path, tlrs_plain_f
 /* Reads exactly `size` bytes. Threads may call it at once, each with its own err. */
 tlrs_status tlrs_plain_file_read(const tlrs_plain_file *file, int64_t offset, int64_t size,
                                  void *bytes, tlrs_error *err);
+
+/* An empty file without a name, in the folder of the file `beside`, or in the system's temporary
+ * folder if that is NULL. It vanishes with the pool, or however the process ends. */
+tlrs_status tlrs_scratch_file_create(tlrs_pool *pool, const char *beside, tlrs_plain_file **file,
+                                     tlrs_error *err);
+
+/* Opens the temporary file of a staged output, for appending. Messages use the output's name. */
+tlrs_status tlrs_plain_file_stage(tlrs_pool *pool, const tlrs_staged_file *staged,
+                                  tlrs_plain_file **file, tlrs_error *err);
+
+tlrs_status tlrs_plain_file_append(tlrs_plain_file *file, const void *bytes, int64_t size,
+                                   tlrs_error *err);
+
+/* Whether `path` is "-", for standard input, or names a pipe. */
+bool tlrs_is_stream(const char *path);
+
+/* Copies such a stream to a scratch file, so that it can be read more than once. */
+tlrs_status tlrs_stream_spool(tlrs_pool *pool, const char *path, const char *beside,
+                              tlrs_plain_file **file, tlrs_error *err);
 
 typedef enum {
     TLRS_FORMAT_UNKNOWN, /* SEG-Y, SU and text have no signature */

@@ -1,0 +1,150 @@
+#include "cli/cli.h"
+#include "io/size_limits.h"
+#include "seismic/import/import.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+typedef struct {
+    tlrs_import_job job;
+    bool inspect;
+} arguments;
+
+static const cli_option reading_options[] = {
+    {"format", CLI_CHOICE(tlrs_segy_options, format, "auto|segy|su"), .preset = "auto",
+     .help = "of the files, should their content leave a doubt"},
+    {"endian", CLI_CHOICE(tlrs_segy_options, endian, "auto|big|little"), .preset = "auto",
+     .help = "their byte order"},
+    {"floats", CLI_CHOICE(tlrs_segy_options, floats, "auto|ibm|ieee"), .preset = "auto",
+     .help = "what 4-byte samples are, where the header is wrong"},
+    {"header", CLI_TEXT(tlrs_segy_options, header_bytes, "NAME=BYTE,..."),
+     .help = "other places for sx, sy, gx, gy, sdepth, selev, gelev, scalco, scalel, delrt and "
+             "trid; add :2, :4 or :f for the type; byte 0 ignores a field"},
+    {"units", CLI_CHOICE(tlrs_segy_options, units, "auto|m|ft"), .preset = "auto",
+     .help = "of the coordinates and depths"},
+    {"coordinate-scale", CLI_NUMBER(tlrs_segy_options, coordinate_scale, "X", 1e-9, 1e9),
+     .help = "factor on x and y, in place of scalco"},
+    {"dt", CLI_NUMBER(tlrs_segy_options, dt, "S", 1e-9, 1e3),
+     .help = "sample interval [from the headers]"},
+    {"ignore-delay", CLI_FLAG(tlrs_segy_options, ignore_delay),
+     .help = "put every first sample at t = 0, whatever delrt says"},
+    {"allow-cut", CLI_FLAG(tlrs_segy_options, allow_cut),
+     .help = "use the whole traces of a file that is cut short"},
+    {0}};
+
+static const cli_option conditioning_options[] = {
+    {"shift", CLI_NUMBER(tlrs_conditioning, shift, "S", -1e6, 1e6), .preset = "0",
+     .help = "move the data later, or earlier if negative"},
+    {"mute", CLI_NUMBER(tlrs_conditioning, mute_velocity, "M/S", 1, 1e5),
+     .help = "remove all up to the direct wave, which travels at this speed"},
+    {"mute-delay", CLI_NUMBER(tlrs_conditioning, mute_delay, "S", -1e3, 1e3), .preset = "0.08",
+     .help = "how long after the direct wave the mute ends"},
+    {"mute-taper", CLI_NUMBER(tlrs_conditioning, mute_taper, "S", 0, 1e3), .preset = "0.04",
+     .help = "length of the ramp after it"},
+    {"gain", CLI_NUMBER(tlrs_conditioning, gain, "X", -DBL_MAX, DBL_MAX), .preset = "1",
+     .help = "factor on every sample"},
+    {"gain-power", CLI_NUMBER(tlrs_conditioning, gain_power, "P", 0, 10), .preset = "0",
+     .help = "also multiply by time to this power"},
+    {"deconvolve", CLI_INPUT(tlrs_conditioning, wavelet, "ricker:HZ|FILE"),
+     .help = "divide by a wavelet: one trace in SEG-Y, SU or gathers, of any phase"},
+    {"water-level", CLI_NUMBER(tlrs_conditioning, water_level, "REL", 1e-9, 1), .preset = "0.01",
+     .help = "floor on the wavelet's spectrum, relative to its peak"},
+    {0}};
+
+static const cli_option options[] = {
+    {NULL, CLI_INPUTS(arguments, job.inputs, "SEGY|SU|GATHERS"), .required = true,
+     .help = "the traces of one survey, in any order; - is standard input"},
+    {"output", CLI_OUTPUT(arguments, job.output, "FILE"), .help = "the HDF5 file to write"},
+    {"to", CLI_CHOICE(arguments, job.target, "slices|gathers|model"), .preset = "slices",
+     .help = "frequency slices, traces in time, or a velocity model"},
+    {"inspect", CLI_FLAG(arguments, inspect), .help = "describe the input and write nothing"},
+    {"fmin", CLI_NUMBER(arguments, job.fmin, "HZ", 0, DBL_MAX), .help = "lowest frequency [0]"},
+    {"fmax", CLI_NUMBER(arguments, job.fmax, "HZ", 0, DBL_MAX),
+     .help = "highest frequency [Nyquist]"},
+    {"nfft", CLI_INTEGER(arguments, job.nfft, 1, TLRS_MOST_SAMPLES),
+     .help = "length of the transform [a fast one of at least 2 nt - 1]"},
+    {CLI_GROUP(arguments, job.reading, reading_options)},
+    {"trace-id", CLI_INTEGER(arguments, job.trace_code, 1, INT16_MAX),
+     .help = "take only traces with this trid, such as 11 for pressure"},
+    {"snap", CLI_NUMBER(arguments, job.snap, "METRES", 0, 1e6), .preset = "0.001",
+     .help = "positions this close are one station"},
+    {"stack", CLI_FLAG(arguments, job.stack), .help = "average repeated traces"},
+    {"reciprocity", CLI_FLAG(arguments, job.reciprocity),
+     .help = "fill a missing or dead trace from the one with its ends exchanged"},
+    {CLI_GROUP(arguments, job.conditioning, conditioning_options)},
+    {"shots", CLI_TEXT(arguments, job.shots, "LIST"),
+     .help = "the gathers to keep, counted from 0 as they first appear, such as 3,7,20:40:5 [all]"},
+    {"gather-by", CLI_CHOICE(arguments, job.gather_by, "source|receiver"), .preset = "source",
+     .help = "what the traces of a gather share; mdd-invert --up takes receiver gathers"},
+    {"traveltime", CLI_INPUT(arguments, job.traveltime, "FILE"),
+     .help = "seconds to the direct arrival, a line for each trace, to store with gathers"},
+    {"x0", CLI_NUMBER(arguments, job.x0, "METRES", -1e9, 1e9),
+     .help = "with --dx, x of a model's first trace [0]"},
+    {"dx", CLI_NUMBER(arguments, job.dx, "METRES", 1e-6, 1e6),
+     .help = "step between the traces of a 2-D model [from the headers]"},
+    {"z0", CLI_NUMBER(arguments, job.z0, "METRES", -1e9, 1e9),
+     .help = "depth of a model's first sample [f1 in SU, or 0]"},
+    {"dz", CLI_NUMBER(arguments, job.dz, "METRES", 1e-6, 1e6),
+     .help = "a model's depth step [d1 in SU]"},
+    {0}};
+
+static void print_stations(const char *noun, int64_t count, double box[2][3]) {
+    printf("%-10s %" PRId64, noun, count);
+    for (int axis = 0; axis < 3; axis++)
+        printf(", %c %.10g to %.10g", 'x' + axis, box[0][axis], box[1][axis]);
+    puts(" m");
+}
+
+static void print_description(tlrs_import_summary *found) {
+    printf("format     %s\ntraces     %" PRId64 "\nsamples    %" PRId64 "\ndt         %g s\n",
+           found->format, found->traces, found->samples, found->dt);
+    printf("delay      %g to %g s\n", found->start_time[0], found->start_time[1]);
+    print_stations("sources", found->sources, found->source_box);
+    print_stations("receivers", found->receivers, found->receiver_box);
+    printf("missing    %" PRId64 "\ndead       %" PRId64 "\nrepeated   %" PRId64 "\n",
+           found->missing, found->dead, found->repeated);
+}
+
+static tlrs_status run(cli_app *app, const void *parsed) {
+    const arguments *args = parsed;
+    tlrs_import_job job = args->job;
+    tlrs_import_summary found;
+    if (args->inspect) job.output = NULL;
+    if (!args->inspect && !job.output)
+        return TLRS_FAIL(&app->error, TLRS_EUSAGE,
+                         "--output is missing; give -o FILE, or --inspect");
+    TLRS_TRY(tlrs_import(&app->pool, &app->context, &job, &found, &app->error));
+    if (args->inspect && !app->json) print_description(&found);
+    if (!args->inspect && job.target != TLRS_TO_MODEL)
+        tlrs_note(&app->context, "read %" PRId64 " sources by %" PRId64 " receivers from %s",
+                  found.sources, found.receivers, found.format);
+    cli_json_text(app, "format", found.format);
+    cli_json_integer(app, "traces", found.traces);
+    cli_json_integer(app, "samples", found.samples);
+    cli_json_number(app, "dt", found.dt);
+    cli_json_integer(app, "sources", found.sources);
+    cli_json_integer(app, "receivers", found.receivers);
+    cli_json_integer(app, "missing", found.missing);
+    cli_json_integer(app, "dead", found.dead);
+    cli_json_integer(app, "repeated", found.repeated);
+    cli_json_integer(app, "filled", found.filled);
+    cli_json_integer(app, "nfft", found.nfft);
+    cli_json_integer(app, "frequencies", found.frequencies);
+    return TLRS_OK;
+}
+
+int main(int argc, char **argv) {
+    static const cli_program program = {
+        .name = "seis-import",
+        .purpose = "Turn SEG-Y, SU or gathers into frequency slices, gathers or a velocity model.",
+        .details = "Examples:\n"
+                   "  seis-import shots.sgy --inspect\n"
+                   "  xz -dc shots.su.xz | seis-import - -o reflection.h5 --fmax 45\n"
+                   "  seis-import direct.su --to gathers -o direct.h5",
+        .options = options,
+        .serial = true,
+        .run = run};
+    arguments args = {.job = {.fmax = DBL_MAX, .z0 = NAN}};
+    return cli_main(&program, argc, argv, &args);
+}
