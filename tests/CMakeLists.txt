@@ -1,3 +1,12 @@
+find_package(HDF5 REQUIRED COMPONENTS C)
+
+option(TLRS_FUZZ "Build the libFuzzer target; see scripts/fuzz.sh" OFF)
+if(TLRS_FUZZ)
+  target_compile_options(tlrseis_internal PRIVATE -fsanitize=fuzzer-no-link)
+  add_executable(fuzz_parsers fuzz/fuzz_parsers.c unit/support/parser_probes.c)
+  target_link_libraries(fuzz_parsers PRIVATE tlrseis_internal HDF5::HDF5 -fsanitize=fuzzer)
+endif()
+
 pkg_check_modules(CHECK IMPORTED_TARGET check)
 if(NOT CHECK_FOUND)
   message(STATUS "Check was not found: the tests will not be built")
@@ -6,7 +15,7 @@ endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS unit/support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC tlrseis_internal PkgConfig::CHECK)
+target_link_libraries(test_support PUBLIC tlrseis_internal HDF5::HDF5 PkgConfig::CHECK)
 target_compile_definitions(test_support PUBLIC TEST_DATA="${PROJECT_SOURCE_DIR}/data")
 
 file(GLOB suites CONFIGURE_DEPENDS unit/test_*.c)

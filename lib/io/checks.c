@@ -31,7 +31,7 @@ tlrs_status tlrs_check_stations(const tlrs_stations *stations, const char *path,
 
 int64_t tlrs_find_non_finite(const float *values, int64_t count) {
     int faulty = 0;
-#pragma omp parallel for simd reduction(| : faulty) if (parallel : count > 1 << 18)
+#pragma omp parallel for reduction(| : faulty) if (count > 1 << 18)
     for (int64_t i = 0; i < count; i++) faulty |= !(fabsf(values[i]) < INFINITY);
     for (int64_t i = 0; faulty && i < count; i++)
         if (!isfinite(values[i])) return i;

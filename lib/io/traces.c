@@ -226,12 +226,12 @@ static tlrs_status decode_trace(const request *wanted, int64_t i, const char *by
     tlrs_status status = tlrs_segy_header(layout, &reader->options, &reader->map, bytes, number,
                                           &wanted->headers[i], err);
     if (status == TLRS_OK && wanted->samples) {
-        double *samples = wanted->samples + i * layout->sample_count, sum = 0;
+        double *samples = wanted->samples + i * layout->sample_count;
+        int faulty = 0;
         tlrs_decode_numbers(layout->samples, bytes + layout->header_bytes, layout->sample_count,
                             samples);
-#pragma omp simd reduction(+ : sum)
-        for (int64_t t = 0; t < layout->sample_count; t++) sum += 0 * samples[t];
-        if (isnan(sum))
+        for (int64_t t = 0; t < layout->sample_count; t++) faulty |= !(fabs(samples[t]) < INFINITY);
+        if (faulty)
             status = TLRS_FAIL(err, TLRS_EDATA, "has NaN or Inf; repair it, or mark it dead");
     }
     if (status == TLRS_OK) return TLRS_OK;

@@ -135,7 +135,7 @@ tlrs_status tlrs_import_gathers(tlrs_pool *pool, const tlrs_assembly *assembly,
     /* A shift moves the axis by whole samples and the traces by the rest. */
     const double origin =
         first + summary->dt * trunc(job->conditioning.shift / summary->dt * (1 + 1e-9));
-    gather_output out = {.axes = {*rows, assembly->index->columns, summary->dt, origin}};
+    gather_output out = {.axes = {*rows, assembly->index->columns, summary->dt, origin, 0}};
     int64_t before;
     TLRS_TRY(measure_axis(assembly, origin, &out.axes.sample_count, &before, err));
     const int64_t nfft = tlrs_fast_length(2 * out.axes.sample_count);
