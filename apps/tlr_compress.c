@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "cli/slice_options.h"
 #include "compress/survey_job.h"
 
 typedef struct {
@@ -8,11 +8,12 @@ typedef struct {
     int precision, bases_off;
     int64_t seed;
     cli_part part;
+    tlrs_slice_dialect dialect;
 } arguments;
 
 static const cli_option options[] = {
     {NULL, CLI_INPUTS(arguments, inputs, "SLICES"), .required = true,
-     .help = "frequency slices of one survey, as FILE or FILE:/dataset"},
+     .help = "frequency slices of one survey in HDF5, MAT or .npy, as FILE or FILE:/dataset"},
     {"output", CLI_OUTPUT(arguments, output, "K.tlr"), .required = true,
      .help = "the compressed kernel"},
     {"tol", CLI_NUMBER(arguments, options.rule.tolerance, "REL", 1e-12, 0.99), .preset = "1e-2",
@@ -35,12 +36,14 @@ static const cli_option options[] = {
      .help = "2 for receivers along a line, 3 for an area [from their positions]"},
     {"seed", CLI_INTEGER(arguments, seed, 0, DBL_MAX), .preset = "1",
      .help = "of the randomized SVDs"},
+    {CLI_GROUP(arguments, dialect, cli_slice_options)},
     {0}};
 
 static tlrs_status prepare(cli_app *app, const arguments *args,
                            const tlrs_compress_options *settings, tlrs_survey_plan *plan) {
     tlrs_slice_reader *reader;
-    TLRS_TRY(tlrs_slice_reader_open(&app->pool, &app->context, args->inputs, &reader, &app->error));
+    TLRS_TRY(tlrs_slice_reader_open_as(&app->pool, &app->context, args->inputs, &args->dialect,
+                                       &reader, &app->error));
     return tlrs_survey_plan_make(&app->pool, &app->context, reader, settings, plan, &app->error);
 }
 

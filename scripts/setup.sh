@@ -5,7 +5,8 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 BUILD_PACKAGES=(build-essential cmake pkg-config libfftw3-dev libhdf5-dev zlib1g-dev libopenblas-dev
-    liblapacke-dev libopenmpi-dev openmpi-bin check python3 python3-venv)
+    liblapacke-dev libopenmpi-dev openmpi-bin libmatio-dev libpng-dev netcdf-bin check python3
+    python3-venv)
 VENV=$PWD/build/venv
 
 say() {

@@ -68,4 +68,14 @@ static void print_processors(void) {
 void cli_print_version(const cli_program *program) {
     printf("%s (tlrseis) %s\n", program->name, tlrs_version());
     print_processors();
+#ifdef TLRS_HAVE_MATIO
+    puts("matio: " TLRS_HAVE_MATIO);
+#else
+    puts("matio: not built in");
+#endif
+#ifdef TLRS_HAVE_LIBPNG
+    puts("libpng: " TLRS_HAVE_LIBPNG);
+#else
+    puts("libpng: not built in");
+#endif
 }

@@ -40,7 +40,8 @@ static tlrs_status open_handles(tlrs_gather_reader *reader, const gather_file *f
                          h5->path);
     if (tlrs_h5_has_dataset(h5, "/slices") && !tlrs_h5_has_dataset(h5, "/time"))
         return TLRS_FAIL(err, TLRS_EDATA,
-                         "%s: holds frequency slices, not gathers; make gathers with seis-import "
+                         "%s: holds frequency slices, not gathers; make gathers from the traces "
+                         "with seis-import "
                          "--to gathers",
                          h5->path);
     const char *name = file->name.dataset ? file->name.dataset : "/data";

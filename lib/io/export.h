@@ -1,0 +1,23 @@
+/* Turns gathers or an image into SEG-Y, SU or PNG, by the output's extension. Not collective. */
+#ifndef TLRS_IO_EXPORT_H
+#define TLRS_IO_EXPORT_H
+
+#include "core/context.h"
+
+typedef struct {
+    const char *input; /* FILE or FILE:/name */
+    const char *output;
+    const char *gathers; /* a LIST; NULL for all, or in a picture for the middle one */
+    double x, y;         /* one of them places a picture's section through an image; else NaN */
+    double percentile;
+} tlrs_export_job;
+
+typedef struct {
+    int64_t traces;
+    double clip; /* of a picture */
+} tlrs_export_summary;
+
+tlrs_status tlrs_export(const tlrs_context *context, const tlrs_export_job *job,
+                        tlrs_export_summary *summary, tlrs_error *err);
+
+#endif
