@@ -1,4 +1,5 @@
 #include "cli/job_options.h"
+#include "cli/slice_options.h"
 #include "seismic/mdd/mdd.h"
 
 static const cli_option options[] = {
@@ -21,6 +22,7 @@ static const cli_option options[] = {
     {"causal", CLI_FLAG(tlrs_mdd_options, causal), .help = "solve for t >= 0 only"},
     {"two-sided", CLI_FLAG(tlrs_mdd_options, two_sided), .help = "write negative times too"},
     {CLI_GROUP(tlrs_mdd_options, job, cli_job_options)},
+    {CLI_GROUP(tlrs_mdd_options, dialect, cli_slice_options)},
     {0}};
 
 static tlrs_status run(cli_app *app, const void *arguments) {

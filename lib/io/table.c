@@ -154,6 +154,7 @@ static tlrs_status refuse_cell(const table *in, tlrs_cell cell, const char *prob
 typedef struct {
     int64_t rows;
     char mark;        /* the decimal mark, once a number allows only one */
+    bool has_point;   /* in a number such as 1.234, where no semicolon suggests thousands */
     tlrs_error doubt; /* about the first number that the two marks read differently */
 } findings;
 
@@ -167,6 +168,9 @@ static tlrs_status study_cell(const table *in, tlrs_cell cell, findings *found, 
             return refuse_cell(in, cell,
                                "has another decimal mark than the numbers before; use one", err);
         found->mark = point ? '.' : ',';
+    } else if (with_point != with_comma && in->row.separator != ';' &&
+               memchr(cell.text, '.', (size_t)cell.length)) {
+        found->has_point = true;
     } else if (with_point != with_comma && !found->doubt.status) {
         /* Semicolons go with decimal commas, and other separators with points. */
         if (memchr(cell.text, in->row.separator == ';' ? '.' : ',', (size_t)cell.length))
@@ -190,8 +194,11 @@ static tlrs_status study(table in, findings *found, tlrs_error *err) {
                 TLRS_TRY(study_cell(&in, in.row.cells[in.place[i]], found, err));
         found->rows++;
     } while (next_data_row(&in));
-    if (!found->mark && found->doubt.status)
+    if (found->doubt.status && !found->mark)
         return TLRS_FAIL(err, TLRS_EDATA, "%s", found->doubt.text);
+    if (found->has_point && found->mark == ',')
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: has both decimal points and decimal commas; use one",
+                         in.path);
     if (!found->mark) found->mark = usual_mark;
     return TLRS_OK;
 }

@@ -59,7 +59,11 @@ def segy(traces, order=">", code=5, binary=(), text=b"", **fields):
     """`binary` holds (position, type, value) for the file's header; `text` follows that."""
     header = np.zeros((1, 3600), "u1")
     header[0, :3200] = 0x40
-    usual = [(3217, "u2", fields.get("dt", 4000)), (3221, "u2", traces.shape[1]), (3225, "i2", code)]
+    usual = [
+        (3217, "u2", fields.get("dt", 4000)),
+        (3221, "u2", traces.shape[1]),
+        (3225, "i2", code),
+    ]
     for position, kind, value in [*usual, *binary]:
         put(header, position, order + kind, value)
     return header.tobytes() + text + su(traces, order, code, **fields)

@@ -1,0 +1,199 @@
+#!/usr/bin/env python3
+"""Draws a tlrseis file: gathers with their window and residuals, an image, slices, or a kernel."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import h5py
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+MOST_CURVES = 50
+
+
+class Refusal(Exception):
+    """The file or an option cannot be used; the text says why."""
+
+
+def nearest(values: Array, wanted: float | None) -> int:
+    """The middle entry if nothing is wanted."""
+    return len(values) // 2 if wanted is None else int(np.abs(values - wanted).argmin())
+
+
+def panels(figure: Figure, count: int) -> list[Axes]:
+    figure.set_size_inches(5.5 * count, 5.5)
+    return [figure.add_subplot(1, count, place + 1) for place in range(count)]
+
+
+def field_of(file: h5py.File, name: str) -> h5py.Dataset:
+    field = file.get(name)
+    if not isinstance(field, h5py.Dataset) or field.ndim != 3:
+        raise Refusal(f"has no field {name} with three axes; pick one as FILE:/name")
+    return field
+
+
+def draw_section(axes: Axes, across: Array, down: Array, values: Array, percentile: float) -> None:
+    """values[across, down] in grey, black positive, clipped at a percentile of the sizes not 0."""
+    sizes = np.abs(values[values != 0])
+    clip = float(np.percentile(sizes, percentile)) if sizes.size else 1.0
+    least = values.min() if 0 < values.min() < clip else -clip
+    mesh = axes.pcolormesh(across, down, values.T, cmap="gray_r", vmin=least, vmax=clip)
+    axes.invert_yaxis()
+    axes.figure.colorbar(mesh, ax=axes)
+
+
+def trace_axis(xyz: Array) -> tuple[Array, str]:
+    for coordinate, name in zip(xyz.T, "xyz", strict=True):
+        steps = np.diff(coordinate)
+        if steps.size and (np.all(steps > 0) or np.all(steps < 0)):
+            return coordinate, f"{name} (m)"
+    return np.arange(len(xyz)), "trace"
+
+
+def draw_window(axes: Axes, file: h5py.File, gather: int, across: Array, both_sides: bool) -> None:
+    traveltime = file["traveltime"][gather]
+    axes.plot(across, traveltime, color="tab:blue", linewidth=1, label="direct arrival")
+    if "window_offset" in file.attrs:
+        edge = np.maximum(traveltime - file.attrs["window_offset"], 0)
+        axes.plot(across, edge, "--", color="tab:red", linewidth=1, label="window")
+        if both_sides:
+            axes.plot(across, -edge, "--", color="tab:red", linewidth=1)
+    axes.legend(loc="lower right")
+
+
+def draw_residuals(axes: Axes, residual: Array, gather: int) -> None:
+    others = residual[:: max(1, len(residual) // MOST_CURVES)]
+    axes.plot(others.T, color="0.8", linewidth=0.8)
+    axes.plot(residual[gather], ".-", color="tab:blue", label=f"gather {gather}")
+    axes.set(xlabel="iteration", ylabel="relative residual", title="Convergence")
+    if residual.max() > 0:
+        axes.set_yscale("log")
+    axes.legend()
+
+
+def draw_gathers(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
+    field = field_of(file, name)
+    gather = len(field) // 2 if args.gather is None else args.gather
+    if not 0 <= gather < len(field):
+        raise Refusal(f"has no gather {gather}; give --gather from 0 to {len(field) - 1}")
+    two_sided = field.shape[2] != len(file["time"])
+    time = file["time_two_sided" if two_sided else "time"][:]
+    across, label = trace_axis(file["trace_xyz"][:])
+    has_history = "residual" in file and file["residual"].size > 0
+    axes = panels(figure, 1 + has_history)
+    draw_section(axes[0], across, time, field[gather], args.clip)
+    place = ", ".join(f"{value:.8g}" for value in file["gather_xyz"][gather])
+    axes[0].set(
+        xlabel=label, ylabel="time (s)", title=f"{field.name}, gather {gather} at ({place})"
+    )
+    if "traveltime" in file:
+        limits = axes[0].get_ylim()
+        draw_window(axes[0], file, gather, across, time[0] < 0)
+        axes[0].set_ylim(limits)
+    if has_history:
+        draw_residuals(axes[1], file["residual"][:], gather)
+
+
+def draw_image(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
+    grid = {axis: file[axis][:] for axis in "xyz"}
+    wanted = {axis: getattr(args, axis) for axis in "xyz"}
+    chosen = [axis for axis in "xyz" if wanted[axis] is not None]
+    flat = [axis for axis in "yxz" if len(grid[axis]) == 1]
+    cut = (chosen or flat or ["y"])[0]
+    across, down = (axis for axis in "xyz" if axis != cut)
+    at = nearest(grid[cut], wanted[cut])
+    section = tuple(at if axis == cut else slice(None) for axis in "xyz")
+    fields = [field_of(file, name)]
+    if name == "/data" and "single_scattering" in file:
+        fields.append(field_of(file, "single_scattering"))
+    for axes, field in zip(panels(figure, len(fields)), fields, strict=True):
+        draw_section(axes, grid[across], grid[down], field[section], args.clip)
+        title = f"{field.name} at {cut} = {grid[cut][at]:.8g} m"
+        axes.set(xlabel=f"{across} (m)", ylabel=f"{down} (m)", title=title)
+
+
+def draw_slices(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
+    field, frequency = field_of(file, name), file["frequency"][:]
+    at = nearest(frequency, args.frequency)
+    sources, receivers = (np.arange(0, n, max(1, n // 1000)) for n in field.shape[1:])
+    matrix, spectrum = panels(figure, 2)
+    values = np.array([field[at, source][receivers].real for source in sources])
+    draw_section(matrix, receivers, sources, values.T, args.clip)
+    matrix.set(xlabel="receiver", ylabel="source", title=f"Real part at {frequency[at]:.4g} Hz")
+    source = field.shape[1] // 2
+    spectrum.plot(frequency, np.abs(field[:, source]).mean(axis=1))
+    spectrum.set(xlabel="frequency (Hz)", ylabel="mean amplitude", title=f"Source {source}")
+
+
+def draw_kernel(figure: Figure, file: h5py.File, _: str, args: argparse.Namespace) -> None:
+    bins = file["bin"][:]
+    if not bins.size:
+        raise Refusal("holds no slices; draw another part of the kernel")
+    frequency = bins / (file.attrs["nfft"] * file.attrs["dt"])
+    at = nearest(frequency, args.frequency)
+    rows, columns = (len(file[f"{side}_tile_start"]) - 1 for side in ("source", "receiver"))
+    tiles = file[f"factors/{bins[at]}/panels"][rows + columns :]
+    ranks, sizes = panels(figure, 2)
+    figure.colorbar(ranks.imshow(tiles[:, 1:].sum(axis=1).reshape(rows, columns), vmin=0), ax=ranks)
+    ranks.set(
+        xlabel="receiver tile", ylabel="source tile", title=f"Ranks at {frequency[at]:.4g} Hz"
+    )
+    ranks.locator_params(integer=True)
+    dense = 8e-6 * len(file["source_xyz"]) * len(file["receiver_xyz"])
+    sizes.plot(frequency, 1e-6 * file["stored_bytes"][:], ".-")
+    sizes.set(
+        xlabel="frequency (Hz)", ylabel="MB", title=f"Size of a slice (dense: {dense:.3g} MB)"
+    )
+    sizes.set_ylim(bottom=0)
+
+
+def draw(figure: Figure, args: argparse.Namespace) -> None:
+    path, name = args.file, ""
+    if not Path(path).exists() and ":/" in path:
+        path, _, name = path.rpartition(":/")
+    with h5py.File(path, "r", locking=False) as file:
+        for belongs, painter, default in (
+            ("tlr_format_version" in file.attrs, draw_kernel, ""),
+            ("time" in file, draw_gathers, "data"),
+            ("z" in file, draw_image, "data"),
+            ("frequency" in file, draw_slices, "slices"),
+        ):
+            if belongs:
+                return painter(figure, file, f"/{name or default}", args)
+    raise Refusal("holds neither gathers, an image, slices nor a kernel; check the name")
+
+
+def parse_arguments(words: list[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", help="FILE, or FILE:/name for another field than the default")
+    parser.add_argument("-o", "--output", help="picture to write, such as out.png [a window]")
+    parser.add_argument("--gather", type=int, help="which gather, from 0 [the middle one]")
+    parser.add_argument("--frequency", type=float, metavar="HZ", help="which slice [the middle]")
+    parser.add_argument("--clip", type=float, default=99, help="percentile of the sizes [99]")
+    cuts = parser.add_mutually_exclusive_group()
+    for axis in "xyz":
+        cuts.add_argument(f"--{axis}", type=float, help=f"cut an image nearest to this {axis}")
+    return parser.parse_args(words)
+
+
+def main() -> None:
+    args = parse_arguments()
+    figure = plt.figure(layout="constrained")
+    try:
+        draw(figure, args)
+        if args.output:
+            figure.savefig(args.output, dpi=110)
+        else:
+            plt.show()
+    except (Refusal, OSError, KeyError, ValueError) as problem:
+        sys.exit(f"plot.py: error: {args.file}: {' '.join(str(problem).split())}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,207 @@
+/* Seeded properties of our parsers: what is written reads back, and damage does no harm. */
+#include "io/grid.h"
+#include "io/number_list.h"
+#include "io/segy_writer.h"
+#include "io/table.h"
+#include "io/traces.h"
+#include "support/harness.h"
+#include "support/input_files.h"
+#include "support/parser_probes.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <zlib.h>
+
+enum { ROUNDS = 40, MUTANTS = 1500, LONGEST = 8192 };
+
+static int below(int limit) {
+    return (int)((test_random() + 1) / 2 * limit);
+}
+
+/* Writes the points as some editor or spreadsheet might. */
+static void write_table(const double *xyz, int count, char *text) {
+    static const char *const separators[] = {" ", "\t", "   ", ",", ", ", ";", " ; ", "|"};
+    static const char *const endings[] = {"\n", "\r\n", "\r", "\n\n", " \r\n"};
+    const char *gap = separators[below(8)], *end = endings[below(5)];
+    const bool comma = !strchr(gap, ',') && below(2), labels = below(2);
+    if (below(2)) text = stpcpy(text, "\357\273\277");
+    if (below(2)) text += sprintf(text, "Stations of line 7%s", end);
+    if (below(2))
+        text +=
+            sprintf(text, "%s%sX%sY%sZ%s", labels ? "name" : "", labels ? gap : "", gap, gap, end);
+    for (int i = 0; i < 3 * count; i++) {
+        if (labels && i % 3 == 0) text += sprintf(text, "R%d%s", i, gap);
+        const int length = sprintf(text, below(2) ? "%.2f" : "%.12e", xyz[i]);
+        if (comma) *strchr(text, '.') = ',';
+        text = stpcpy(text + length, i % 3 == 2 ? end : gap);
+    }
+}
+
+START_TEST(any_style_of_table_reads_back) {
+    for (int round = 0; round < 10 * ROUNDS; round++) {
+        const int count = 1 + below(5);
+        double xyz[15];
+        char text[LONGEST];
+        tlrs_stations points;
+        for (int i = 0; i < 3 * count; i++) xyz[i] = floor(test_random() * pow(10, below(8))) / 4;
+        write_table(xyz, count, text);
+        ck_assert_msg(tlrs_points_read(&pool, input_text(text), &points, &err) == TLRS_OK, "%s\n%s",
+                      err.text, text);
+        ck_assert_int_eq(points.count, count);
+        for (int i = 0; i < 3 * count; i++) ck_assert_double_eq(points.xyz[i], xyz[i]);
+        tlrs_pool_release(&pool);
+    }
+}
+END_TEST
+
+static const char *const doubtful_tables[][2] = {
+    {"1 2O 3\n4 5 6\n", "'2O' on line 1"},
+    {"NaN NaN NaN\n4 5 6\n", "'NaN' on line 1"},
+    {"1 2\n4 5 6\n", "line 1 has 2 columns"},
+    {"1 2 3\n4 5\n", "line 2 has 2 columns"},
+    {"1 2 3 4\n", "a header that names them"},
+    {"1,250\t0\t920\n", "decimals or thousands"},
+    {"1.250;0;920\n", "decimals or thousands"},
+    {"1.5;2,5;3\n", "another decimal mark"},
+    {"1.250 2,5 3\n", "both decimal points and decimal commas"},
+    {"x (ft),y (ft),z (ft)\n1,2,3\n", "unit other than metres"},
+    {"x y elevation\n1 2 3\n", "names an elevation"},
+    {"1e30 2 3\n", "finite coordinates in metres"},
+    {"x y z\n", "no row of numbers"}};
+
+START_TEST(a_doubtful_table_is_refused_with_its_cause) {
+    tlrs_stations points;
+    ck_assert_int_eq(tlrs_points_read(&pool, input_text(doubtful_tables[_i][0]), &points, &err),
+                     TLRS_EDATA);
+    ck_assert_msg(strstr(err.text, doubtful_tables[_i][1]), "%s", err.text);
+}
+END_TEST
+
+/* Traces of random values, with trace i at x = 10 i. */
+static const char *write_tape(bool is_su, int traces, int length, const float *samples) {
+    const tlrs_segy_plan plan = {.is_su = is_su, .sample_count = length, .step = 0.002};
+    const char *path = input_text("");
+    tlrs_segy_writer *writer;
+    ASSERT_OK(tlrs_segy_writer_create(&pool, &context, path, &plan, &writer, &err));
+    for (int i = 0; i < traces; i++)
+        ASSERT_OK(tlrs_segy_writer_append(writer, 0, i, (double[3]){0}, (double[3]){10.0 * i},
+                                          samples + i * length, 1, &err));
+    ASSERT_OK(tlrs_segy_writer_commit(writer, &err));
+    return path;
+}
+
+START_TEST(a_tape_of_any_size_is_recognised) {
+    for (int round = 0; round < ROUNDS; round++) {
+        const int traces = 1 + below(6), length = round % 4 ? 1 + below(900) : 257 * (1 + below(3));
+        float *samples = test_alloc(traces * length, sizeof *samples);
+        double *found = test_alloc(length, sizeof *found);
+        for (int i = 0; i < traces * length; i++) samples[i] = (float)test_random();
+        const char *path = write_tape(_i, traces, length, samples);
+        tlrs_trace_reader *reader;
+        tlrs_trace_header header;
+        const int64_t last = traces - 1;
+        ASSERT_OK(tlrs_trace_reader_open(&pool, &context, (tlrs_names){1, &path},
+                                         &(tlrs_segy_options){0}, NULL, &reader, &err));
+        ck_assert_int_eq(tlrs_trace_reader_set(reader)->trace_count, traces);
+        ck_assert_int_eq(tlrs_trace_reader_set(reader)->sample_count, length);
+        ASSERT_OK(tlrs_trace_reader_read(reader, &last, 1, &header, found, &err));
+        ck_assert_double_eq(header.receiver[0], 10.0 * (double)last);
+        ck_assert_double_eq(found[length - 1], samples[traces * length - 1]);
+        tlrs_pool_release(&pool);
+    }
+}
+END_TEST
+
+START_TEST(ranges_give_their_numbers) {
+    for (int round = 0; round < ROUNDS; round++) {
+        const int first = below(20), step = 1 + below(5), count = 1 + below(6);
+        const int last = first + (count - 1) * step;
+        char text[64];
+        tlrs_number_list list;
+        tlrs_stations stations;
+        sprintf(text, "60,%d:%d:%d", first, last + 1 + below(step), step);
+        ASSERT_OK(tlrs_number_list_parse(&pool, "--list", text, 61, &list, &err));
+        ck_assert(list.count == 1 + count && list.items[0] == 60 && list.items[count] == last);
+        sprintf(text, "y=5:4:-1,x=%g:%g:%g", 0.1 * first, 0.1 * last, 0.1 * step);
+        ASSERT_OK(tlrs_grid_stations(&pool, "--grid", text, &stations, &err));
+        ck_assert_int_eq(stations.count, 2 * count);
+        ck_assert_double_eq_tol(stations.xyz[3 * (count - 1)], 0.1 * last, 1e-12);
+        ck_assert_double_eq(stations.xyz[3 * count + 1], 4);
+    }
+}
+END_TEST
+
+static size_t make_npy(char *bytes) {
+    static const char header[] = "{'descr': '<c8', 'fortran_order': False, 'shape': (2, 3), }\n";
+    const int length = sprintf(bytes, "\223NUMPY\1%c%c%c%s", 0, (int)strlen(header), 0, header);
+    return (size_t)length + 6 * sizeof(tlrs_c32);
+}
+
+/* A zip archive with one stored member. */
+static size_t make_npz(char *bytes) {
+    const int64_t size = (int64_t)make_npy(bytes + 30), directory = 30 + size, end = directory + 51;
+    const int64_t words[][2] = {
+        {0, 0x04034b50},
+        {directory, 0x02014b50},
+        {directory + 16, (int64_t)crc32(0, (unsigned char *)bytes + 30, (uInt)size)},
+        {directory + 20, size},
+        {directory + 24, size},
+        {directory + 28, 5},
+        {end + 12, 51},
+        {end + 16, directory}};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        tlrs_store_integer(bytes + words[i][0], 4, false, words[i][1]);
+    stpcpy(bytes + directory + 46, "a.npyPK\5\6");
+    return (size_t)end + 22;
+}
+
+static size_t make_tape(bool is_su, char *bytes) {
+    FILE *file = fopen(write_tape(is_su, 3, 2, (float[]){1, 2, 3, 4, 5, 6}), "rb");
+    ck_assert_ptr_nonnull(file);
+    const size_t size = fread(bytes, 1, LONGEST, file);
+    fclose(file);
+    return size;
+}
+
+static const char *const samples[][2] = {{"segy"},
+                                         {"segy"},
+                                         {"npy"},
+                                         {"npz"},
+                                         {"table", "Title\r\nx;y;z\r\n1,5;2;3\r\n4;5;6e2\r\n"},
+                                         {"options", "3,7,20:40:5"},
+                                         {"options", "sx=181,gelev=233:f"},
+                                         {"options", "0:90:15,5,1:2:1"}};
+
+START_TEST(damage_is_refused_or_harmless) {
+    char original[LONGEST] = {0}, mutant[LONGEST];
+    const size_t size = _i < 2    ? make_tape(_i, original)
+                        : _i == 2 ? make_npy(original)
+                        : _i == 3 ? make_npz(original)
+                                  : (size_t)sprintf(original, "%s", samples[_i][1]);
+    const int text_header = _i == 0 ? 3200 : 0;
+    int accepted = 0;
+    ck_assert(probe_parser(samples[_i][0], original, size));
+    for (int round = 0; round < MUTANTS; round++) {
+        memcpy(mutant, original, size);
+        for (int changes = 1 + below(4); changes > 0; changes--)
+            mutant[text_header + below((int)size - text_header)] =
+                (char)(below(2) ? below(256) : original[below((int)size)]);
+        accepted +=
+            probe_parser(samples[_i][0], mutant, below(4) ? size : (size_t)below((int)size));
+    }
+    ck_assert_msg(accepted > 0 && accepted < MUTANTS, "%d mutants were accepted", accepted);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("parsers");
+    TCase *tests = test_case(suite, "properties");
+    tcase_add_test(tests, any_style_of_table_reads_back);
+    tcase_add_loop_test(tests, a_doubtful_table_is_refused_with_its_cause, 0,
+                        sizeof doubtful_tables / sizeof *doubtful_tables);
+    tcase_add_loop_test(tests, a_tape_of_any_size_is_recognised, 0, 2);
+    tcase_add_test(tests, ranges_give_their_numbers);
+    tcase_add_loop_test(tests, damage_is_refused_or_harmless, 0, sizeof samples / sizeof *samples);
+    return suite;
+}
