@@ -26,6 +26,7 @@ int main(int argc, char **argv) {
         .name = "mdc-apply",
         .purpose = "Convolve gathers with a kernel, over time and over its receivers.",
         .options = options,
+        .resumable = true,
         .run = run};
     tlrs_convolve_options arguments = {0};
     return cli_main(&program, argc, argv, &arguments);

@@ -40,6 +40,7 @@ int main(int argc, char **argv) {
         .details = "Example: mdd-invert --down down.tlr --up up.h5 --virtual-sources 40 -o "
                    "reflectivity.h5",
         .options = options,
+        .resumable = true,
         .run = run};
     tlrs_mdd_options arguments = {0};
     return cli_main(&program, argc, argv, &arguments);

@@ -87,6 +87,8 @@ static const cli_option options[] = {
      .help = "depth of a model's first sample [f1 in SU, or 0]"},
     {"dz", CLI_NUMBER(arguments, job.dz, "METRES", 1e-6, 1e6),
      .help = "a model's depth step [d1 in SU]"},
+    {"batch", .incidental = true, CLI_INTEGER(arguments, job.batch, 1, DBL_MAX),
+     .help = "most gathers at a time [from the memory]"},
     {0}};
 
 static void print_stations(const char *noun, int64_t count, double box[2][3]) {
@@ -129,6 +131,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     cli_json_integer(app, "dead", found.dead);
     cli_json_integer(app, "repeated", found.repeated);
     cli_json_integer(app, "filled", found.filled);
+    cli_json_integer(app, "resumed", found.resumed);
     cli_json_integer(app, "nfft", found.nfft);
     cli_json_integer(app, "frequencies", found.frequencies);
     return TLRS_OK;
@@ -144,6 +147,7 @@ int main(int argc, char **argv) {
                    "  seis-import direct.su --to gathers -o direct.h5",
         .options = options,
         .serial = true,
+        .resumable = true,
         .run = run};
     arguments args = {.job = {.fmax = DBL_MAX, .z0 = NAN}};
     return cli_main(&program, argc, argv, &args);

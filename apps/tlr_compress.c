@@ -68,6 +68,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     cli_json_integer(app, "dense_bytes", summary.dense_bytes);
     cli_json_integer(app, "stored_bytes", summary.stored_bytes);
     cli_json_number(app, "error", summary.error);
+    cli_json_integer(app, "resumed", summary.resumed);
     cli_json_integer(app, "dimensions", plan.header.dimensions);
     return TLRS_OK;
 }
@@ -78,6 +79,7 @@ int main(int argc, char **argv) {
         .purpose = "Compress frequency slices into a tile low-rank kernel.",
         .details = "Example: tlr-compress down.h5 -o down.tlr --tol 1e-2 --fmax 40",
         .options = options,
+        .resumable = true,
         .run = run};
     arguments args = {.options.highest_frequency = DBL_MAX};
     return cli_main(&program, argc, argv, &args);

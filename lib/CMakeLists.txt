@@ -1,6 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
+find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f fftw3)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
@@ -13,7 +14,7 @@ target_include_directories(tlrseis_internal PUBLIC . include)
 target_compile_definitions(tlrseis_internal PUBLIC TLRS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tlrseis_internal
   PUBLIC OpenMP::OpenMP_C PkgConfig::OPENBLAS m
-  PRIVATE MPI::MPI_C HDF5::HDF5 hdf5::hdf5_hl ZLIB::ZLIB PkgConfig::FFTW ${LAPACKE_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE Threads::Threads MPI::MPI_C HDF5::HDF5 hdf5::hdf5_hl ZLIB::ZLIB PkgConfig::FFTW ${LAPACKE_LIBRARY} ${CMAKE_DL_LIBS})
 if(TLRS_WERROR)
   target_compile_options(tlrseis_internal PRIVATE $<$<COMPILE_LANGUAGE:C>:-Werror>)
 endif()

@@ -1,27 +1,37 @@
 /* The life of a program: start the ranks, parse, run, report. */
 #include "console.h"
-#include "io/staged_file.h"
+#include "core/stop.h"
+#include "io/checkpoint.h"
 #include "options.h"
+#include "signals.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct {
     int64_t threads, memory;
-    bool quiet, json, help, version;
+    bool resume, quiet, json, help, version;
 } common_arguments;
 
+static const cli_option resume_options[] = {
+    {"resume", .incidental = true, CLI_FLAG(common_arguments, resume),
+     .help =
+         "go on from the saved progress, if there is any; do nothing if the output is finished"},
+    {0}};
+
 static const cli_option common_options[] = {
-    {"threads", CLI_INTEGER(common_arguments, threads, 1, 4096),
+    {"threads", .incidental = true, CLI_INTEGER(common_arguments, threads, 1, 4096),
      .help = "threads a rank [OMP_NUM_THREADS, or the rank's share of the cores]"},
-    {"memory", CLI_SIZE(common_arguments, memory),
+    {"memory", .incidental = true, CLI_SIZE(common_arguments, memory),
      .help = "most memory a rank, such as 512M or 8G [what is free]"},
-    {"quiet", CLI_FLAG(common_arguments, quiet), .help = "show only warnings and errors"},
-    {"json", CLI_FLAG(common_arguments, json), .help = "print a summary on standard output"},
-    {"help", CLI_FLAG(common_arguments, help), .help = "show this text"},
-    {"version", CLI_FLAG(common_arguments, version), .help = "show the version and the build"},
+    {"quiet", .incidental = true, CLI_FLAG(common_arguments, quiet),
+     .help = "show only warnings and errors"},
+    {"json", .incidental = true, CLI_FLAG(common_arguments, json),
+     .help = "print a summary on standard output"},
+    {"help", .incidental = true, CLI_FLAG(common_arguments, help), .help = "show this text"},
+    {"version", .incidental = true, CLI_FLAG(common_arguments, version),
+     .help = "show the version and the build"},
     {0}};
 
 static bool mentions(int argc, char **argv, const char *word) {
@@ -50,28 +60,41 @@ static tlrs_status quote_command(cli_app *app, const char *name, int argc, char 
     return TLRS_OK;
 }
 
-static void leave_no_trace(int signal_number) {
-    tlrs_staged_files_abandon();
-    raise(signal_number);
-}
-
-static void handle_signals(void) {
-    const struct sigaction once = {.sa_handler = leave_no_trace, .sa_flags = SA_RESETHAND};
-    const int endings[] = {SIGHUP, SIGINT, SIGTERM};
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
-        struct sigaction inherited;
-        sigaction(endings[i], NULL, &inherited);
-        if (inherited.sa_handler != SIG_IGN) sigaction(endings[i], &once, NULL); /* keeps nohup */
-    }
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an ordinary failed write */
-}
-
 static tlrs_status prepare(cli_app *app, const char *name, cli_options *options, int argc,
                            char **argv) {
     TLRS_ALLOC(&app->pool, app->summary, 1, &app->error);
     TLRS_TRY(cli_options_parse(&app->pool, options, argc, argv, &app->error));
     TLRS_TRY(cli_options_check_outputs(&app->pool, options, &app->error));
     return quote_command(app, name, argc, argv);
+}
+
+static tlrs_status open_checkpoint(cli_app *app, const char *name, const cli_options *options,
+                                   bool resume, bool *finished) {
+    const char *output = cli_options_output(options), *identity;
+    if (!output || app->context.ranks.rank != 0) return TLRS_OK;
+    TLRS_TRY(cli_options_identify(&app->pool, name, options, &identity, &app->error));
+    if (identity)
+        return tlrs_checkpoint_open(&app->pool, &app->context, output, identity, resume,
+                                    &app->context.checkpoint, finished, &app->error);
+    if (resume)
+        tlrs_warn(&app->context, "%s: a job that reads a pipe cannot be resumed, and starts afresh",
+                  output);
+    return TLRS_OK;
+}
+
+static tlrs_status run_unless_finished(cli_app *app, const cli_program *program,
+                                       const cli_options *options, bool resume,
+                                       const void *arguments) {
+    const tlrs_ranks *ranks = &app->context.ranks;
+    bool finished = false;
+    if (!program->resumable) return program->run(app, arguments);
+    TLRS_TRY(tlrs_agree(ranks, open_checkpoint(app, program->name, options, resume, &finished),
+                        &app->error));
+    tlrs_ranks_broadcast(ranks, 0, &finished, sizeof finished);
+    cli_json_bool(app, "already_finished", finished);
+    if (!finished) return program->run(app, arguments);
+    tlrs_note(&app->context, "%s: is finished already", cli_options_output(options));
+    return TLRS_OK;
 }
 
 static tlrs_status print_summary(cli_app *app, double start) {
@@ -90,6 +113,7 @@ static tlrs_status execute(cli_app *app, const cli_program *program, cli_console
     common_arguments common = {0};
     cli_options options = {0};
     cli_options_bind(&options, program->options, arguments);
+    if (program->resumable) cli_options_bind(&options, resume_options, &common);
     cli_options_bind(&options, common_options, &common);
     if (mentions(argc, argv, "--help") || mentions(argc, argv, "-h")) {
         if (world.rank == 0) cli_print_help(program, &options);
@@ -107,23 +131,35 @@ static tlrs_status execute(cli_app *app, const cli_program *program, cli_console
     app->json = common.json;
     app->context.memory_limit = common.memory;
     tlrs_context_use_threads(&app->context, common.threads);
-    TLRS_TRY(program->run(app, arguments));
+    TLRS_TRY(run_unless_finished(app, program, &options, common.resume, arguments));
     return app->json && world.rank == 0 ? print_summary(app, start) : TLRS_OK;
+}
+
+static void report_failure(cli_console *console, const tlrs_error *error, bool saved) {
+    if (error->status != TLRS_ESTOPPED)
+        cli_console_say(console, "error: ", error->text);
+    else
+        cli_console_say(console, "",
+                        saved ? CLI_STOPPED_ADVICE : "stopped by a signal, with nothing to save");
 }
 
 int cli_main(const cli_program *program, int argc, char **argv, void *arguments) {
     cli_console console = {.program = program->name};
     cli_app app = {.context.listener = cli_console_listener(&console), .device = "cpu"};
+    cli_signals_install(program->name, program->resumable);
     tlrs_status status = tlrs_ranks_start(&app.context.ranks, &app.error);
     tlrs_ranks world = app.context.ranks;
-    handle_signals();
+    cli_signals_speak(world.rank == 0);
     if (status == TLRS_OK) status = execute(&app, program, &console, argc, argv, arguments);
     if (status == TLRS_OK && fflush(stdout) != 0)
         status = TLRS_FAIL(&app.error, TLRS_EIO,
                            "standard output cannot be written; check the disk or the pipe");
+    tlrs_stop_ignore();
+    const bool saved = tlrs_checkpoint_close(app.context.checkpoint, status);
     tlrs_pool_release(&app.pool);
     status = tlrs_agree(&world, status, &app.error);
-    if (status != TLRS_OK && world.rank == 0) cli_console_say(&console, "error: ", app.error.text);
+    if (status != TLRS_OK && world.rank == 0) report_failure(&console, &app.error, saved);
     tlrs_ranks_stop(&world);
+    if (status == TLRS_ESTOPPED) cli_signals_exit();
     return status == TLRS_OK ? 0 : status == TLRS_EUSAGE ? 2 : 1;
 }

@@ -34,6 +34,7 @@ typedef struct cli_option {
     double least, most;
     const char *preset; /* parsed like a given value; without one, the field keeps its value */
     bool required;
+    bool incidental; /* no part of the result, so it may change when a job is resumed */
     const char *help;
     const struct cli_option *group; /* a shared table, which fills the struct at `offset` */
 } cli_option;
@@ -67,11 +68,13 @@ typedef struct {
     const char *name, *purpose;
     const char *details;       /* more for --help, such as an example; may be NULL */
     const cli_option *options; /* ends with {0}; the options that all programs have are added */
+    bool resumable;            /* has --resume; its output gets context.checkpoint */
     bool serial;               /* under a launcher, rank 0 alone does the work */
     tlrs_status (*run)(cli_app *app, const void *arguments); /* collective, unless serial */
 } cli_program;
 
-/* Parses into *arguments, runs, reports, and gives the exit status: 0 done, 1 failed, 2 misused. */
+/* Parses into *arguments, runs, reports, and gives the exit status: 0 done, 1 failed, 2 misused,
+ * 75 stopped. */
 int cli_main(const cli_program *program, int argc, char **argv, void *arguments);
 
 /* Members of the object that --json prints, beside seconds, device and ranks. */

@@ -47,7 +47,8 @@ void cli_print_help(const cli_program *program, const cli_options *options) {
     printf(" [OPTION]...\n%s\n\nOptions, with their defaults in brackets:\n", program->purpose);
     for (int i = 0; i < options->count; i++) print_option(options->items[i].option);
     if (program->details) printf("\n%s\n", program->details);
-    puts("\nExit status: 0 done, 1 failed, 2 misused.");
+    printf("\nExit status: 0 done, 1 failed, 2 misused%s.\n",
+           program->resumable ? ", 75 stopped by a signal with its progress saved" : "");
 }
 
 static void print_processors(void) {

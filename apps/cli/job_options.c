@@ -1,11 +1,11 @@
 #include "job_options.h"
 
 const cli_option cli_job_options[] = {
-    {"device", CLI_CHOICE(tlrs_job_options, device, "auto|cpu|cuda"), .preset = "auto",
-     .help = "where to run; on a GPU, --memory limits the card's memory"},
-    {"batch", CLI_INTEGER(tlrs_job_options, batch, 1, DBL_MAX),
+    {"device", .incidental = true, CLI_CHOICE(tlrs_job_options, device, "auto|cpu|cuda"),
+     .preset = "auto", .help = "where to run; on a GPU, --memory limits the card's memory"},
+    {"batch", .incidental = true, CLI_INTEGER(tlrs_job_options, batch, 1, DBL_MAX),
      .help = "most right-hand sides a pass [from the memory]"},
-    {"groups", CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
+    {"groups", .incidental = true, CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
      .help = "groups of ranks, each with a copy of the kernel and a share of the right-hand sides "
              "[from the memory]"},
     {0}};
@@ -15,6 +15,7 @@ void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {
     cli_json_integer(app, "mdc_applications", summary->applications);
     cli_json_integer(app, "batch", summary->batch);
     cli_json_integer(app, "groups", summary->groups);
+    cli_json_integer(app, "resumed", summary->resumed);
     cli_json_number(app, "load_seconds", summary->load_seconds);
     cli_json_number(app, "solve_seconds", summary->solve_seconds);
 }

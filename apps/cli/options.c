@@ -213,6 +213,13 @@ static tlrs_names files_of(const struct cli_bound *bound) {
                         bound->field};
 }
 
+const char *cli_options_output(const cli_options *options) {
+    for (int i = 0; i < options->count; i++)
+        if (options->items[i].option->kind == CLI_KIND_OUTPUT && options->items[i].given)
+            return *(const char **)options->items[i].field;
+    return NULL;
+}
+
 tlrs_status cli_options_check_outputs(tlrs_pool *pool, const cli_options *options,
                                       tlrs_error *err) {
     for (int i = 0; i < options->count; i++) {

@@ -25,6 +25,14 @@ tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, c
 /* Refuses an output that is also an input, or another output, under whatever name. */
 tlrs_status cli_options_check_outputs(tlrs_pool *pool, const cli_options *options, tlrs_error *err);
 
+/* The identity of a checkpoint: a word for each option that shapes the result, inputs included.
+ * NULL if an input is a pipe, which cannot be known again. */
+tlrs_status cli_options_identify(tlrs_pool *pool, const char *program, const cli_options *options,
+                                 const char **identity, tlrs_error *err);
+
+/* The first output that was given, or NULL. */
+const char *cli_options_output(const cli_options *options);
+
 void cli_print_help(const cli_program *program, const cli_options *options);
 void cli_print_version(const cli_program *program);
 

@@ -1,6 +1,7 @@
 #include "compress/survey_job.h"
 
 #include "compress/storage.h"
+#include "core/stop.h"
 
 #include <math.h>
 
@@ -15,13 +16,14 @@ typedef struct {
     int64_t slice_bytes;
     tlrs_kernel_file file; /* on rank 0 */
     double worst_error;    /* over all ranks */
+    int64_t resumed;       /* slices that earlier runs saved */
     int64_t tried;
 } job;
 
 /* The ranks work in rounds, on neighbouring frequencies that cost about the same. */
 static int64_t slice_for(const job *work, int64_t round, int rank) {
     const int size = work->context->ranks.size;
-    return round * size + tlrs_zigzag(round * size + rank, size);
+    return work->resumed + round * size + tlrs_zigzag(round * size + rank, size);
 }
 
 static tlrs_status start(tlrs_pool *pool, job *work, const char *output, tlrs_error *err) {
@@ -62,8 +64,8 @@ static void pass_to_root(const tlrs_ranks *ranks, int owner, void *data, int64_t
 }
 
 /* Collective. Rank 0 writes the slice that `owner` holds. */
-static tlrs_status store(tlrs_pool *scratch, job *work, int64_t index, int owner,
-                         tlrs_factors factors, tlrs_error *err) {
+static tlrs_status store(tlrs_pool *scratch, job *work, int owner, tlrs_factors factors,
+                         tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
     if (owner != 0) {
         pass_to_root(ranks, owner, &factors, sizeof factors);
@@ -77,10 +79,9 @@ static tlrs_status store(tlrs_pool *scratch, job *work, int64_t index, int owner
             pass_to_root(ranks, owner, factors.values[p],
                          factors.value_count[p] * tlrs_value_bytes(p));
     }
-    return tlrs_agree(ranks,
-                      ranks->rank == 0 ? tlrs_kernel_file_write(&work->file, index, &factors, err)
-                                       : TLRS_OK,
-                      err);
+    return tlrs_agree(
+        ranks, ranks->rank == 0 ? tlrs_kernel_file_append(&work->file, &factors, err) : TLRS_OK,
+        err);
 }
 
 static bool has_failed(const job *work) {
@@ -100,13 +101,11 @@ static tlrs_status run_round(tlrs_pool *pool, job *work, int64_t round, tlrs_err
     TLRS_TRY(tlrs_agree(ranks, status, err));
     work->worst_error = fmax(work->worst_error, matrix.factors.error);
     tlrs_ranks_max(ranks, &work->worst_error, 1);
-    work->tried = tlrs_min(count, (round + 1) * ranks->size);
-    for (int owner = 0; owner < ranks->size && !has_failed(work); owner++) {
+    for (int64_t i = 0; i < ranks->size && work->tried < count; i++, work->tried++) {
+        const int owner = (int)tlrs_zigzag(round * ranks->size + i, ranks->size);
         tlrs_pool scratch = {0};
-        const int64_t index = slice_for(work, round, owner);
-        if (index < count)
-            TLRS_TRY(tlrs_pool_finish(&scratch,
-                                      store(&scratch, work, index, owner, matrix.factors, err)));
+        if (!has_failed(work))
+            TLRS_TRY(tlrs_pool_finish(&scratch, store(&scratch, work, owner, matrix.factors, err)));
     }
     return TLRS_OK;
 }
@@ -152,9 +151,11 @@ static void warn_of_faint_slices(const job *work) {
 static tlrs_status finish(job *work, tlrs_compress_summary *summary, tlrs_error *err) {
     const tlrs_kernel_header *header = &work->file.header;
     *summary = (tlrs_compress_summary){.dense_bytes = work->slice_bytes * header->survey.bin_count,
-                                       .error = work->worst_error};
-    for (int64_t i = 0; i < header->survey.bin_count; i++)
+                                       .resumed = work->resumed};
+    for (int64_t i = 0; i < header->survey.bin_count; i++) {
         summary->stored_bytes += header->stored_bytes[i];
+        summary->error = fmax(summary->error, header->error[i]);
+    }
     warn_of_faint_slices(work);
     return tlrs_kernel_file_commit(&work->file, err);
 }
@@ -164,16 +165,22 @@ static tlrs_status run(tlrs_pool *pool, job *work, const char *output,
     const tlrs_ranks *ranks = &work->context->ranks;
     const int64_t count = work->plan->header.survey.bin_count;
     TLRS_TRY(tlrs_agree(ranks, start(pool, work, output, err), err));
-    tlrs_report(work->context, (tlrs_progress){"slices", 0, (double)count, -1});
+    work->resumed = work->file.written;
+    tlrs_ranks_broadcast(ranks, 0, &work->resumed, sizeof work->resumed);
+    work->tried = work->resumed;
+    tlrs_note_resumption(work->context, work->resumed, count, "slices");
+    const double left = (double)(count - work->resumed);
+    tlrs_report(work->context, (tlrs_progress){"slices", 0, left, -1});
     for (int64_t round = 0; work->tried < count; round++) {
         if (has_failed(work) && (double)(round * work->slice_bytes) > SURVEYED_BYTES) break;
         tlrs_pool scratch = {0};
         TLRS_TRY(tlrs_pool_finish(&scratch, run_round(&scratch, work, round, err)));
         if (!has_failed(work))
             tlrs_report(work->context,
-                        (tlrs_progress){"slices", (double)work->tried, (double)count, -1});
+                        (tlrs_progress){"slices", (double)(work->tried - work->resumed), left, -1});
     }
     if (has_failed(work)) return refuse_precision(work, err);
+    tlrs_stop_ignore();
     return tlrs_agree(ranks, ranks->rank == 0 ? finish(work, summary, err) : TLRS_OK, err);
 }
 

@@ -6,7 +6,8 @@
 
 typedef struct {
     int64_t dense_bytes, stored_bytes;
-    double error; /* of the worst slice */
+    double error;    /* of the worst slice */
+    int64_t resumed; /* slices that earlier runs saved */
 } tlrs_compress_summary;
 
 /* Collective; each rank holds one dense slice at a time. *summary is set on rank 0. */

@@ -41,6 +41,13 @@ void tlrs_warn(const tlrs_context *context, const char *format, ...) {
     va_end(arguments);
 }
 
+void tlrs_note_resumption(const tlrs_context *context, int64_t done, int64_t total,
+                          const char *unit) {
+    if (done > 0)
+        tlrs_note(context, "resuming after %lld of %lld %s", (long long)done, (long long)total,
+                  unit);
+}
+
 void tlrs_report(const tlrs_context *context, tlrs_progress progress) {
     if (context->ranks.rank == 0 && context->listener.progress)
         context->listener.progress(context->listener.state, &progress);

@@ -21,12 +21,16 @@ typedef struct {
 typedef struct {
     tlrs_ranks ranks;
     tlrs_listener listener;
-    int64_t memory_limit; /* bytes a rank; 0 leaves it to the machine */
-    const char *command;  /* recorded in outputs; may be NULL */
+    int64_t memory_limit;               /* bytes a rank; 0 leaves it to the machine */
+    struct tlrs_checkpoint *checkpoint; /* of the output, on rank 0; may be NULL */
+    const char *command;                /* recorded in outputs; may be NULL */
 } tlrs_context;
 
 void tlrs_note(const tlrs_context *context, const char *format, ...) TLRS_PRINTF(2);
 void tlrs_warn(const tlrs_context *context, const char *format, ...) TLRS_PRINTF(2);
+/* Says how much a resumed job found done, if anything. */
+void tlrs_note_resumption(const tlrs_context *context, int64_t done, int64_t total,
+                          const char *unit);
 /* The first report of a stage, with done = 0, starts its clock. */
 void tlrs_report(const tlrs_context *context, tlrs_progress progress);
 

@@ -1,6 +1,7 @@
 #include "core/ranks.h"
 
 #include "core/numeric.h"
+#include "core/stop.h"
 
 #include <limits.h>
 #include <mpi.h>
@@ -92,6 +93,7 @@ tlrs_status tlrs_ranks_split(tlrs_pool *pool, const tlrs_ranks *ranks, int colou
 }
 
 tlrs_status tlrs_ranks_first_failure(const tlrs_ranks *ranks, tlrs_status mine, tlrs_error *err) {
+    if (mine == TLRS_OK) mine = tlrs_stop_check(err);
     if (ranks->size == 1) return mine;
     int culprit = mine == TLRS_OK ? INT_MAX : ranks->rank;
     MPI_Allreduce(MPI_IN_PLACE, &culprit, 1, MPI_INT, MPI_MIN, communicator(ranks));

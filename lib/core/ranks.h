@@ -26,7 +26,7 @@ tlrs_status tlrs_ranks_split(tlrs_pool *pool, const tlrs_ranks *ranks, int colou
                              tlrs_ranks *group, tlrs_error *err);
 
 /* Collective. Call it after work that can fail on one rank alone and before the next collective:
- * every rank leaves with the first failing rank's error. */
+ * every rank leaves with the first failing rank's error. A request to stop is such a failure. */
 tlrs_status tlrs_ranks_first_failure(const tlrs_ranks *ranks, tlrs_status mine, tlrs_error *err);
 static inline tlrs_status tlrs_agree(const tlrs_ranks *ranks, tlrs_status mine, tlrs_error *err) {
     tlrs_status first = tlrs_ranks_first_failure(ranks, mine, err);

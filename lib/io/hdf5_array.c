@@ -203,6 +203,37 @@ tlrs_status tlrs_h5_array_create(tlrs_pool *pool, const tlrs_h5 *file, const cha
     return array->id < 0 ? tlrs_h5_fail(file, name, err) : TLRS_OK;
 }
 
+tlrs_status tlrs_h5_array_keep(tlrs_h5_array *array, tlrs_error *err) {
+    if (!array->file->checkpoint || element_count(array) == 0) return TLRS_OK;
+    const haddr_t offset = H5Dget_offset(array->id);
+    if (offset == HADDR_UNDEF) return tlrs_h5_fail(array->file, array->name, err);
+    array->region = (int64_t)offset;
+    return tlrs_checkpoint_add_region(
+        array->file->checkpoint,
+        (tlrs_span){array->region, (int64_t)H5Dget_storage_size(array->id)}, err);
+}
+
+static tlrs_status write_region(const tlrs_h5_array *array, const tlrs_span *box, hid_t type,
+                                const void *values, tlrs_error *err) {
+    const int64_t size = (int64_t)H5Tget_size(array->type);
+    int64_t first = 0, count = 1;
+    bool is_run = H5Tequal(type, array->type) > 0;
+    for (int axis = 0; axis < array->rank; axis++) {
+        const int64_t length = array->shape[axis];
+        const tlrs_span span = box ? box[axis] : (tlrs_span){0, length};
+        is_run = is_run && span.first >= 0 && span.first + span.count <= length &&
+                 (count <= 1 || span.count == length);
+        first = first * length + span.first;
+        count *= span.count;
+    }
+    if (!is_run)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "%s: the values do not fit %s; write one run of it at a time",
+                         array->file->path, array->name);
+    return tlrs_checkpoint_write(array->file->checkpoint, array->region + first * size, values,
+                                 count * size, err);
+}
+
 /* The memory side has the box's own shape, without which chunks are mapped value by value. */
 static bool select_box(tlrs_pool *scratch, const tlrs_h5_array *array, const tlrs_span *box,
                        hid_t *in_memory, hid_t *in_file) {
@@ -229,6 +260,7 @@ tlrs_status tlrs_h5_array_read(const tlrs_h5_array *array, const tlrs_span *box,
 
 tlrs_status tlrs_h5_array_write(const tlrs_h5_array *array, const tlrs_span *box, hid_t type,
                                 const void *values, tlrs_error *err) {
+    if (array->region) return write_region(array, box, type, values, err);
     tlrs_pool scratch = {0};
     hid_t in_memory, in_file;
     const bool done = select_box(&scratch, array, box, &in_memory, &in_file) &&

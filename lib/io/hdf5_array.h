@@ -12,6 +12,7 @@ typedef struct {
     hid_t id, type, creation;
     int rank;
     int64_t shape[TLRS_MOST_AXES];
+    int64_t region; /* its offset, if it is a region of a checkpoint; else 0 */
 } tlrs_h5_array;
 
 /* Refuses an absurd size, a missing filter, and parts that were never written or cannot be found,
@@ -27,6 +28,10 @@ tlrs_status tlrs_h5_array_expect(const tlrs_h5_array *array, int rank, int64_t *
 tlrs_status tlrs_h5_array_create(tlrs_pool *pool, const tlrs_h5 *file, const char *name, hid_t type,
                                  int rank, const int64_t *shape, tlrs_h5_array *array,
                                  tlrs_error *err);
+
+/* Marks a new array as one whose values a resumed job need not write again. From then on a box
+ * must be one run of the array, and the values must have the array's own type. */
+tlrs_status tlrs_h5_array_keep(tlrs_h5_array *array, tlrs_error *err);
 
 /* `box` has a span for each axis, or is NULL for the whole array. Values are dense, of `type`. */
 tlrs_status tlrs_h5_array_read(const tlrs_h5_array *array, const tlrs_span *box, hid_t type,

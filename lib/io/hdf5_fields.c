@@ -7,14 +7,18 @@ tlrs_status tlrs_h5_fields_add(tlrs_h5_fields *fields, tlrs_h5_label label, cons
     if (fields->count == TLRS_MOST_FIELDS)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no room for %s; write at most %d fields",
                          fields->file->path, label.name, TLRS_MOST_FIELDS);
-    const bool ordinary = magnitude == 0 || (magnitude >= 1e-25 && magnitude <= 1e25);
     int rank = 0;
-    while (label.axes[rank]) rank++;
+    int64_t single_bytes = sizeof(float);
+    while (label.axes[rank]) single_bytes *= shape[rank++];
+    /* A resumed job sees other values first, and must choose as its first run did. */
+    const int64_t saved_bytes = tlrs_checkpoint_next_region(fields->file->checkpoint);
+    const bool ordinary = saved_bytes ? saved_bytes == single_bytes
+                                      : magnitude == 0 || (magnitude >= 1e-25 && magnitude <= 1e25);
     if (!label.units) label.units = "arbitrary";
     TLRS_TRY(tlrs_h5_array_create(fields->pool, fields->file, label.name,
                                   ordinary ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE, rank, shape,
                                   &fields->arrays[fields->count], err));
-    fields->count++;
+    TLRS_TRY(tlrs_h5_array_keep(&fields->arrays[fields->count++], err));
     return tlrs_h5_describe(fields->file, &label, err);
 }
 

@@ -2,10 +2,13 @@
 
 #include "io/plain_file.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { CAUSE_LENGTH = 200, READ_SIEVE_BYTES = 4096 };
 
@@ -61,6 +64,7 @@ void tlrs_h5_explain(const tlrs_h5 *file, const char *name, tlrs_error *err) {
 static void close_file(void *object) {
     const tlrs_h5 *file = object;
     if (file->id >= 0) H5Fclose(file->id);
+    if (file->checkpoint) close(file->skeleton);
 }
 
 static tlrs_status start_file(tlrs_pool *pool, const char *path, tlrs_h5 **file, hid_t *access,
@@ -93,6 +97,14 @@ tlrs_status tlrs_h5_open(tlrs_pool *pool, const char *path, tlrs_h5 **file, tlrs
     return tlrs_pool_defer(pool, close_file, *file, err);
 }
 
+static tlrs_status make_skeleton(tlrs_h5 *file, const tlrs_context *context, tlrs_error *err) {
+    file->skeleton = open(file->staged->temporary, O_RDONLY | O_CLOEXEC);
+    if (file->skeleton < 0) return tlrs_output_refuse(file->path, errno, err);
+    file->checkpoint = context->checkpoint;
+    unlink(file->staged->temporary);
+    return tlrs_checkpoint_begin(file->checkpoint, context, err);
+}
+
 tlrs_status tlrs_h5_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
                            tlrs_h5 **file, tlrs_error *err) {
     hid_t access;
@@ -104,16 +116,24 @@ tlrs_status tlrs_h5_create(tlrs_pool *pool, const tlrs_context *context, const c
     (*file)->id = H5Fcreate((*file)->staged->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     if ((*file)->id < 0) return tlrs_h5_fail(*file, path, err);
     TLRS_TRY(tlrs_pool_defer(pool, close_file, *file, err));
-    if (context->command) TLRS_TRY(tlrs_h5_write_text(*file, "command", context->command, err));
+    if (tlrs_checkpoint_covers(context->checkpoint, path))
+        TLRS_TRY(make_skeleton(*file, context, err));
+    (*file)->command = context->command;
     return tlrs_h5_write_text(*file, "tlrseis_version", TLRS_VERSION, err);
 }
 
 tlrs_status tlrs_h5_commit(tlrs_h5 *file, tlrs_error *err) {
+    /* Last, because its length differs between the runs of one job and would move the regions. */
+    if (file->command) TLRS_TRY(tlrs_h5_write_text(file, "command", file->command, err));
+    if (file->checkpoint)
+        TLRS_TRY(tlrs_h5_write_text(file, TLRS_IDENTITY_ATTRIBUTE,
+                                    tlrs_checkpoint_identity(file->checkpoint), err));
     if (H5Fflush(file->id, H5F_SCOPE_LOCAL) < 0) return tlrs_h5_fail(file, file->path, err);
     const herr_t closed = H5Fclose(file->id);
     file->id = H5I_INVALID_HID;
     if (closed < 0) return tlrs_h5_fail(file, file->path, err);
-    return tlrs_staged_file_commit(file->staged, err);
+    return file->checkpoint ? tlrs_checkpoint_commit(file->checkpoint, file->skeleton, err)
+                            : tlrs_staged_file_commit(file->staged, err);
 }
 
 /* A link whose object cannot be opened counts, so that reading it reports why. */

@@ -2,22 +2,28 @@
 #ifndef TLRS_IO_HDF5_FILE_H
 #define TLRS_IO_HDF5_FILE_H
 
-#include "core/context.h"
+#include "io/checkpoint.h"
 #include "io/staged_file.h"
 
 #include <hdf5.h>
+
+#define TLRS_IDENTITY_ATTRIBUTE "job_identity"
 
 typedef struct {
     hid_t id;
     const char *path;         /* as the user gave it */
     tlrs_staged_file *staged; /* NULL when reading */
+    const char *command;
+    tlrs_checkpoint *checkpoint; /* if set, the HDF5 file is only the skeleton of the output */
+    int skeleton;                /* its descriptor */
 } tlrs_h5;
 
 /* Read-only and without file locks; the pool closes it. */
 tlrs_status tlrs_h5_open(tlrs_pool *pool, const char *path, tlrs_h5 **file, tlrs_error *err);
 
 /* Starts a staged output in the HDF5 1.8 format, whose metadata carry checksums, and records the
- * command and version. Unless committed, it vanishes with the pool. */
+ * command and version. Unless committed, it vanishes with the pool. If the context has a
+ * checkpoint for this path, the file is written through that. */
 tlrs_status tlrs_h5_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
                            tlrs_h5 **file, tlrs_error *err);
 

@@ -136,26 +136,28 @@ tlrs_status tlrs_image_writer_add(tlrs_image_writer *writer, const char *name,
     return tlrs_h5_fields_add(&writer->fields, label, writer->shape, 0, err);
 }
 
+/* Points that follow one another down a column are written together. */
 static tlrs_status write_points(tlrs_pool *scratch, const tlrs_h5_array *field,
-                                const int64_t *points, const double *values, hsize_t count,
+                                const int64_t *points, const double *values, int64_t count,
                                 tlrs_error *err) {
     const int64_t *shape = field->shape;
-    hsize_t *places;
-    TLRS_ALLOC(scratch, places, 3 * (int64_t)count, err);
-    for (hsize_t i = 0; i < count; i++) {
+    float *stored;
+    TLRS_ALLOC(scratch, stored, count, err);
+    for (int64_t i = 0; i < count; i++) {
         if (points[i] < 0 || points[i] >= shape[0] * shape[1] * shape[2])
             return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no point %" PRId64 "; count them from 0",
                              field->file->path, points[i]);
-        if (!isfinite((float)values[i])) return tlrs_h5_field_refuse(field, err);
-        places[3 * i] = (hsize_t)(points[i] / shape[2] / shape[1]);
-        places[3 * i + 1] = (hsize_t)(points[i] / shape[2] % shape[1]);
-        places[3 * i + 2] = (hsize_t)(points[i] % shape[2]);
+        stored[i] = (float)values[i];
+        if (!isfinite(stored[i])) return tlrs_h5_field_refuse(field, err);
     }
-    const hid_t in_memory = tlrs_h5_own(scratch, H5Screate_simple(1, &count, NULL));
-    const hid_t in_file = tlrs_h5_own(scratch, H5Dget_space(field->id));
-    if (H5Sselect_elements(in_file, H5S_SELECT_SET, count, places) < 0 ||
-        H5Dwrite(field->id, H5T_NATIVE_DOUBLE, in_memory, in_file, H5P_DEFAULT, values) < 0)
-        return tlrs_h5_fail(field->file, field->name, err);
+    for (int64_t i = 0, run; i < count; i += run) {
+        const int64_t column = points[i] / shape[2], depth = points[i] % shape[2];
+        for (run = 1;
+             i + run < count && depth + run < shape[2] && points[i + run] == points[i] + run;)
+            run++;
+        const tlrs_span box[] = {{column / shape[1], 1}, {column % shape[1], 1}, {depth, run}};
+        TLRS_TRY(tlrs_h5_array_write(field, box, H5T_NATIVE_FLOAT, stored + i, err));
+    }
     return TLRS_OK;
 }
 
@@ -166,8 +168,7 @@ tlrs_status tlrs_image_writer_write(tlrs_image_writer *writer, const char *name,
     TLRS_TRY(tlrs_h5_fields_find(&writer->fields, name, &field, err));
     if (count == 0) return TLRS_OK;
     tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch,
-                            write_points(&scratch, field, points, values, (hsize_t)count, err));
+    return tlrs_pool_finish(&scratch, write_points(&scratch, field, points, values, count, err));
 }
 
 tlrs_status tlrs_image_writer_column(tlrs_image_writer *writer, const char *name, int64_t column,

@@ -3,8 +3,7 @@
 #include "io/kernel_file.h"
 
 #include "core/checksum.h"
-#include "io/hdf5_file.h"
-#include "io/size_limits.h"
+#include "io/hdf5_array.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -109,14 +108,26 @@ static tlrs_status read_arrays(tlrs_pool *pool, const tlrs_h5 *h5, const char *g
     return TLRS_OK;
 }
 
+/* Values that are NULL are on the disk already, from an earlier run. */
+static tlrs_status write_array(tlrs_pool *scratch, const tlrs_h5 *h5, const char *group,
+                               const array *item, tlrs_error *err) {
+    const int64_t shape[2] = {*item->rows + item->extra_rows, item->columns};
+    const void *values = *(void **)item->values;
+    char name[NAME_LENGTH];
+    tlrs_h5_array dataset;
+    snprintf(name, sizeof name, "%s%s", group, item->name);
+    TLRS_TRY(tlrs_h5_array_create(scratch, h5, name, item->type, item->columns ? 2 : 1, shape,
+                                  &dataset, err));
+    if (*group) TLRS_TRY(tlrs_h5_array_keep(&dataset, err));
+    return values && shape[0] > 0 ? tlrs_h5_array_write(&dataset, NULL, item->type, values, err)
+                                  : TLRS_OK;
+}
+
 static tlrs_status write_arrays(const tlrs_h5 *h5, const char *group, const array *arrays,
                                 int count, tlrs_error *err) {
     for (const array *item = arrays; item < arrays + count; item++) {
-        char name[NAME_LENGTH];
-        snprintf(name, sizeof name, "%s%s", group, item->name);
-        const int64_t shape[2] = {*item->rows + item->extra_rows, item->columns};
-        TLRS_TRY(tlrs_h5_write(h5, name, item->type, item->columns ? 2 : 1, shape,
-                               *(void **)item->values, err));
+        tlrs_pool scratch = {0};
+        TLRS_TRY(tlrs_pool_finish(&scratch, write_array(&scratch, h5, group, item, err)));
     }
     return TLRS_OK;
 }
@@ -228,6 +239,26 @@ tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file,
     return damaged(file, text, err);
 }
 
+/* All but the values. */
+typedef struct {
+    tlrs_factors factors;
+    int64_t checksum;
+} slice_note;
+
+static tlrs_status add_slice(tlrs_kernel_file *file, slice_note note, tlrs_error *err) {
+    const slice_layout layout = layout_of_slice(file, &note.factors);
+    const int64_t index = file->written++;
+    tlrs_kernel_header *header = &file->header;
+    header->unit[index] = note.factors.unit;
+    header->norm[index] = note.factors.norm;
+    header->error[index] = note.factors.error;
+    header->stored_bytes[index] = tlrs_factors_bytes(&note.factors);
+    header->checksum[index] = (uint32_t)note.checksum;
+    char group[NAME_LENGTH / 2];
+    name_group(file, index, group);
+    return write_arrays(file->storage->h5, group, layout.arrays, SLICE_ARRAYS, err);
+}
+
 tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
                                     const tlrs_kernel_header *header, const char *order,
                                     const char *precision, tlrs_kernel_file *file,
@@ -249,22 +280,21 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
     TLRS_TRY(tlrs_h5_write_integer(h5, "tlr_format_version", TLRS_KERNEL_FORMAT_VERSION, err));
     TLRS_TRY(tlrs_h5_write_text(h5, "order", order, err));
     TLRS_TRY(tlrs_h5_write_text(h5, "precision", precision, err));
-    return tlrs_h5_write(h5, "/frequency", H5T_NATIVE_DOUBLE, 1, &count, frequency, err);
+    TLRS_TRY(tlrs_h5_write(h5, "/frequency", H5T_NATIVE_DOUBLE, 1, &count, frequency, err));
+    for (slice_note note;
+         file->written < count && tlrs_checkpoint_recall(h5->checkpoint, &note, sizeof note);)
+        TLRS_TRY(add_slice(file, note, err));
+    return TLRS_OK;
 }
 
-tlrs_status tlrs_kernel_file_write(tlrs_kernel_file *file, int64_t index,
-                                   const tlrs_factors *factors, tlrs_error *err) {
-    tlrs_factors copy = *factors;
-    const slice_layout layout = layout_of_slice(file, &copy);
-    tlrs_kernel_header *header = &file->header;
-    header->unit[index] = factors->unit;
-    header->norm[index] = factors->norm;
-    header->error[index] = factors->error;
-    header->stored_bytes[index] = tlrs_factors_bytes(factors);
-    header->checksum[index] = checksum_of(0, layout.arrays, SLICE_ARRAYS);
-    char group[NAME_LENGTH / 2];
-    name_group(file, index, group);
-    return write_arrays(file->storage->h5, group, layout.arrays, SLICE_ARRAYS, err);
+tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *factors,
+                                    tlrs_error *err) {
+    slice_note note = {.factors = *factors};
+    const slice_layout layout = layout_of_slice(file, &note.factors);
+    note.checksum = checksum_of(0, layout.arrays, SLICE_ARRAYS);
+    TLRS_TRY(add_slice(file, note, err));
+    for (int i = 0; i < SLICE_ARRAYS; i++) *(void **)layout.arrays[i].values = NULL;
+    return tlrs_checkpoint_save(file->storage->h5->checkpoint, &note, sizeof note, err);
 }
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err) {

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     tlrs_kernel_header header;
     const char *path;
+    int64_t written; /* slices, those of a resumed job's earlier runs included */
     struct tlrs_kernel_storage *storage;
 } tlrs_kernel_file;
 
@@ -41,9 +42,9 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
                                     const tlrs_kernel_header *header, const char *order,
                                     const char *precision, tlrs_kernel_file *file, tlrs_error *err);
 
-/* Slices may come in any order. */
-tlrs_status tlrs_kernel_file_write(tlrs_kernel_file *file, int64_t index,
-                                   const tlrs_factors *factors, tlrs_error *err);
+/* Adds slice number file->written, and saves the progress. */
+tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *factors,
+                                    tlrs_error *err);
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err);
 

@@ -45,6 +45,7 @@ tlrs_status tlrs_slice_writer_create(tlrs_pool *pool, const tlrs_context *contex
     if (H5Tcommit2(file->id, "complex64", type, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT) < 0)
         return tlrs_h5_fail(file, label.name, err);
     TLRS_TRY(tlrs_h5_array_create(pool, file, label.name, type, 3, shape, &(*writer)->slices, err));
+    TLRS_TRY(tlrs_h5_array_keep(&(*writer)->slices, err));
     return tlrs_h5_describe(file, &label, err);
 }
 

@@ -23,4 +23,25 @@ tlrs_status tlrs_staged_file_commit(tlrs_staged_file *file, tlrs_error *err);
 /* Removes every temporary file of this process. Safe in a signal handler. */
 void tlrs_staged_files_abandon(void);
 
+/* The steps of writing an output. `path` is its name, for messages. */
+
+/* A link is written through. Anything but a plain file is refused: a rename would destroy it. */
+tlrs_status tlrs_output_target(tlrs_pool *pool, const char *path, const char **target,
+                               tlrs_error *err);
+
+tlrs_status tlrs_output_write(const char *path, int descriptor, int64_t offset, const void *data,
+                              int64_t bytes, tlrs_error *err);
+
+/* Some file systems cannot sync, which is no failure. */
+tlrs_status tlrs_output_sync(const char *path, int descriptor, tlrs_error *err);
+
+/* Gives TLRS_EIO, with a message for that error number. */
+tlrs_status tlrs_output_refuse(const char *path, int cause, tlrs_error *err);
+
+/* Whether the name still leads to that open file. */
+bool tlrs_names_file(const char *path, int descriptor);
+
+/* Differs between processes and between calls. */
+uint64_t tlrs_unique_number(void);
+
 #endif

@@ -93,6 +93,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, convolution
     tlrs_job_report(job, 0, -1);
     for (; job->round < job->rounds; job->round++) {
         TLRS_TRY(run_round(work, summary, err));
+        TLRS_TRY(tlrs_job_end_round(job, summary, err));
         tlrs_job_report(job, 1, -1);
     }
     summary->applications = 1;

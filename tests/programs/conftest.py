@@ -1,4 +1,4 @@
-"""Runs the built programs as a user would. TLRS_BIN names their folder (default: build/bin)."""
+"""Runs the built programs as a user would."""
 
 import json
 import os
@@ -6,24 +6,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from jobs import Jobs
+from launch import BIN, ROOT, command_line, environment
 
-ROOT = Path(__file__).resolve().parents[2]
-BIN = Path(os.environ.get("TLRS_BIN", ROOT / "build" / "bin")).resolve()
-MPIRUN = ["mpirun", "--quiet", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+__all__ = ["BIN", "ROOT"]
 
 
 class Programs:
     def call(self, program, *args, ranks=1, env=None, **options):
         """The finished process, whatever its status."""
-        launcher = [*MPIRUN, "-np", str(ranks)] if ranks > 1 else []
-        # Open MPI leaks from plugins that it has unloaded, so no suppression can name them.
-        leaks = {"LSAN_OPTIONS": "detect_leaks=0"} if ranks > 1 else {}
         options.setdefault("text", True)
         return subprocess.run(
-            [*launcher, BIN / program, *map(str, args)],
+            command_line(program, args, ranks),
             capture_output=True,
             timeout=600,
-            env={**os.environ, **leaks, **(env or {})},
+            env={**environment(ranks), **(env or {})},
             check=False,
             **options,
         )
@@ -49,6 +46,11 @@ class Programs:
 @pytest.fixture(scope="session")
 def run():
     return Programs()
+
+
+@pytest.fixture(scope="session")
+def jobs(run, tmp_path_factory):
+    return Jobs(run, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

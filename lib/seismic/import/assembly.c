@@ -1,6 +1,8 @@
 #include "seismic/import/assembly.h"
 
 #include "core/parallel.h"
+#include "core/stop.h"
+#include "io/checkpoint.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -107,6 +109,7 @@ static tlrs_status flush(builder *work, tlrs_error *err) {
     /* Two traces meet in one cell only if they are stacked or mirrored. */
     const bool shared_cells = work->assembly->job->stack || work->mirrored;
     int64_t silent = 0, filled = 0;
+    TLRS_TRY(tlrs_stop_check(err));
     TLRS_TRY(tlrs_trace_reader_read(work->assembly->reader, work->traces, work->waiting,
                                     work->headers, work->samples, err));
 #pragma omp parallel for schedule(dynamic, 32) reduction(+ : silent, filled)
@@ -176,6 +179,7 @@ static tlrs_status allocate(tlrs_pool *pool, builder *work, int64_t *rows, tlrs_
                          assembly->job->output, 1e-6 * (double)row_bytes,
                          1e-6 * (double)tlrs_max(left, 0));
     *rows = tlrs_min(tlrs_max(tlrs_min(left, LARGEST_BLOCK) / row_bytes, 1), assembly->row_count);
+    if (assembly->job->batch) *rows = tlrs_min(*rows, assembly->job->batch);
     TLRS_ALLOC(pool, work->values, *rows * columns * work->value_count, err);
     TLRS_ALLOC(pool, work->fold, *rows * columns, err);
     TLRS_ALLOC(pool, work->traces, work->capacity, err);
@@ -185,6 +189,11 @@ static tlrs_status allocate(tlrs_pool *pool, builder *work, int64_t *rows, tlrs_
     return TLRS_OK;
 }
 
+typedef struct {
+    int64_t rows, dead, filled;
+    double traces_left;
+} progress_note;
+
 static tlrs_status build(tlrs_pool *scratch, builder *work, const tlrs_trace_target *target,
                          tlrs_block_sink *sink, void *state, tlrs_error *err) {
     const tlrs_assembly *assembly = work->assembly;
@@ -192,11 +201,22 @@ static tlrs_status build(tlrs_pool *scratch, builder *work, const tlrs_trace_tar
     TLRS_TRY(tlrs_conditioner_make(scratch, assembly->context, &assembly->job->conditioning,
                                    work->sample_count, target, &work->conditioner, err));
     TLRS_TRY(allocate(scratch, work, &step, err));
+    tlrs_checkpoint *checkpoint = assembly->context->checkpoint;
+    progress_note note = {.dead = work->summary->dead, .traces_left = work->progress.total};
+    while (tlrs_checkpoint_recall(checkpoint, &note, sizeof note)) continue;
+    work->summary->dead = note.dead;
+    work->summary->filled = note.filled;
+    work->summary->resumed = note.rows;
+    work->progress.total = note.traces_left;
+    tlrs_note_resumption(assembly->context, note.rows, assembly->row_count, "gathers");
     tlrs_report(assembly->context, work->progress);
-    for (int64_t first = 0; first < assembly->row_count; first += step) {
-        const tlrs_span rows = {first, tlrs_min(step, assembly->row_count - first)};
+    while (note.rows < assembly->row_count) {
+        const tlrs_span rows = {note.rows, tlrs_min(step, assembly->row_count - note.rows)};
         TLRS_TRY(build_block(work, rows, err));
         TLRS_TRY(sink(state, rows, work->values, err));
+        note = (progress_note){rows.first + rows.count, work->summary->dead, work->summary->filled,
+                               work->progress.total - work->progress.done};
+        TLRS_TRY(tlrs_checkpoint_save(checkpoint, &note, sizeof note, err));
     }
     return TLRS_OK;
 }

@@ -139,7 +139,7 @@ tlrs_status tlrs_import(tlrs_pool *pool, const tlrs_context *context, const tlrs
                         tlrs_import_summary *summary, tlrs_error *err) {
     tlrs_trace_reader *reader;
     TLRS_TRY(check_options(job, err));
-    if (job->output) { /* so that a bad name shows before the long work */
+    if (job->output && !context->checkpoint) { /* so that a bad name shows before the long work */
         tlrs_pool scratch = {0};
         tlrs_staged_file *trial;
         TLRS_TRY(

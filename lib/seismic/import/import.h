@@ -29,6 +29,7 @@ typedef struct {
     bool stack, reciprocity;
     double fmin, fmax;
     int64_t nfft;
+    int64_t batch; /* most gathers at a time; 0 to choose */
     tlrs_gather_key gather_by;
     const char *shots, *traveltime;
     double x0, dx, z0, dz;
@@ -45,6 +46,7 @@ typedef struct {
     int64_t nfft, frequencies;
     double start_time[2]; /* the least and the most, as are these: */
     double source_box[2][3], receiver_box[2][3];
+    int64_t resumed; /* gathers that earlier runs saved */
 } tlrs_import_summary;
 
 /* The pool owns the summary's text. */

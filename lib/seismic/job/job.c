@@ -1,11 +1,26 @@
 #include "seismic/job/job.h"
 
+#include "core/stop.h"
+#include "io/checkpoint.h"
 #include "seismic/job/shuttle.h"
+
+#include <string.h>
 
 /* Batches wider than these gain no speed. A streamed kernel needs more to hide its transfer. */
 enum { CPU_BATCH = 64, GPU_BATCH = 128, STREAMED_BATCH = 1024, LEAST_GROUP_BATCH = 16 };
 static const double KERNEL_SHARE = 0.7; /* of the memory, beyond which batches get too narrow */
 static const double USABLE = 0.9;       /* of what is free */
+
+enum { MOST_TALLY_BYTES = 128 };
+
+typedef struct {
+    int64_t done, iterations, applications, converged;
+    char tallies[MOST_TALLY_BYTES];
+} progress_note;
+
+static int64_t work_left(const tlrs_job *job) {
+    return job->needs.total - job->resumed;
+}
 
 /* Where a kernel is kept. On a GPU, --memory limits the card and not the host. */
 static double device_room(const tlrs_job *job, int64_t taken) {
@@ -34,7 +49,7 @@ static double least_of(const tlrs_ranks *ranks, double value) {
 static int64_t choose_groups(const tlrs_job *job, double room) {
     const tlrs_kernel *kernel = job->needs.kernel;
     const int64_t ranks = job->context->ranks.size, slices = kernel->survey.bin_count,
-                  total = job->needs.total;
+                  total = work_left(job);
     double bytes = (double)job->needs.other_kernel_bytes;
     for (int64_t i = 0; i < slices; i++) bytes += (double)tlrs_pack_estimate(kernel, i);
     const int64_t least_size =
@@ -117,7 +132,7 @@ static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *wid
     const int64_t usual = streamed ? STREAMED_BATCH : job->device->is_gpu ? GPU_BATCH : CPU_BATCH;
     *width = tlrs_min(
         tlrs_min(asked ? asked : usual, TLRS_WIDEST_BLOCK / tlrs_max(1, job->needs.columns_each)),
-        tlrs_ceil_div(job->needs.total, job->group_count));
+        tlrs_ceil_div(work_left(job), job->group_count));
     for (; *width > 0; --*width) {
         const usage used = usage_at(job, *width);
         if (used.device <= room.device && used.host <= room.host) return TLRS_OK;
@@ -134,7 +149,7 @@ static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *wid
 
 static tlrs_status settle_width(tlrs_job *job, int64_t asked, tlrs_error *err) {
     const tlrs_ranks *world = &job->context->ranks;
-    const int64_t each = tlrs_ceil_div(job->needs.total, job->group_count);
+    const int64_t each = tlrs_ceil_div(work_left(job), job->group_count);
     int64_t widest = 0;
     TLRS_TRY(tlrs_agree(world, widest_batch(job, asked, &widest, err), err));
     widest = (int64_t)least_of(world, (double)widest);
@@ -160,6 +175,36 @@ static void warn_of_gaps(const tlrs_context *context, const tlrs_kernel *kernel)
                   kernel->name, (long long)missing);
 }
 
+/* Collective. */
+static progress_note recall(tlrs_job *job) {
+    const tlrs_job_needs *needs = &job->needs;
+    progress_note note = {.converged = true};
+    while (tlrs_checkpoint_recall(job->context->checkpoint, &note, sizeof note)) continue;
+    tlrs_ranks_broadcast(&job->context->ranks, 0, &note, sizeof note);
+    job->resumed = note.done;
+    if (note.done > 0 && needs->tallies)
+        memcpy(needs->tallies, note.tallies, (size_t)needs->tally_bytes);
+    tlrs_note_resumption(job->context, note.done, needs->total, needs->unit);
+    return note;
+}
+
+/* The last round is not saved, so that every run has a round 0 in which to add the fields. */
+tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summary,
+                               tlrs_error *err) {
+    if (job->round + 1 == job->rounds) {
+        tlrs_stop_ignore();
+        return TLRS_OK;
+    }
+    progress_note note = {.done = tlrs_job_batch_of(job, job->group_count).first,
+                          .iterations = summary->iterations,
+                          .applications = summary->applications,
+                          .converged = summary->converged};
+    if (job->needs.tallies)
+        memcpy(note.tallies, job->needs.tallies, (size_t)job->needs.tally_bytes);
+    return tlrs_job_agree(
+        job, tlrs_checkpoint_save(job->context->checkpoint, &note, sizeof note, err), err);
+}
+
 tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
                            const tlrs_job_options *options, const tlrs_job_needs *needs,
                            tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err) {
@@ -170,7 +215,11 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "--groups %lld is more than the %d rank(s); ask for fewer",
                          (long long)options->groups, world->size);
+    if (needs->tally_bytes > MOST_TALLY_BYTES)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "a job can keep only %d bytes of tallies",
+                         MOST_TALLY_BYTES);
     warn_of_gaps(context, needs->kernel);
+    const progress_note earlier = recall(job);
     TLRS_TRY(tlrs_device_open(pool, context, options->device, &job->device, err));
     const double room = least_of(world, device_room(job, 0));
     job->group_count = options->groups ? options->groups : choose_groups(job, room);
@@ -179,10 +228,13 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
     TLRS_TRY(tlrs_agree(world, load_kernel(pool, job, room, err), err));
     TLRS_TRY(settle_width(job, options->batch, err));
     tlrs_note(context, "%lld %s in batches of %lld, on %d rank(s) in %lld group(s), each with %s",
-              (long long)needs->total, needs->unit, (long long)job->width, world->size,
+              (long long)work_left(job), needs->unit, (long long)job->width, world->size,
               (long long)job->group_count, job->device->name);
     *summary = (tlrs_job_summary){.on_gpu = job->device->is_gpu,
-                                  .converged = true,
+                                  .converged = earlier.converged,
+                                  .iterations = earlier.iterations,
+                                  .applications = earlier.applications,
+                                  .resumed = job->resumed,
                                   .batch = job->width,
                                   .groups = job->group_count,
                                   .load_seconds = tlrs_seconds() - start};
@@ -190,8 +242,8 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
 }
 
 tlrs_span tlrs_job_batch_of(const tlrs_job *job, int64_t group) {
-    const int64_t first =
-        tlrs_min(job->needs.total, (job->round * job->group_count + group) * job->width);
+    const int64_t first = tlrs_min(
+        job->needs.total, job->resumed + (job->round * job->group_count + group) * job->width);
     return (tlrs_span){first, tlrs_min(job->width, job->needs.total - first)};
 }
 
@@ -211,7 +263,8 @@ tlrs_status tlrs_job_transform(tlrs_pool *pool, const tlrs_job *job, int64_t tra
 }
 
 void tlrs_job_report(const tlrs_job *job, double share, double residual) {
-    const double total = (double)job->needs.total, before = (double)tlrs_job_batch_of(job, 0).first;
+    const double total = (double)work_left(job),
+                 before = (double)(tlrs_job_batch_of(job, 0).first - job->resumed);
     const double now = fmin(total - before, (double)(job->width * job->group_count));
     tlrs_report(job->context,
                 (tlrs_progress){job->needs.unit, before + share * now, total, residual});

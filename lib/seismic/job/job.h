@@ -32,6 +32,10 @@ typedef struct {
     int64_t columns_each;        /* that each takes in a product; 0 for one */
     int64_t longest_trace;       /* that goes to or from a file */
     tlrs_job_footprint device, host;
+    /* What the caller gathers from round to round, if anything: plain data, the same on every rank.
+     * A resumed job gets it back in tlrs_job_start. */
+    void *tallies;
+    int64_t tally_bytes;
 } tlrs_job_needs;
 
 typedef struct {
@@ -45,6 +49,7 @@ typedef struct {
     tlrs_packed packed;
     int64_t other_kernel_budget; /* of device memory */
     double unit;                 /* the MDC operator is this times the product */
+    int64_t resumed; /* right-hand sides that earlier runs finished; always fewer than all */
     int64_t width, rounds;
     int64_t round; /* the caller's loop counter */
 } tlrs_job;
@@ -53,7 +58,7 @@ typedef struct {
 typedef struct {
     bool on_gpu, converged;
     int64_t iterations, applications; /* the most for any right-hand side */
-    int64_t batch, groups;
+    int64_t batch, groups, resumed;
     double load_seconds, solve_seconds; /* the second leaves out reading and writing */
 } tlrs_job_summary;
 
@@ -95,6 +100,10 @@ static inline tlrs_status tlrs_job_agree(const tlrs_job *job, tlrs_status mine, 
 
 /* Reports that `share` of this round is done; a negative residual is none. */
 void tlrs_job_report(const tlrs_job *job, double share, double residual);
+
+/* Collective over all ranks. Saves the progress, once all of this round's results are written. */
+tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summary,
+                               tlrs_error *err);
 
 /* Collective over all ranks. Adds a solve to the summary; each iteration was two applications,
  * and there were `others`. Gives the number of right-hand sides that did not converge. */

@@ -27,8 +27,11 @@ typedef struct {
     tlrs_solver solver;
     float *time;
     double *data_scale, *outside, *scales;
-    double sigma, residual;
-    int64_t other_applications, silent;
+    double sigma;
+    int64_t other_applications;
+    struct {
+        double residual, silent;
+    } tallies;
 } deconvolution;
 
 static void apply(void *state, bool adjoint, const float *x, float *y) {
@@ -119,6 +122,8 @@ static tlrs_job_needs needs_of(deconvolution *work) {
         .kernel = &work->down,
         .total = tlrs_upgoing_virtual_sources(work->up)->count,
         .unit = "virtual sources",
+        .tallies = &work->tallies,
+        .tally_bytes = sizeof work->tallies,
         .longest_trace = work->samples.count,
         .device = {tlrs_solver_range_blocks(&settings) * sources, work->samples.count * receivers}};
     needs.device.spectrum_traces +=
@@ -194,13 +199,17 @@ static tlrs_status solve(deconvolution *work, tlrs_job_summary *summary, tlrs_er
                          work->down.name, err->text);
     TLRS_TRY(status);
     tlrs_job_tally(job, solver, work->other_applications + 1, summary);
+    double silent = 0;
     for (int64_t c = 0; c < tlrs_job_batch(job).count; c++) {
         float *history = solver->history + c * work->options->iterations;
         for (int64_t i = 0; i < work->options->iterations; i++)
             history[i] = (float)whole_residual(history[i], work->outside[c]);
-        work->silent += job->group.rank == 0 && solver->outcomes[c].iterations == 0;
+        silent += job->group.rank == 0 && solver->outcomes[c].iterations == 0;
     }
-    work->residual = fmax(work->residual, worst_residual(work));
+    work->tallies.residual = fmax(work->tallies.residual, worst_residual(work));
+    tlrs_ranks_max(&job->context->ranks, &work->tallies.residual, 1);
+    tlrs_ranks_sum(&job->context->ranks, &silent, 1);
+    work->tallies.silent += silent;
     return TLRS_OK;
 }
 
@@ -248,10 +257,8 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, dec
 static tlrs_status finish(const tlrs_context *context, deconvolution *work,
                           tlrs_mdd_summary *summary, tlrs_error *err) {
     const tlrs_mdd_options *options = work->options;
-    double silent = (double)work->silent;
-    tlrs_ranks_sum(&context->ranks, &silent, 1);
-    tlrs_ranks_max(&context->ranks, &work->residual, 1);
-    summary->residual = work->residual;
+    const double silent = work->tallies.silent;
+    summary->residual = work->tallies.residual;
     if (silent > 0)
         tlrs_warn(context,
                   "%s: %.0f virtual source(s) have no data that the kernel can explain, so their "
@@ -290,6 +297,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvoluti
     tlrs_job_report(job, 0, -1);
     for (; job->round < job->rounds; job->round++) {
         TLRS_TRY(run_round(work, &summary->job, err));
+        TLRS_TRY(tlrs_job_end_round(job, &summary->job, err));
         tlrs_job_report(job, 1, worst_residual(work));
     }
     return finish(context, work, summary, err);

@@ -1,0 +1,129 @@
+"""Jobs of about a second for each resumable program, and the means to disturb them."""
+
+import contextlib
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+import tapes
+from launch import Running
+from surveys import misfit, noise_survey, wave_survey, write_gathers
+
+
+@dataclass
+class Job:
+    program: str
+    args: tuple[object, ...]
+    paces: tuple[tuple[object, ...], ...]  # ways to cut up the work, which may change on resuming
+    change: tuple[object, ...]  # an option that gives another result
+    bound: float  # on the difference between two paces; 0 where they agree in every bit
+    input: Path
+    reference: Path | None = None
+
+    def to(self, output, pace=0):
+        return (self.program, *self.args, *self.paces[pace], "-o", output, "--threads", 1)
+
+    def check(self, output):
+        wanted, found = datasets(self.reference), datasets(output)
+        assert found.keys() == wanted.keys()
+        for name, values in wanted.items():
+            if not np.array_equal(found[name], values):
+                assert misfit(found[name], values) < self.bound, name
+
+
+def datasets(path):
+    found = {}
+
+    def take(name, item):
+        if isinstance(item, h5py.Dataset):
+            found[name] = item[()]
+
+    with h5py.File(path) as file:
+        file.visititems(take)
+    return found
+
+
+BATCHES = (("--batch", 2), ("--batch", 1), ("--batch", 3))
+
+
+def compressed(run, survey, path, *options):
+    run("tlr-compress", survey.write(path.with_suffix(".h5")), "-o", path, *options)
+    return path
+
+
+def import_job(run, folder):
+    source, receiver = np.divmod(np.arange(150 * 100), 100)
+    traces = np.random.default_rng(0).normal(size=(len(source), 250))
+    traces[::1000] = 0
+    shots = folder / "shots.su"
+    shots.write_bytes(tapes.su(traces, sx=10 * source, gx=10 * receiver))
+    args = (shots, "--nfft", 2003, "--fmax", 20)
+    return Job("seis-import", args, BATCHES, ("--gain", 2), 0, shots)
+
+
+def compress_job(run, folder):
+    slices = wave_survey((19, 17), (17, 16), bins=range(1, 31)).write(folder / "slices.h5")
+    return Job("tlr-compress", (slices, "--tile", 64), ((),), ("--tol", 0.02), 0, slices)
+
+
+def apply_job(run, folder):
+    survey = noise_survey(sources=(12, 12), receivers=(8, 8), nfft=128)
+    data = np.random.default_rng(0).normal(size=(400, 64, 64)).astype("f4")
+    given = write_gathers(folder / "x.h5", data, np.ones((400, 3)), survey.receivers, survey.dt)
+    args = ("--kernel", compressed(run, survey, folder / "k.tlr"), "--input", given)
+    return Job("mdc-apply", args, BATCHES, ("--conjugate",), 1e-5, given)
+
+
+def mdd_job(run, folder):
+    down, up = (noise_survey(seed, (12, 12), (10, 9), nfft=32) for seed in (0, 1))
+    data = up.write(folder / "up.h5")
+    args = ("--down", compressed(run, down, folder / "k.tlr"), "--up", data, "--damp", 0.01)
+    return Job("mdd-invert", (*args, "--stop", 0), BATCHES, ("--iterations", 9), 1e-4, data)
+
+
+MAKERS = {
+    "seis-import": import_job,
+    "tlr-compress": compress_job,
+    "mdc-apply": apply_job,
+    "mdd-invert": mdd_job,
+}
+
+
+class Jobs(dict[str, Job]):
+    """Makes each job and its undisturbed result when first asked."""
+
+    def __init__(self, run, folders):
+        self.run, self.folders = run, folders
+
+    def __missing__(self, name):
+        folder = self.folders.mktemp(name)
+        job = self[name] = MAKERS[name](self.run, folder)
+        job.reference = folder / "reference.h5"
+        self.run(*job.to(job.reference))
+        return job
+
+
+def journal_of(output):
+    return Path(f"{output}.tlrseis-progress")
+
+
+def partial_of(output):
+    return Path(f"{output}.tlrseis-partial")
+
+
+def saved_bytes(output):
+    """How much of the journal is sealed; it grows with the progress."""
+    with contextlib.suppress(FileNotFoundError), journal_of(output).open("rb") as journal:
+        return int.from_bytes(journal.read(32)[24:], "little")
+    return 0
+
+
+def interrupt(job, output, *more, how=signal.SIGTERM, ranks=1):
+    """Signals a job once it has saved something; gives its status and log."""
+    before = saved_bytes(output)
+    with Running(*job.to(output), *more, ranks=ranks) as running:
+        assert running.until(lambda: saved_bytes(output) > before)
+        running.process.send_signal(how)
+        return running.end(timeout=10)
