@@ -69,8 +69,9 @@ def draw_window(axes: Axes, file: h5py.File, gather: int, across: Array, both_si
 
 def draw_residuals(axes: Axes, residual: Array, gather: int) -> None:
     others = residual[:: max(1, len(residual) // MOST_CURVES)]
-    axes.plot(others.T, color="0.8", linewidth=0.8)
-    axes.plot(residual[gather], ".-", color="tab:blue", label=f"gather {gather}")
+    steps = 1 + np.arange(residual.shape[1])
+    axes.plot(steps, others.T, color="0.8", linewidth=0.8)
+    axes.plot(steps, residual[gather], ".-", color="tab:blue", label=f"gather {gather}")
     axes.set(xlabel="iteration", ylabel="relative residual", title="Convergence")
     if residual.max() > 0:
         axes.set_yscale("log")

@@ -57,11 +57,14 @@ tlrs_status tlrs_gather_writer_add(tlrs_gather_writer *writer, const tlrs_field 
                                  field->length, err));
     }
     if (field->kind == TLRS_FIELD_HISTORY) {
-        const tlrs_h5_label steps = {.name = "iteration"};
+        const tlrs_h5_label steps = {.name = "iteration", .description = "steps taken"};
         label.axes[1] = steps.name;
         shape[1] = field->length;
+        double *numbers;
+        TLRS_ALLOC(writer->fields.pool, numbers, field->length, err);
+        for (int64_t i = 0; i < field->length; i++) numbers[i] = (double)(i + 1);
         if (!tlrs_h5_has_dataset(file, steps.name))
-            TLRS_TRY(tlrs_h5_write_axis(file, &steps, field->length, NULL, err));
+            TLRS_TRY(tlrs_h5_write_axis(file, &steps, field->length, numbers, err));
     }
     return tlrs_h5_fields_add(&writer->fields, label, shape, field->magnitude, err);
 }

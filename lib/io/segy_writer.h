@@ -18,7 +18,7 @@ typedef struct tlrs_segy_writer tlrs_segy_writer;
 
 /* Unless committed, the file vanishes with the pool. */
 tlrs_status tlrs_segy_writer_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
-                                    const tlrs_segy_plan *plan, tlrs_segy_writer **writer,
+                                    const tlrs_segy_plan *plan, tlrs_segy_writer **created,
                                     tlrs_error *err);
 
 /* Appends scale * samples as trace `trace` of gather `gather`, both counted from 0. */

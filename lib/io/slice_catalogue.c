@@ -80,6 +80,19 @@ static tlrs_status refuse_other_kinds(const tlrs_variables *file, const char *da
     return TLRS_OK;
 }
 
+/* No shape can show that a square slice is transposed, and some programs leave no mark. */
+static void mention_order(const catalogue *list, const slice_file *file, bool is_hdf5) {
+    const bool reversed = file->arrays.items->reversed;
+    if (list->dialect->axes || file->survey.sources.count != file->survey.receivers.count ||
+        (!reversed && list->from_options.sources.count == 0))
+        return;
+    (is_hdf5 && !reversed ? tlrs_warn : tlrs_note)(
+        list->context,
+        "%s: taking its square slices as [source, receiver] where %s shows them; "
+        "--axes settles the order",
+        file->path, is_hdf5 && !reversed ? "h5py" : "the program that saved it");
+}
+
 static tlrs_status study_file(const catalogue *list, tlrs_pool *scratch, const char *text,
                               slice_file *file, tlrs_error *err) {
     const tlrs_slice_dialect *dialect = list->dialect;
@@ -102,6 +115,7 @@ static tlrs_status study_file(const catalogue *list, tlrs_pool *scratch, const c
             tlrs_slice_layout(variables, dialect->axes, transposed, &file->survey, array, err));
         file->survey.bin_count += array->slice_count;
     }
+    if (file == list->files) mention_order(list, file, variables->h5 != NULL);
     if (dialect->frequencies || dialect->first_bin || !tlrs_variables_find(variables, "frequency"))
         return TLRS_OK;
     TLRS_TRY(tlrs_variables_read(scratch, variables, "frequency", &hertz, err));

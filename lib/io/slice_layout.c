@@ -42,7 +42,7 @@ static tlrs_status search(const tlrs_variables *file, const char *stem, tlrs_nam
     const char *model = NULL, *rival = NULL;
     for (int64_t i = 0; i < file->names.count; i++) {
         const char *name = file->names.items[i];
-        if (strncmp(name, stem, length) != 0) continue;
+        if (!name || strncmp(name, stem, length) != 0) continue;
         const suitability found = judge(file, name, &failure);
         if (found > best)
             best = found, model = name, rival = NULL;
@@ -153,6 +153,7 @@ static tlrs_status describe(const tlrs_complex_array *stored, const char *axes,
     array->receiver_axis = stored_axis(stored, axes, 'r');
     array->slice_count = along < 0 ? 1 : stored->shape[along];
     array->frequency_grain = along < 0 ? 1 : along == 2 ? array->slice_count : stored->grain[along];
+    array->reversed = stored->values.reversed;
     array->real_only = stored->parts == TLRS_PARTS_REAL_ONLY;
     array->offset = along <= 0 && stored->parts == TLRS_PARTS_JOINED ? stored->values.offset : -1;
     array->slice_bytes = stored->shape[array->source_axis] * stored->shape[array->receiver_axis] *

@@ -32,7 +32,7 @@ typedef struct {
 /* As tlrs_slice_reader_open. The dialect's texts must outlive the reader. */
 tlrs_status tlrs_slice_reader_open_as(tlrs_pool *pool, const tlrs_context *context,
                                       tlrs_names inputs, const tlrs_slice_dialect *dialect,
-                                      tlrs_slice_reader **reader, tlrs_error *err);
+                                      tlrs_slice_reader **opened, tlrs_error *err);
 
 const tlrs_survey *tlrs_slice_reader_survey(const tlrs_slice_reader *reader);
 

@@ -79,6 +79,7 @@ typedef struct {
     int64_t line; /* 0 if there is none */
     int cell_count, place[4];
     bool repeats, foreign_units;
+    bool is_delimited; /* so that it may name empty columns at the end */
 } header;
 
 /* Keeps the last line above the data that names two coordinates or more. */
@@ -86,6 +87,7 @@ static void consider_header(const table *in, header *best) {
     static const char *const units[] = {"km", "ft", "feet", "cm", "mm", "deg", "degrees", NULL};
     header found = {.line = in->line, .place = {ABSENT, ABSENT, ABSENT, ABSENT}};
     int named = 0;
+    found.is_delimited = !isspace((unsigned char)in->row.separator);
     for (const tlrs_cell *cell = in->row.cells; cell < in->row.cells + in->row.count; cell++) {
         found.foreign_units |= mentions(*cell, units);
         if (in->row.separator == ' ' && (*cell->text == '(' || *cell->text == '[')) continue;
@@ -111,15 +113,29 @@ static tlrs_status follow_header(table *in, const header *names, tlrs_error *err
         problem = "names a unit other than metres; convert the coordinates to metres";
     else if (place[Z] == ABSENT && place[ELEVATION] != ABSENT)
         problem = "names an elevation; give z, which points down";
-    else if (names->cell_count == in->cell_count && !names->repeats && place[X] != ABSENT &&
-             (place[Z] != ABSENT || in->cell_count == 2) &&
-             (place[Y] != ABSENT || in->cell_count == 2))
+    else if (names->cell_count >= in->cell_count && !names->repeats && place[X] != ABSENT &&
+             place[Z] != ABSENT && (place[Y] != ABSENT || in->cell_count == 2) &&
+             (names->cell_count == in->cell_count || names->is_delimited) &&
+             tlrs_max(place[X], tlrs_max(place[Y], place[Z])) < in->cell_count)
         memcpy(in->place, place, sizeof in->place);
     else if (in->cell_count != 3 || !(in_order || (place[Z] == ABSENT && place[X] < place[Y])))
-        problem = "does not tell which columns are x, y and z; name each column in one word";
+        problem = "does not match the rows below, or lacks x, y or z; name each column in one word";
     if (!problem) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EDATA, "%s: the header on line %" PRId64 " %s", in->path,
                      names->line, problem);
+}
+
+/* A title or a comment above the data may tell of other units, as a header may. */
+static tlrs_status check_units(const table *in, tlrs_error *err) {
+    static const char *const lengths[] = {"in km",     "in ft",     "in feet",
+                                          "units: km", "units: ft", NULL};
+    static const char *const others[] = {"ms", "msec", "milliseconds", "khz", "rad/s", NULL};
+    const tlrs_cell *first = in->row.cells, *last = first + in->row.count - 1;
+    const tlrs_cell line = {first->text, (int)(last->text - first->text) + last->length};
+    if (!mentions(line, in->wanted == 3 ? lengths : others)) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: line %" PRId64 " names another unit than %s; convert the values",
+                     in->path, in->line, in->wanted == 3 ? "metres" : "seconds or hertz");
 }
 
 /* Leaves the first row of data in in->row, and settles which cells to read. */
@@ -130,6 +146,7 @@ static tlrs_status find_data(table *in, tlrs_error *err) {
         found = looks_like_data(in) ||
                 (names.line && !in->row.is_comment && in->row.count == names.cell_count &&
                  names.place[X] >= 0 && is_number(in->row.cells[names.place[X]]));
+        if (!found) TLRS_TRY(check_units(in, err));
         if (!found && in->wanted == 3) consider_header(in, &names);
     }
     if (!found)
@@ -153,9 +170,10 @@ static tlrs_status refuse_cell(const table *in, tlrs_cell cell, const char *prob
 
 typedef struct {
     int64_t rows;
-    char mark;        /* the decimal mark, once a number allows only one */
-    bool has_point;   /* in a number such as 1.234, where no semicolon suggests thousands */
-    tlrs_error doubt; /* about the first number that the two marks read differently */
+    char mark;          /* the decimal mark, once a number allows only one */
+    bool has_point;     /* in a number such as 1.234, where no semicolon suggests thousands */
+    bool has_thousands; /* as in 1.234,5 */
+    tlrs_error doubt;   /* about the first number that the two marks read differently */
 } findings;
 
 static tlrs_status study_cell(const table *in, tlrs_cell cell, findings *found, tlrs_error *err) {
@@ -168,6 +186,7 @@ static tlrs_status study_cell(const table *in, tlrs_cell cell, findings *found, 
             return refuse_cell(in, cell,
                                "has another decimal mark than the numbers before; use one", err);
         found->mark = point ? '.' : ',';
+        found->has_thousands |= comma && memchr(cell.text, '.', (size_t)cell.length);
     } else if (with_point != with_comma && in->row.separator != ';' &&
                memchr(cell.text, '.', (size_t)cell.length)) {
         found->has_point = true;
@@ -196,7 +215,7 @@ static tlrs_status study(table in, findings *found, tlrs_error *err) {
     } while (next_data_row(&in));
     if (found->doubt.status && !found->mark)
         return TLRS_FAIL(err, TLRS_EDATA, "%s", found->doubt.text);
-    if (found->has_point && found->mark == ',')
+    if (found->has_point && !found->has_thousands && found->mark == ',')
         return TLRS_FAIL(err, TLRS_EDATA, "%s: has both decimal points and decimal commas; use one",
                          in.path);
     if (!found->mark) found->mark = usual_mark;

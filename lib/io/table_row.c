@@ -17,16 +17,18 @@ static bool is_digit(char c) {
 /* A comma separates unless it sits between digits on a line that blanks divide as well. */
 static char find_separator(const char *start, const char *end) {
     bool quoted = false, comma = false, loose_comma = false, blank = false;
+    int tab_runs = 0;
     for (const char *at = start; at < end; at++) {
         quoted ^= *at == '"';
         if (quoted) continue;
         if (*at == ';' || *at == '|') return *at;
         blank |= is_blank(*at);
+        tab_runs += *at == '\t' && at[1] != '\t';
         comma |= *at == ',';
         loose_comma |= *at == ',' && (at == start || !is_digit(at[-1]) || !is_digit(at[1]));
     }
     if (loose_comma || (comma && !blank)) return ',';
-    return ' ';
+    return tab_runs >= 2 ? '\t' : ' ';
 }
 
 static tlrs_cell trim(const char *start, const char *end) {
@@ -35,14 +37,22 @@ static tlrs_cell trim(const char *start, const char *end) {
     return (tlrs_cell){start, (int)(end - start)};
 }
 
+/* A spreadsheet writes #VALUE!, #N/A or #### in place of a number; that is no comment. */
+static bool is_failed_formula(const char *text) {
+    const size_t length = strcspn(text, ",; \t\n");
+    if (length < 3) return false;
+    if (strspn(text, "#") == length) return text[length] && strchr(",;\t", text[length]);
+    return strchr("!?", text[length - 1]) || strncmp(text, "#N/A", 4) == 0 ||
+           strncmp(text, "#NV", 3) == 0;
+}
+
 void tlrs_row_split(const char **text, tlrs_row *row) {
     const char *at = *text + strspn(*text, " \t"), *end = at + strcspn(at, "\n");
     *text = end + (*end == '\n');
-    row->is_comment = *at == '#' || *at == '%' || *at == '!';
-    if (row->is_comment && strncmp(at, "#N/A", 4) == 0) row->is_comment = false;
+    row->is_comment = (*at == '#' && !is_failed_formula(at)) || *at == '%' || *at == '!';
     if (row->is_comment) at += strspn(at, "#%! \t");
     for (const char *remark = at; remark + 1 < end; remark++)
-        if (is_blank(*remark) && remark[1] == '#') end = remark;
+        if (is_blank(*remark) && remark[1] == '#' && !is_failed_formula(remark + 1)) end = remark;
     while (end > at && is_blank(end[-1])) end--;
     row->separator = find_separator(at, end);
     row->count = 0;
@@ -54,7 +64,7 @@ void tlrs_row_split(const char **text, tlrs_row *row) {
         }
         row->cells[index] = trim(start, at);
         if (row->cells[index].length) row->count = index + 1;
-        if (at < end) at += row->separator == ' ' ? strspn(at, " \t") : 1;
+        if (at < end) at += is_blank(row->separator) ? strspn(at, " \t") : 1;
     }
 }
 

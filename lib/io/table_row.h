@@ -12,7 +12,7 @@ typedef struct {
 } tlrs_cell;
 
 typedef struct {
-    char separator; /* ' ' for any run of spaces and tabs */
+    char separator; /* ' ' for any run of spaces and tabs; '\t' if cells may hold spaces */
     bool is_comment;
     int count; /* without empty cells at the end */
     tlrs_cell cells[TLRS_MOST_CELLS];

@@ -20,7 +20,7 @@ typedef struct tlrs_trace_reader tlrs_trace_reader;
  * tlrs_scratch_file_create. The files must share their dt and number of samples. */
 tlrs_status tlrs_trace_reader_open(tlrs_pool *pool, const tlrs_context *context, tlrs_names inputs,
                                    const tlrs_segy_options *options, const char *beside,
-                                   tlrs_trace_reader **reader, tlrs_error *err);
+                                   tlrs_trace_reader **opened, tlrs_error *err);
 
 const tlrs_trace_set *tlrs_trace_reader_set(const tlrs_trace_reader *reader);
 

@@ -108,13 +108,17 @@ def test_programs_that_reverse_the_axes(check, tmp_path, program):
     check(tmp_path / "in.mat")
 
 
-def test_julia_leaves_no_mark_so_its_order_must_be_given(check, refusal, tmp_path):
+def test_julia_leaves_no_mark_so_its_order_must_be_given(check, refusal, run, tmp_path):
     reversed_ = {name: values.T for name, values in (SURVEY | {"slices": SLICES}).items()}
     path = save(tmp_path / "in.h5", reversed_)
     assert "--axes, such as rsf" in refusal(path)
     check(path, "--axes", "rsf")
     square = reversed_ | {"receiver_xyz": SOURCES.T, "slices": SLICES[:, :, :5]}
     assert "square slices" in refusal(save(path, square))
+    save(path, {"slices": SLICES[:, :, :5], "frequency": FREQUENCY})
+    stations = ["--sources", "x=0:40:10", "--receivers", "x=0:40:10"]
+    log = run("tlr-compress", path, *stations, "-o", tmp_path / "k.tlr", "--quiet")["log"]
+    assert "--axes settles the order" in log
 
 
 @pytest.mark.parametrize("compressed", [False, True])

@@ -68,6 +68,9 @@ static const char *const doubtful_tables[][2] = {
     {"x (ft),y (ft),z (ft)\n1,2,3\n", "unit other than metres"},
     {"x y elevation\n1 2 3\n", "names an elevation"},
     {"1e30 2 3\n", "finite coordinates in metres"},
+    {"x,y,z\n#VALUE!,2,3\n4,5,6\n", "'#VALUE!' on line 2"},
+    {"x,y\n1,2\n", "lacks x, y or z"},
+    {"# positions in km\n1 2 3\n", "another unit than metres"},
     {"x y z\n", "no row of numbers"}};
 
 START_TEST(a_doubtful_table_is_refused_with_its_cause) {
