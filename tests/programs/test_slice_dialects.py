@@ -127,7 +127,11 @@ def test_mat5(check, refusal, tmp_path, compressed):
     variables = SURVEY | {"dt": DT, "nfft": NFFT, "note": "text", "R": SLICES.transpose(1, 2, 0)}
     scipy.io.savemat(path, variables, do_compression=compressed)
     check(path, "--axes", "srf")
-    path.write_bytes(path.read_bytes()[:-40])
+    content = path.read_bytes()
+    if compressed:
+        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))  # the checksum no longer agrees
+        assert "damaged" in refusal(path, "--axes", "srf")
+    path.write_bytes(content[:-40])
     assert "cut short" in refusal(path, "--axes", "srf")
 
 
