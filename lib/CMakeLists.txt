@@ -37,3 +37,17 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(mdc/cpu/kernels_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(mdc/cpu/kernels_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
 endif()
+
+# The runtime is static and cuBLAS and cuFFT are opened on demand, so no CUDA library is needed
+# to start a program.
+if(TLRS_HAVE_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
+  target_sources(tlrseis_internal PRIVATE ${cuda_sources})
+  target_compile_definitions(tlrseis_internal PUBLIC TLRS_HAVE_CUDA)
+  set_source_files_properties(core/cuda/device.cu PROPERTIES COMPILE_DEFINITIONS
+    "TLRS_CUDA_VERSION=\"${CUDAToolkit_VERSION}\";TLRS_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
+  target_compile_options(tlrseis_internal PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;-Xfatbin=-compress-all;-Xptxas=-v>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TLRS_WERROR}>>:-Werror=all-warnings>")
+endif()

@@ -8,6 +8,9 @@ const cli_option cli_job_options[] = {
     {"groups", .incidental = true, CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
      .help = "groups of ranks, each with a copy of the kernel and a share of the right-hand sides "
              "[from the memory]"},
+    {"exact-products", CLI_FLAG(tlrs_job_options, exact),
+     .help = "on a GPU, keep batches near single precision; otherwise they may add a tenth of the "
+             "kernel's tolerance"},
     {0}};
 
 void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {

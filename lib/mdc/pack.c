@@ -171,6 +171,8 @@ static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pa
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
     for (int side = 0; side < 2; side++)
         work.strips[side] = packed->strips[side] + packed->first_strip[side][position];
+    packed->longest_vector =
+        tlrs_max(packed->longest_vector, tlrs_padded((int32_t)tlrs_largest_tile(matrix.tiling)));
     place_strips(kernel, kernel->slices[index].file, &work, position);
     TLRS_TRY(lay_out(&work, slice, err));
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
@@ -213,7 +215,7 @@ tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_requ
     const tlrs_kernel *kernel = request->kernel;
     *packed = (tlrs_packed){
         .device = device,
-        .tolerance = kernel->tolerance,
+        .spare_accuracy = request->spare_accuracy,
         .slice_count = request->count,
         .trace_count = {kernel->survey.sources.count, kernel->survey.receivers.count}};
     TLRS_TRY(list_stations(pool, request, packed, err));

@@ -12,7 +12,13 @@ typedef struct {
     const int64_t *trace[2]; /* each station's trace in the blocks; NULL for its own number */
     bool weighted;           /* by the receivers' weights */
     int64_t device_budget;   /* bytes; slices beyond it stay on the host and are streamed */
+    double spare_accuracy;   /* the relative error that a faster path may add */
 } tlrs_pack_request;
+
+/* The most that is allowed: a tenth of the tolerance. */
+static inline double tlrs_spare_accuracy(const tlrs_kernel *kernel) {
+    return kernel->tolerance / 10;
+}
 
 /* Products are kept near 1 whatever the data's size: they lack this factor. */
 double tlrs_pack_unit(const tlrs_kernel *kernel, bool weighted);

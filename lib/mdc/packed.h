@@ -51,7 +51,8 @@ typedef struct {
 
 typedef struct {
     tlrs_device *device;
-    double tolerance;
+    double spare_accuracy;  /* the relative error that a faster path may add */
+    int64_t longest_vector; /* padded */
     int64_t trace_count[2];
     int64_t slice_count;
     tlrs_packed_slice *slices; /* this and the other tables are on the host */

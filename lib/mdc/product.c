@@ -31,7 +31,7 @@ tlrs_status tlrs_waves_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t 
     TLRS_ALLOC(pool, waves->first_slot, packed->slice_count, err);
     for (int64_t i = 0, filled = 0; i < packed->slice_count; i++) {
         const tlrs_packed_slice *slice = &packed->slices[i];
-        bool starts = i == 0 || slice->on_host;
+        bool starts = i == 0 || slice->on_host || slice[-1].on_host;
         if (!starts && filled + slice->slots > slots)
             starts = tlrs_min(tlrs_wave_strips(packed, waves, 0, waves->count - 1).count,
                               tlrs_wave_strips(packed, waves, 1, waves->count - 1).count) >=

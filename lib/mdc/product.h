@@ -29,11 +29,6 @@ tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_
 /* About what that workspace takes on the device. */
 int64_t tlrs_product_bytes(const tlrs_packed *packed, int64_t width);
 
-/* The relative error that a faster path may add. */
-static inline double tlrs_spare_accuracy(const tlrs_packed *packed) {
-    return packed->tolerance / 10;
-}
-
 /* For the back ends. */
 
 int64_t tlrs_cpu_product_bytes(const tlrs_packed *packed, int64_t width);

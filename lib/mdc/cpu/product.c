@@ -19,7 +19,7 @@ typedef struct {
     tlrs_waves waves;
     float *slots[2]; /* waves take turns, so that one is filled while the last is emptied */
     float *scratch;
-    int64_t longest, operand_size, scratch_size;
+    int64_t operand_size, scratch_size;
 } workspace;
 
 /* One strip and some of the columns. */
@@ -241,12 +241,8 @@ tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_e
                              (int64_t)STRIPS_PER_THREAD * tlrs_thread_count(), &space->waves, err));
     for (int i = 0; i < tlrs_min(2, space->waves.count); i++)
         TLRS_ALLOC(pool, space->slots[i], space->waves.most_slots * row * space->groups, err);
-    for (int side = 0; side < 2; side++)
-        for (int64_t i = 0; i < packed->first_strip[side][packed->slice_count]; i++)
-            space->longest =
-                tlrs_max(space->longest, tlrs_padded(packed->strips[side][i].stations));
-    space->operand_size = space->pass_groups * row * (space->longest + TLRS_SPARE_ROWS);
-    space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(space->longest);
+    space->operand_size = space->pass_groups * row * (packed->longest_vector + TLRS_SPARE_ROWS);
+    space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(packed->longest_vector);
     TLRS_ALLOC(pool, space->scratch, space->scratch_size * tlrs_thread_count(), err);
     product->apply = apply;
     product->state = space;

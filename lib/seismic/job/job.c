@@ -78,12 +78,14 @@ static tlrs_status load_kernel(tlrs_pool *pool, tlrs_job *job, double room, tlrs
             kernel->name, 1e-9 * (own + other), 1e-9 * capacity);
     job->other_kernel_budget = streamed ? 0 : INT64_MAX;
     job->unit = kernel->survey.sampling.dt * tlrs_pack_unit(kernel, true);
-    const tlrs_pack_request request = {.kernel = kernel,
-                                       .count = job->hand.count,
-                                       .slices = job->deal.slices + job->hand.first,
-                                       .trace = {job->needs.source_trace, NULL},
-                                       .weighted = true,
-                                       .device_budget = streamed ? (int64_t)resident : INT64_MAX};
+    const tlrs_pack_request request = {
+        .kernel = kernel,
+        .count = job->hand.count,
+        .slices = job->deal.slices + job->hand.first,
+        .trace = {job->needs.source_trace, NULL},
+        .weighted = true,
+        .spare_accuracy = fmin(tlrs_spare_accuracy(kernel), job->exact ? TLRS_NEARLY_EXACT : 1),
+        .device_budget = streamed ? (int64_t)resident : INT64_MAX};
     return tlrs_pack(pool, job->device, &request, &job->packed, err);
 }
 
@@ -210,7 +212,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
                            tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err) {
     const tlrs_ranks *world = &context->ranks;
     const double start = tlrs_seconds();
-    *job = (tlrs_job){.context = context, .needs = *needs};
+    *job = (tlrs_job){.context = context, .needs = *needs, .exact = options->exact};
     if (options->groups > world->size)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "--groups %lld is more than the %d rank(s); ask for fewer",
@@ -258,7 +260,7 @@ tlrs_status tlrs_job_transform(tlrs_pool *pool, const tlrs_job *job, int64_t tra
                                         .width = width,
                                         .most_samples = most_samples,
                                         .usual_samples = usual_samples,
-                                        .accuracy = tlrs_spare_accuracy(&job->packed)};
+                                        .accuracy = width > 4 ? job->packed.spare_accuracy : 0};
     return tlrs_transform_make(pool, &shape, transform, err);
 }
 

@@ -15,7 +15,10 @@ typedef struct {
     tlrs_device_choice device;
     int64_t batch;  /* most right-hand sides a pass; 0 to choose */
     int64_t groups; /* 0 to choose */
+    bool exact;     /* trade no accuracy for speed beyond TLRS_NEARLY_EXACT */
 } tlrs_job_options;
+
+#define TLRS_NEARLY_EXACT 1e-5
 
 /* The size of one right-hand side's vectors, summed over its blocks and over a group's ranks. */
 typedef struct {
@@ -41,6 +44,7 @@ typedef struct {
 typedef struct {
     const tlrs_context *context;
     tlrs_job_needs needs;
+    bool exact;
     tlrs_ranks group;
     int64_t group_index, group_count;
     tlrs_device *device;

@@ -158,11 +158,13 @@ static tlrs_status make_picker(tlrs_pool *pool, const tlrs_upgoing *up, int64_t 
     int64_t *source_trace;
     TLRS_ALLOC(pool, source_trace, up->survey->sources.count, err);
     for (int64_t s = 0; s < up->survey->sources.count; s++) source_trace[up->map.sources[s]] = s;
-    const tlrs_pack_request request = {.kernel = &up->kernel,
-                                       .count = count,
-                                       .slices = slices,
-                                       .trace = {source_trace, NULL},
-                                       .device_budget = job->other_kernel_budget};
+    const tlrs_pack_request request = {
+        .kernel = &up->kernel,
+        .count = count,
+        .slices = slices,
+        .trace = {source_trace, NULL},
+        .spare_accuracy = fmin(TLRS_NEARLY_EXACT, tlrs_spare_accuracy(&up->kernel)),
+        .device_budget = job->other_kernel_budget};
     TLRS_TRY(tlrs_pack(pool, job->device, &request, &picker->packed, err));
     TLRS_ALLOC(pool, picker->row_gain, count, err);
     for (int64_t i = 0; i < count; i++)

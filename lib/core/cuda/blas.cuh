@@ -1,0 +1,13 @@
+#ifndef TLRS_CORE_CUDA_BLAS_CUH
+#define TLRS_CORE_CUDA_BLAS_CUH
+
+#include "core/cuda/runtime.cuh"
+
+#include <cublas_v2.h>
+
+#define TLRS_CUBLAS(device, ...) TLRS_CUDA_CALL(device, "cublas", CUBLAS_VER_MAJOR, __VA_ARGS__)
+
+/* On the device's stream. NULL, with the device failed, if cuBLAS cannot start. */
+cublasHandle_t tlrs_cuda_blas(tlrs_device *device);
+
+#endif
