@@ -48,6 +48,6 @@ if(TLRS_HAVE_CUDA)
   set_source_files_properties(core/cuda/device.cu PROPERTIES COMPILE_DEFINITIONS
     "TLRS_CUDA_VERSION=\"${CUDAToolkit_VERSION}\";TLRS_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
   target_compile_options(tlrseis_internal PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;-Xfatbin=-compress-all;-Xptxas=-v>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;-Xfatbin=-compress-all>"
     "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TLRS_WERROR}>>:-Werror=all-warnings>")
 endif()

@@ -1,16 +1,20 @@
 #include "job_options.h"
 
-const cli_option cli_job_options[] = {
+const cli_option cli_device_options[] = {
     {"device", .incidental = true, CLI_CHOICE(tlrs_job_options, device, "auto|cpu|cuda"),
      .preset = "auto", .help = "where to run; on a GPU, --memory limits the card's memory"},
     {"batch", .incidental = true, CLI_INTEGER(tlrs_job_options, batch, 1, DBL_MAX),
      .help = "most right-hand sides a pass [from the memory]"},
-    {"groups", .incidental = true, CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
-     .help = "groups of ranks, each with a copy of the kernel and a share of the right-hand sides "
-             "[from the memory]"},
     {"exact-products", CLI_FLAG(tlrs_job_options, exact),
      .help = "on a GPU, keep batches near single precision; otherwise they may add a tenth of the "
              "kernel's tolerance"},
+    {0}};
+
+const cli_option cli_job_options[] = {
+    {.group = cli_device_options},
+    {"groups", .incidental = true, CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
+     .help = "groups of ranks, each with a copy of the kernel and a share of the right-hand sides "
+             "[from the memory]"},
     {0}};
 
 void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {

@@ -5,7 +5,8 @@
 #include "cli.h"
 #include "seismic/job/job.h"
 
-extern const cli_option cli_job_options[]; /* fills a tlrs_job_options */
+/* Both fill a tlrs_job_options; the second includes the first. */
+extern const cli_option cli_device_options[], cli_job_options[];
 
 void cli_json_job(cli_app *app, const tlrs_job_summary *summary);
 void cli_json_solve(cli_app *app, const tlrs_job_summary *summary); /* the same and more */

@@ -75,7 +75,7 @@ void tlrs_draft_original(const tlrs_draft *draft, int64_t tile, tlrs_c32 *out);
 /* Refactors every tile in the strips' bases. */
 tlrs_status tlrs_draft_project(tlrs_draft *draft, tlrs_error *err);
 /* Fills scratch->buffer[0] with the core tile as it would be stored dense, [receiver][source]. */
-void tlrs_draft_dense(const tlrs_draft *draft, int64_t tile, const tlrs_draft_scratch *scratch);
+void tlrs_draft_dense(const tlrs_draft *draft, int64_t index, const tlrs_draft_scratch *scratch);
 /* Replaces the typical rounding errors by measured ones. */
 tlrs_status tlrs_draft_measure_rounding(tlrs_draft *draft, tlrs_error *err);
 

@@ -62,7 +62,7 @@ static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_erro
     else if (right)
         tlrs_multiply(CblasNoTrans, CblasTrans, receivers, sources, rank, 1, right, left, 0, tile);
     else
-        for (int64_t s = 0; s < sources; s++)
+        for (int64_t s = 0; left && s < sources; s++)
             for (int64_t r = 0; r < receivers; r++) tile[s * receivers + r] = left[r * sources + s];
     work->visit(work->state, row, column, tile);
     return TLRS_OK;

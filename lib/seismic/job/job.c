@@ -23,10 +23,13 @@ static int64_t work_left(const tlrs_job *job) {
 }
 
 /* Where a kernel is kept. On a GPU, --memory limits the card and not the host. */
-static double device_room(const tlrs_job *job, int64_t taken) {
+double tlrs_job_room(const tlrs_job *job) {
     const tlrs_context *context = job->context;
     tlrs_device *device = job->device;
     if (!device->is_gpu) return USABLE * (double)tlrs_context_free_memory(context);
+    int64_t taken = 0;
+    for (int64_t i = 0; i < job->packed.slice_count; i++)
+        taken += job->packed.slices[i].on_host ? 0 : job->packed.slices[i].bytes;
     const double available = (double)device->ops->free_memory(device) / (double)device->sharers;
     return USABLE * (context->memory_limit > 0
                          ? fmin(available, (double)(context->memory_limit - taken))
@@ -57,7 +60,8 @@ static int64_t choose_groups(const tlrs_job *job, double room) {
     const int64_t busy = tlrs_max(total / (job->device->is_gpu ? GPU_BATCH : LEAST_GROUP_BATCH),
                                   tlrs_min(total, ranks / slices));
     int64_t groups = tlrs_max(1, tlrs_min(ranks / tlrs_max(1, least_size), busy));
-    while (ranks % groups > ranks / 8) groups--; /* a round takes as long as its smallest group */
+    while (groups > 1 && ranks % groups > ranks / 8)
+        groups--; /* a round takes as long as its smallest group */
     return groups;
 }
 
@@ -121,16 +125,10 @@ static usage usage_at(const tlrs_job *job, int64_t width) {
 
 static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *width,
                                 tlrs_error *err) {
-    int64_t resident = 0;
-    bool streamed = false;
-    for (int64_t i = 0; i < job->packed.slice_count; i++) {
-        streamed = streamed || job->packed.slices[i].on_host;
-        resident += job->packed.slices[i].on_host ? 0 : job->packed.slices[i].bytes;
-    }
+    const bool streamed = job->hand.count > 0 && job->packed.slices[job->hand.count - 1].on_host;
     const double other =
         job->other_kernel_budget ? (double)job->needs.other_kernel_bytes / job->group.size : 0;
-    const usage room = {device_room(job, resident) - other,
-                        job->device->is_gpu ? host_room(job) : 0};
+    const usage room = {tlrs_job_room(job) - other, job->device->is_gpu ? host_room(job) : 0};
     const int64_t usual = streamed ? STREAMED_BATCH : job->device->is_gpu ? GPU_BATCH : CPU_BATCH;
     *width = tlrs_min(
         tlrs_min(asked ? asked : usual, TLRS_WIDEST_BLOCK / tlrs_max(1, job->needs.columns_each)),
@@ -223,7 +221,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
     warn_of_gaps(context, needs->kernel);
     const progress_note earlier = recall(job);
     TLRS_TRY(tlrs_device_open(pool, context, options->device, &job->device, err));
-    const double room = least_of(world, device_room(job, 0));
+    const double room = least_of(world, tlrs_job_room(job));
     job->group_count = options->groups ? options->groups : choose_groups(job, room);
     job->group_index = world->rank * job->group_count / world->size;
     TLRS_TRY(tlrs_ranks_split(pool, world, (int)job->group_index, &job->group, err));

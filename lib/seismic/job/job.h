@@ -71,6 +71,9 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
                            const tlrs_job_options *options, const tlrs_job_needs *needs,
                            tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err);
 
+/* Bytes that this rank may still take on its device. */
+double tlrs_job_room(const tlrs_job *job);
+
 /* The right-hand sides of a group in this round; at most job->width, and perhaps none. */
 tlrs_span tlrs_job_batch_of(const tlrs_job *job, int64_t group);
 

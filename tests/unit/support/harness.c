@@ -1,6 +1,10 @@
 #include "harness.h"
 
+#include "mdc/cpu/kernels.h"
+
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 tlrs_context context;
 tlrs_pool pool;
@@ -34,9 +38,29 @@ double test_random(void) {
     return ((double)(random_state >> 11) + 0.5) * 0x1p-52 - 1;
 }
 
+bool test_wants_gpu(void) {
+    const char *device = getenv("TLRS_TEST_DEVICE");
+    return device && strcmp(device, "cuda") == 0;
+}
+
+static bool back_end_is_here(void) {
+    const tlrs_cpu_kernels *kernels;
+    tlrs_device *device;
+    const tlrs_status status =
+        test_wants_gpu() ? tlrs_device_open(&pool, &context, TLRS_DEVICE_CUDA, &device, &err)
+                         : tlrs_cpu_kernels_choose(&kernels, &err);
+    if (status != TLRS_OK) printf("Skipped: %s\n", err.text);
+    return tlrs_pool_finish(&pool, status) == TLRS_OK;
+}
+
 int main(void) {
+    enum { SKIPPED = 77 };
     if (tlrs_ranks_start(&context.ranks, &err) != TLRS_OK) return EXIT_FAILURE;
     tlrs_context_use_threads(&context, 0);
+    if (!back_end_is_here()) {
+        tlrs_ranks_stop(&context.ranks);
+        return SKIPPED;
+    }
     SRunner *runner = srunner_create(test_suite());
     srunner_set_fork_status(runner, CK_NOFORK); /* MPI, OpenMP and CUDA do not survive a fork */
     srunner_run_all(runner, CK_ENV);

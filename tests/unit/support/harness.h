@@ -15,6 +15,9 @@ extern tlrs_error err;
 
 TCase *test_case(Suite *suite, const char *name);
 
+/* Whether TLRS_TEST_DEVICE is "cuda". A suite is skipped if its back end is missing. */
+bool test_wants_gpu(void);
+
 #define ASSERT_OK(call) ck_assert_msg((call) == TLRS_OK, "%s", err.text)
 
 /* Zeroed memory that lasts until the end of the test. */

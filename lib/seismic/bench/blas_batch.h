@@ -1,0 +1,31 @@
+/* Independent BLAS calls, run as fast as the device's BLAS allows: spread over the threads, or
+ * over many streams. Matrices are complex and column-major. */
+#ifndef TLRS_SEISMIC_BENCH_BLAS_BATCH_H
+#define TLRS_SEISMIC_BENCH_BLAS_BATCH_H
+
+#include "core/device.h"
+
+/* y[. x width] = a[rows x columns] x, or its transpose times x. */
+typedef struct {
+    bool transposed;
+    int rows, columns, width;
+    const float *a, *x;
+    float *y;
+} tlrs_blas_call;
+
+typedef struct tlrs_blas_runner {
+    tlrs_device *device;
+    void (*run)(const struct tlrs_blas_runner *, const tlrs_blas_call *calls, int64_t count);
+    /* to[i] = from[index[i]], for complex values */
+    void (*shuffle)(const struct tlrs_blas_runner *, const int64_t *index, int64_t count,
+                    const float *from, float *to);
+    /* Reads all of the values, and does next to nothing with them. */
+    void (*read)(const struct tlrs_blas_runner *, const float *values, int64_t count);
+    void *state;
+} tlrs_blas_runner;
+
+tlrs_status tlrs_blas_runner_make(tlrs_pool *pool, tlrs_device *device, tlrs_blas_runner *runner,
+                                  tlrs_error *err);
+tlrs_status tlrs_cuda_blas_runner_make(tlrs_pool *pool, tlrs_blas_runner *runner, tlrs_error *err);
+
+#endif

@@ -1,0 +1,132 @@
+/* Operations on blocks, and the solvers, on the chosen device and on any number of ranks. */
+#include "seismic/job/job.h"
+#include "solvers/solver.h"
+#include "support/devices.h"
+#include "support/harness.h"
+
+static const int64_t widths[] = {1, 3, 8, 130, 1027, TLRS_WIDEST_BLOCK};
+
+START_TEST(combine_and_dot_work_by_column) {
+    const int64_t width = widths[_i], rows = 700001 / width;
+    tlrs_device *device = test_device();
+    float *x = test_random_floats(rows * width), *y = test_random_floats(rows * width);
+    double *a = test_alloc(width, sizeof *a), *b = test_alloc(width, sizeof *b);
+    for (int64_t c = 0; c < width; c++) a[c] = test_random(), b[c] = c == 2 ? 0 : test_random();
+    if (width > 2) y[2] = NAN; /* under a b of 0 */
+    float *x_there = test_upload(device, x, rows * width, sizeof *x),
+          *y_there = test_upload(device, y, rows * width, sizeof *y);
+    double *energy = test_upload(device, a, width, sizeof *a),
+           *dots = test_upload(device, a, width, sizeof *a);
+    device->ops->combine(device, rows, width, test_upload(device, a, width, sizeof *a), x_there,
+                         test_upload(device, b, width, sizeof *b), y_there, energy);
+    device->ops->dot(device, rows, width, x_there, y_there, dots);
+    const float *result = test_download(device, y_there, rows * width, sizeof *y);
+    energy = test_download(device, energy, width, sizeof *energy);
+    dots = test_download(device, dots, width, sizeof *dots);
+    for (int64_t c = 0; c < width; c++) {
+        double wanted_energy = 0, wanted_dot = 0, missed = 0;
+        for (int64_t i = c; i < rows * width; i += width) {
+            const double value = a[c] * x[i] + (b[c] != 0 ? b[c] * y[i] : 0);
+            missed += fabs(result[i] - value);
+            wanted_energy += value * value;
+            wanted_dot += value * x[i];
+        }
+        ck_assert_double_lt(missed / (double)rows, 1e-7);
+        ck_assert_double_eq_tol(energy[c], wanted_energy, 1e-6 * wanted_energy);
+        ck_assert_double_eq_tol(dots[c], wanted_dot, 1e-6 * (double)rows);
+    }
+}
+
+START_TEST(axes_are_swapped) {
+    static const int64_t shapes[][3] = {{70, 37, 1}, {1, 37, 70}, {16, 5, 33}, {45, 3, 16}};
+    const int64_t *shape = shapes[_i], from_pitch = shape[2] + 3, to_pitch = shape[0] + 2,
+                  size = shape[2] * shape[1] * to_pitch;
+    tlrs_device *device = test_device();
+    const float *from = test_random_floats(shape[0] * shape[1] * from_pitch),
+                *before = test_random_floats(size);
+    float *to = test_upload(device, before, size, sizeof *to);
+    device->ops->swap_axes(
+        device, shape, test_upload(device, from, shape[0] * shape[1] * from_pitch, sizeof *from),
+        from_pitch, to, to_pitch);
+    to = test_download(device, to, size, sizeof *to);
+    for (int64_t at = 0; at < size; at++) {
+        const int64_t i = at % to_pitch, j = at / to_pitch % shape[1], k = at / to_pitch / shape[1];
+        ck_assert_float_eq(to[at],
+                           i < shape[0] ? from[(i * shape[1] + j) * from_pitch + k] : before[at]);
+    }
+}
+
+/* Each rank has one diagonal block of the operator: I - M, with M random and of a chosen size. */
+enum { SIZE = 40, WIDTH = 3 };
+
+typedef struct {
+    tlrs_device *device;
+    float *matrix, *matrix_there;
+} square;
+
+static void apply_square(void *state, bool adjoint, const float *x, float *y) {
+    const square *op = state;
+    op->device->ops->multiply(
+        op->device, &(tlrs_matrix_product){SIZE, WIDTH, SIZE, adjoint, 0, op->matrix_there, x, y});
+}
+
+/* Column 0 is random, column 1 zero and column 2 tiny. */
+static tlrs_status solve_square(tlrs_method method, double radius, int64_t iterations,
+                                tlrs_solver *solver, const float **answer) {
+    static square op;
+    op = (square){.device = test_device(), .matrix = test_random_floats(SIZE * SIZE)};
+    for (int i = 0; i < SIZE * SIZE; i++)
+        op.matrix[i] = (float)((i % (SIZE + 1) == 0) - radius * sqrt(3.0 / SIZE) * op.matrix[i]);
+    op.matrix_there = test_upload(op.device, op.matrix, SIZE * SIZE, sizeof(float));
+    float *x = test_random_floats(SIZE * WIDTH), b[SIZE * WIDTH] = {0};
+    for (int i = 0; i < SIZE * WIDTH; i++)
+        x[i] *= i % WIDTH == 0 ? (float)(1 + context.ranks.rank) : i % WIDTH == 1 ? 0 : 1e-6F;
+    for (int i = 0; i < SIZE * WIDTH; i++)
+        for (int j = 0; j < SIZE; j++)
+            b[i] += op.matrix[i / WIDTH * SIZE + j] * x[j * WIDTH + i % WIDTH];
+    const tlrs_operator shape = {op.device, &context.ranks, WIDTH, SIZE, SIZE, apply_square, &op};
+    const tlrs_solver_settings settings = {.method = method,
+                                           .iterations = iterations,
+                                           .stop = 1e-6,
+                                           .stop_on_residual = true,
+                                           .stepper = tlrs_stepper_for(op.device)};
+    ASSERT_OK(tlrs_solver_make(&pool, &shape, &settings, solver, &err));
+    tlrs_device_transfer(op.device, solver->rhs, b, sizeof b);
+    if (solver->gradient) apply_square(&op, true, solver->rhs, solver->gradient);
+    const tlrs_status status = tlrs_solver_run(solver, &shape, &err);
+    solver->solution = test_download(op.device, solver->solution, SIZE * WIDTH, sizeof(float));
+    *answer = x;
+    return status;
+}
+
+START_TEST(every_method_finds_the_solution) {
+    tlrs_solver solver;
+    const float *answer;
+    ASSERT_OK(solve_square(_i, 0.45, 100, &solver, &answer));
+    for (int i = 0; i < SIZE * WIDTH; i++)
+        ck_assert_float_eq_tol(solver.solution[i], answer[i], i % WIDTH ? 1e-10F : 1e-4F);
+    ck_assert_int_gt(solver.outcomes[0].iterations, TLRS_GMRES_RESTART);
+    ck_assert_int_eq(solver.outcomes[1].iterations, 0);
+    for (int c = 0; c < WIDTH; c++)
+        ck_assert(!solver.outcomes[c].active && !solver.outcomes[c].indefinite &&
+                  solver.history[100 * c + 99] <= 1e-6F);
+}
+
+START_TEST(the_limit_is_no_error_but_growth_is) {
+    tlrs_solver solver;
+    const float *answer;
+    ASSERT_OK(solve_square(TLRS_GMRES, 3, 12, &solver, &answer));
+    ck_assert(solver.outcomes[0].active && solver.outcomes[0].indefinite);
+    ck_assert_int_eq(solver.outcomes[0].iterations, 12);
+    ck_assert_int_eq(solve_square(TLRS_NEUMANN, 3, 12, &solver, &answer), TLRS_ENUMERIC);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("blocks");
+    TCase *tests = test_case(suite, "blocks");
+    tcase_add_loop_test(tests, combine_and_dot_work_by_column, 0, sizeof widths / sizeof *widths);
+    tcase_add_loop_test(tests, axes_are_swapped, 0, 4);
+    tcase_add_loop_test(tests, every_method_finds_the_solution, TLRS_LSQR, TLRS_NEUMANN + 1);
+    tcase_add_test(tests, the_limit_is_no_error_but_growth_is);
+    return suite;
+}

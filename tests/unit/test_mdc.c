@@ -1,0 +1,243 @@
+/* The MDC operator against its definition, in doubles and with neither FFT nor BLAS. The device,
+ * the CPU kernels and the ranks come from the environment; see tests/CMakeLists.txt. */
+#include "compress/compress.h"
+#include "mdc/pack.h"
+#include "mdc/product.h"
+#include "mdc/transform.h"
+#include "reorder/ordering.h"
+#include "support/devices.h"
+#include "support/harness.h"
+
+#include <complex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SOURCES = 161, RECEIVERS = 131, BINS = 4, SAMPLES = 5, FIRST_SAMPLE = -2 };
+static const double DT = 0.004;
+
+typedef struct {
+    int precision;
+    double tolerance;
+    int64_t tile, nfft, width;
+    tlrs_transform_method transform;
+    bool streamed;
+} variant;
+
+/* A tile of 80 leaves the sources an edge tile of one row. */
+static const variant variants[] = {
+    {TLRS_ANY_PRECISION, 1e-2, 80, 8, 1, TLRS_TRANSFORM_FFT, false},
+    {TLRS_ANY_PRECISION, 1e-2, 80, 9, 131, TLRS_TRANSFORM_MATRIX, false},
+    {TLRS_ANY_PRECISION, 1e-4, 80, 8, 12, TLRS_TRANSFORM_MATRIX, true},
+    {TLRS_ANY_PRECISION, 1e-4, 256, 9, 3, TLRS_TRANSFORM_FFT, true},
+    {TLRS_INT8, 2e-2, 50, 8, 9, TLRS_TRANSFORM_FFT, false},
+    {TLRS_INT8, 2e-2, 50, 9, 2, TLRS_TRANSFORM_MATRIX, false},
+    {TLRS_FP16, 1e-3, 80, 9, 1, TLRS_TRANSFORM_MATRIX, false},
+    {TLRS_FP16, 1e-3, 80, 8, 17, TLRS_TRANSFORM_FFT, false},
+    {TLRS_FP32, 1e-2, 80, 8, 10, TLRS_TRANSFORM_FFT, false},
+    {TLRS_FP32, 1e-5, 7, 9, 10, TLRS_TRANSFORM_FFT, false}};
+
+typedef struct {
+    variant is;
+    tlrs_survey survey;
+    tlrs_c32 (*slices)[SOURCES][RECEIVERS];
+    tlrs_kernel kernel;
+    tlrs_device *device;
+    tlrs_deal deal;
+    tlrs_packed packed;
+    tlrs_product product;
+    tlrs_transform *transforms[2];
+} fixture;
+
+static tlrs_stations scattered(int64_t count) {
+    tlrs_stations stations = {count, test_alloc(3 * count, sizeof(double))};
+    for (int64_t i = 0; i < 3 * count; i++) stations.xyz[i] = i % 3 == 2 ? 0 : 100 * test_random();
+    return stations;
+}
+
+/* Slice 1 is noise, for dense tiles, and slice 2 is half empty. The others are a few plane waves
+ * of falling strength, which all tiles of a strip have in common. */
+static tlrs_c64 invent_value(int slice, const double *source, const double *receiver) {
+    if (slice == 1) return test_random() + I * test_random();
+    tlrs_c64 sum = 0;
+    for (int wave = 0; wave < 8 && (slice != 2 || source[0] < -20); wave++)
+        sum += pow(0.4, wave) *
+               cexp(0.1 * I * (wave + 1) * (source[wave % 2] - receiver[wave / 4] + slice));
+    return sum;
+}
+
+static void invent_survey(fixture *f) {
+    static int64_t bins[BINS] = {0, 1, 3, 4};
+    f->survey = (tlrs_survey){{DT, f->is.nfft, 4},
+                              scattered(SOURCES),
+                              scattered(RECEIVERS),
+                              test_alloc(RECEIVERS, sizeof(double)),
+                              BINS,
+                              bins};
+    f->slices = test_alloc(BINS, sizeof *f->slices);
+    for (int r = 0; r < RECEIVERS; r++) f->survey.receiver_weight[r] = 100 + 30 * test_random();
+    for (int k = 0; k < BINS; k++)
+        for (int s = 0; s < SOURCES; s++)
+            for (int r = 0; r < RECEIVERS; r++)
+                f->slices[k][s][r] = (tlrs_c32)invent_value(k, f->survey.sources.xyz + 3 * s,
+                                                            f->survey.receivers.xyz + 3 * r);
+}
+
+static void compress_survey(fixture *f) {
+    char path[] = "/tmp/tlrseis-test-XXXXXX";
+    tlrs_kernel_header header = {
+        .survey = f->survey, .dimensions = 3, .tolerance = f->is.tolerance, .part_count = 1};
+    tlrs_kernel_file file;
+    close(mkstemp(path));
+    ASSERT_OK(tlrs_tiling_make(&pool, &f->survey.sources, TLRS_ORDER_HILBERT, f->is.tile,
+                               &header.tiling[TLRS_SOURCES], &err));
+    ASSERT_OK(tlrs_tiling_make(&pool, &f->survey.receivers, TLRS_ORDER_HILBERT, f->is.tile,
+                               &header.tiling[TLRS_RECEIVERS], &err));
+    ASSERT_OK(
+        tlrs_kernel_file_create(&pool, &context, path, &header, "hilbert", "any", &file, &err));
+    for (int k = 0; k < BINS; k++) {
+        tlrs_matrix matrix;
+        tlrs_c32 *copy = memcpy(test_alloc(1, sizeof *f->slices), f->slices[k], sizeof *f->slices);
+        ASSERT_OK(tlrs_matrix_compress(
+            &pool, header.tiling, &(tlrs_compression){f->is.tolerance, f->is.precision, true, 1},
+            copy, &matrix, &err));
+        ASSERT_OK(tlrs_kernel_file_write(&file, k, &matrix.factors, &err));
+    }
+    ASSERT_OK(tlrs_kernel_file_commit(&file, &err));
+    ASSERT_OK(
+        tlrs_kernel_open(&pool, (tlrs_names){1, (const char *[]){path}}, false, &f->kernel, &err));
+    unlink(path);
+}
+
+static void set_up(fixture *f, int index) {
+    *f = (fixture){.is = variants[index], .device = test_device()};
+    invent_survey(f);
+    compress_survey(f);
+    ASSERT_OK(tlrs_deal_make(&pool, &f->kernel, context.ranks.size, &f->deal, &err));
+    const tlrs_span hand = tlrs_deal_hand(&f->deal, context.ranks.rank);
+    const tlrs_pack_request request = {
+        .kernel = &f->kernel,
+        .count = hand.count,
+        .slices = f->deal.slices + hand.first,
+        .weighted = true,
+        .device_budget = f->is.streamed ? tlrs_pack_estimate(&f->kernel, 0) : INT64_MAX,
+        .spare_accuracy = tlrs_spare_accuracy(&f->kernel)};
+    ASSERT_OK(tlrs_pack(&pool, f->device, &request, &f->packed, &err));
+    ASSERT_OK(tlrs_product_make(&pool, &f->packed, f->is.width, &f->product, &err));
+    for (int side = 0; side < 2; side++) {
+        const tlrs_transform_shape shape = {
+            f->device,   &context.ranks, &f->survey, &f->deal, f->packed.trace_count[side],
+            f->is.width, SAMPLES,        SAMPLES,    0,        f->is.transform};
+        ASSERT_OK(tlrs_transform_make(&pool, &shape, &f->transforms[side], &err));
+    }
+}
+
+/* From and to whole host blocks, [sample][trace][column]; the other ranks' traces are summed in. */
+static double *apply(const fixture *f, tlrs_product_mode mode, const float *x) {
+    const int in = tlrs_input_side(mode);
+    const int64_t width = f->is.width, *traces = f->packed.trace_count, most = SOURCES * width;
+    const tlrs_span samples = {FIRST_SAMPLE, SAMPLES};
+    const tlrs_span taken = tlrs_share(traces[in], context.ranks.rank, context.ranks.size),
+                    given = tlrs_share(traces[!in], context.ranks.rank, context.ranks.size);
+    float *time = test_alloc(SAMPLES * most, sizeof *time),
+          *poison = test_alloc(2 * BINS * most, sizeof *poison);
+    for (int64_t i = 0; i < 2 * BINS * most; i++) poison[i] = NAN;
+    for (int t = 0; t < SAMPLES; t++)
+        memcpy(time + t * taken.count * width, x + (t * traces[in] + taken.first) * width,
+               (size_t)(taken.count * width) * sizeof *x);
+    time = test_upload(f->device, time, SAMPLES * most, sizeof *time);
+    float *before = test_upload(f->device, poison, 2 * BINS * most, sizeof *poison),
+          *after = test_upload(f->device, poison, 2 * BINS * most, sizeof *poison);
+    tlrs_transform_to_spectrum(f->transforms[in], samples, time, before);
+    f->product.apply(&f->product, mode, before, after);
+    tlrs_transform_to_time(f->transforms[!in], samples, after, time);
+    time = test_download(f->device, time, SAMPLES * most, sizeof *time);
+    double *y = test_alloc(SAMPLES * most, sizeof *y);
+    const double unit = DT * tlrs_pack_unit(&f->kernel, true);
+    for (int t = 0; t < SAMPLES; t++)
+        for (int64_t i = 0; i < given.count * width; i++)
+            y[(t * traces[!in] + given.first) * width + i] =
+                unit * time[t * given.count * width + i];
+    tlrs_ranks_sum(&context.ranks, y, SAMPLES * most);
+    return y;
+}
+
+/* The relative error of one column of y = K x or K* x. */
+static double misfit(const fixture *f, bool conjugate, int64_t column, const float *x,
+                     const double *y) {
+    const int64_t nfft = f->is.nfft, width = f->is.width;
+    double energy = 0, missed = 0, wanted[SAMPLES][SOURCES] = {0};
+    for (int lag = 1 - SAMPLES; lag < SAMPLES; lag++)
+        for (int k = 0; k < BINS; k++) {
+            const int64_t bin = f->survey.bins[k];
+            const double phase = 2 * M_PI * (double)bin * (conjugate ? -lag : lag) / (double)nfft;
+            const tlrs_c64 turn =
+                (bin == 0 || 2 * bin == nfft ? 1 : 2) * cexp(I * phase) / (double)nfft;
+            for (int64_t t = tlrs_max(0, lag); t < tlrs_min(SAMPLES, SAMPLES + lag); t++)
+                for (int s = 0; s < SOURCES; s++)
+                    for (int r = 0; r < RECEIVERS; r++)
+                        wanted[t][s] += DT * f->survey.receiver_weight[r] *
+                                        creal(f->slices[k][s][r] * turn) *
+                                        x[((t - lag) * RECEIVERS + r) * width + column];
+        }
+    for (int i = 0; i < SAMPLES * SOURCES; i++) {
+        energy += pow(wanted[i / SOURCES][i % SOURCES], 2);
+        missed += pow(wanted[i / SOURCES][i % SOURCES] - y[i * width + column], 2);
+    }
+    return sqrt(missed / energy);
+}
+
+START_TEST(mdc_matches_its_definition_and_its_adjoint) {
+    fixture f;
+    set_up(&f, _i);
+    const int64_t width = f.is.width;
+    const double rounding = 2e-6 + (f.device->is_gpu && width > 4 ? f.is.tolerance / 10 : 0);
+    float *x = test_random_floats(SAMPLES * RECEIVERS * width);
+    const float *z = test_random_floats(SAMPLES * SOURCES * width);
+    for (int64_t i = 0; i < SAMPLES * RECEIVERS * width; i++)
+        x[i] *= i % width == 0 ? 1e-12F : 1e12F; /* far beyond fp16 */
+    for (int64_t conjugated = 0; conjugated <= 1; conjugated++) {
+        const double *y = apply(&f, (tlrs_product_mode){false, conjugated}, x),
+                     *back = apply(&f, (tlrs_product_mode){true, conjugated}, z);
+        const int64_t checked = conjugated ? width - 1 : 0;
+        /* On random input the error is the Frobenius one, give or take the luck of the draw. */
+        ck_assert_double_lt(misfit(&f, conjugated, checked, x, y), 1.5 * f.is.tolerance + rounding);
+        for (int64_t column = 0; column < width; column++) {
+            double gap = 0, energy = 0;
+            for (int64_t i = column; i < SAMPLES * SOURCES * width; i += width)
+                gap += y[i] * z[i], energy += y[i] * y[i];
+            for (int64_t i = column; i < SAMPLES * RECEIVERS * width; i += width)
+                gap -= back[i] * x[i];
+            ck_assert_double_lt(fabs(gap),
+                                2 * rounding * sqrt(energy)); /* truncation is no excuse */
+        }
+    }
+}
+
+START_TEST(the_variants_hold_every_kind_of_panel) {
+    fixture f;
+    set_up(&f, _i);
+    int64_t bases = 0, kinds[3] = {0}, values[TLRS_PRECISION_COUNT] = {0};
+    for (int k = 0; k < BINS; k++) {
+        tlrs_matrix matrix;
+        ASSERT_OK(tlrs_kernel_load(&pool, &f.kernel, k, &matrix, &err));
+        for (int64_t i = 0; i < matrix.factors.panel_count; i++)
+            if (i < tlrs_tile_panel(matrix.tiling, 0, 0))
+                bases += matrix.factors.panels[i].kind == TLRS_PANEL_VECTORS;
+            else
+                kinds[matrix.factors.panels[i].kind]++;
+        for (int p = 0; p < TLRS_PRECISION_COUNT; p++) values[p] += matrix.factors.value_count[p];
+    }
+    ck_assert_int_gt(bases, 0);
+    for (int i = 0; i < 3; i++)
+        ck_assert(kinds[i] > 0 && (values[i] > 0 || (i == TLRS_FP32 && f.is.tolerance > 1e-3)));
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("mdc");
+    TCase *tests = test_case(suite, "mdc");
+    tcase_add_loop_test(tests, mdc_matches_its_definition_and_its_adjoint, 0,
+                        sizeof variants / sizeof *variants);
+    tcase_add_loop_test(tests, the_variants_hold_every_kind_of_panel, 1, 3);
+    return suite;
+}
