@@ -102,8 +102,8 @@ static tlrs_status list_slices(tlrs_pool *pool, tlrs_kernel *kernel, tlrs_error 
         const tlrs_kernel_header *header = &file->header;
         kernel->tolerance = fmax(kernel->tolerance, header->tolerance);
         for (int64_t i = 0; i < header->survey.bin_count; i++)
-            *next++ = (tlrs_kernel_slice){file, i, header->norm[i], header->error[i],
-                                          header->stored_bytes[i]};
+            *next++ = (tlrs_kernel_slice){
+                file, i, header->norm[i], header->error[i], header->stored_bytes[i], NULL};
     }
     qsort(kernel->slices, (size_t)survey->bin_count, sizeof *kernel->slices, by_bin);
     for (int64_t i = 0; i < survey->bin_count; i++) {
@@ -157,6 +157,10 @@ tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t
                              tlrs_matrix *matrix, tlrs_error *err) {
     const tlrs_kernel_slice *slice = &kernel->slices[index];
     tlrs_factors factors;
+    if (slice->resident) {
+        *matrix = *slice->resident;
+        return TLRS_OK;
+    }
     TLRS_TRY(tlrs_kernel_file_read(pool, slice->file, slice->index, &factors, err));
     const tlrs_status status =
         tlrs_matrix_adopt(pool, slice->file->header.tiling, &factors, matrix, err);

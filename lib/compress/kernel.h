@@ -11,6 +11,7 @@ typedef struct {
     int64_t index; /* in that file */
     double norm, error;
     int64_t stored_bytes;
+    const tlrs_matrix *resident; /* if set, the slice is in memory and not read from the file */
 } tlrs_kernel_slice;
 
 typedef struct {

@@ -101,7 +101,7 @@ static void compress_survey(fixture *f) {
         ASSERT_OK(tlrs_matrix_compress(
             &pool, header.tiling, &(tlrs_compression){f->is.tolerance, f->is.precision, true, 1},
             copy, &matrix, &err));
-        ASSERT_OK(tlrs_kernel_file_write(&file, k, &matrix.factors, &err));
+        ASSERT_OK(tlrs_kernel_file_append(&file, &matrix.factors, &err));
     }
     ASSERT_OK(tlrs_kernel_file_commit(&file, &err));
     ASSERT_OK(

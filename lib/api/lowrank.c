@@ -1,0 +1,156 @@
+/* A caller's matrix becomes a kernel of one slice, its rows the sources. */
+#include "api/lowrank.h"
+
+#include "compress/compress.h"
+#include "core/parallel.h"
+#include "io/checks.h"
+#include "mdc/pack.h"
+#include "reorder/ordering.h"
+
+#include <string.h>
+
+enum { LONGEST_SIDE = 1 << 24, MOST_THREADS = 4096, TRANSPOSED_ROWS = 64 };
+
+typedef struct {
+    int64_t size[2], stride;
+    const float *values;
+    const double *xyz[2];
+    double tolerance, tile, threads;
+} request;
+
+static tlrs_status check_request(request *asked, const tlrs_setting *settings, tlrs_error *err) {
+    const tlrs_known_setting known[] = {{"tolerance", &asked->tolerance, 1e-12, 0.99, false},
+                                        {"tile", &asked->tile, 1, TLRS_LARGEST_TILE, true},
+                                        {"threads", &asked->threads, 1, MOST_THREADS, true},
+                                        {0}};
+    TLRS_TRY(tlrs_settings_read(settings, known, err));
+    for (int side = 0; side < 2; side++) {
+        const int64_t size = asked->size[side];
+        if (size < 1 || size > LONGEST_SIDE)
+            return TLRS_FAIL(err, TLRS_EUSAGE, "a: cannot have %lld %s; give from 1 to %d",
+                             (long long)size, side ? "columns" : "rows", LONGEST_SIDE);
+        if (asked->xyz[side])
+            TLRS_TRY(tlrs_check_finite(asked->xyz[side], 3 * size, "a",
+                                       side ? "column_xyz" : "row_xyz", err));
+    }
+    return tlrs_columns_check("a", asked->values, asked->size[0], asked->size[1], asked->stride,
+                              true, err);
+}
+
+static tlrs_status make_tiling(tlrs_pool *pool, const request *asked, int side, tlrs_tiling *tiling,
+                               tlrs_error *err) {
+    tlrs_stations stations = {.count = asked->size[side]};
+    const double *xyz = asked->xyz[side];
+    TLRS_ALLOC(pool, stations.xyz, 3 * stations.count, err);
+    if (xyz) memcpy(stations.xyz, xyz, 3 * (size_t)stations.count * sizeof *xyz);
+    return tlrs_tiling_make(pool, &stations, xyz ? TLRS_ORDER_HILBERT : TLRS_ORDER_NONE,
+                            (int64_t)asked->tile, tiling, err);
+}
+
+static void copy_by_rows(const request *asked, tlrs_c32 *slice) {
+    const int64_t rows = asked->size[0], columns = asked->size[1];
+#pragma omp parallel for
+    for (int64_t first = 0; first < rows; first += TRANSPOSED_ROWS)
+        for (int64_t column = 0; column < columns; column++)
+            for (int64_t row = first; row < tlrs_min(rows, first + TRANSPOSED_ROWS); row++)
+                memcpy(slice + row * columns + column,
+                       asked->values + 2 * (column * asked->stride + row), sizeof *slice);
+}
+
+static tlrs_status pack(tlrs_pool *scratch, const request *asked, tlrs_kernel_file *file,
+                        const tlrs_matrix *compressed, tlrs_lowrank *matrix, tlrs_error *err) {
+    const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
+    int64_t complex_bin = 1, first = 0;
+    tlrs_kernel_slice slice = {.file = file, .resident = compressed};
+    tlrs_kernel kernel = {.name = "a",
+                          .survey = {.sampling = {1, 4, 2},
+                                     .sources.count = asked->size[0],
+                                     .receivers.count = asked->size[1],
+                                     .bin_count = 1,
+                                     .bins = &complex_bin},
+                          .tolerance = asked->tolerance,
+                          .norm = compressed->factors.norm,
+                          .file_count = 1,
+                          .files = file,
+                          .slices = &slice};
+    TLRS_ALLOC(scratch, kernel.survey.receiver_weight, asked->size[1], err);
+    const tlrs_pack_request whole = {
+        .kernel = &kernel, .count = 1, .slices = &first, .device_budget = INT64_MAX};
+    tlrs_device *device;
+    matrix->unit = tlrs_pack_unit(&kernel, false);
+    TLRS_TRY(tlrs_device_open(&matrix->pool, &alone, TLRS_DEVICE_CPU, &device, err));
+    return tlrs_pack(&matrix->pool, device, &whole, &matrix->packed, err);
+}
+
+static tlrs_status compress(tlrs_pool *scratch, const request *asked, tlrs_lowrank *matrix,
+                            tlrs_error *err) {
+    const tlrs_compression rule = {asked->tolerance, TLRS_ANY_PRECISION, true, 1};
+    tlrs_kernel_file file = {0};
+    tlrs_matrix compressed;
+    tlrs_c32 *slice;
+    matrix->threads = (int)asked->threads;
+    TLRS_TRY(tlrs_threads_borrow(scratch, matrix->threads, err));
+    for (int side = 0; side < 2; side++)
+        TLRS_TRY(make_tiling(scratch, asked, side, &file.header.tiling[side], err));
+    TLRS_ALLOC(scratch, slice, asked->size[0] * asked->size[1], err);
+    copy_by_rows(asked, slice);
+    TLRS_TRY(tlrs_matrix_compress(scratch, file.header.tiling, &rule, slice, &compressed, err));
+    matrix->error = compressed.factors.error;
+    matrix->stored_bytes = (double)tlrs_factors_bytes(&compressed.factors);
+    if (matrix->error > asked->tolerance)
+        return TLRS_FAIL(err, TLRS_ENUMERIC, "a: compresses only to %.1e; raise the tolerance",
+                         matrix->error);
+    return pack(scratch, asked, &file, &compressed, matrix, err);
+}
+
+tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a, int64_t a_stride,
+                                  const double *row_xyz, const double *column_xyz,
+                                  const tlrs_setting *settings, tlrs_lowrank **matrix,
+                                  tlrs_error *err) {
+    request asked = {.size = {rows, columns},
+                     .stride = a_stride,
+                     .values = a,
+                     .xyz = {row_xyz, column_xyz},
+                     .tolerance = 1e-2,
+                     .tile = 128,
+                     .threads = tlrs_thread_count()};
+    tlrs_pool own = {0}, scratch = {0};
+    tlrs_lowrank *made;
+    tlrs_error unread;
+    if (!err) err = &unread;
+    if (!matrix) return TLRS_FAIL(err, TLRS_EUSAGE, "matrix: is NULL; give a place for the result");
+    *matrix = NULL;
+    TLRS_TRY(check_request(&asked, settings, err));
+    TLRS_ALLOC(&own, made, 1, err);
+    made->pool = own;
+    const tlrs_status status = tlrs_pool_finish(&scratch, compress(&scratch, &asked, made, err));
+    if (status == TLRS_OK)
+        *matrix = made;
+    else
+        tlrs_lowrank_free(made);
+    return status;
+}
+
+void tlrs_lowrank_free(tlrs_lowrank *matrix) {
+    tlrs_pool own = matrix ? matrix->pool : (tlrs_pool){0}; /* which holds the matrix itself */
+    tlrs_pool_release(&own);
+}
+
+tlrs_status tlrs_lowrank_query(const tlrs_lowrank *matrix, const char *name, double *value,
+                               tlrs_error *err) {
+    tlrs_error unread;
+    if (!err) err = &unread;
+    if (!matrix || !name || !value)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "a query has a NULL argument; give all three");
+    const tlrs_setting facts[] = {{"rows", (double)matrix->packed.trace_count[0]},
+                                  {"columns", (double)matrix->packed.trace_count[1]},
+                                  {"stored_bytes", matrix->stored_bytes},
+                                  {"error", matrix->error},
+                                  {0}};
+    const tlrs_setting *fact = facts;
+    while (fact->name && strcmp(fact->name, name) != 0) fact++;
+    if (!fact->name)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: is not known of a matrix; see tlrseis.h", name);
+    *value = fact->value;
+    return TLRS_OK;
+}
