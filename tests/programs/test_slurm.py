@@ -1,0 +1,187 @@
+"""The chain of jobs: with stand-ins for Slurm, and for real inside tests/slurm/one-node.sh."""
+
+import os
+import shlex
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import tapes
+from jobs import saved_bytes
+from launch import BIN, ROOT
+from surveys import misfit, read
+
+# They run each job at once, and note what is asked of them.
+STAND_INS = {
+    "sbatch": """
+        echo sbatch >>"$CALLS"
+        [[ $* != *--partition=none* ]] || exit 1
+        for ((; $#; )); do
+            [[ $1 != --array=* ]] || last=${1#*-*-*-}
+            [[ $1 == --* ]] && shift || break
+        done
+        export SLURM_JOB_ID=7 SLURM_ARRAY_JOB_ID=7
+        for task in $(seq 0 "${last:-0}"); do SLURM_ARRAY_TASK_ID=${last:+$task} "$@" || exit; done
+        echo '7;cluster'""",
+    "srun": 'while [[ $1 == --* ]]; do shift; done; exec "$@"',
+    "squeue": 'echo "$STATE"',
+    "scontrol": 'echo "scontrol $*" >>"$CALLS"',
+    "scancel": 'echo "scancel $*" >>"$CALLS"',
+}
+IMPORT, COMPRESS = ("--fmax", 60), ("--tile", 16)
+real_slurm = pytest.mark.skipif("TLRS_SLURM" not in os.environ, reason="run scripts/test-long.sh")
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    folder = tmp_path / "stand-ins"
+    folder.mkdir()
+    for name, text in STAND_INS.items():
+        (folder / name).write_text(f"#!/usr/bin/env bash\n{text}\n")
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=":")
+    monkeypatch.setenv("CALLS", str(folder / "calls"))
+    (folder / "calls").touch()
+    return lambda: (folder / "calls").read_text().splitlines()
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The working folder, with a down-going and an up-going survey in it."""
+    folder = tmp_path / 'it\'s a "job" $(touch x) %j *'
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("PATH", str(BIN), prepend=":")
+    source, receiver = np.divmod(np.arange(40 * 40), 40)
+    for seed, name in enumerate(["down `id`.su", "up; rm.su"]):
+        traces = np.random.default_rng(seed).normal(size=(len(source), 64))
+        (folder / name).write_bytes(tapes.su(traces, sx=10 * source, gx=10 * receiver))
+    return folder
+
+
+MDD = ("mdd", "--down", "down `id`.su", "--up", "up; rm.su", "-o", "the result.su", "--parts", 3)
+
+
+def submit(*args):
+    command = [ROOT / "scripts/slurm/tlrseis-submit", *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=300)
+
+
+def submit_mdd(*options, solve):
+    done = submit(*MDD, *options, "--import", *IMPORT, "--compress", *COMPRESS, "--solve", *solve)
+    assert done.returncode == 0, done.stderr
+    return dict(line.split() for line in done.stdout.splitlines())
+
+
+def check_mdd(run, folder, solve):
+    run("seis-import", MDD[2], "-o", "d.h5", *IMPORT)
+    run("seis-import", MDD[4], "-o", "u.h5", *IMPORT)
+    run("tlr-compress", "d.h5", "-o", "d.tlr", *COMPRESS)
+    run("mdd-invert", "--down", "d.tlr", "--up", "u.h5", "-o", "r.h5", *solve)
+    exported = np.fromfile("the result.su", "f4").reshape(40, 40, -1)[..., 60:]
+    assert misfit(exported, read("r.h5")) < 1e-4
+    assert not (folder / "x").exists()
+
+
+def test_chain_keeps_names_as_text_and_repeats_nothing(run, folder, calls):
+    solve = ("--iterations", 5)
+    submit_mdd(solve=solve)
+    assert calls() == 5 * ["sbatch"]
+    check_mdd(run, folder, solve)
+    work = folder / "the result.su.work"
+    made = {path: path.stat().st_mtime_ns for path in work.glob("*.*")}
+    submit_mdd(solve=solve)
+    assert len(made) == 6
+    assert {path: path.stat().st_mtime_ns for path in work.glob("*.*")} == made
+
+
+def test_gpu_partition_and_dependencies(folder):
+    places = ("--partition", "cpu", "--gpu-partition", "gpu", "--gpus", 4, "--nodes", 2)
+    lines = [
+        set(shlex.split(line)) for line in submit(*MDD, *places, "--dry-run").stdout.splitlines()
+    ]
+    assert [any("gpu:4" in word for word in line) for line in lines] == [0, 0, 0, 1, 0]
+    assert {"--dependency=afterok:import-down", "--array=0-2"} <= lines[1]
+    assert {"--partition=gpu", "--ntasks=8", "--device=cuda"} <= lines[3]
+    assert {"--dependency=afterok:compress-down:import-up", "--kill-on-invalid-dep=yes"} <= lines[3]
+    assert not (folder / "the result.su.work").exists()
+
+
+def test_half_a_chain_is_withdrawn(folder, calls):
+    assert submit(*MDD, "--gpu-partition", "none").returncode == 1
+    assert calls()[-1] == "scancel 7 7 7"
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        (("--parts", "a[$(touch x)]"), 2),
+        (("--up", "lost.su"), 1),
+        (("-o", "no/r.su"), 1),
+        (("--work", "a\\b"), 2),
+        (("--gpus",), 2),
+    ],
+)
+def test_mistakes_submit_nothing(folder, calls, words, status):
+    done = submit(*MDD, *words)
+    assert (done.returncode, len(done.stderr.splitlines()), calls()) == (status, 1, [])
+
+
+@pytest.mark.parametrize(
+    ("status", "state", "restarts", "requeued"),
+    [
+        (75, "RUNNING", 0, True),
+        (75, "COMPLETING", 0, False),
+        (75, "RUNNING", 50, False),
+        (1, "RUNNING", 0, False),
+    ],
+)
+def test_only_a_stopped_job_is_requeued(calls, status, state, restarts, requeued):
+    job = {"JOB_ID": 7, "ARRAY_JOB_ID": 7, "ARRAY_TASK_ID": 2, "RESTART_COUNT": restarts}
+    env = os.environ | {f"SLURM_{key}": str(value) for key, value in job.items()} | {"STATE": state}
+    step = [ROOT / "scripts/slurm/step.sh", "sh", "-c", f"exit {status}"]
+    assert subprocess.run(step, env=env, check=False).returncode == status
+    assert calls() == requeued * ["scontrol requeue 7_2"]
+
+
+def slurm(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 400
+    while not condition():
+        assert time.monotonic() < deadline, slurm("squeue")
+        time.sleep(0.05)
+
+
+def wait_for_progress(output):
+    before = saved_bytes(output)
+    wait_for(lambda: saved_bytes(output) > before)
+
+
+def wait_for_empty_queue():
+    wait_for(lambda: time.sleep(0.5) or not slurm("squeue", "--noheader"))
+
+
+@real_slurm
+def test_real_chain_with_a_cancelled_a_warned_and_a_requeued_step(run, folder):
+    solve = ("--iterations", 400, "--stop", 0, "--damp", 0.1, "--batch", 1, "--groups", 2)
+    work = folder / "the result.su.work"
+    first = submit_mdd("--ranks", 2, solve=solve)
+    wait_for_progress(work / "mdd.h5")
+    slurm("scancel", first["mdd"])
+    wait_for_empty_queue()  # the export is gone too, and nothing was requeued
+    assert not (work / "mdd.h5").exists()
+
+    job = submit_mdd("--ranks", 3, solve=solve)["mdd"]
+    log = work / f"logs/mdd-{job}.log"
+    for attempt, disturbance in enumerate([("scancel", "--signal=USR1"), ("scontrol", "requeue")]):
+        wait_for(lambda n=attempt: log.exists() and log.read_text().count("resuming after") > n)
+        wait_for_progress(work / "mdd.h5")
+        slurm(*disturbance, job)
+    wait_for_empty_queue()
+    assert log.read_text().count("resuming after") == 3
+    assert all(line.isprintable() for line in log.read_bytes().decode().split("\n"))
+    check_mdd(run, folder, solve[:6])
