@@ -3,6 +3,7 @@
 #include "io/kernel_file.h"
 
 #include "core/checksum.h"
+#include "io/checks.h"
 #include "io/hdf5_array.h"
 
 #include <math.h>
@@ -171,8 +172,12 @@ static bool is_sampled(const tlrs_kernel_header *header) {
     for (int64_t i = 0; i < survey->bin_count; i++)
         if (survey->bins[i] <= (i ? survey->bins[i - 1] : -1) ||
             survey->bins[i] > survey->sampling.nfft / 2 ||
-            !isfinite(header->unit[i] + header->norm[i] + header->error[i]))
+            !isfinite(header->unit[i] + header->norm[i] + header->error[i]) ||
+            header->norm[i] < 0 || header->stored_bytes[i] < 0 ||
+            (double)header->stored_bytes[i] > TLRS_MOST_ELEMENTS)
             return false;
+    for (int64_t r = 0; r < survey->receivers.count; r++)
+        if (!isfinite(survey->receiver_weight[r]) || survey->receiver_weight[r] < 0) return false;
     return survey->sampling.dt > 0 && survey->sampling.nt <= survey->sampling.nfft;
 }
 
@@ -188,7 +193,8 @@ static tlrs_status check_header(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_er
     }
     if (!is_sampled(header) || header->part_index >= header->part_count)
         return damaged(file, "its header contradicts itself", err);
-    return TLRS_OK;
+    TLRS_TRY(tlrs_check_stations(&header->survey.sources, file->path, "/source_xyz", err));
+    return tlrs_check_stations(&header->survey.receivers, file->path, "/receiver_xyz", err);
 }
 
 tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel_file *file,
