@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
-project(tlrseis VERSION 0.1.0 LANGUAGES C)
+project(tlrseis VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Seismic inversion on tile low-rank frequency slices")
 
 option(TLRS_CUDA "Build the GPU back end when the CUDA Toolkit is found" ON)
 option(TLRS_TESTS "Build the tests when Check is found" ON)
@@ -20,6 +21,9 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-ffp-contract=fast;-fno-math-errno>"
   "$<$<COMPILE_LANG_AND_ID:C,GNU>:-fcx-limited-range>")
 add_compile_definitions(_GNU_SOURCE)
+# No path of the source tree ends up in a binary, and the shared library drops what it never calls.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C>:-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=;-ffunction-sections;-fdata-sections>")
 if(TLRS_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers}>")
@@ -39,9 +43,14 @@ if(TLRS_CUDA)
   endif()
 endif()
 
+include(GNUInstallDirs)
+# Installed programs find libraries from modules or conda without LD_LIBRARY_PATH.
+option(CMAKE_INSTALL_RPATH_USE_LINK_PATH "Record the folders of the libraries in what is installed" ON)
+
 find_package(PkgConfig REQUIRED)
 add_subdirectory(lib)
 add_subdirectory(apps)
+add_subdirectory(lib/package)
 if(TLRS_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -14,4 +14,10 @@ foreach(main ${mains})
   add_executable(${program} ${main})
   target_link_libraries(${program} PRIVATE tlrseis_cli)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  install(TARGETS ${program})
+  # Written when installing, so that a build never has to run what it has built.
+  install(CODE "
+    execute_process(COMMAND \"$<TARGET_FILE:${program}>\" --man-page COMMAND_ERROR_IS_FATAL ANY
+                    OUTPUT_FILE \"${CMAKE_CURRENT_BINARY_DIR}/${program}.1\")")
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${program}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endforeach()

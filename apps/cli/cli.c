@@ -119,6 +119,10 @@ static tlrs_status execute(cli_app *app, const cli_program *program, cli_console
         if (world.rank == 0) cli_print_help(program, &options);
         return TLRS_OK;
     }
+    if (mentions(argc, argv, "--man-page")) {
+        if (world.rank == 0) cli_print_manual(program, &options);
+        return TLRS_OK;
+    }
     if (mentions(argc, argv, "--version")) {
         if (world.rank == 0) cli_print_version(program);
         return TLRS_OK;

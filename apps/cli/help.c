@@ -6,13 +6,21 @@
 
 enum { HELP_COLUMN = 30, LINE_LENGTH = 100 };
 
-static int print_form(const cli_option *option, bool brief) {
-    int width = 0;
-    if (option->name && strcmp(option->name, "output") == 0)
-        width += printf(brief ? "-o " : "-o, --output ");
-    else if (option->name)
-        width += printf(*option->value_name ? "--%s " : "--%s", option->name);
-    return width + printf("%s%s", option->value_name, option->kind == CLI_KIND_INPUTS ? "..." : "");
+cli_form cli_option_form(const cli_option *option, bool brief) {
+    const bool output = option->name && strcmp(option->name, "output") == 0;
+    const char *dashes = !option->name ? "" : !output ? "--" : brief ? "-o" : "-o, --";
+    cli_form form;
+    snprintf(form.text, sizeof form.text, "%s%s%s%s%s", dashes,
+             option->name && !(output && brief) ? option->name : "",
+             option->name && *option->value_name ? " " : "", option->value_name,
+             option->kind == CLI_KIND_INPUTS ? "..." : "");
+    return form;
+}
+
+const char *cli_exit_statuses(const cli_program *program) {
+    return program->resumable
+               ? "0 done, 1 failed, 2 misused, 75 stopped by a signal with its progress saved."
+               : "0 done, 1 failed, 2 misused.";
 }
 
 static void print_wrapped(const char *text, int column) {
@@ -26,7 +34,7 @@ static void print_wrapped(const char *text, int column) {
 }
 
 static void print_option(const cli_option *option) {
-    const int width = printf("  ") + print_form(option, false);
+    const int width = printf("  %s", cli_option_form(option, false).text);
     if (width > HELP_COLUMN) putchar('\n');
     printf("%*s", width > HELP_COLUMN ? HELP_COLUMN : HELP_COLUMN - width, "");
     char text[1024];
@@ -41,14 +49,12 @@ void cli_print_help(const cli_program *program, const cli_options *options) {
     printf("Usage: %s", program->name);
     for (int i = 0; i < options->count; i++) {
         if (!options->items[i].option->required) continue;
-        putchar(' ');
-        print_form(options->items[i].option, true);
+        printf(" %s", cli_option_form(options->items[i].option, true).text);
     }
     printf(" [OPTION]...\n%s\n\nOptions, with their defaults in brackets:\n", program->purpose);
     for (int i = 0; i < options->count; i++) print_option(options->items[i].option);
     if (program->details) printf("\n%s\n", program->details);
-    printf("\nExit status: 0 done, 1 failed, 2 misused%s.\n",
-           program->resumable ? ", 75 stopped by a signal with its progress saved" : "");
+    printf("\nExit status: %s\n", cli_exit_statuses(program));
 }
 
 static void print_processors(void) {

@@ -33,6 +33,15 @@ tlrs_status cli_options_identify(tlrs_pool *pool, const char *program, const cli
 /* The first output that was given, or NULL. */
 const char *cli_options_output(const cli_options *options);
 
+/* Such as "--tol REL"; `brief` leaves only -o of the output's two names. */
+typedef struct {
+    char text[128];
+} cli_form;
+cli_form cli_option_form(const cli_option *option, bool brief);
+
+const char *cli_exit_statuses(const cli_program *program);
+
+void cli_print_manual(const cli_program *program, const cli_options *options);
 void cli_print_help(const cli_program *program, const cli_options *options);
 void cli_print_version(const cli_program *program);
 
