@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 from jobs import Jobs
-from launch import BIN, ROOT, command_line, environment
-
-__all__ = ["BIN", "ROOT"]
+from launch import command_line, environment
 
 
 class Programs:

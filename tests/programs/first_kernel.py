@@ -1,4 +1,4 @@
-"""The survey in tests/data/version-1.tlr. That file stands for those that users keep: never remake it."""
+"""The survey in tests/data/version-1.tlr. It stands for the files users keep: never remake it."""
 
 import numpy as np
 from launch import ROOT
@@ -9,7 +9,7 @@ TOLERANCE = 2e-5
 
 
 def survey():
-    """A smooth slice, and one with a rough corner and an empty one; tiles of 16 in the given order."""
+    """A smooth slice, and one with a rough tile and an empty one; tiles are 16 wide."""
     sources, receivers = grid(61, 1), grid(50, 1, depth=150.0)
     distance = np.linalg.norm(sources[:, None] - receivers, axis=2)
     slices = np.exp(-1j * np.array([0.02, 0.06])[:, None, None] * distance) / distance

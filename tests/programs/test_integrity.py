@@ -79,8 +79,8 @@ def test_bit_flips_and_truncations(run, tmp_path, gathers):
 def renew_checksums(path):
     """As a writer with a fault in it would."""
     attributes = "dt tolerance nfft nt dimensions part_index part_count set_id"
-    arrays = """source_xyz receiver_xyz receiver_weight source_order receiver_order source_tile_start
-        receiver_tile_start bin unit norm error stored_bytes checksum"""
+    arrays = """source_xyz receiver_xyz receiver_weight source_order receiver_order
+        source_tile_start receiver_tile_start bin unit norm error stored_bytes checksum"""
     with h5py.File(path, "r+") as file:
         for index, group in enumerate(file["factors"].values()):
             parts = [group[name][()] for name in ("panels", "scales", "fp32", "fp16", "int8")]

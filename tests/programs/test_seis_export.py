@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import segyio
 import xarray
-from conftest import ROOT
+from launch import ROOT
 from matplotlib.figure import Figure
 
 DATA = np.random.default_rng(4).normal(size=(3, 4, 25)).astype("f4")

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import tapes
-from conftest import BIN
+from launch import BIN
 
 DT = 0.004
 
