@@ -26,38 +26,49 @@ static size_t stem_length(tlrs_names names) {
     return length;
 }
 
-static int64_t number_in(const char *name, size_t stem) {
-    return strtoll(name + stem, NULL, 10);
+typedef struct {
+    tlrs_names names;
+    size_t stem;
+} series;
+
+static int64_t number_of(const series *all, int64_t name) {
+    return strtoll(all->names.items[name] + all->stem, NULL, 10);
 }
 
-tlrs_status tlrs_names_sort_by_number(tlrs_names names, int64_t *order, int64_t *lowest,
-                                      tlrs_error *err) {
-    const size_t stem = stem_length(names);
-    const char *first = names.items[0], *ending = first + stem + strspn(first + stem, digits);
-    *lowest = INT64_MAX;
+static int by_number(const void *left, const void *right, void *all) {
+    const int64_t a = number_of(all, *(const int64_t *)left),
+                  b = number_of(all, *(const int64_t *)right);
+    return (a > b) - (a < b);
+}
+
+tlrs_status tlrs_names_sort_by_number(tlrs_names names, bool allow_gaps, int64_t *order,
+                                      int64_t *lowest, tlrs_error *err) {
+    series all = {names, stem_length(names)};
+    const char *first = names.items[0],
+               *ending = first + all.stem + strspn(first + all.stem, digits);
     for (int64_t i = 0; i < names.count; i++) {
-        const char *number = names.items[i] + stem;
+        const char *number = names.items[i] + all.stem;
         const size_t length = strspn(number, digits);
         if (length < 1 || length > 15 || strcmp(number + length, ending) != 0)
             return TLRS_FAIL(err, TLRS_EDATA,
                              "%s and %s differ in more than a number, so their order is unknown; "
                              "number them, or store each one's frequency with it",
                              first, names.items[tlrs_max(i, 1)]);
-        *lowest = tlrs_min(*lowest, number_in(names.items[i], stem));
-        order[i] = -1;
+        order[i] = i;
     }
-    for (int64_t i = 0; i < names.count; i++) {
-        const int64_t place = number_in(names.items[i], stem) - *lowest;
-        if (place < names.count && order[place] >= 0)
+    qsort_r(order, (size_t)names.count, sizeof *order, by_number, &all);
+    *lowest = number_of(&all, order[0]);
+    for (int64_t i = 1; i < names.count; i++) {
+        const int64_t before = number_of(&all, order[i - 1]),
+                      step = number_of(&all, order[i]) - before;
+        if (step == 0)
             return TLRS_FAIL(err, TLRS_EDATA, "%s and %s have the same number; keep one",
-                             names.items[order[place]], names.items[i]);
-        if (place < names.count) order[place] = i;
-    }
-    for (int64_t place = 1; place < names.count; place++)
-        if (order[place] < 0)
+                             names.items[order[i - 1]], names.items[order[i]]);
+        if (step > 1 && !allow_gaps)
             return TLRS_FAIL(err, TLRS_EDATA,
-                             "number %" PRId64 " is missing after %s; supply it, or number the "
-                             "slices without a gap and give --frequencies",
-                             *lowest + place, names.items[order[place - 1]]);
+                             "number %" PRId64
+                             " is missing after %s; supply it, or give --frequencies",
+                             before + 1, names.items[order[i - 1]]);
+    }
     return TLRS_OK;
 }

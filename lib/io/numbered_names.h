@@ -10,8 +10,8 @@
 bool tlrs_names_alike(const char *name, const char *other);
 
 /* Sorts two names or more by the one number in which they differ, and gives the lowest. Refuses
- * other names, and numbers that skip or repeat. order[i] is the name that comes i-th. */
-tlrs_status tlrs_names_sort_by_number(tlrs_names names, int64_t *order, int64_t *lowest,
-                                      tlrs_error *err);
+ * other names, and numbers that repeat. order[i] is the name that comes i-th. */
+tlrs_status tlrs_names_sort_by_number(tlrs_names names, bool allow_gaps, int64_t *order,
+                                      int64_t *lowest, tlrs_error *err);
 
 #endif

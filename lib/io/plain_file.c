@@ -140,10 +140,12 @@ tlrs_format tlrs_plain_file_format(const tlrs_plain_file *file) {
 }
 
 const char *tlrs_format_name(tlrs_format format) {
-    static const char *const names[] = {
-        [TLRS_FORMAT_UNKNOWN] = "of another kind",   [TLRS_FORMAT_HDF5] = "an HDF5 file",
-        [TLRS_FORMAT_MAT5] = "a MAT 5 file",         [TLRS_FORMAT_NPY] = "a NumPy .npy file",
-        [TLRS_FORMAT_ZIP] = "a zip or .npz archive", [TLRS_FORMAT_PACKED] = "a compressed file"};
+    static const char *const names[] = {[TLRS_FORMAT_UNKNOWN] = "a file of another kind",
+                                        [TLRS_FORMAT_HDF5] = "an HDF5 file",
+                                        [TLRS_FORMAT_MAT5] = "a MAT 5 file",
+                                        [TLRS_FORMAT_NPY] = "a NumPy .npy file",
+                                        [TLRS_FORMAT_ZIP] = "a zip or .npz archive",
+                                        [TLRS_FORMAT_PACKED] = "a compressed file"};
     return names[format];
 }
 

@@ -100,11 +100,12 @@ static bool ends_text(const char *record) {
 
 /* A trace header has zeros among its bytes; text has them only as padding. */
 static bool starts_as_text(const char *record) {
-    int breaks = 0;
-    for (int i = 1; i < SEGY_TRACE_HEADER_BYTES; i++) breaks += !record[i - 1] && record[i];
-    for (int i = SEGY_TRACE_HEADER_BYTES; !record[0] && i < SEGY_TEXT_BYTES; i++)
-        breaks += record[i] != 0;
-    return breaks <= (record[0] ? 1 : 0);
+    int zeros = 0, after_zero = 0;
+    for (int i = 0; i < SEGY_TEXT_BYTES; i++) {
+        zeros += i < SEGY_TRACE_HEADER_BYTES && !record[i];
+        after_zero += i > 0 && !record[i - 1] && record[i];
+    }
+    return zeros < SEGY_TRACE_HEADER_BYTES / 10 || after_zero == 0;
 }
 
 /* Where the extended text ends. A count that no text bears out is rubbish in unassigned bytes. */
@@ -115,7 +116,7 @@ static int64_t end_of_text(const tlrs_plain_file *file, int64_t count, int revis
                              peek(file, at, SEGY_TEXT_BYTES, record);
          at += SEGY_TEXT_BYTES)
         if (ends_text(record)) return at + SEGY_TEXT_BYTES;
-    if (count < 1 || !peek(file, end - SEGY_TEXT_BYTES, SEGY_TEXT_BYTES, record)) return start;
+    if (count < 1 || end > file->size || !peek(file, start, SEGY_TEXT_BYTES, record)) return start;
     return revision > 0 || starts_as_text(record) ? end : start;
 }
 

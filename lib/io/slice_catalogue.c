@@ -105,8 +105,7 @@ static tlrs_status study_file(const catalogue *list, tlrs_pool *scratch, const c
     *file = (slice_file){.path = name.path, .survey = list->from_options};
     TLRS_TRY(tlrs_variables_open(scratch, name.path, &variables, err));
     TLRS_TRY(refuse_other_kinds(variables, dataset, err));
-    TLRS_TRY(tlrs_slice_datasets(list->pool, variables, dataset, dialect->imaginary, &file->arrays,
-                                 err));
+    TLRS_TRY(tlrs_slice_datasets(list->pool, variables, dataset, dialect, &file->arrays, err));
     TLRS_TRY(tlrs_survey_from_file(list->pool, variables, dialect->convention, &file->survey,
                                    &transposed, err));
     for (int64_t i = 0; i < file->arrays.count; i++) {
@@ -116,8 +115,7 @@ static tlrs_status study_file(const catalogue *list, tlrs_pool *scratch, const c
         file->survey.bin_count += array->slice_count;
     }
     if (file == list->files) mention_order(list, file, variables->h5 != NULL);
-    if (dialect->frequencies || dialect->first_bin || !tlrs_variables_find(variables, "frequency"))
-        return TLRS_OK;
+    if (!tlrs_lists_frequencies(variables, dialect)) return TLRS_OK;
     TLRS_TRY(tlrs_variables_read(scratch, variables, "frequency", &hertz, err));
     return find_bins(list->pool, name.path, &hertz, &file->survey, err);
 }
@@ -205,7 +203,8 @@ static tlrs_status list_places(const catalogue *list, tlrs_survey *survey, tlrs_
     TLRS_ALLOC(list->pool, order, list->paths.count, err);
     for (int64_t i = 0; i < list->paths.count; i++) order[i] = i;
     if (!first->survey.bins && list->paths.count > 1)
-        TLRS_TRY(tlrs_names_sort_by_number(list->paths, order, &lowest_number, err));
+        TLRS_TRY(tlrs_names_sort_by_number(list->paths, list->dialect->frequencies != NULL, order,
+                                           &lowest_number, err));
     if (!first->survey.bins) TLRS_TRY(supply_bins(list, lowest_number, survey, err));
     const int64_t *bins = survey->bins;
     for (int64_t i = 0; i < list->paths.count; i++) {

@@ -40,6 +40,12 @@ tlrs_status tlrs_survey_from_file(tlrs_pool *pool, const tlrs_variables *file,
 tlrs_status tlrs_vector_from_option(tlrs_pool *pool, const char *text, tlrs_small_array *vector,
                                     tlrs_error *err);
 
+/* Whether the file's own list of frequencies is the one to follow. */
+static inline bool tlrs_lists_frequencies(const tlrs_variables *file,
+                                          const tlrs_slice_dialect *dialect) {
+    return !dialect->frequencies && !dialect->first_bin && tlrs_variables_find(file, "frequency");
+}
+
 /* The arrays of one file. */
 typedef struct {
     int64_t count;
@@ -49,7 +55,8 @@ typedef struct {
 
 /* Chooses the datasets, `wanted` being a name, the start of several, or NULL. */
 tlrs_status tlrs_slice_datasets(tlrs_pool *pool, const tlrs_variables *file, const char *wanted,
-                                const char *imaginary, tlrs_slice_arrays *arrays, tlrs_error *err);
+                                const tlrs_slice_dialect *dialect, tlrs_slice_arrays *arrays,
+                                tlrs_error *err);
 
 /* Fills in a chosen array's layout, and checks it against the stations. */
 tlrs_status tlrs_slice_layout(const tlrs_variables *file, const char *axes, bool transposed,

@@ -66,7 +66,10 @@ static tlrs_status search(const tlrs_variables *file, const char *stem, tlrs_nam
 }
 
 tlrs_status tlrs_slice_datasets(tlrs_pool *pool, const tlrs_variables *file, const char *wanted,
-                                const char *imaginary, tlrs_slice_arrays *arrays, tlrs_error *err) {
+                                const tlrs_slice_dialect *dialect, tlrs_slice_arrays *arrays,
+                                tlrs_error *err) {
+    const char *imaginary = dialect->imaginary;
+    const bool allow_gaps = dialect->frequencies || tlrs_lists_frequencies(file, dialect);
     tlrs_names chosen = {0};
     int64_t *order;
     TLRS_ALLOC(pool, chosen.items, file->names.count + 1, err);
@@ -85,7 +88,8 @@ tlrs_status tlrs_slice_datasets(tlrs_pool *pool, const tlrs_variables *file, con
     TLRS_ALLOC(pool, order, chosen.count, err);
     TLRS_ALLOC(pool, arrays->items, chosen.count, err);
     arrays->count = chosen.count;
-    if (chosen.count > 1 && tlrs_names_sort_by_number(chosen, order, &arrays->lowest_number, err))
+    if (chosen.count > 1 &&
+        tlrs_names_sort_by_number(chosen, allow_gaps, order, &arrays->lowest_number, err))
         return TLRS_FAIL(err, TLRS_EDATA, "%s: %s", file->path, err->text);
     for (int64_t i = 0; i < chosen.count; i++) {
         const char *name = tlrs_pool_format(pool, err, "%s", chosen.items[order[i]]);

@@ -13,6 +13,7 @@
 #include <string.h>
 
 enum { PRESSURE, VZ, DOWN = PRESSURE, UP = VZ };
+enum { NARROWEST_SPREAD = 12 };
 
 typedef struct {
     const tlrs_separation_job *job;
@@ -184,6 +185,14 @@ static void announce(const tlrs_context *context, const separation *work) {
     }
     tlrs_note(context, "separating by angle in %d-D, on %" PRId64 " x %" PRId64 " receivers",
               lattice->dimensions, lattice->count[0], lattice->count[1]);
+    const int64_t across = lattice->dimensions == 2
+                               ? lattice->count[0]
+                               : tlrs_min(lattice->count[0], lattice->count[1]);
+    if (across < NARROWEST_SPREAD)
+        tlrs_warn(context,
+                  "%s: the spread is only %" PRId64
+                  " receivers across, so its edges blur the angles",
+                  work->job->pressure, across);
     if (holes)
         tlrs_warn(context, "%s: %" PRId64 " places of the grid have no receiver, and count as zero",
                   work->job->pressure, holes);

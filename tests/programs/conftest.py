@@ -29,6 +29,11 @@ class Programs:
         assert done.returncode == 0, done.stderr
         return {**json.loads(done.stdout), "log": done.stderr}
 
+    def needs(self, library):
+        """Skips the test if that optional library is not built in."""
+        if f"{library}: not built in" in self.call("tlr-info", "--version").stdout:
+            pytest.skip(f"built without {library}")
+
     def refused(self, program, *args, status=1, **options):
         """Expects one line of error and nothing left at or beside the output; gives the line."""
         folder = Path(args[args.index("-o") + 1]).parent if "-o" in args else None

@@ -25,6 +25,7 @@ def correlation(estimate, truth):
 
 
 def first_gather_and_its_picture(run, path):
+    run.needs("libpng")
     run("seis-export", path, "-o", path.with_suffix(".png"))
     assert matplotlib.image.imread(path.with_suffix(".png")).std() > 0
     with h5py.File(path) as file:

@@ -77,6 +77,7 @@ def test_times_that_the_old_fields_cannot_hold_come_back(run, tmp_path, name):
 
 @pytest.mark.parametrize("kind", ["gathers", "image"])
 def test_a_picture_shows_each_value_in_its_place(run, tmp_path, kind):
+    run.needs("libpng")
     if kind == "gathers":
         source, choice, section = save_gathers(tmp_path), ["--gathers", 2], DATA[2]
     else:

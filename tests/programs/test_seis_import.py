@@ -135,6 +135,14 @@ def test_habits_of_segy_writers(bring, habit):
     assert got["dt"] == DT
 
 
+def test_a_count_of_text_records_that_are_not_there(bring):
+    shots = survey(740)  # so that a trace is as long as a text record
+    shots.traces = np.random.default_rng(1).normal(size=shots.traces.shape).astype("f4")
+    for count in (1, 2):
+        got = bring(shots.segy(binary=[(3505, "i2", count)], tracl=-1), "--to", "gathers")
+        np.testing.assert_array_equal(got["data"], shots.traces)
+
+
 def test_scalars_feet_and_depths(bring):
     shots = survey()
     traces, fields = shots.rows()

@@ -89,3 +89,10 @@ def test_different_receivers_are_refused(run, tmp_path):
     outputs = ["--down", tmp_path / "down.h5", "--up", tmp_path / "up.h5"]
     assert "receivers" in run.refused("seis-separate", "--pressure", pressure, "--vz", vz, *outputs)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["p.h5", "vz.h5"]
+
+
+def test_a_narrow_grid_with_a_hole_gets_both_warnings(run, tmp_path):
+    xyz, values = receivers_on((10, 30), (20, 3))[1:], np.ones((2, 2, 59), "c8")
+    files = save(tmp_path / "p.h5", values, xyz), save(tmp_path / "vz.h5", values / 2e6, xyz)
+    log = separate(run, tmp_path, *files)["log"]
+    assert "only 3 receivers across" in log and "1 places of the grid" in log

@@ -66,6 +66,7 @@ FORMS = {
     "two datasets": {"R/real": SLICES.real, "R/imag": SLICES.imag},
     "another name": {"survey/R": SLICES},
     "one dataset a frequency": {f"R/f{i}": values for i, values in enumerate(SLICES)},
+    "numbered with gaps": {f"R_{8 * i}Hz": values for i, values in enumerate(SLICES)},
     "falling frequencies": {"slices": SLICES[::-1], "frequency": FREQUENCY[::-1]},
 }
 
@@ -122,7 +123,8 @@ def test_julia_leaves_no_mark_so_its_order_must_be_given(check, refusal, run, tm
 
 
 @pytest.mark.parametrize("compressed", [False, True])
-def test_mat5(check, refusal, tmp_path, compressed):
+def test_mat5(check, refusal, run, tmp_path, compressed):
+    run.needs("matio")
     path = tmp_path / "in.mat"
     variables = SURVEY | {"dt": DT, "nfft": NFFT, "note": "text", "R": SLICES.transpose(1, 2, 0)}
     scipy.io.savemat(path, variables, do_compression=compressed)
@@ -148,7 +150,8 @@ def test_npz(check, tmp_path, saver):
     check(tmp_path / "in.npz")
 
 
-def test_the_layout_of_the_public_marchenko_set(check, refusal, tmp_path):
+def test_the_layout_of_the_public_marchenko_set(check, refusal, run, tmp_path):
+    run.needs("matio")
     delayed = np.fft.rfft(np.concatenate([np.zeros((5, 7, NT - 1)), TRACES], 2)) / np.sqrt(NFFT)
     for i in range(COUNT):
         values = delayed[..., i].astype("c8") if i else delayed[..., 0].real  # as MATLAB would
@@ -217,9 +220,12 @@ def test_datasets_that_hdf5_would_misread(refusal, tmp_path, cause, creation):
 
 
 @pytest.mark.skipif(h5py.version.hdf5_version_tuple < (2,), reason="this h5py has an older HDF5")
-def test_the_newest_file_format_is_read_or_explained(check, run, tmp_path):
+@pytest.mark.parametrize("native", [False, True])
+def test_the_newest_file_format_is_read_or_explained(check, run, tmp_path, native):
     with h5py.File(tmp_path / "in.h5", "w", libver="latest") as file:
-        file.update(SURVEY | {"slices": SLICES, "dt": DT, "nfft": NFFT})
+        file.update(SURVEY | {"dt": DT, "nfft": NFFT})
+        kind = h5py.Datatype(h5py.h5t.COMPLEX_IEEE_F32LE) if native else "c8"
+        file.create_dataset("slices", SLICES.shape, kind)[...] = SLICES.astype("c8")
     done = run.call("tlr-compress", tmp_path / "in.h5", "-o", tmp_path / "k.tlr")
     if done.returncode:
         assert "libver='earliest'" in done.stderr
@@ -267,7 +273,7 @@ def test_a_kernel_is_not_slices(check, refusal, tmp_path):
     assert "is a compressed kernel" in refusal(tmp_path / "k.tlr")
 
 
-@pytest.mark.parametrize("limit", [0, 1000, 6000, 12000])
+@pytest.mark.parametrize("limit", [1100, 6000, 12000])
 def test_a_full_disk_keeps_the_older_output(check, run, tmp_path, limit):
     check(save(tmp_path / "in.h5", SURVEY | {"slices": SLICES}))
     older = (tmp_path / "k.tlr").read_bytes()

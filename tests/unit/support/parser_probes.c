@@ -101,7 +101,8 @@ static tlrs_status probe_options(sample *in) {
     tlrs_grid grid;
     int64_t order[2], lowest;
     const char *names[] = {"slice12.mat", in->text};
-    if (tlrs_names_sort_by_number((tlrs_names){2, names}, order, &lowest, &in->err) == TLRS_OK)
+    if (tlrs_names_sort_by_number((tlrs_names){2, names}, false, order, &lowest, &in->err) ==
+        TLRS_OK)
         DEMAND(order[0] + order[1] == 1 && (lowest == 11 || lowest == 12));
     if (tlrs_number_list_parse(&in->pool, "--list", in->text, 50, &list, &in->err) == TLRS_OK) {
         for (int64_t i = 0; i < list.count; i++) DEMAND(list.items[i] >= 0 && list.items[i] < 50);
