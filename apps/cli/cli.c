@@ -68,6 +68,13 @@ static tlrs_status prepare(cli_app *app, const char *name, cli_options *options,
     return quote_command(app, name, argc, argv);
 }
 
+static tlrs_status check_address_space(tlrs_error *err) {
+    if (tlrs_spare_address_space() > 0) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_ENOMEM,
+                     "the limit on virtual memory is too low for the threads; raise ulimit -v, or "
+                     "lower --threads and OPENBLAS_NUM_THREADS");
+}
+
 static tlrs_status open_checkpoint(cli_app *app, const char *name, const cli_options *options,
                                    bool resume, bool *finished) {
     const char *output = cli_options_output(options), *identity;
@@ -135,6 +142,7 @@ static tlrs_status execute(cli_app *app, const cli_program *program, cli_console
     app->json = common.json;
     app->context.memory_limit = common.memory;
     tlrs_context_use_threads(&app->context, common.threads);
+    TLRS_TRY(tlrs_agree(&app->context.ranks, check_address_space(&app->error), &app->error));
     TLRS_TRY(run_unless_finished(app, program, &options, common.resume, arguments));
     return app->json && world.rank == 0 ? print_summary(app, start) : TLRS_OK;
 }
@@ -165,5 +173,6 @@ int cli_main(const cli_program *program, int argc, char **argv, void *arguments)
     if (status != TLRS_OK && world.rank == 0) report_failure(&console, &app.error, saved);
     tlrs_ranks_stop(&world);
     if (status == TLRS_ESTOPPED) cli_signals_exit();
+    if (status == TLRS_ENOMEM) _Exit(1); /* exit waits for OpenBLAS, which may wait for memory */
     return status == TLRS_OK ? 0 : status == TLRS_EUSAGE ? 2 : 1;
 }

@@ -127,12 +127,15 @@ static tlrs_cost basis_cost(const tlrs_draft *draft, const tlrs_draft_strip *str
 }
 
 /* A basis vector costs its own bytes and `load` more in the tiles. */
-static int64_t paying_rank(const tlrs_draft *draft, const tlrs_draft_strip *strip, double price, double load) {
-    const int cheapest = draft->rule->precision == TLRS_ANY_PRECISION ? TLRS_INT8 : draft->rule->precision;
+static int64_t paying_rank(const tlrs_draft *draft, const tlrs_draft_strip *strip, double price,
+                           double load) {
+    const int cheapest =
+        draft->rule->precision == TLRS_ANY_PRECISION ? TLRS_INT8 : draft->rule->precision;
     const double cut = price * (load + (double)(strip->stations * tlrs_value_bytes(cheapest)));
     int64_t rank = 0;
     while (rank < strip->svd.rank && strip->svd.energy[rank] > cut) rank++;
-    return tlrs_min(strip->svd.rank, tlrs_max(RANK_STEP, (rank + RANK_STEP / 2) / RANK_STEP * RANK_STEP));
+    return tlrs_min(strip->svd.rank,
+                    tlrs_max(RANK_STEP, (rank + RANK_STEP / 2) / RANK_STEP * RANK_STEP));
 }
 
 static tlrs_cost choose_basis(tlrs_draft *draft, int64_t index, double price) {
@@ -162,7 +165,8 @@ static void use_identities(tlrs_draft *draft) {
  * short vectors, since at full length the tiles would drop terms that a basis makes affordable. */
 static tlrs_cost choose_all(tlrs_draft *draft, double price) {
     tlrs_cost bases = {0};
-    for (int64_t i = 0; i < draft->strip_count; i++) draft->strips[i].length = paying_rank(draft, &draft->strips[i], price, 0);
+    for (int64_t i = 0; i < draft->strip_count; i++)
+        draft->strips[i].length = paying_rank(draft, &draft->strips[i], price, 0);
     tlrs_cost tiles = tlrs_draft_choose_tiles(draft, price);
     for (int round = 0; round < 2; round++) {
         bases = (tlrs_cost){0};

@@ -42,6 +42,9 @@ void tlrs_context_use_threads(const tlrs_context *context, int64_t threads);
  * the machine and the job's control group have free. */
 int64_t tlrs_context_free_memory(const tlrs_context *context);
 
+/* What `ulimit -v` leaves beside the needs of the threads; INT64_MAX without that limit. */
+int64_t tlrs_spare_address_space(void);
+
 /* A steady clock. */
 double tlrs_seconds(void);
 

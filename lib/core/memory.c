@@ -2,9 +2,11 @@
 #include "core/context.h"
 
 #include <limits.h>
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 /* The number after `key` at the start of a line, or -1. */
 static int64_t read_number(const char *path, const char *key) {
@@ -51,11 +53,25 @@ static int64_t control_group_limit(void) {
     return limit;
 }
 
-int64_t tlrs_context_free_memory(const tlrs_context *context) {
+int64_t tlrs_spare_address_space(void) {
+    /* OpenBLAS maps 128 MB for each caller, and tries for ever if it cannot. Each thread also has a
+     * stack and a heap of its own. */
+    const int64_t thread_bytes = (int64_t)210 << 20;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur > INT64_MAX) return INT64_MAX;
+    const int64_t mapped = 1024 * tlrs_max(0, read_number("/proc/self/status", "VmSize:"));
+    return tlrs_max(0, (int64_t)limit.rlim_cur - mapped - thread_bytes * omp_get_max_threads());
+}
+
+static int64_t free_resident_memory(const tlrs_context *context) {
     const int64_t resident = 1024 * tlrs_max(0, read_number("/proc/self/status", "VmRSS:"));
     if (context->memory_limit > 0) return tlrs_max(0, context->memory_limit - resident);
     const int64_t sharers = tlrs_max(1, context->ranks.node_size);
     const int64_t available_kb = read_number("/proc/meminfo", "MemAvailable:");
     const int64_t machine = available_kb < 0 ? INT64_MAX : 1024 * available_kb;
     return tlrs_max(0, tlrs_min(machine / sharers, control_group_limit() / sharers - resident));
+}
+
+int64_t tlrs_context_free_memory(const tlrs_context *context) {
+    return tlrs_min(free_resident_memory(context), tlrs_spare_address_space());
 }

@@ -1,5 +1,7 @@
 #include "core/pool.h"
 
+#include "core/context.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,8 +31,9 @@ static void prefer_huge_pages(char *memory, size_t bytes) {
 void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
     const size_t overhead = sizeof(struct tlrs_owned) + ALIGNMENT;
     const double bytes = (double)count * (double)size;
-    struct tlrs_owned *entry =
-        count >= 0 && bytes < 0x1p62 ? calloc(1, (size_t)count * size + overhead) : NULL;
+    const bool possible = count >= 0 && bytes < 0x1p62 &&
+                          (bytes < HUGE_PAGE || bytes <= (double)tlrs_spare_address_space());
+    struct tlrs_owned *entry = possible ? calloc(1, (size_t)count * size + overhead) : NULL;
     if (!entry) {
         tlrs_error_set(err, TLRS_ENOMEM,
                        "out of memory: could not get %.3g GB more; ask for more memory or more "

@@ -173,6 +173,22 @@ def test_too_little_memory(run, jobs, out, name, device):
     assert out.read_text() == "older"
 
 
+@pytest.mark.slow  # the sanitizers need terabytes of addresses
+@pytest.mark.parametrize("megabytes", [200, 300, 450, 600, 900])
+def test_a_limit_on_virtual_memory_never_hangs(run, jobs, out, megabytes):
+    job, limit = jobs["tlr-compress"], 2 * (megabytes << 20,)
+    done = run.call(
+        *job.to(out),
+        env={"OPENBLAS_NUM_THREADS": "2"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit),
+    )
+    if done.returncode == 0 or megabytes == 900:
+        job.check(out)
+    else:
+        assert (done.returncode, out.read_text()) == (1, "older")
+        assert "memory" in done.stderr.splitlines()[-1]
+
+
 def test_a_mistaken_command_leaves_the_progress_alone(run, jobs, out):
     job = jobs["mdd-invert"]
     interrupt(job, out)
