@@ -15,13 +15,14 @@
 #include <unistd.h>
 
 enum { IDENTITY = 1, REGION, NOTE }; /* the journal's records */
-enum { LONGEST_STEM = 200, COPY_BYTES = 1 << 20, LEAST_QUEUE = 1 << 18, QUEUE_SHARE = 20 };
+enum { LONGEST_STEM = 200, COPY_BYTES = 1 << 20, LEAST_QUEUE = 1 << 18, QUEUE_SHARE = 12 };
 static const int64_t LARGEST_QUEUE = (int64_t)16 << 30;
 /* Seconds. The ranks of a job that was just killed may linger. */
 static const double RESUMING_PATIENCE = 5, PATIENCE = 0.2;
 
 struct tlrs_checkpoint {
     tlrs_pool *pool;
+    const tlrs_context *context;
     const char *output, *target, *partial, *identity;
     bool resume, has_progress, claimed, committed;
     tlrs_journal journal;
@@ -71,7 +72,7 @@ static const char *first_difference(tlrs_pool *pool, const char *identity, const
     return name ? name : "input";
 }
 
-static bool is_finished(const tlrs_checkpoint *checkpoint, const tlrs_context *context) {
+static bool is_finished(const tlrs_checkpoint *checkpoint) {
     tlrs_pool scratch = {0};
     tlrs_error ignored;
     tlrs_h5 *file;
@@ -81,18 +82,18 @@ static bool is_finished(const tlrs_checkpoint *checkpoint, const tlrs_context *c
                            : NULL;
     const bool same = made && strcmp(made, checkpoint->identity) == 0;
     if (!same)
-        tlrs_warn(context, "%s: was made with another %s, and will be replaced", checkpoint->output,
+        tlrs_warn(checkpoint->context, "%s: was made with another %s, and will be replaced",
+                  checkpoint->output,
                   made ? first_difference(&scratch, checkpoint->identity, made, &ignored)
                        : "command");
     tlrs_pool_release(&scratch);
     return same;
 }
 
-static tlrs_status take_up(tlrs_checkpoint *checkpoint, const tlrs_context *context,
-                           const char *saved, tlrs_error *err) {
+static tlrs_status take_up(tlrs_checkpoint *checkpoint, const char *saved, tlrs_error *err) {
     const tlrs_journal *journal = &checkpoint->journal;
     if (!saved && journal->found_bytes > 0)
-        tlrs_warn(context, "%s: is missing or cut short, so the job starts afresh",
+        tlrs_warn(checkpoint->context, "%s: is missing or cut short, so the job starts afresh",
                   checkpoint->partial);
     if (!saved) return TLRS_OK;
     if (strcmp(saved, checkpoint->identity) != 0)
@@ -112,8 +113,12 @@ tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, c
                                  bool *finished, tlrs_error *err) {
     tlrs_checkpoint *made;
     TLRS_ALLOC(pool, made, 1, err);
-    *made = (tlrs_checkpoint){
-        .pool = pool, .output = output, .identity = identity, .resume = resume, .descriptor = -1};
+    *made = (tlrs_checkpoint){.pool = pool,
+                              .context = context,
+                              .output = output,
+                              .identity = identity,
+                              .resume = resume,
+                              .descriptor = -1};
     TLRS_TRY(tlrs_output_target(pool, output, &made->target, err));
     const char *journal = name_beside(pool, made->target, "tlrseis-progress", err);
     made->partial = name_beside(pool, made->target, "tlrseis-partial", err);
@@ -123,8 +128,8 @@ tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, c
     *checkpoint = made;
     const char *saved = saved_identity(made);
     made->has_progress = saved != NULL;
-    *finished = resume && is_finished(made, context);
-    if (resume && !*finished) TLRS_TRY(take_up(made, context, saved, err));
+    *finished = resume && is_finished(made);
+    if (resume && !*finished) TLRS_TRY(take_up(made, saved, err));
     if (!made->next_note) tlrs_journal_forget(&made->journal);
     return TLRS_OK;
 }
@@ -167,8 +172,7 @@ const char *tlrs_checkpoint_identity(const tlrs_checkpoint *checkpoint) {
     return checkpoint->identity;
 }
 
-tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, const tlrs_context *context,
-                                  tlrs_error *err) {
+tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, tlrs_error *err) {
     const bool afresh = checkpoint->journal.found_bytes == 0;
     TLRS_TRY(tlrs_journal_claim(&checkpoint->journal, err));
     checkpoint->claimed = true;
@@ -185,7 +189,13 @@ tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, const tlrs_contex
     if (checkpoint->descriptor < 0 || fstat(checkpoint->descriptor, &about) != 0)
         return tlrs_output_refuse(checkpoint->output, errno, err);
     checkpoint->size = about.st_size;
-    const int64_t capacity = tlrs_context_free_memory(context) / QUEUE_SHARE;
+    return TLRS_OK;
+}
+
+/* Waits for the first region, by when a job has loaded its kernel: the queue then fits in the tenth
+ * of the remaining memory that jobs leave unused. */
+static tlrs_status start_queue(tlrs_checkpoint *checkpoint, tlrs_error *err) {
+    const int64_t capacity = tlrs_context_free_memory(checkpoint->context) / QUEUE_SHARE;
     return tlrs_write_queue_start(checkpoint->pool, checkpoint->descriptor, &checkpoint->journal,
                                   tlrs_max(LEAST_QUEUE, tlrs_min(capacity, LARGEST_QUEUE)),
                                   &checkpoint->queue, err);
@@ -227,6 +237,7 @@ static tlrs_status make_room(tlrs_checkpoint *checkpoint, tlrs_span region, tlrs
 
 tlrs_status tlrs_checkpoint_add_region(tlrs_checkpoint *checkpoint, tlrs_span region,
                                        tlrs_error *err) {
+    if (!checkpoint->queue) TLRS_TRY(start_queue(checkpoint, err));
     TLRS_TRY(list_region(checkpoint, region, err));
     if (!checkpoint->next_region) {
         TLRS_TRY(make_room(checkpoint, region, err));
@@ -276,7 +287,7 @@ tlrs_status tlrs_checkpoint_commit(tlrs_checkpoint *checkpoint, int skeleton, tl
     struct stat about;
     tlrs_stop_ignore();
     if (checkpoint->next_region) return refuse_layout(checkpoint, err);
-    TLRS_TRY(tlrs_write_queue_finish(checkpoint->queue, err));
+    if (checkpoint->queue) TLRS_TRY(tlrs_write_queue_finish(checkpoint->queue, err));
     TLRS_TRY(tlrs_journal_check_claim(&checkpoint->journal, err));
     if (fstat(skeleton, &about) != 0) return tlrs_output_refuse(output, errno, err);
     const tlrs_plain_file source = {.descriptor = skeleton, .size = about.st_size, .path = output};

@@ -15,7 +15,8 @@ typedef struct tlrs_checkpoint tlrs_checkpoint;
 
 /* Locks the output against other jobs. `identity` is words NAME=VALUE, equal for two runs only if
  * they give the same result. With `resume`, the progress of another identity is refused, and
- * *finished tells whether the output is already there. Both texts must outlive the pool. */
+ * *finished tells whether the output is already there. The context and the texts must outlive the
+ * pool. */
 tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, const char *output,
                                  const char *identity, bool resume, tlrs_checkpoint **checkpoint,
                                  bool *finished, tlrs_error *err);
@@ -39,8 +40,7 @@ bool tlrs_checkpoint_covers(const tlrs_checkpoint *checkpoint, const char *path)
 const char *tlrs_checkpoint_identity(const tlrs_checkpoint *checkpoint);
 
 /* Starts to write. The progress of an earlier run is lost here, unless it is being resumed. */
-tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, const tlrs_context *context,
-                                  tlrs_error *err);
+tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, tlrs_error *err);
 
 /* The size that the next region had in the earlier runs, or 0. */
 int64_t tlrs_checkpoint_next_region(const tlrs_checkpoint *checkpoint);

@@ -102,7 +102,7 @@ static tlrs_status make_skeleton(tlrs_h5 *file, const tlrs_context *context, tlr
     if (file->skeleton < 0) return tlrs_output_refuse(file->path, errno, err);
     file->checkpoint = context->checkpoint;
     unlink(file->staged->temporary);
-    return tlrs_checkpoint_begin(file->checkpoint, context, err);
+    return tlrs_checkpoint_begin(file->checkpoint, err);
 }
 
 tlrs_status tlrs_h5_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
