@@ -18,7 +18,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Strict C11 forbids fused multiply-adds and makes every complex product a library call.
 add_compile_options(
-  "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-ffp-contract=fast;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-ffp-contract=fast;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANG_AND_ID:C,GNU>:-fcx-limited-range>")
 add_compile_definitions(_GNU_SOURCE)
 # No path of the source tree ends up in a binary, and the shared library drops what it never calls.

@@ -76,7 +76,8 @@ static const cli_option options[] = {
     {"shots", CLI_TEXT(arguments, job.shots, "LIST"),
      .help = "the gathers to keep, counted from 0 as they first appear, such as 3,7,20:40:5 [all]"},
     {"gather-by", CLI_CHOICE(arguments, job.gather_by, "source|receiver"), .preset = "source",
-     .help = "what the traces of a gather share; mdd-invert --up takes receiver gathers"},
+     .help = "what the traces of a gather share; mdd-invert --up takes receiver gathers. For "
+             "slices, receiver exchanges sources and receivers"},
     {"traveltime", CLI_INPUT(arguments, job.traveltime, "FILE"),
      .help = "seconds to the direct arrival, a line for each trace, to store with gathers"},
     {"x0", CLI_NUMBER(arguments, job.x0, "METRES", -1e9, 1e9),

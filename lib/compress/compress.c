@@ -67,16 +67,12 @@ static tlrs_status attempt(tlrs_pool *scratch, tlrs_pool *result, tlrs_draft *dr
     return fit_budget(result, draft, matrix, loss, err);
 }
 
-static void release_pool(void *pool) {
-    tlrs_pool_release(pool);
-}
-
 tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
                                  const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
                                  tlrs_error *err) {
     tlrs_pool scratch = {0}, *result;
     TLRS_ALLOC(pool, result, 1, err);
-    TLRS_TRY(tlrs_pool_defer(pool, release_pool, result, err));
+    TLRS_TRY(tlrs_pool_adopt(pool, result, err));
     double energy = 0, loss = INFINITY;
     TLRS_TRY(tlrs_pool_finish(&scratch, sort_receivers(&scratch, tiling, slice, &energy, err)));
 

@@ -41,6 +41,12 @@ typedef struct {
     int64_t first, count;
 } tlrs_span;
 
+/* The same integers with their signs changed. */
+TLRS_INLINE tlrs_span tlrs_reversed(tlrs_span span) {
+    const tlrs_span reversed = {1 - span.first - span.count, span.count};
+    return reversed;
+}
+
 /* Share `index` when 0 .. total - 1 is cut into `shares` runs of nearly equal length. */
 TLRS_INLINE tlrs_span tlrs_share(int64_t total, int64_t index, int64_t shares) {
     tlrs_span share = {total * index / shares, 0};

@@ -80,3 +80,11 @@ void tlrs_pool_release(tlrs_pool *pool) {
         free(entry);
     }
 }
+
+static void release_inner(void *inner) {
+    tlrs_pool_release(inner);
+}
+
+tlrs_status tlrs_pool_adopt(tlrs_pool *pool, tlrs_pool *inner, tlrs_error *err) {
+    return tlrs_pool_defer(pool, release_inner, inner, err);
+}

@@ -32,6 +32,9 @@ char *tlrs_pool_format(tlrs_pool *pool, tlrs_error *err, const char *format, ...
 tlrs_status tlrs_pool_defer(tlrs_pool *pool, void (*release)(void *), void *object,
                             tlrs_error *err);
 
+/* Releases `inner`, which must not move, with the pool. It may also be released earlier. */
+tlrs_status tlrs_pool_adopt(tlrs_pool *pool, tlrs_pool *inner, tlrs_error *err);
+
 /* Leaves the pool empty and ready for more. */
 void tlrs_pool_release(tlrs_pool *pool);
 

@@ -106,14 +106,9 @@ tlrs_status tlrs_gather_writer_write(tlrs_gather_writer *writer, const char *nam
     return tlrs_pool_finish(&scratch, write_scaled(&scratch, field, box, values, scale, err));
 }
 
-tlrs_status tlrs_gather_writer_number(tlrs_gather_writer *writer, const char *name, double value,
+tlrs_status tlrs_gather_writer_record(tlrs_gather_writer *writer, const tlrs_parameter *parameters,
                                       tlrs_error *err) {
-    return tlrs_h5_write_number(writer->fields.file, name, value, err);
-}
-
-tlrs_status tlrs_gather_writer_text(tlrs_gather_writer *writer, const char *name, const char *text,
-                                    tlrs_error *err) {
-    return tlrs_h5_write_text(writer->fields.file, name, text, err);
+    return tlrs_h5_write_parameters(writer->fields.file, parameters, err);
 }
 
 tlrs_status tlrs_gather_writer_commit(tlrs_gather_writer *writer, tlrs_error *err) {

@@ -5,6 +5,7 @@
 #include "core/context.h"
 #include "core/survey.h"
 #include "io/input_name.h"
+#include "io/parameters.h"
 
 typedef struct {
     tlrs_stations gathers, traces;
@@ -67,11 +68,8 @@ tlrs_status tlrs_gather_writer_write(tlrs_gather_writer *writer, const char *nam
                                      tlrs_span rows, const float *values, double scale,
                                      tlrs_error *err);
 
-/* Parameters of the run, as attributes of the file. */
-tlrs_status tlrs_gather_writer_number(tlrs_gather_writer *writer, const char *name, double value,
+tlrs_status tlrs_gather_writer_record(tlrs_gather_writer *writer, const tlrs_parameter *parameters,
                                       tlrs_error *err);
-tlrs_status tlrs_gather_writer_text(tlrs_gather_writer *writer, const char *name, const char *text,
-                                    tlrs_error *err);
 
 tlrs_status tlrs_gather_writer_commit(tlrs_gather_writer *writer, tlrs_error *err);
 

@@ -98,3 +98,21 @@ tlrs_status tlrs_h5_open_volume(tlrs_pool *pool, const tlrs_h5 *file, const char
                              file->path, name, tlrs_shape_format(3, shape).text, most);
     return TLRS_OK;
 }
+
+static tlrs_status write_curve(const tlrs_h5 *file, const char *name, const tlrs_curve *curve,
+                               tlrs_error *err) {
+    const tlrs_h5_label axis = {.name = curve->axis_name, .description = curve->axis_name};
+    TLRS_TRY(tlrs_h5_write_axis(file, &axis, curve->count, curve->axis, err));
+    TLRS_TRY(tlrs_h5_write(file, name, H5T_NATIVE_DOUBLE, 1, &curve->count, curve->values, err));
+    return tlrs_h5_describe(
+        file, &(tlrs_h5_label){name, curve->description, NULL, {curve->axis_name}}, err);
+}
+
+tlrs_status tlrs_h5_write_parameters(const tlrs_h5 *file, const tlrs_parameter *parameters,
+                                     tlrs_error *err) {
+    for (const tlrs_parameter *item = parameters; item->name; item++)
+        TLRS_TRY(item->curve  ? write_curve(file, item->name, item->curve, err)
+                 : item->text ? tlrs_h5_write_text(file, item->name, item->text, err)
+                              : tlrs_h5_write_number(file, item->name, item->number, err));
+    return TLRS_OK;
+}

@@ -4,6 +4,7 @@
 
 #include "core/survey.h"
 #include "io/hdf5_array.h"
+#include "io/parameters.h"
 
 typedef struct {
     const char *name, *description;
@@ -21,6 +22,9 @@ tlrs_status tlrs_h5_describe(const tlrs_h5 *file, const tlrs_h5_label *label, tl
 /* Writes the axis `noun`, such as "source", and the coordinates NOUN_xyz. */
 tlrs_status tlrs_h5_write_stations(const tlrs_h5 *file, const char *noun,
                                    const tlrs_stations *stations, tlrs_error *err);
+
+tlrs_status tlrs_h5_write_parameters(const tlrs_h5 *file, const tlrs_parameter *parameters,
+                                     tlrs_error *err);
 
 /* Reads coordinates [count][3] and checks them. */
 tlrs_status tlrs_h5_read_stations(tlrs_pool *pool, const tlrs_h5 *file, const char *name,

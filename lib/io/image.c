@@ -181,14 +181,9 @@ tlrs_status tlrs_image_writer_column(tlrs_image_writer *writer, const char *name
     return tlrs_h5_array_write(field, box, H5T_NATIVE_FLOAT, values, err);
 }
 
-tlrs_status tlrs_image_writer_number(tlrs_image_writer *writer, const char *name, double value,
+tlrs_status tlrs_image_writer_record(tlrs_image_writer *writer, const tlrs_parameter *parameters,
                                      tlrs_error *err) {
-    return tlrs_h5_write_number(writer->fields.file, name, value, err);
-}
-
-tlrs_status tlrs_image_writer_text(tlrs_image_writer *writer, const char *name, const char *text,
-                                   tlrs_error *err) {
-    return tlrs_h5_write_text(writer->fields.file, name, text, err);
+    return tlrs_h5_write_parameters(writer->fields.file, parameters, err);
 }
 
 tlrs_status tlrs_image_writer_commit(tlrs_image_writer *writer, tlrs_error *err) {

@@ -4,6 +4,7 @@
 
 #include "core/context.h"
 #include "io/grid.h"
+#include "io/parameters.h"
 
 typedef struct {
     tlrs_grid grid; /* every axis rises, not always evenly */
@@ -42,11 +43,8 @@ tlrs_status tlrs_image_writer_write(tlrs_image_writer *writer, const char *name,
 tlrs_status tlrs_image_writer_column(tlrs_image_writer *writer, const char *name, int64_t column,
                                      const float *values, tlrs_error *err);
 
-/* Parameters of the run, as attributes of the file. */
-tlrs_status tlrs_image_writer_number(tlrs_image_writer *writer, const char *name, double value,
+tlrs_status tlrs_image_writer_record(tlrs_image_writer *writer, const tlrs_parameter *parameters,
                                      tlrs_error *err);
-tlrs_status tlrs_image_writer_text(tlrs_image_writer *writer, const char *name, const char *text,
-                                   tlrs_error *err);
 
 tlrs_status tlrs_image_writer_commit(tlrs_image_writer *writer, tlrs_error *err);
 

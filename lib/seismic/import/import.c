@@ -15,12 +15,13 @@ static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
     const char *idle = NULL;
     if (!slices && (job->fmin > 0 || job->fmax < DBL_MAX || job->nfft))
         idle = "--fmin, --fmax and --nfft serve only --to slices";
-    else if (job->target != TLRS_TO_GATHERS && (job->gather_by || job->traveltime))
-        idle = "--gather-by and --traveltime serve only --to gathers";
+    else if (job->target != TLRS_TO_GATHERS && job->traveltime)
+        idle = "--traveltime serves only --to gathers";
     else if (!model && (job->dx != 0 || job->x0 != 0 || job->dz != 0 || !isnan(job->z0)))
         idle = "--x0, --dx, --z0 and --dz serve only --to model";
-    else if (model && (job->shots || job->stack || job->reciprocity || steps->shift != 0 ||
-                       steps->mute_velocity > 0 || steps->gain_power != 0 || steps->wavelet))
+    else if (model &&
+             (job->shots || job->gather_by || job->stack || job->reciprocity || steps->shift != 0 ||
+              steps->mute_velocity > 0 || steps->gain_power != 0 || steps->wavelet))
         idle = "options that pick or filter traces do not serve --to model";
     else if (job->fmin > job->fmax)
         return TLRS_FAIL(err, TLRS_EUSAGE, "--fmin is above --fmax; exchange them");

@@ -121,9 +121,7 @@ tlrs_status tlrs_gather_output_history(tlrs_gather_output *output, const tlrs_jo
 
 static tlrs_status finish(tlrs_gather_writer *writer, const tlrs_parameter *parameters,
                           tlrs_error *err) {
-    for (const tlrs_parameter *item = parameters; item->name; item++)
-        TLRS_TRY(item->text ? tlrs_gather_writer_text(writer, item->name, item->text, err)
-                            : tlrs_gather_writer_number(writer, item->name, item->number, err));
+    TLRS_TRY(tlrs_gather_writer_record(writer, parameters, err));
     return tlrs_gather_writer_commit(writer, err);
 }
 

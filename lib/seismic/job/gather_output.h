@@ -35,12 +35,6 @@ tlrs_status tlrs_gather_output_rows(tlrs_gather_output *output, const tlrs_job *
 tlrs_status tlrs_gather_output_history(tlrs_gather_output *output, const tlrs_job *job,
                                        const tlrs_solver *solver, tlrs_error *err);
 
-/* A parameter of the run: a text, or else a number. A list of them ends with {0}. */
-typedef struct {
-    const char *name, *text;
-    double number;
-} tlrs_parameter;
-
 /* Collective. Records the parameters and gives the file its name. */
 tlrs_status tlrs_gather_output_commit(tlrs_gather_output *output, const tlrs_context *context,
                                       const tlrs_parameter *parameters, tlrs_error *err);

@@ -88,7 +88,8 @@ static tlrs_status load_kernel(tlrs_pool *pool, tlrs_job *job, double room, tlrs
         .slices = job->deal.slices + job->hand.first,
         .trace = {job->needs.source_trace, NULL},
         .weighted = true,
-        .spare_accuracy = fmin(tlrs_spare_accuracy(kernel), job->exact ? TLRS_NEARLY_EXACT : 1),
+        .spare_accuracy = fmin(tlrs_spare_accuracy(kernel),
+                               job->exact || job->needs.sensitive ? TLRS_NEARLY_EXACT : 1),
         .device_budget = streamed ? (int64_t)resident : INT64_MAX};
     return tlrs_pack(pool, job->device, &request, &job->packed, err);
 }

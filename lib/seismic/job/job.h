@@ -34,6 +34,7 @@ typedef struct {
     const char *unit;            /* what they are, in the plural */
     int64_t columns_each;        /* that each takes in a product; 0 for one */
     int64_t longest_trace;       /* that goes to or from a file */
+    bool sensitive;              /* to rounding, and so always as if `exact` were asked for */
     tlrs_job_footprint device, host;
     /* What the caller gathers from round to round, if anything: plain data, the same on every rank.
      * A resumed job gets it back in tlrs_job_start. */

@@ -122,6 +122,7 @@ static tlrs_job_needs needs_of(deconvolution *work) {
         .kernel = &work->down,
         .total = tlrs_upgoing_virtual_sources(work->up)->count,
         .unit = "virtual sources",
+        .sensitive = true,
         .tallies = &work->tallies,
         .tally_bytes = sizeof work->tallies,
         .longest_trace = work->samples.count,

@@ -24,12 +24,12 @@ static tlrs_status begin_file(gather_file *file, const char *name, tlrs_error *e
     if (!path) return TLRS_ENOMEM;
     TLRS_TRY(tlrs_gather_writer_create(file->pool, file->context, path, &axes, &file->writer, err));
     file->files->writers[file->files->count++] = file->writer;
-    TLRS_TRY(tlrs_gather_writer_number(file->writer, "central_receiver",
-                                       (double)scene->central_receiver, err));
-    TLRS_TRY(
-        tlrs_gather_writer_number(file->writer, "velocity", scene->earth->layers.velocity, err));
-    return tlrs_gather_writer_number(file->writer, "peak_frequency", scene->job.peak_frequency,
-                                     err);
+    const tlrs_parameter parameters[] = {
+        {"central_receiver", .number = (double)scene->central_receiver},
+        {"velocity", .number = scene->earth->layers.velocity},
+        {"peak_frequency", .number = scene->job.peak_frequency},
+        {0}};
+    return tlrs_gather_writer_record(file->writer, parameters, err);
 }
 
 static tlrs_status write_field(const gather_file *file, const tlrs_field *field,

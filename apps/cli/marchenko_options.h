@@ -1,0 +1,26 @@
+/* What marchenko-invert and marchenko-image share. */
+#ifndef TLRS_APPS_MARCHENKO_OPTIONS_H
+#define TLRS_APPS_MARCHENKO_OPTIONS_H
+
+#include "job_options.h"
+#include "seismic/marchenko/marchenko.h"
+
+typedef struct {
+    tlrs_marchenko_options options;
+    const char *scale;
+    int solver;
+} cli_marchenko;
+
+#define CLI_MARCHENKO_DEFAULTS                                                                     \
+    {                                                                                              \
+        .options = {.window_offset = -1, .window_taper = -1 }                                      \
+    }
+
+extern const cli_option cli_marchenko_options[]; /* the scale, the window, the solver and the job */
+
+typedef tlrs_status cli_marchenko_job(const tlrs_context *, const tlrs_marchenko_options *,
+                                      tlrs_marchenko_summary *, tlrs_error *);
+
+tlrs_status cli_marchenko_run(cli_app *app, const cli_marchenko *arguments, cli_marchenko_job *job);
+
+#endif

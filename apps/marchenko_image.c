@@ -1,0 +1,32 @@
+#include "cli/marchenko_options.h"
+
+static const cli_option options[] = {
+    {"reflection", CLI_INPUTS(cli_marchenko, options.reflection, "K.tlr"), .required = true,
+     .help = "the compressed reflection response, or all of its parts"},
+    {"velocity", CLI_INPUT(cli_marchenko, options.direct.velocity, "M/S|MODEL"), .required = true,
+     .help = "a constant, or a gridded model"},
+    {"wavelet", CLI_INPUT(cli_marchenko, options.direct.wavelet, "ricker:HZ|FILE"),
+     .required = true, .help = "zero-phase about t = 0"},
+    {"grid", CLI_TEXT(cli_marchenko, options.direct.grid, "X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ"),
+     .required = true, .help = "the points, ends included; a range may be one number"},
+    {"output", CLI_OUTPUT(cli_marchenko, options.output, "IMAGE"), .required = true,
+     .help = "gets /data and /single_scattering, both [x, y, z]"},
+    {.group = cli_marchenko_options},
+    {0}};
+
+static tlrs_status run(cli_app *app, const void *arguments) {
+    return cli_marchenko_run(app, arguments, tlrs_marchenko_image);
+}
+
+int main(int argc, char **argv) {
+    static const cli_program program = {
+        .name = "marchenko-image",
+        .purpose = "Image the subsurface without false events from internal multiples.",
+        .details = "Example: marchenko-image --reflection r.tlr --velocity 2400 --wavelet "
+                   "ricker:15 \\\n             --grid -500:500:25,0,100:1300:10 -o image.h5",
+        .options = options,
+        .resumable = true,
+        .run = run};
+    cli_marchenko arguments = CLI_MARCHENKO_DEFAULTS;
+    return cli_main(&program, argc, argv, &arguments);
+}

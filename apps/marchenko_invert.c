@@ -1,0 +1,36 @@
+#include "cli/marchenko_options.h"
+
+static const cli_option options[] = {
+    {"reflection", CLI_INPUTS(cli_marchenko, options.reflection, "K.tlr"), .required = true,
+     .help = "the compressed reflection response, or all of its parts"},
+    {"output", CLI_OUTPUT(cli_marchenko, options.output, "GATHERS"), .required = true,
+     .help = "gets the Green's functions and the focusing functions"},
+    {"direct", CLI_INPUT(cli_marchenko, options.direct.gathers, "GATHERS"),
+     .help = "a direct arrival for each focal point, not reversed in time; or else give the next "
+             "three"},
+    {"points", CLI_INPUT(cli_marchenko, options.direct.points, "FILE"),
+     .help = "text with the x y z of a focal point on each line"},
+    {"velocity", CLI_INPUT(cli_marchenko, options.direct.velocity, "M/S|MODEL"),
+     .help = "a constant, or a gridded model"},
+    {"wavelet", CLI_INPUT(cli_marchenko, options.direct.wavelet, "ricker:HZ|FILE"),
+     .help = "zero-phase about t = 0"},
+    {.group = cli_marchenko_options},
+    {0}};
+
+static tlrs_status run(cli_app *app, const void *arguments) {
+    return cli_marchenko_run(app, arguments, tlrs_marchenko_invert);
+}
+
+int main(int argc, char **argv) {
+    static const cli_program program = {
+        .name = "marchenko-invert",
+        .purpose =
+            "Retrieve the Green's functions of points in the subsurface from reflection data.",
+        .details =
+            "Example: marchenko-invert --reflection r.tlr --direct direct.h5 --scale 2 -o green.h5",
+        .options = options,
+        .resumable = true,
+        .run = run};
+    cli_marchenko arguments = CLI_MARCHENKO_DEFAULTS;
+    return cli_main(&program, argc, argv, &arguments);
+}

@@ -1,0 +1,103 @@
+/* The Marchenko equations for one batch of focal points:
+ *     f- = W R (fd + m)        m = W R* f-
+ * Every field is kept only on the samples where it can differ from zero, and each column is
+ * 1 / arrivals[column].scale times the true one. */
+#ifndef TLRS_SEISMIC_MARCHENKO_FOCUSING_H
+#define TLRS_SEISMIC_MARCHENKO_FOCUSING_H
+
+#include "seismic/direct_arrival.h"
+#include "seismic/job/job.h"
+#include "seismic/job/shuttle.h"
+#include "seismic/marchenko/mix.h"
+
+typedef struct {
+    tlrs_direct *direct;
+    double offset, taper; /* seconds */
+    /* Of the window and of the direct arrivals, as far as can be foreseen. */
+    int64_t window_samples, direct_samples;
+} tlrs_focusing_problem;
+
+typedef struct {
+    tlrs_product product;
+    tlrs_transform *transform;
+} tlrs_convolver;
+
+typedef struct {
+    const tlrs_job *job;
+    tlrs_focusing_problem problem; /* its samples are those that there is room for */
+    tlrs_solver_settings settings;
+    tlrs_span traces;
+    tlrs_window window;
+    tlrs_span window_span;
+    tlrs_arrival *arrivals;
+    int64_t count; /* of the columns in use */
+    float gain;    /* R is this times the product */
+
+    tlrs_traces direct, coda, f_minus; /* the last two after a solve; the coda is m */
+    /* Spectra, without the gain: R fd; R f+ after a solve; and one to spare. */
+    float *scattered, *response, *spare;
+    float *scratch[2]; /* each holds the window or the direct arrivals */
+    tlrs_solver solver;
+
+    tlrs_convolver single, pair; /* LSQR and CGLS apply R and R* in one pass */
+    tlrs_shuttle shuttle;
+    tlrs_pulse pulse;          /* on a GPU that places the arrivals itself */
+    float *table_host, *table; /* edge, delay and amplitude, each [trace][column] */
+    double *ones, *sums;
+    tlrs_pool blocks; /* those that grow with the window */
+} tlrs_focusing;
+
+static inline bool tlrs_solves_the_pair(tlrs_method method) {
+    return method == TLRS_LSQR || method == TLRS_CGLS;
+}
+
+/* The window's samples, and the direct arrival's, within |t| < nt. */
+tlrs_span tlrs_window_span(const tlrs_sampling *sampling, double longest_traveltime, double offset);
+tlrs_span tlrs_clip_span(tlrs_span span, int64_t first, int64_t end);
+
+void tlrs_focusing_add_needs(const tlrs_focusing_problem *problem,
+                             const tlrs_solver_settings *settings, tlrs_job_needs *needs);
+
+/* *focusing must not move. Its shuttle holds traces of job->needs.longest_trace. Not collective. */
+tlrs_status tlrs_focusing_make(tlrs_pool *pool, const tlrs_job *job,
+                               const tlrs_focusing_problem *problem,
+                               const tlrs_solver_settings *settings, int64_t width,
+                               tlrs_focusing *focusing, tlrs_error *err);
+
+/* The rest is collective over the job's group. */
+
+/* Takes the first `count` arrivals, which the caller has prepared, and applies R to them. */
+tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, int64_t count, tlrs_error *err);
+
+/* How much a pass through W R* weakens W R fd, at a scale of 1; 0 if that field is zero. */
+double tlrs_focusing_reflectivity(tlrs_focusing *focusing);
+
+/* May be called again with another scale. */
+tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_error *err);
+
+/* Of the MDC, in loading and a solve of this many iterations. */
+int64_t tlrs_focusing_applications(tlrs_method method, int64_t iterations);
+
+static inline tlrs_traces tlrs_focusing_block(const tlrs_focusing *focusing, float *values,
+                                              tlrs_span samples) {
+    return (tlrs_traces){values, samples, focusing->window.width};
+}
+
+static inline void tlrs_focusing_to_time(const tlrs_focusing *focusing, const float *spectrum,
+                                         tlrs_traces out) {
+    tlrs_transform_to_time(focusing->single.transform, out.samples, spectrum, out.values);
+}
+
+/* out = the sum of up to three tlrs_terms. */
+#define TLRS_FOCUSING_MIX(focusing, to, ...)                                                       \
+    tlrs_mix_apply((focusing)->job->device,                                                        \
+                   &(tlrs_mix){.window = (focusing)->window, .out = (to), .terms = {__VA_ARGS__}})
+
+/* After a solve. G+ overwrites `response`, so G- must come first; `spare` is as large as `out`. */
+void tlrs_focusing_green_minus(const tlrs_focusing *focusing, tlrs_traces out);
+void tlrs_focusing_green_plus(const tlrs_focusing *focusing, tlrs_traces out, float *spare);
+
+/* sums[column], on the host, = the sum of x y over the samples and all traces. */
+void tlrs_focusing_dot(const tlrs_focusing *focusing, tlrs_traces x, tlrs_traces y, double *sums);
+
+#endif

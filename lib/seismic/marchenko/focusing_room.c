@@ -1,0 +1,193 @@
+/* The memory of a batch, and the loading of its windows and direct arrivals. */
+#include "seismic/marchenko/focusing.h"
+
+enum { EDGE, DELAY, AMPLITUDE, TABLES };
+
+tlrs_span tlrs_window_span(const tlrs_sampling *sampling, double longest_traveltime,
+                           double offset) {
+    const int64_t limit = tlrs_min(sampling->nt - 1, (sampling->nfft - 1) / 2);
+    const int64_t reach =
+        (int64_t)fmin((double)limit, fmax(0, (longest_traveltime - offset) / sampling->dt));
+    return (tlrs_span){-reach, 2 * reach + 1};
+}
+
+tlrs_span tlrs_clip_span(tlrs_span span, int64_t first, int64_t end) {
+    first = tlrs_min(tlrs_max(span.first, first), end - 1);
+    return (tlrs_span){first, tlrs_max(1, tlrs_min(span.first + span.count, end) - first)};
+}
+
+static int64_t halves(const tlrs_solver_settings *settings) {
+    return tlrs_solves_the_pair(settings->method) ? 2 : 1;
+}
+
+static int64_t scratch_samples(const tlrs_focusing_problem *problem,
+                               const tlrs_solver_settings *settings, int which) {
+    return tlrs_max(problem->direct_samples,
+                    problem->window_samples * (which == 0 ? halves(settings) : 1));
+}
+
+void tlrs_focusing_add_needs(const tlrs_focusing_problem *problem,
+                             const tlrs_solver_settings *settings, tlrs_job_needs *needs) {
+    const int64_t stations = needs->kernel->survey.receivers.count,
+                  blocks = halves(settings) * (tlrs_solver_domain_blocks(settings) + 1);
+    needs->columns_each = 2 * halves(settings) - 1;
+    needs->longest_trace = tlrs_max(needs->longest_trace, problem->direct_samples);
+    needs->device.spectrum_traces += (1 + 2 * halves(settings)) * stations;
+    needs->device.time_samples +=
+        stations * (blocks * problem->window_samples + problem->direct_samples + TABLES +
+                    scratch_samples(problem, settings, 0) + scratch_samples(problem, settings, 1));
+    needs->host.time_samples += stations * 2 * TABLES;
+}
+
+static tlrs_status make_blocks(tlrs_focusing *f, tlrs_error *err) {
+    tlrs_device *device = f->job->device;
+    const int64_t width = f->window.width, signals = f->traces.count * width,
+                  rows = halves(&f->settings) * f->problem.window_samples * f->traces.count;
+    tlrs_pool_release(&f->blocks);
+    TLRS_DEVICE_ALLOC(&f->blocks, device, f->direct.values, f->problem.direct_samples * signals,
+                      err);
+    for (int i = 0; i < 2; i++)
+        TLRS_DEVICE_ALLOC(&f->blocks, device, f->scratch[i],
+                          scratch_samples(&f->problem, &f->settings, i) * signals, err);
+    const int64_t longest = tlrs_max(f->job->needs.longest_trace, f->problem.direct_samples);
+    TLRS_TRY(
+        tlrs_shuttle_make(&f->blocks, device, longest * f->traces.count, width, &f->shuttle, err));
+    return tlrs_solver_make(
+        &f->blocks,
+        &(tlrs_operator){.device = device, .width = width, .domain_rows = rows, .range_rows = rows},
+        &f->settings, &f->solver, err);
+}
+
+static tlrs_status make_convolver(tlrs_pool *pool, const tlrs_focusing *f, int64_t width,
+                                  tlrs_convolver *convolver, tlrs_error *err) {
+    const tlrs_survey *survey = &f->job->needs.kernel->survey;
+    TLRS_TRY(tlrs_product_make(pool, &f->job->packed, width, &convolver->product, err));
+    return tlrs_job_transform(pool, f->job, survey->receivers.count, width, 2 * survey->sampling.nt,
+                              f->problem.window_samples, &convolver->transform, err);
+}
+
+static tlrs_status make_constants(tlrs_pool *pool, tlrs_focusing *f, tlrs_error *err) {
+    tlrs_device *device = f->job->device;
+    const tlrs_pulse *pulse = tlrs_direct_pulse(f->problem.direct);
+    double ones[TLRS_WIDEST_BLOCK];
+    for (int64_t c = 0; c < f->window.width; c++) ones[c] = 1;
+    f->ones = tlrs_device_clone(pool, device, ones, f->window.width * (int64_t)sizeof *ones, err);
+    if (!f->ones) return TLRS_ENOMEM;
+    if (!pulse || !device->is_gpu) return TLRS_OK;
+    f->pulse = *pulse;
+    f->pulse.values = tlrs_device_clone(pool, device, pulse->values,
+                                        pulse->count * (int64_t)sizeof *pulse->values, err);
+    return f->pulse.values ? TLRS_OK : TLRS_ENOMEM;
+}
+
+tlrs_status tlrs_focusing_make(tlrs_pool *pool, const tlrs_job *job,
+                               const tlrs_focusing_problem *problem,
+                               const tlrs_solver_settings *settings, int64_t width,
+                               tlrs_focusing *focusing, tlrs_error *err) {
+    const tlrs_survey *survey = &job->needs.kernel->survey;
+    tlrs_device *device = job->device;
+    tlrs_focusing *f = focusing;
+    *f = (tlrs_focusing){.job = job,
+                         .problem = *problem,
+                         .settings = *settings,
+                         .traces = tlrs_job_traces(job, survey->receivers.count),
+                         .direct.pitch = width};
+    f->settings.stepper = tlrs_stepper_for(device);
+    f->settings.stop_on_residual = true;
+    const int64_t spectrum = tlrs_job_spectrum_rows(job, survey->receivers.count) * width,
+                  signals = f->traces.count * width;
+    TLRS_TRY(tlrs_pool_adopt(pool, &f->blocks, err));
+    TLRS_TRY(tlrs_direct_alloc(pool, problem->direct, width, &f->arrivals, err));
+    TLRS_STAGING_ALLOC(pool, device, f->table_host, TABLES * signals, err);
+    TLRS_DEVICE_ALLOC(pool, device, f->table, TABLES * signals, err);
+    TLRS_DEVICE_ALLOC(pool, device, f->sums, width, err);
+    f->window = (tlrs_window){f->traces.count, width, f->table,
+                              (float)fmin(1e30, survey->sampling.dt / problem->taper)};
+    TLRS_DEVICE_ALLOC(pool, device, f->scattered, spectrum, err);
+    TLRS_DEVICE_ALLOC(pool, device, f->response, halves(settings) * spectrum, err);
+    TLRS_DEVICE_ALLOC(pool, device, f->spare, halves(settings) * spectrum, err);
+    TLRS_TRY(make_constants(pool, f, err));
+    TLRS_TRY(make_convolver(pool, f, width, &f->single, err));
+    if (halves(settings) == 2) TLRS_TRY(make_convolver(pool, f, 2 * width, &f->pair, err));
+    return make_blocks(f, err);
+}
+
+/* Settles the batch's samples, and grows the blocks if it reaches further than was foreseen. */
+static tlrs_status fit_spans(tlrs_focusing *f, tlrs_error *err) {
+    const tlrs_survey *survey = &f->job->needs.kernel->survey;
+    int64_t first = INT32_MAX, end = -INT32_MAX;
+    double longest = 0;
+    for (const tlrs_arrival *arrival = f->arrivals; arrival < f->arrivals + f->count; arrival++) {
+        for (int64_t r = 0; r < survey->receivers.count; r++)
+            longest = arrival->traveltime[r] > longest ? arrival->traveltime[r] : longest;
+        if (arrival->samples.count == 0) continue;
+        first = tlrs_min(first, arrival->samples.first);
+        end = tlrs_max(end, arrival->samples.first + arrival->samples.count);
+    }
+    f->window_span = tlrs_window_span(&survey->sampling, longest, f->problem.offset);
+    f->direct.samples = tlrs_clip_span((tlrs_span){first, end - first}, 1 - survey->sampling.nt,
+                                       survey->sampling.nt);
+    if (f->window_span.count <= f->problem.window_samples &&
+        f->direct.samples.count <= f->problem.direct_samples)
+        return TLRS_OK;
+    f->problem.window_samples = tlrs_max(f->problem.window_samples, f->window_span.count);
+    f->problem.direct_samples = tlrs_max(f->problem.direct_samples, f->direct.samples.count);
+    return make_blocks(f, err);
+}
+
+static void load_tables(const tlrs_focusing *f) {
+    const int64_t width = f->window.width, signals = f->traces.count * width;
+    const double dt = f->job->needs.kernel->survey.sampling.dt;
+#pragma omp parallel for if (signals > 1 << 14)
+    for (int64_t i = 0; i < f->traces.count; i++)
+        for (int64_t c = 0; c < width; c++) {
+            const double traveltime =
+                c < f->count ? f->arrivals[c].traveltime[f->traces.first + i] : 0;
+            float *entry = f->table_host + i * width + c;
+            entry[EDGE * signals] = (float)((traveltime - f->problem.offset) / dt);
+            entry[DELAY * signals] = (float)(traveltime / dt);
+            entry[AMPLITUDE * signals] =
+                c < f->count ? f->arrivals[c].amplitude[f->traces.first + i] : 0;
+        }
+    tlrs_device_transfer(f->job->device, f->table, f->table_host,
+                         TABLES * signals * (int64_t)sizeof *f->table);
+}
+
+static tlrs_status load_arrivals(tlrs_focusing *f, tlrs_error *err) {
+    TLRS_TRY(fit_spans(f, err));
+    load_tables(f);
+    tlrs_device *device = f->job->device;
+    const tlrs_time_shape shape = {f->direct.samples.count, f->traces.count, f->window.width};
+    const int64_t signals = shape.traces * shape.width;
+#ifdef TLRS_HAVE_CUDA
+    if (f->pulse.values)
+        tlrs_cuda_pulses(device, f->pulse, f->table + DELAY * signals,
+                         f->table + AMPLITUDE * signals, signals, f->direct);
+    if (f->pulse.values) return TLRS_OK;
+#endif
+    if (f->count < shape.width)
+        device->ops->zero(device, f->direct.values,
+                          shape.samples * signals * (int64_t)sizeof(float));
+    for (int64_t first = 0; first < f->count; first += TLRS_SHUTTLE_COLUMNS) {
+        const tlrs_span columns = tlrs_shuttle_load(first, f->count);
+        for (int64_t c = 0; c < columns.count; c++)
+            TLRS_TRY(tlrs_direct_samples(f->problem.direct, &f->arrivals[first + c], f->traces,
+                                         f->direct.samples,
+                                         f->shuttle.host + c * shape.traces * shape.samples, err));
+        tlrs_shuttle_to_block(&f->shuttle, shape, columns, f->direct.values);
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, int64_t count, tlrs_error *err) {
+    tlrs_focusing *f = focusing;
+    f->count = count;
+    TLRS_TRY(tlrs_agree(&f->job->group, load_arrivals(f, err), err));
+    const tlrs_traces first_arrival =
+        tlrs_focusing_block(f, f->scratch[0], tlrs_reversed(f->direct.samples));
+    TLRS_FOCUSING_MIX(f, first_arrival, {f->direct, .gain = 1, .reversed = true});
+    tlrs_transform_to_spectrum(f->single.transform, first_arrival.samples, first_arrival.values,
+                               f->spare);
+    f->single.product.apply(&f->single.product, TLRS_FORWARD, f->spare, f->scattered);
+    return TLRS_OK;
+}

@@ -1,0 +1,247 @@
+#include "seismic/marchenko/run.h"
+
+#include <string.h>
+
+static const double FAINT_MINIMUM = 2e-4;
+static const char TOO_STRONG[] = "R is too strong: lower --scale or try --scale auto, and check "
+                                 "that R holds no wavelet, direct wave or surface multiples";
+
+static void show_iteration(void *state, int64_t iteration, double residual) {
+    const tlrs_marchenko_run *run = state;
+    const double by_residual =
+        run->options->stop > 0 && residual > 0 ? log(residual) / log(run->options->stop) : 0;
+    tlrs_job_report(
+        &run->job,
+        0.9 * fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations)),
+        residual);
+}
+
+static tlrs_solver_settings settings_of(tlrs_marchenko_run *run) {
+    return (tlrs_solver_settings){.method = run->options->method,
+                                  .iterations = run->options->iterations,
+                                  .stop = run->options->stop,
+                                  .monitor = show_iteration,
+                                  .monitor_state = run};
+}
+
+/* The point that is farthest from some station will have about the longest window. */
+static int64_t farthest_point(const tlrs_points *points, const tlrs_stations *stations) {
+    double low[3] = {INFINITY, INFINITY, INFINITY}, high[3] = {-INFINITY, -INFINITY, -INFINITY},
+           farthest = -1;
+    int64_t found = 0;
+    for (int64_t i = 0; i < 3 * stations->count; i++)
+        low[i % 3] = fmin(low[i % 3], stations->xyz[i]),
+                high[i % 3] = fmax(high[i % 3], stations->xyz[i]);
+    for (int64_t i = 0; i < tlrs_points_outer_count(points); i++) {
+        double xyz[3], squared = 0;
+        tlrs_points_outer(points, i, xyz);
+        for (int axis = 0; axis < 3; axis++)
+            squared += pow(fmax(xyz[axis] - low[axis], high[axis] - xyz[axis]), 2);
+        if (squared > farthest) farthest = squared, found = tlrs_points_outer_number(points, i);
+    }
+    return found;
+}
+
+static tlrs_status foresee_spans(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
+    const tlrs_survey *survey = &run->kernel.survey;
+    tlrs_focusing_problem *problem = &run->problem;
+    tlrs_arrival *arrival;
+    double longest = 0;
+    TLRS_TRY(tlrs_direct_alloc(pool, problem->direct, 1, &arrival, err));
+    TLRS_TRY(tlrs_direct_prepare(problem->direct,
+                                 (tlrs_span){farthest_point(run->points, &survey->receivers), 1},
+                                 arrival, err));
+    for (int64_t r = 0; r < survey->receivers.count; r++)
+        longest = fmax(longest, arrival->traveltime[r]);
+    problem->window_samples = tlrs_window_span(&survey->sampling, longest, problem->offset).count;
+    const tlrs_span own =
+        tlrs_clip_span(arrival->samples, 1 - survey->sampling.nt, survey->sampling.nt);
+    problem->direct_samples =
+        run->points->count == 1
+            ? own.count
+            : tlrs_max(own.count, own.first + own.count); /* others may arrive at once */
+    return TLRS_OK;
+}
+
+static tlrs_status match_stations(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
+    const tlrs_kernel *kernel = &run->kernel;
+    int64_t *trace;
+    const tlrs_status status =
+        tlrs_stations_match(pool, &kernel->survey.sources, "the sources", &kernel->survey.receivers,
+                            "the receivers", "stations", &trace, err);
+    if (status == TLRS_EDATA)
+        return TLRS_FAIL(err, status,
+                         "%s: its %lld sources and %lld receivers are not the same stations, as "
+                         "Marchenko needs; regularise or redatum the data so that they coincide",
+                         kernel->name, (long long)kernel->survey.sources.count,
+                         (long long)kernel->survey.receivers.count);
+    run->needs.source_trace = trace;
+    return status;
+}
+
+static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
+    const tlrs_marchenko_options *options = run->options;
+    const tlrs_survey *survey = &run->kernel.survey;
+    tlrs_focusing_problem *problem = &run->problem;
+    TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &run->kernel, err));
+    run->needs = (tlrs_job_needs){.kernel = &run->kernel,
+                                  .unit = "focal points",
+                                  .tallies = &run->tallies,
+                                  .tally_bytes = sizeof run->tallies};
+    TLRS_TRY(match_stations(pool, run, err));
+    const tlrs_direct_survey fit = {
+        run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
+        tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
+    TLRS_TRY(tlrs_direct_open(pool, run->context, &options->direct, &fit, &problem->direct, err));
+    run->points = tlrs_direct_points(problem->direct);
+    run->needs.total = run->points->count;
+    const tlrs_wavelet *wavelet = tlrs_direct_wavelet(problem->direct);
+    problem->offset =
+        options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(wavelet);
+    problem->taper = options->window_taper >= 0 ? options->window_taper : problem->offset / 2;
+    if (tlrs_wavelet_top_frequency(wavelet) > 1.2 * fit.top_frequency)
+        tlrs_warn(run->context,
+                  "%s: ends at %.4g Hz but the wavelet reaches %.4g Hz, so the result will ring; "
+                  "use a lower wavelet or a wider band",
+                  run->kernel.name, fit.top_frequency, tlrs_wavelet_top_frequency(wavelet));
+    if (2 * survey->sampling.nt - 1 > survey->sampling.nfft)
+        tlrs_warn(run->context,
+                  "%s: nfft is below 2 nt - 1, so late events wrap round into the window; make the "
+                  "slices with a longer nfft",
+                  run->kernel.name);
+    return foresee_spans(pool, run, err);
+}
+
+tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
+    TLRS_TRY(tlrs_agree(&run->context->ranks, open_inputs(pool, run, err), err));
+    const tlrs_solver_settings settings = settings_of(run);
+    tlrs_focusing_add_needs(&run->problem, &settings, &run->needs);
+    *run->summary = (tlrs_marchenko_summary){.scale = run->options->scale,
+                                             .window_offset = run->problem.offset,
+                                             .window_taper = run->problem.taper};
+    return TLRS_OK;
+}
+
+static tlrs_status find_scale(tlrs_marchenko_run *run, tlrs_error *err) {
+    tlrs_scale_scan *scan = &run->scan;
+    TLRS_TRY(tlrs_job_agree(&run->job,
+                            run->job.group_index == 0
+                                ? tlrs_scale_scan_run(&run->job, &run->problem, scan, err)
+                                : TLRS_OK,
+                            err));
+    tlrs_ranks_broadcast(&run->context->ranks, 0, scan, sizeof *scan);
+    run->summary->scale = scan->best;
+    run->summary->sharpness = scan->sharpness;
+    tlrs_note(run->context,
+              "scale %.4g, the first minimum of |G-| / scale; the curve is %.2g %% higher 10 %% to "
+              "either side",
+              scan->best, 100 * scan->sharpness);
+    if (scan->sharpness < FAINT_MINIMUM)
+        tlrs_warn(run->context,
+                  "the minimum at scale %.4g is too flat to trust; look at /scale_scan, and try "
+                  "deeper points",
+                  scan->best);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_marchenko_start(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
+    const tlrs_solver_settings settings = settings_of(run);
+    TLRS_TRY(tlrs_job_start(pool, run->context, &run->options->job, &run->needs, &run->job,
+                            &run->summary->job, err));
+    tlrs_note(run->context, "%d-D, window offset %.4g s and taper %.4g s", run->kernel.dimensions,
+              run->problem.offset, run->problem.taper);
+    if (run->options->scale == 0) TLRS_TRY(find_scale(run, err));
+    return tlrs_job_agree(&run->job,
+                          tlrs_focusing_make(pool, &run->job, &run->problem, &settings,
+                                             run->job.width, &run->focusing, err),
+                          err);
+}
+
+/* GMRES cannot let its residual grow. Its sign of divergence is a round trip that gains energy. */
+static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
+    tlrs_focusing *f = &run->focusing;
+    const tlrs_span batch = tlrs_job_batch(&run->job);
+    TLRS_TRY(tlrs_agree(&run->job.group,
+                        tlrs_direct_prepare(run->problem.direct, batch, f->arrivals, err), err));
+    TLRS_TRY(tlrs_focusing_load(f, batch.count, err));
+    tlrs_status status = tlrs_focusing_solve(f, run->summary->scale, err);
+    for (int64_t c = 0; status == TLRS_OK && c < batch.count; c++) {
+        const double *xyz = f->arrivals[c].xyz;
+        if (f->solver.outcomes[c].indefinite && f->solver.outcomes[c].active)
+            status =
+                TLRS_FAIL(err, TLRS_ENUMERIC, "at (%g, %g, %g) a round trip through R gains energy",
+                          xyz[0], xyz[1], xyz[2]);
+    }
+    if (status != TLRS_ENUMERIC) return status;
+    return TLRS_FAIL(err, status, "%s: the iteration diverges with scale %g (%s); %s",
+                     run->kernel.name, run->summary->scale, err->text, TOO_STRONG);
+}
+
+static void tally(tlrs_marchenko_run *run, int64_t applications) {
+    const tlrs_job *job = &run->job;
+    const tlrs_solver *solver = &run->focusing.solver;
+    tlrs_job_summary *summary = &run->summary->job;
+    double indefinite = 0;
+    run->tallies.unconverged += (double)tlrs_job_tally(job, solver, 0, summary);
+    summary->applications =
+        tlrs_focusing_applications(run->options->method, summary->iterations) + applications;
+    for (int64_t c = 0; c < run->focusing.count; c++) {
+        indefinite += job->group.rank == 0 && solver->outcomes[c].indefinite;
+        run->tallies.residual = fmax(run->tallies.residual, solver->outcomes[c].residual);
+    }
+    tlrs_ranks_sum(&run->context->ranks, &indefinite, 1);
+    tlrs_ranks_max(&run->context->ranks, &run->tallies.residual, 1);
+    run->tallies.indefinite += indefinite;
+}
+
+tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
+                                  tlrs_status (*use)(void *state, tlrs_error *err), void *state,
+                                  int64_t applications, tlrs_error *err) {
+    tlrs_job *job = &run->job;
+    tlrs_job_report(job, 0, -1);
+    for (; job->round < job->rounds; job->round++) {
+        const double start = tlrs_seconds();
+        TLRS_TRY(tlrs_job_agree(job, solve(run, err), err));
+        job->device->ops->wait(job->device);
+        run->summary->job.solve_seconds += tlrs_seconds() - start;
+        tally(run, applications);
+        TLRS_TRY(use(state, err));
+        TLRS_TRY(tlrs_job_end_round(job, &run->summary->job, err));
+        tlrs_job_report(job, 1, run->tallies.residual);
+    }
+    return TLRS_OK;
+}
+
+void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
+    static const char *const methods[] = {"lsqr", "cgls", "gmres", "neumann"};
+    const tlrs_marchenko_options *options = run->options;
+    const tlrs_direct_options *direct = &options->direct;
+    run->summary->residual = run->tallies.residual;
+    if (run->tallies.unconverged > 0)
+        tlrs_warn(run->context,
+                  "%.0f point(s) reached --iterations with a residual of up to %.2g; raise it, or "
+                  "check --scale",
+                  run->tallies.unconverged, run->tallies.residual);
+    if (run->tallies.indefinite > 0)
+        tlrs_warn(run->context,
+                  "at %.0f point(s) a round trip through R gains energy, so the result is not "
+                  "physical; %s",
+                  run->tallies.indefinite, TOO_STRONG);
+    run->curve = (tlrs_curve){"|G-| / scale, relative to the first value", "scanned_scale",
+                              run->scan.count, run->scan.scales, run->scan.norms};
+    const tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS] = {
+        {"scale", .number = run->summary->scale},
+        {"window_offset", .number = run->problem.offset},
+        {"window_taper", .number = run->problem.taper},
+        {"aperture_taper", .number = direct->aperture_taper},
+        {"solver", .text = methods[options->method]},
+        {"iterations", .number = (double)options->iterations},
+        {"stop", .number = options->stop},
+        {"velocity", .text = direct->velocity ? direct->velocity : ""},
+        {"wavelet", .text = direct->wavelet ? direct->wavelet : ""},
+        {"dimensions", .number = run->kernel.dimensions},
+        {"kernel_error", .number = run->kernel.error},
+        {run->scan.count ? "scale_scan" : NULL, .curve = &run->curve},
+        {"scale_sharpness", .number = run->scan.sharpness}};
+    memcpy(run->parameters, parameters, sizeof parameters);
+}

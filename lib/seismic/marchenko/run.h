@@ -1,0 +1,46 @@
+/* What marchenko-invert and marchenko-image share: all but what they make of a solved batch. */
+#ifndef TLRS_SEISMIC_MARCHENKO_RUN_H
+#define TLRS_SEISMIC_MARCHENKO_RUN_H
+
+#include "io/parameters.h"
+#include "seismic/marchenko/marchenko.h"
+#include "seismic/marchenko/scale_scan.h"
+
+enum { TLRS_MARCHENKO_PARAMETERS = 14 };
+
+/* It must not move. */
+typedef struct {
+    const tlrs_context *context;
+    const tlrs_marchenko_options *options;
+    tlrs_marchenko_summary *summary;
+    tlrs_kernel kernel;
+    const tlrs_points *points;
+    tlrs_focusing_problem problem;
+    tlrs_job_needs needs; /* the caller adds its own between opening and starting */
+    tlrs_job job;
+    tlrs_focusing focusing;
+    tlrs_scale_scan scan;
+    tlrs_curve curve;
+    struct {
+        double residual, unconverged, indefinite;
+    } tallies;
+    tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS];
+} tlrs_marchenko_run;
+
+/* All are collective over all ranks. */
+
+/* Checks the inputs and settles the window. The first three members must be set. */
+tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err);
+
+/* Loads the kernel and settles the scale. */
+tlrs_status tlrs_marchenko_start(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err);
+
+/* Solves batch after batch. `use` is collective too, and applies the MDC `applications` times. */
+tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
+                                  tlrs_status (*use)(void *state, tlrs_error *err), void *state,
+                                  int64_t applications, tlrs_error *err);
+
+/* Gives the last warnings, and fills run->parameters. */
+void tlrs_marchenko_conclude(tlrs_marchenko_run *run);
+
+#endif
