@@ -43,6 +43,11 @@ def draw_section(axes: Axes, across: Array, down: Array, values: Array, percenti
     sizes = np.abs(values[values != 0])
     clip = float(np.percentile(sizes, percentile)) if sizes.size else 1.0
     least = values.min() if 0 < values.min() < clip else -clip
+    if 1 in values.shape:  # a lone trace or sample has no width, so draw it twice
+        across, down = (
+            axis + np.array([-0.25, 0.25]) if len(axis) == 1 else axis for axis in (across, down)
+        )
+        values = np.broadcast_to(values, (len(across), len(down)))
     mesh = axes.pcolormesh(across, down, values.T, cmap="gray_r", vmin=least, vmax=clip)
     axes.invert_yaxis()
     axes.figure.colorbar(mesh, ax=axes)

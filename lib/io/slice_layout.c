@@ -42,7 +42,7 @@ static tlrs_status search(const tlrs_variables *file, const char *stem, tlrs_nam
     const char *model = NULL, *rival = NULL;
     for (int64_t i = 0; i < file->names.count; i++) {
         const char *name = file->names.items[i];
-        if (!name || strncmp(name, stem, length) != 0) continue;
+        if (strncmp(name, stem, length) != 0) continue;
         const suitability found = judge(file, name, &failure);
         if (found > best)
             best = found, model = name, rival = NULL;
@@ -73,9 +73,9 @@ tlrs_status tlrs_slice_datasets(tlrs_pool *pool, const tlrs_variables *file, con
     tlrs_names chosen = {0};
     int64_t *order;
     TLRS_ALLOC(pool, chosen.items, file->names.count + 1, err);
-    chosen.items[0] = file->format == TLRS_FORMAT_NPY
-                          ? file->names.items[0]
-                          : tlrs_variables_find(file, wanted ? wanted : "slices");
+    const char *exact = wanted ? wanted : "slices";
+    if (file->format == TLRS_FORMAT_NPY) exact = file->names.items[0];
+    chosen.items[0] = tlrs_variables_find(file, exact);
     if (chosen.items[0])
         chosen.count = 1;
     else

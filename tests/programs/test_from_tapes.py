@@ -47,6 +47,21 @@ def test_seabed(run, tmp_path):
     assert correlation(got[20:61], truth[20:61]) >= 0.95
 
 
+def test_syncline(run, tmp_path):
+    folder = DATA / "syncline"
+    slices = unpack_and_import(run, "syncline/shots.su.xz", tmp_path / "r.h5", "--fmax", 45)
+    kernel, direct, result = (tmp_path / name for name in ("r.tlr", "direct.h5", "green.h5"))
+    run("tlr-compress", slices, "-o", kernel)
+    times = ["--traveltime", folder / "traveltime.txt"]
+    run("seis-import", folder / "direct.su", "--to", "gathers", *times, "-o", direct)
+    run("marchenko-invert", "--reflection", kernel, "--direct", direct, "--scale", 2, "-o", result)
+    got = first_gather_and_its_picture(run, result)
+    truth = datasets.load_shots(folder / "green.su").traces[0]
+    coda = 0.008 * np.arange(256) > np.loadtxt(folder / "traveltime.txt")[:, None] + 0.08
+    assert correlation(got, truth) >= 0.99
+    assert correlation(got[coda], truth[coda]) >= 0.98
+
+
 def rewritten(form, shots, depths):
     """The survey as files of another form, and the shift of its coordinates."""
     sources, receivers, nt = shots.traces.shape

@@ -165,6 +165,8 @@ def test_plot_draws_images_slices_and_kernels(run, tmp_path):
     np.testing.assert_array_equal(
         plotted(image, "--x", -26)[1].collections[0].get_array(), -DATA[2].T
     )
+    column = save(image, data=DATA[:1, :1], x=[5], y=[0], z=GRID["z"])
+    assert plotted(column)[0].get_xlim() == (4.5, 5.5)
     slices, kernel = tmp_path / "slices.h5", tmp_path / "k.tlr"
     run("seis-import", save_gathers(tmp_path, data=np.ones_like(DATA) * DATA[0, 0]), "-o", slices)
     assert plotted(slices)[0].collections[0].get_array().shape == (3, 4)
