@@ -11,8 +11,11 @@
 
 enum { RANK_STEP = 8 }; /* the products pad vectors to this, so other ranks would waste bandwidth */
 static const double BASIS_SVD_SHARE = 0.02; /* of the budget, for each side */
-static const double MARGIN = 0.5;      /* vectors this far below the plain cut may yet be kept */
-static const double LEAST_GAIN = 0.97; /* a basis must save something for its extra product */
+static const double MARGIN = 0.5; /* vectors this far below the plain cut may yet be kept */
+static const double MOST_BASIS_SHARE =
+    0.5;                                   /* of the budget: they are fixed before it is measured */
+static const float TURNED_ROUNDING = 1.5F; /* a turned vector peaks higher than a typical one */
+static const double LEAST_GAIN = 0.97;     /* a basis must save something for its extra product */
 
 typedef struct {
     tlrs_draft *draft;
@@ -111,7 +114,8 @@ static tlrs_cost basis_cost(const tlrs_draft *draft, const tlrs_draft_strip *str
                             double price, tlrs_panel *panel) {
     float rounding[TLRS_PRECISION_COUNT];
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
-        rounding[p] = tlrs_typical_rounding(p) * (1 - (float)rank / (float)strip->stations);
+        rounding[p] =
+            TURNED_ROUNDING * tlrs_typical_rounding(p) * (1 - (float)rank / (float)strip->stations);
     *panel = (tlrs_panel){.kind = TLRS_PANEL_VECTORS};
     tlrs_cost sum = {strip->svd.residual, 0};
     for (int64_t k = 0; k < rank; k++) {
@@ -119,8 +123,7 @@ static tlrs_cost basis_cost(const tlrs_draft *draft, const tlrs_draft_strip *str
         const tlrs_cost cost = tlrs_draft_best_precision(draft, price, strip->svd.energy[k],
                                                          rounding, strip->stations, &precision);
         panel->count[precision]++;
-        sum.loss += cost.loss;
-        sum.bytes += cost.bytes;
+        tlrs_cost_add(&sum, cost);
     }
     for (int64_t k = rank; k < strip->svd.rank; k++) sum.loss += strip->svd.energy[k];
     return sum;
@@ -170,15 +173,13 @@ static tlrs_cost choose_all(tlrs_draft *draft, double price) {
     tlrs_cost tiles = tlrs_draft_choose_tiles(draft, price);
     for (int round = 0; round < 2; round++) {
         bases = (tlrs_cost){0};
-        for (int64_t i = 0; i < draft->strip_count; i++) {
-            const tlrs_cost cost = choose_basis(draft, i, price);
-            bases.loss += cost.loss;
-            bases.bytes += cost.bytes;
-        }
+        for (int64_t i = 0; i < draft->strip_count; i++)
+            tlrs_cost_add(&bases, choose_basis(draft, i, price));
         tiles = tlrs_draft_choose_tiles(draft, price);
     }
     draft->basis_loss = bases.loss;
-    return (tlrs_cost){bases.loss + tiles.loss, bases.bytes + tiles.bytes};
+    return (tlrs_cost){fmax(bases.loss + tiles.loss, bases.loss / MOST_BASIS_SHARE),
+                       bases.bytes + tiles.bytes};
 }
 
 /* A DFT within each precision spreads the core's vectors evenly, so that they round better. */

@@ -38,8 +38,7 @@ static tlrs_cost choose_factored(const tlrs_draft *draft, const tlrs_draft_tile 
         if (total(cost, price) >= tile->svd.energy[k]) break;
         panel->kind = TLRS_PANEL_VECTORS;
         panel->count[finest]++;
-        sum.loss += cost.loss;
-        sum.bytes += cost.bytes;
+        tlrs_cost_add(&sum, cost);
     }
     for (; k < tile->svd.rank; k++) sum.loss += tile->svd.energy[k];
     return sum;
@@ -64,13 +63,18 @@ static tlrs_cost choose_tile(tlrs_draft *draft, int64_t index, double price) {
     return best;
 }
 
+/* Summed in fixed shares, so that the threads cannot change the rounding. */
 tlrs_cost tlrs_draft_choose_tiles(tlrs_draft *draft, double price) {
-    tlrs_cost sum = {0};
-    for (int64_t index = 0; index < draft->tile_count; index++) {
-        const tlrs_cost cost = choose_tile(draft, index, price);
-        sum.loss += cost.loss;
-        sum.bytes += cost.bytes;
+    enum { SHARES = 64 };
+    tlrs_cost parts[SHARES], sum = {0};
+#pragma omp parallel for if (draft->tile_count > 4 * SHARES)
+    for (int i = 0; i < SHARES; i++) {
+        tlrs_cost part = {0};
+        for (int64_t index = i; index < draft->tile_count; index += SHARES)
+            tlrs_cost_add(&part, choose_tile(draft, index, price));
+        parts[i] = part;
     }
+    for (int i = 0; i < SHARES; i++) tlrs_cost_add(&sum, parts[i]);
     return sum;
 }
 

@@ -85,6 +85,11 @@ typedef struct {
     double loss, bytes;
 } tlrs_cost;
 
+static inline void tlrs_cost_add(tlrs_cost *sum, tlrs_cost cost) {
+    sum->loss += cost.loss;
+    sum->bytes += cost.bytes;
+}
+
 /* Makes each tile's choice at this price, in draft->panels. */
 tlrs_cost tlrs_draft_choose_tiles(tlrs_draft *draft, double price);
 /* Leaves the choices of the highest price whose loss is within the budget, or else of price 0. */

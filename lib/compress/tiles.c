@@ -20,6 +20,10 @@ void tlrs_draft_original(const tlrs_draft *draft, int64_t tile, tlrs_c32 *out) {
          s++, out += width) {
         const tlrs_c32 *in = draft->slice + sources->station[s] * receivers->station_count +
                              receivers->tile_start[column];
+        const int64_t later =
+            sources->station[tlrs_min(s + 2, sources->station_count - 1)] - sources->station[s];
+        for (int64_t r = 0; r < width; r += 8)
+            __builtin_prefetch(in + later * receivers->station_count + r);
         for (int64_t r = 0; r < width; r++) out[r] = gain * in[r];
     }
 }
