@@ -2,14 +2,14 @@
 
 import contextlib
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 import tapes
 from launch import Running
-from surveys import misfit, noise_survey, wave_survey, write_gathers
+from surveys import grid, misfit, noise_survey, wave_survey, write_gathers
 
 
 @dataclass
@@ -83,11 +83,31 @@ def mdd_job(run, folder):
     return Job("mdd-invert", (*args, "--stop", 0), BATCHES, ("--iterations", 9), 1e-4, data)
 
 
+def reflection(run, folder):
+    survey = noise_survey(sources=(8, 8), receivers=(8, 8), nfft=64)
+    kernel = compressed(run, replace(survey, receivers=survey.sources), folder / "r.tlr")
+    arrivals = ("--velocity", 2000, "--wavelet", "ricker:40")
+    return ("--reflection", kernel, *arrivals, "--scale", 0.1, "--iterations", 4, "--stop", 0)
+
+
+def invert_job(run, folder):
+    np.savetxt(folder / "points.txt", grid(12, 12, 6.0, depth=120.0))
+    args = (*reflection(run, folder), "--points", folder / "points.txt")
+    return Job("marchenko-invert", args, BATCHES, ("--solver", "lsqr"), 1e-4, args[1])
+
+
+def image_job(run, folder):
+    args = (*reflection(run, folder), "--grid", "0:70:10,0:60:20,80:140:10")
+    return Job("marchenko-image", args, BATCHES, ("--solver", "lsqr"), 1e-4, args[1])
+
+
 MAKERS = {
     "seis-import": import_job,
     "tlr-compress": compress_job,
     "mdc-apply": apply_job,
     "mdd-invert": mdd_job,
+    "marchenko-invert": invert_job,
+    "marchenko-image": image_job,
 }
 
 

@@ -6,6 +6,7 @@ import datasets
 import h5py
 import numpy as np
 import pytest
+from jobs import Job, interrupt
 from surveys import Survey, correlation, edit, grid, misfit, noise_survey, read, write_gathers
 
 OFFSET, TAPER, NFFT = 0.006, 0.007, 24
@@ -253,6 +254,19 @@ def test_the_scale_is_found(syncline, device):
     assert scales[norms.argmin()] == pytest.approx(summary["scale"], rel=0.03)
     assert summary["scale_sharpness"] > 0
     assert "to either side" in summary["log"]
+
+
+@pytest.mark.slow
+def test_a_resumed_job_keeps_the_scale_that_it_found(run, syncline, tmp_path):
+    kernel, out = syncline.folder / "r.tlr", tmp_path / "out.h5"
+    points = syncline.points("".join(f"{5 * i} 0 920\n" for i in range(12)))
+    args = ("--reflection", kernel, *points, "--scale", "auto")
+    job = Job("marchenko-invert", args, (("--batch", 2),), (), 0, kernel)
+    log = interrupt(job, out)[1]
+    summary = run(*job.to(out), "--resume", ranks=2)
+    assert summary["resumed"] > 0
+    assert f"scale {summary['scale']:.4g}, the first minimum" in log
+    assert len(read(out, "scale_scan")) > 3
 
 
 def test_solvers_devices_ranks_and_batches_agree(syncline, device):

@@ -62,8 +62,7 @@ def test_stop_and_resume(run, jobs, out, name):
     assert "--resume" in log.splitlines()[-1]
     assert all(line.isprintable() for line in log.split("\n"))
 
-    line = run.refused(*job.to(out), *job.change, "--resume")
-    assert f"{job.change[0]} has changed" in line
+    assert f"{job.change[0]} has changed" in run.refused(*job.to(out), *job.change, "--resume")
     assert run(*job.to(out, -1), "--resume")["resumed"] > 0
     job.check(out)
     assert list(out.parent.iterdir()) == [out]
@@ -74,7 +73,7 @@ def test_stop_and_resume(run, jobs, out, name):
     assert list(out.parent.iterdir()) == [out]
 
 
-@pytest.mark.parametrize("name", ["tlr-compress", "mdd-invert"])
+@pytest.mark.parametrize("name", ["tlr-compress", "mdd-invert", "marchenko-image"])
 def test_usr1_under_mpi_and_the_same_summary(run, jobs, out, tmp_path, name):
     job = jobs[name]
     status, log = interrupt(job, out, how=signal.SIGUSR1, ranks=3)

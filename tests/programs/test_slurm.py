@@ -96,6 +96,22 @@ def test_chain_keeps_names_as_text_and_repeats_nothing(run, folder, calls):
     assert {path: path.stat().st_mtime_ns for path in work.glob("*.*")} == made
 
 
+def check_image_chain(run, wait):
+    settings = ("--velocity", 2000, "--wavelet", "ricker:20", "--grid", "0:100:50,0,50:150:10")
+    settings += ("--scale", 0.01)
+    chain = ("image", "--reflection", MDD[2], "-o", "image.h5", "--parts", 2)
+    assert submit(*chain, "--import", *IMPORT, "--solve", *settings).returncode == 0
+    wait()
+    run("seis-import", MDD[2], "-o", "r.h5", *IMPORT)
+    run("tlr-compress", "r.h5", "-o", "r.tlr")
+    run("marchenko-image", "--reflection", "r.tlr", "-o", "wanted.h5", *settings)
+    assert misfit(read("image.h5"), read("wanted.h5")) < 1e-4
+
+
+def test_image_chain(run, folder, calls):
+    check_image_chain(run, wait=calls)
+
+
 def test_gpu_partition_and_dependencies(folder):
     places = ("--partition", "cpu", "--gpu-partition", "gpu", "--gpus", 4, "--nodes", 2)
     lines = [
@@ -185,3 +201,8 @@ def test_real_chain_with_a_cancelled_a_warned_and_a_requeued_step(run, folder):
     assert log.read_text().count("resuming after") == 3
     assert all(line.isprintable() for line in log.read_bytes().decode().split("\n"))
     check_mdd(run, folder, solve[:6])
+
+
+@real_slurm
+def test_real_image_chain(run, folder):
+    check_image_chain(run, wait_for_empty_queue)

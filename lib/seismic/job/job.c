@@ -11,12 +11,16 @@ enum { CPU_BATCH = 64, GPU_BATCH = 128, STREAMED_BATCH = 1024, LEAST_GROUP_BATCH
 static const double KERNEL_SHARE = 0.7; /* of the memory, beyond which batches get too narrow */
 static const double USABLE = 0.9;       /* of what is free */
 
-enum { MOST_TALLY_BYTES = 128 };
+enum { MOST_TALLY_BYTES = 2048 };
 
 typedef struct {
     int64_t done, iterations, applications, converged;
     char tallies[MOST_TALLY_BYTES];
 } progress_note;
+
+static int64_t note_bytes(const tlrs_job *job) {
+    return (int64_t)offsetof(progress_note, tallies) + job->needs.tally_bytes;
+}
 
 static int64_t work_left(const tlrs_job *job) {
     return job->needs.total - job->resumed;
@@ -180,7 +184,7 @@ static void warn_of_gaps(const tlrs_context *context, const tlrs_kernel *kernel)
 static progress_note recall(tlrs_job *job) {
     const tlrs_job_needs *needs = &job->needs;
     progress_note note = {.converged = true};
-    while (tlrs_checkpoint_recall(job->context->checkpoint, &note, sizeof note)) continue;
+    while (tlrs_checkpoint_recall(job->context->checkpoint, &note, note_bytes(job))) continue;
     tlrs_ranks_broadcast(&job->context->ranks, 0, &note, sizeof note);
     job->resumed = note.done;
     if (note.done > 0 && needs->tallies)
@@ -203,7 +207,7 @@ tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summ
     if (job->needs.tallies)
         memcpy(note.tallies, job->needs.tallies, (size_t)job->needs.tally_bytes);
     return tlrs_job_agree(
-        job, tlrs_checkpoint_save(job->context->checkpoint, &note, sizeof note, err), err);
+        job, tlrs_checkpoint_save(job->context->checkpoint, &note, note_bytes(job), err), err);
 }
 
 tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,

@@ -123,9 +123,9 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_e
 }
 
 static tlrs_status find_scale(tlrs_marchenko_run *run, tlrs_error *err) {
-    tlrs_scale_scan *scan = &run->scan;
+    tlrs_scale_scan *scan = &run->tallies.scan;
     TLRS_TRY(tlrs_job_agree(&run->job,
-                            run->job.group_index == 0
+                            run->job.group_index == 0 && run->job.resumed == 0
                                 ? tlrs_scale_scan_run(&run->job, &run->problem, scan, err)
                                 : TLRS_OK,
                             err));
@@ -227,8 +227,9 @@ void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
                   "at %.0f point(s) a round trip through R gains energy, so the result is not "
                   "physical; %s",
                   run->tallies.indefinite, TOO_STRONG);
-    run->curve = (tlrs_curve){"|G-| / scale, relative to the first value", "scanned_scale",
-                              run->scan.count, run->scan.scales, run->scan.norms};
+    run->curve =
+        (tlrs_curve){"|G-| / scale, relative to the first value", "scanned_scale",
+                     run->tallies.scan.count, run->tallies.scan.scales, run->tallies.scan.norms};
     const tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS] = {
         {"scale", .number = run->summary->scale},
         {"window_offset", .number = run->problem.offset},
@@ -241,7 +242,7 @@ void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
         {"wavelet", .text = direct->wavelet ? direct->wavelet : ""},
         {"dimensions", .number = run->kernel.dimensions},
         {"kernel_error", .number = run->kernel.error},
-        {run->scan.count ? "scale_scan" : NULL, .curve = &run->curve},
-        {"scale_sharpness", .number = run->scan.sharpness}};
+        {run->tallies.scan.count ? "scale_scan" : NULL, .curve = &run->curve},
+        {"scale_sharpness", .number = run->tallies.scan.sharpness}};
     memcpy(run->parameters, parameters, sizeof parameters);
 }

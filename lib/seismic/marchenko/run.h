@@ -19,10 +19,10 @@ typedef struct {
     tlrs_job_needs needs; /* the caller adds its own between opening and starting */
     tlrs_job job;
     tlrs_focusing focusing;
-    tlrs_scale_scan scan;
     tlrs_curve curve;
     struct {
         double residual, unconverged, indefinite;
+        tlrs_scale_scan scan; /* so that a resumed job keeps its scale to the last bit */
     } tallies;
     tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS];
 } tlrs_marchenko_run;
