@@ -84,6 +84,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, convolution
         .kernel = &work->kernel,
         .total = work->axes.gathers.count,
         .unit = "gathers",
+        .sensitive = true,
         .longest_trace = work->axes.sample_count,
         .device = {survey->sources.count + survey->receivers.count,
                    work->axes.sample_count *

@@ -387,3 +387,21 @@ def test_the_image_is_the_correlation_with_the_direct_arrival(run, tmp_path, dev
             / ((direct**2).sum(axis=2) @ survey.weights)
         )
         assert misfit(image, wanted.reshape(3, 2, 3)) < 1e-4
+
+
+@pytest.mark.gpu
+def test_the_fast_image_agrees_with_the_cpu(syncline, gpu):
+    images = []
+    for where in ("cpu", "cuda"):
+        syncline(
+            *syncline.MADE,
+            "--grid",
+            "0:100:50,0,200:1200:20",
+            "--scale",
+            2,
+            "--device",
+            where,
+            program="marchenko-image",
+        )
+        images.append(read(syncline.out))
+    assert misfit(images[1], images[0]) < 1e-3

@@ -9,8 +9,8 @@
 #include <cuda_fp16.h>
 
 #ifndef NT
-#define NT 256
-#define NB 4
+#define NT 128
+#define NB 6
 #define NF 4
 #define NP 0
 #endif
@@ -19,8 +19,25 @@ namespace {
 
 constexpr int THREADS = NT, BLOCKS_PER_PROCESSOR = NB, PIECE = TLRS_VECTOR_STEP;
 constexpr int IN_FLIGHT = NF; /* 16-byte loads a thread */
-constexpr int READ_AHEAD = NP;
 constexpr int SCRATCH = THREADS * (3 * IN_FLIGHT > PIECE ? 3 * IN_FLIGHT : PIECE);
+
+__device__ uint4 stream_in(const uint4 *from) {
+#if NP == 0
+    return __ldcs(from);
+#else
+    uint4 value;
+#if NP == 1
+    asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+                 : "l"(from));
+#else
+    asm volatile("ld.global.cs.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+                 : "l"(from));
+#endif
+    return value;
+#endif
+}
 
 template <int PRECISION> struct piece {
     static constexpr int WORDS = 4 >> PRECISION;
@@ -29,9 +46,7 @@ template <int PRECISION> struct piece {
 
     __device__ void load(const char *values, int index, bool wanted) {
         const uint4 *from = reinterpret_cast<const uint4 *>(values) + index * WORDS;
-        for (int i = 0; i < WORDS; i++) raw[i] = wanted ? __ldcs(from + i) : uint4{};
-        if (READ_AHEAD && wanted && index * WORDS % 8 == 0)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(from + READ_AHEAD / 16));
+        for (int i = 0; i < WORDS; i++) raw[i] = wanted ? stream_in(from + i) : uint4{};
     }
 
     __device__ float2 operator[](int i) const {
@@ -81,6 +96,7 @@ __device__ void project_run(const place &at, const char *&values, const tlrs_lin
     const int step = AT_ONCE * at.rows, pitch = at.pieces | 1;
     piece<P> loaded[AT_ONCE];
     if (count > 0) at.load<P>(loaded, values, 0, count);
+#pragma unroll 1
     for (int first = 0; first < count; first += step, turn ^= 1) {
         float2 *partial = scratch + turn * (SCRATCH / 2);
         const int round = min(step, count - first);
@@ -94,9 +110,11 @@ __device__ void project_run(const place &at, const char *&values, const tlrs_lin
         }
         if (first + step < count) at.load<P>(loaded, values, first + step, count);
         __syncthreads();
+#pragma unroll 1
         for (int vector = threadIdx.x; vector < round; vector += THREADS) {
             float2 sum = {};
             if (vector >= THREADS) link = links[first + vector];
+#pragma unroll 4
             for (int i = 0; i < at.pieces; i++)
                 sum.x += partial[vector * pitch + i].x, sum.y += partial[vector * pitch + i].y;
             out[link.target] = {link.scale * sum.x, link.scale * sum.y};
@@ -194,10 +212,11 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR)
         at_stations[i] = {station.weight * *real,
                           station.weight * work.phase.sign(task, column) * real[work.phase.plane]};
     }
-    if (task.has_basis)
-        project(task.basis_values, task.basis, task.stations, task.basis_links, at_stations,
-                scratch, core);
-    project(task.stack_values, task.stack, task.length, task.links, core, scratch, slots);
+#pragma unroll 1
+    for (int basis = task.has_basis; basis >= 0; basis--)
+        project(basis ? task.basis_values : task.stack_values, basis ? task.basis : task.stack,
+                basis ? task.stations : task.length, basis ? task.basis_links : task.links,
+                basis ? at_stations : core, scratch, basis ? core : slots);
     for (int i = threadIdx.x; i < task.dense_tiles * task.length; i += THREADS) {
         const tlrs_link link = task.links[tlrs_vector_total(task.stack) + i];
         slots[link.target] = {TLRS_UNIT_HEIGHT * link.scale * core[i % task.length].x,
@@ -205,8 +224,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR)
     }
 }
 
-__global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR)
-    expand_strips(launch work, float *y) {
+__global__ void __launch_bounds__(THREADS, 8) expand_strips(launch work, float *y) {
     extern __shared__ float2 core[];
     __shared__ float2 scratch[PIECE * (THREADS + 2)];
     __shared__ tlrs_strip_task copy;

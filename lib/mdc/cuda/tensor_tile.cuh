@@ -10,9 +10,14 @@
 
 #include <cuda_fp16.h>
 
+#ifndef WA
+#define WA 3
+#endif
 namespace tensor {
 
-constexpr int THREADS = 256, ROWS = 64, COLUMNS = 128, WARP_EDGE = 32, PIECE = TLRS_VECTOR_STEP;
+constexpr int AHEAD = WA; /* stages */
+constexpr int THREADS = 256, ROWS = 64, COLUMNS = 128, WARP_EDGE = 32, RUN_GAP = 16,
+              PIECE = TLRS_VECTOR_STEP;
 
 __device__ inline uint32_t to_word(float2 value) {
     const __half2 halves = __float22half2_rn(value);
@@ -68,7 +73,16 @@ __device__ inline void finish_copies() {
 struct vectors {
     const char *values;
     int fp32, fp16, total, padded_length;
+
+    __device__ const char *start(int vector) const {
+        const int int8_vectors_before = min(vector, fp32) * 2 + min(vector, fp32 + fp16) + vector;
+        return values + 2 * (int64_t)int8_vectors_before * padded_length;
+    }
 };
+
+__device__ inline void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 /* Eight values of one vector on their way to shared memory. int8 is widened only on arrival, so
  * that the load stays in flight during the arithmetic. */
@@ -78,9 +92,7 @@ template <int TERMS> struct piece {
 
     __device__ void load(const vectors &from, int vector, int first) {
         const bool wanted = vector < from.total && first < from.padded_length;
-        const int wider = min(vector, from.fp32) * 2 + min(vector, from.fp32 + from.fp16) +
-                          vector; /* the bytes before it, in int8 vectors */
-        const char *start = from.values + 2 * (int64_t)wider * from.padded_length;
+        const char *start = from.start(vector);
         uint4 *raw = reinterpret_cast<uint4 *>(words);
         for (int i = 0; i < 2 * TERMS; i++) raw[i] = {};
         is_int8 = vector >= from.fp32 + from.fp16;
@@ -116,7 +128,7 @@ template <int TERMS> struct piece {
  * index keep every access free of bank conflicts. */
 template <int TERMS> struct stage {
     static constexpr int INNER = 32 / TERMS;
-    alignas(16) uint32_t a[TERMS][INNER][ROWS + 4];
+    alignas(16) uint32_t a[TERMS][INNER][ROWS + 8];
     alignas(16) uint32_t b[TERMS][INNER][COLUMNS + 4];
 };
 
@@ -128,12 +140,13 @@ template <int TERMS, bool ALONG> struct tile {
     int pitch, first_row, rows, columns, inner;
     float sums[4][4][4];
 
-    /* The thread's share is rows first_row + row() + 0..3 of columns column() + 0..7. */
+    /* The thread's share is rows first_row + row() + 0..3 of the four columns from column() on,
+     * and of the four RUN_GAP further. Neighbouring threads then store whole sectors. */
     __device__ static int row() {
         return threadIdx.x / 128 * WARP_EDGE + threadIdx.x % 32 / 4 * 4;
     }
     __device__ static int column() {
-        return threadIdx.x / 32 % 4 * WARP_EDGE + threadIdx.x % 4 * 8;
+        return threadIdx.x / 32 % 4 * WARP_EDGE + threadIdx.x % 4 * 4;
     }
     __device__ float2 result(int i, int j) const {
         return {sums[i][j % 4][j / 4], sums[i][j % 4][2 + j / 4]};
@@ -179,14 +192,15 @@ template <int TERMS, bool ALONG> struct tile {
 
     /* The 16 real rows of an mma are the real and imaginary parts of 8 complex ones. */
     __device__ void multiply(const stage<TERMS> &from, int step, int a_term, int b_term) {
-        const int k = step + threadIdx.x % 4 * 2,
-                  first_column = threadIdx.x / 32 % 4 * WARP_EDGE + threadIdx.x % 32 / 4 * 4;
+        const int k = step + threadIdx.x % 4, group = threadIdx.x % 32 / 4;
+        const int first_column =
+            threadIdx.x / 32 % 4 * WARP_EDGE + group % 2 * RUN_GAP + group / 2 * 4;
         alignas(16) uint32_t left[2][4], right[2][4];
         for (int i = 0; i < 2; i++) {
             *reinterpret_cast<uint4 *>(left[i]) =
-                *reinterpret_cast<const uint4 *>(&from.a[a_term][k + i][row() ^ step]);
+                *reinterpret_cast<const uint4 *>(&from.a[a_term][k + 4 * i][row() ^ step]);
             *reinterpret_cast<uint4 *>(right[i]) =
-                *reinterpret_cast<const uint4 *>(&from.b[b_term][k + i][first_column]);
+                *reinterpret_cast<const uint4 *>(&from.b[b_term][k + 4 * i][first_column]);
         }
 #pragma unroll
         for (int i = 0; i < 4; i++) {
@@ -198,16 +212,37 @@ template <int TERMS, bool ALONG> struct tile {
         }
     }
 
+    /* Sums are too short for a deep pipeline, so what comes from memory is asked for early. */
+    __device__ void read_ahead(int first, int count) const {
+        if (ALONG) {
+            const char *end = a.start(min(a.total, first_row + ROWS));
+            for (const char *line = a.start(first_row) + 128 * threadIdx.x;
+                 first == 0 && line < end; line += 128 * THREADS)
+                prefetch(line);
+            return;
+        }
+        constexpr int LINES = TERMS * COLUMNS / 32;
+        for (int i = threadIdx.x; i < count * LINES && first + i / LINES < inner; i += THREADS) {
+            const int k = first + i / LINES, line = i % LINES, word = line / TERMS * 32;
+            if (word < columns) prefetch(b + (int64_t)(k * TERMS + line % TERMS) * pitch + word);
+            if (line < 2)
+                prefetch(a.start(k) + (k < a.fp32 + a.fp16 ? 4 : 2) *
+                                          min(first_row + line * (ROWS - 1), a.padded_length - 1));
+        }
+    }
+
     __device__ void compute(stage<TERMS> *stages) {
         const bool busy = row() / WARP_EDGE * WARP_EDGE < rows - first_row && column() < columns;
         piece<TERMS> next;
         memset(sums, 0, sizeof sums);
         if (inner > 0) fetch(0, next, stages[0]);
+        if (AHEAD) read_ahead(ALONG ? 0 : INNER, AHEAD * INNER);
         for (int first = 0, turn = 0; first < inner; first += INNER, turn ^= 1) {
             deliver(next, stages[turn]);
             finish_copies();
             __syncthreads();
             if (first + INNER < inner) fetch(first + INNER, next, stages[turn ^ 1]);
+            if (AHEAD && !ALONG) read_ahead(first + (AHEAD + 1) * INNER, INNER);
 #pragma unroll
             for (int step = 0; step < INNER; step += PIECE) {
                 if (!busy || first + step >= inner) break;

@@ -43,6 +43,11 @@ struct workspace {
     bool has_dense_tiles;
 };
 
+/* A thread has one or two runs of four columns. */
+__device__ int column_of(int first, int j) {
+    return first + j / 4 * RUN_GAP + j % 4;
+}
+
 template <int TERMS> __device__ uint32_t *row_at(const launch &work, int row) {
     return work.arena + (int64_t)row * TERMS * work.pitch;
 }
@@ -51,9 +56,10 @@ template <int TERMS, int COUNT>
 __device__ void store_row(const launch &work, int row, int column, float2 (&values)[COUNT]) {
     for (int term = 0; term < TERMS; term++)
         for (int j = 0; j < COUNT; j += 4)
-            *reinterpret_cast<uint4 *>(row_at<TERMS>(work, row) + term * work.pitch + column +
-                                       j) = {split(values + j), split(values + j + 1),
-                                             split(values + j + 2), split(values + j + 3)};
+            *reinterpret_cast<uint4 *>(row_at<TERMS>(work, row) + term * work.pitch +
+                                       column_of(column, j)) = {
+                split(values + j), split(values + j + 1), split(values + j + 2),
+                split(values + j + 3)};
 }
 
 template <int TERMS, int COUNT>
@@ -62,7 +68,7 @@ __device__ void add_row(const launch &work, int row, int column, float gain,
     for (int term = 0; term < TERMS; term++)
         for (int j = 0; j < COUNT; j++) {
             const float2 value =
-                from_word(row_at<TERMS>(work, row)[term * work.pitch + column + j]);
+                from_word(row_at<TERMS>(work, row)[term * work.pitch + column_of(column, j)]);
             values[j] = {values[j].x + gain * value.x, values[j].y + gain * value.y};
         }
 }
@@ -164,24 +170,23 @@ template <int TERMS> __global__ void __launch_bounds__(THREADS) project_unit_vec
     }
 }
 
-__device__ void scatter(const launch &work, const tlrs_strip_task &task, int row, int column,
-                        const float2 (&values)[8], float *y) {
-    const tlrs_station station = task.station[row];
-    const float4 *unscale =
-        reinterpret_cast<const float4 *>(work.unscale + (int64_t)task.slice * work.pitch + column);
-    const float gain[8] = {unscale[0].x, unscale[0].y, unscale[0].z, unscale[0].w,
-                           unscale[1].x, unscale[1].y, unscale[1].z, unscale[1].w};
-    float parts[2][8];
-    for (int j = 0; j < 8; j++) {
-        parts[0][j] = gain[j] * (task.gain * station.weight * values[j].x);
-        parts[1][j] = gain[j] * (task.gain * station.weight * values[j].y) *
-                      work.phase.sign(task, column + j);
+__device__ void scatter(const launch &work, const tlrs_strip_task &task, tlrs_station station,
+                        int column, const float2 (&values)[8], float *y) {
+    float *real = y + work.phase.offset(task, station.trace);
+    for (int run = 0; run < 8; run += 4) {
+        const int first = column_of(column, run);
+        const float4 unscale = __ldg(reinterpret_cast<const float4 *>(
+            work.unscale + (int64_t)task.slice * work.pitch + first));
+        const float gain[4] = {unscale.x, unscale.y, unscale.z, unscale.w},
+                    weight = task.gain * station.weight;
+        float parts[2][4];
+        for (int j = 0; j < 4; j++) {
+            parts[0][j] = gain[j] * (weight * values[run + j].x);
+            parts[1][j] = gain[j] * (weight * values[run + j].y) * work.phase.sign(task, first + j);
+        }
+        for (int part = 0; part < 2; part++)
+            store_four(work.phase, real + part * work.phase.plane, first, parts[part]);
     }
-    for (int part = 0; part < 2; part++)
-        for (int j = 0; j < 8; j += 4)
-            store_four(work.phase,
-                       y + work.phase.offset(task, station.trace) + part * work.phase.plane,
-                       column + j, parts[part] + j);
 }
 
 __host__ __device__ int rows_in(const tlrs_strip_task &task, int step) {
@@ -219,11 +224,16 @@ __global__ void __launch_bounds__(THREADS, 2)
     product.columns = work.pitch - first_column;
     product.inner = ALONG ? length : product.a.total;
     const int first_row = which.first_row + product.row(), column = first_column + product.column();
-    tlrs_link links[4];
+    const bool scatters = STEP == EXPAND_BASIS || (STEP == EXPAND_STACK && !task.has_basis);
+    const void *routes = scatters                ? (const void *)task.station
+                         : STEP == PROJECT_STACK ? task.links
+                                                 : task.basis_links;
+    union route {
+        tlrs_link link;
+        tlrs_station station;
+    } to[4];
     for (int i = 0; i < 4; i++)
-        if (STEP != EXPAND_BASIS && first_row + i < product.rows &&
-            (STEP == PROJECT_STACK || task.has_basis))
-            links[i] = (STEP == PROJECT_STACK ? task.links : task.basis_links)[first_row + i];
+        to[i] = static_cast<const route *>(routes)[min(first_row + i, product.rows - 1)];
     product.compute(reinterpret_cast<stage<TERMS> *>(shared));
 #pragma unroll
     for (int i = 0; i < 4; i++) {
@@ -233,14 +243,14 @@ __global__ void __launch_bounds__(THREADS, 2)
         for (int dense = 0; STEP == EXPAND_STACK && dense < task.dense_tiles; dense++)
             add_row<TERMS>(work, slots + product.a.total + dense * task.length + first_row + i,
                            column, TLRS_UNIT_HEIGHT, values);
-        if (STEP == EXPAND_BASIS || (STEP == EXPAND_STACK && !task.has_basis)) {
-            scatter(work, task, first_row + i, column, values, y);
+        if (scatters) {
+            scatter(work, task, to[i].station, column, values, y);
             continue;
         }
-        const float scale = links[i].scale * (STEP == PROJECT_STACK ? SLOT_GAIN : 1);
+        const float scale = to[i].link.scale * (STEP == PROJECT_STACK ? SLOT_GAIN : 1);
         for (int j = 0; j < 8; j++) values[j] = {scale * values[j].x, scale * values[j].y};
         store_row<TERMS>(work,
-                         (STEP == PROJECT_STACK ? task.slice_slot : rows.core) + links[i].target,
+                         (STEP == PROJECT_STACK ? task.slice_slot : rows.core) + to[i].link.target,
                          column, values);
     }
 }

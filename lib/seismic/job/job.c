@@ -84,6 +84,11 @@ static tlrs_status load_kernel(tlrs_pool *pool, tlrs_job *job, double room, tlrs
             "%s: a rank's share takes %.3g GB but it has %.3g GB to spare; give it more memory, "
             "use more ranks or fewer --groups, or compress with a larger --tol",
             kernel->name, 1e-9 * (own + other), 1e-9 * capacity);
+    if (streamed)
+        tlrs_note(job->context,
+                  "the kernel does not fit in the GPU's memory, so %.3g GB a rank are streamed "
+                  "through it",
+                  1e-9 * (own + other - resident));
     job->other_kernel_budget = streamed ? 0 : INT64_MAX;
     job->unit = kernel->survey.sampling.dt * tlrs_pack_unit(kernel, true);
     const tlrs_pack_request request = {

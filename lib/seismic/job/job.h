@@ -18,7 +18,7 @@ typedef struct {
     bool exact;     /* trade no accuracy for speed beyond TLRS_NEARLY_EXACT */
 } tlrs_job_options;
 
-#define TLRS_NEARLY_EXACT 1e-5
+#define TLRS_NEARLY_EXACT 2e-5
 
 /* The size of one right-hand side's vectors, summed over its blocks and over a group's ranks. */
 typedef struct {
@@ -34,7 +34,7 @@ typedef struct {
     const char *unit;            /* what they are, in the plural */
     int64_t columns_each;        /* that each takes in a product; 0 for one */
     int64_t longest_trace;       /* that goes to or from a file */
-    bool sensitive;              /* to rounding, and so always as if `exact` were asked for */
+    bool sensitive; /* gains little from rounding or suffers by it, so always as if `exact` */
     tlrs_job_footprint device, host;
     /* What the caller gathers from round to round, if anything: plain data, the same on every rank.
      * A resumed job gets it back in tlrs_job_start. */

@@ -91,6 +91,7 @@ static tlrs_status invert(tlrs_pool *pool, inversion *work, tlrs_error *err) {
         tlrs_agree(&run->context->ranks, list_points(pool, run->points, &axes.gathers, err), err));
     TLRS_TRY(tlrs_gather_output_create(pool, run->context, run->options->output, &axes,
                                        &work->output, err));
+    run->needs.sensitive = true; /* the files take far longer than the products */
     run->needs.longest_trace = 2 * survey->sampling.nt - 1;
     run->needs.device.time_samples += 3 * survey->sampling.nt * survey->receivers.count;
     TLRS_TRY(tlrs_marchenko_start(pool, run, err));
