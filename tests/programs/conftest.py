@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -40,7 +41,8 @@ class Programs:
         before = set(folder.glob("*")) if folder else set()
         done = self.call(program, *args, "--quiet", **options)
         assert done.returncode == status, done.stderr
-        errors = [line for line in done.stderr.splitlines() if "warning:" not in line]
+        log = re.sub(r"(?ms)^-{60,}\n.*?^-{60,}\n", "", done.stderr)  # mpirun's own notices
+        errors = [line for line in log.splitlines() if "warning:" not in line]
         assert len(errors) == 1, done.stderr
         assert not folder or set(folder.glob("*")) == before
         return errors[0]

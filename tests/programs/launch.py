@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TLRS_BIN", ROOT / "build" / "bin")).resolve()
-MPIRUN = ["mpirun", "--quiet", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 LONG = bool(os.environ.get("TLRS_LONG"))
 
 
@@ -20,7 +20,12 @@ def command_line(program, args, ranks=1):
 
 def environment(ranks=1):
     # Open MPI leaks from plugins that it has unloaded, so no suppression can name them.
-    return {**os.environ, **({"LSAN_OPTIONS": "detect_leaks=0"} if ranks > 1 else {})}
+    mpi = {
+        "LSAN_OPTIONS": "detect_leaks=0",
+        "OMPI_MCA_btl": "^tcp",
+        "OMPI_MCA_orte_execute_quiet": "1",
+    }
+    return {**os.environ, **(mpi if ranks > 1 else {})}
 
 
 class Running:
