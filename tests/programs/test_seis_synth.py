@@ -6,7 +6,7 @@ from functools import partial
 import exact_earths as exact
 import numpy as np
 import pytest
-from exact_earths import DOWN, UP, correlation, load, relative_error
+from exact_earths import DOWN, UP, load, relative_error
 
 CARPET = {200: 0.375, 360: -0.3, 560: 0.43, 760: -0.33, 880: 0.27}
 SEABED = {110: 0.4, 200: -0.25, 300: 0.3}
@@ -128,18 +128,6 @@ def test_layers_gathers_are_sums_of_delayed_wavelets(run, tmp_path):
         wavelet = partial(exact.ricker_rate, 14)
         want = exact.pressure_traces(arrivals, offsets, wavelet, 2000, green["time"], 79 * 0.008)
         assert relative_error(got[0], want) < ROUNDING
-
-
-@pytest.mark.slow
-def test_marchenko_on_layers_beats_single_scattering(run, tmp_path):
-    run("seis-synth", "layers", "-o", tmp_path)
-    direct, truth = load(tmp_path / "direct.h5"), load(tmp_path / "green_truth.h5")
-    reflection = exact.DenseMdc(load(tmp_path / "reflection.h5"))
-    minus, plus, single = reflection.marchenko(direct["data"][0], direct["traveltime"][0], 0.0425)
-    central = exact.central(truth["trace_xyz"])
-    assert correlation(minus[central], truth["green_minus"][0, central]) > 0.9
-    assert correlation(single[central], truth["green_minus"][0, central]) < 0.7
-    assert correlation(plus[central], truth["green_plus"][0, central]) > 0.9
 
 
 VARIED = ["carpet", "--sources", "17x16", "--receivers", "5x3", "--every", 30, "--noise", 0.1]

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-static const double FAINT_MINIMUM = 2e-4;
+static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen over 10 % from the truth */
+/* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
+static const double LEAST_STRENGTH = 0.01;
 static const char TOO_STRONG[] = "R is too strong: lower --scale or try --scale auto, and check "
                                  "that R holds no wavelet, direct wave or surface multiples";
 
@@ -177,6 +179,18 @@ static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
                      run->kernel.name, run->summary->scale, err->text, TOO_STRONG);
 }
 
+/* An R that is far too weak converges at once, to single scattering. */
+static void tally_strength(tlrs_marchenko_run *run) {
+    const tlrs_focusing *f = &run->focusing;
+    double *strength = &run->tallies.strength, direct[TLRS_WIDEST_BLOCK], echo[TLRS_WIDEST_BLOCK];
+    if (*strength >= LEAST_STRENGTH) return;
+    tlrs_focusing_dot(f, f->direct, f->direct, direct);
+    tlrs_focusing_dot(f, f->f_minus, f->f_minus, echo);
+    for (int64_t c = 0; c < f->count; c++)
+        *strength = fmax(*strength, sqrt(tlrs_ratio(echo[c], direct[c])));
+    tlrs_ranks_max(&run->context->ranks, strength, 1);
+}
+
 static void tally(tlrs_marchenko_run *run, int64_t applications) {
     const tlrs_job *job = &run->job;
     const tlrs_solver *solver = &run->focusing.solver;
@@ -205,6 +219,7 @@ tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
         job->device->ops->wait(job->device);
         run->summary->job.solve_seconds += tlrs_seconds() - start;
         tally(run, applications);
+        tally_strength(run);
         TLRS_TRY(use(state, err));
         TLRS_TRY(tlrs_job_end_round(job, &run->summary->job, err));
         tlrs_job_report(job, 1, run->tallies.residual);
@@ -227,6 +242,13 @@ void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
                   "at %.0f point(s) a round trip through R gains energy, so the result is not "
                   "physical; %s",
                   run->tallies.indefinite, TOO_STRONG);
+    if (run->tallies.strength < LEAST_STRENGTH)
+        tlrs_warn(
+            run->context,
+            "%s: with scale %g, next to nothing is reflected above any point (|f-| / |fd| is "
+            "at most %.2g), so no multiple was removed; if reflectors lie there, raise --scale "
+            "or try --scale auto",
+            run->kernel.name, run->summary->scale, run->tallies.strength);
     run->curve =
         (tlrs_curve){"|G-| / scale, relative to the first value", "scanned_scale",
                      run->tallies.scan.count, run->tallies.scan.scales, run->tallies.scan.norms};

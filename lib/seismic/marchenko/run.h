@@ -22,6 +22,7 @@ typedef struct {
     tlrs_curve curve;
     struct {
         double residual, unconverged, indefinite;
+        double strength;      /* the largest |f-| / |fd|, until it is beyond doubt */
         tlrs_scale_scan scan; /* so that a resumed job keeps its scale to the last bit */
     } tallies;
     tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS];

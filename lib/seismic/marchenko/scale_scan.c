@@ -16,17 +16,21 @@ typedef struct {
     tlrs_scale_scan *scan;
 } scanner;
 
-/* Spread over the last third, which for a grid is the deepest and so has most multiples. */
+/* Spread over a list, or down the middle of a grid's deepest third, which has most multiples. */
+static int64_t scanned_point(const tlrs_points *points, int64_t which) {
+    if (points->xyz) return points->count * (2 * which + 1) / (2L * POINTS);
+    const int64_t *count = points->grid.count;
+    const int64_t from_bottom = count[2] * (2 * which + 1) / (6L * POINTS);
+    double first[3], last[3];
+    tlrs_points_at(points, 0, first);
+    tlrs_points_at(points, points->count - 1, last);
+    const int64_t level = first[2] > last[2] ? from_bottom : count[2] - 1 - from_bottom;
+    return (level * count[0] + count[0] / 2) * count[1] + count[1] / 2;
+}
+
 static void choose_points(scanner *work, const tlrs_points *points) {
-    const tlrs_span pool =
-        points->xyz ? (tlrs_span){0, points->count} : tlrs_share(points->count, 2, 3);
-    const int64_t level = points->xyz ? 1 : points->grid.count[0] * points->grid.count[1];
-    const int64_t middle =
-        points->xyz ? 0
-                    : points->grid.count[0] / 2 * points->grid.count[1] + points->grid.count[1] / 2;
     for (int64_t i = 0; i < POINTS; i++) {
-        const int64_t point =
-            (pool.first + pool.count * (2 * i + 1) / (2L * POINTS)) / level * level + middle;
+        const int64_t point = scanned_point(points, i);
         if (work->count == 0 || point != work->points[work->count - 1])
             work->points[work->count++] = point;
     }

@@ -39,9 +39,31 @@ struct tlrs_upgoing {
     float *time;
 };
 
+/* Whether gathers that do not fit the kernel's sources have a trace for each of its receivers. */
+static bool exchanged(tlrs_pool *pool, const tlrs_upgoing *up) {
+    const tlrs_survey *down = &up->down->survey;
+    const tlrs_gather_axes *axes = up->gathers.axes;
+    tlrs_error ignored;
+    int64_t *index;
+    return axes &&
+           tlrs_stations_match(pool, &down->sources, "", &axes->traces, "", "", &index, &ignored) ==
+               TLRS_EDATA &&
+           tlrs_stations_match(pool, &down->receivers, "", &axes->traces, "", "", &index,
+                               &ignored) == TLRS_OK;
+}
+
 static tlrs_status open_gathers(tlrs_pool *pool, tlrs_upgoing *up, tlrs_names paths,
                                 tlrs_error *err) {
-    TLRS_TRY(tlrs_gather_input_open(pool, paths, up->down, TLRS_SOURCES, &up->gathers, err));
+    const tlrs_status status =
+        tlrs_gather_input_open(pool, paths, up->down, TLRS_SOURCES, &up->gathers, err);
+    if (status == TLRS_EDATA && exchanged(pool, up))
+        return TLRS_FAIL(
+            err, status,
+            "%s: its traces lie at the receivers of %s, not at its sources; give seis-import "
+            "--gather-by receiver, for these gathers if they are shots, or for the "
+            "down-going field if it came from marchenko-invert",
+            up->name, up->down->name);
+    TLRS_TRY(status);
     const double first = up->gathers.axes->start_time / up->down->survey.sampling.dt;
     if (fabs(first - round(first)) > 0.01)
         return TLRS_FAIL(
