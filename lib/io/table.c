@@ -80,6 +80,7 @@ typedef struct {
     int cell_count, place[4];
     bool repeats, foreign_units;
     bool is_delimited; /* so that it may name empty columns at the end */
+    char separator;
 } header;
 
 /* Keeps the last line above the data that names two coordinates or more. */
@@ -87,6 +88,7 @@ static void consider_header(const table *in, header *best) {
     static const char *const units[] = {"km", "ft", "feet", "cm", "mm", "deg", "degrees", NULL};
     header found = {.line = in->line, .place = {ABSENT, ABSENT, ABSENT, ABSENT}};
     int named = 0;
+    found.separator = in->row.separator;
     found.is_delimited = !isspace((unsigned char)in->row.separator);
     for (const tlrs_cell *cell = in->row.cells; cell < in->row.cells + in->row.count; cell++) {
         found.foreign_units |= mentions(*cell, units);
@@ -138,14 +140,26 @@ static tlrs_status check_units(const table *in, tlrs_error *err) {
                      in->path, in->line, in->wanted == 3 ? "metres" : "seconds or hertz");
 }
 
+/* Whether a row below a header has a number for its x, or after the header's last separator. */
+static bool continues(const table *in, const header *names) {
+    const tlrs_row *row = &in->row;
+    if (!names->line || row->is_comment) return false;
+    if (row->count == names->cell_count && names->place[X] >= 0 &&
+        is_number(row->cells[names->place[X]]))
+        return true;
+    const tlrs_cell last = row->cells[row->count - 1];
+    int at = last.length;
+    while (at > 0 && last.text[at - 1] != names->separator) at--;
+    return names->is_delimited && at > 0 &&
+           is_number((tlrs_cell){last.text + at, last.length - at});
+}
+
 /* Leaves the first row of data in in->row, and settles which cells to read. */
 static tlrs_status find_data(table *in, tlrs_error *err) {
     header names = {0};
     bool found = false;
     while (!found && next_row(in)) {
-        found = looks_like_data(in) ||
-                (names.line && !in->row.is_comment && in->row.count == names.cell_count &&
-                 names.place[X] >= 0 && is_number(in->row.cells[names.place[X]]));
+        found = looks_like_data(in) || continues(in, &names);
         if (!found) TLRS_TRY(check_units(in, err));
         if (!found && in->wanted == 3) consider_header(in, &names);
     }

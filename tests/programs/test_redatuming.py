@@ -13,7 +13,7 @@ from launch import command_line
 from scipy.special import hankel2
 from surveys import Survey, read, write_gathers
 
-INTERFACES, VELOCITY = {120: 0.5, 260: -0.5, 560: 0.3, 700: -0.3}, 2000
+INTERFACES, VELOCITY = {120: 0.5, 260: -0.5, 590: 0.3, 800: -0.3}, 2000
 DT, NFFT, PEAK, DATUM = 0.008, 320, 15, 400
 BINS = np.arange(1, 110)
 MADE = ("--velocity", VELOCITY, "--wavelet", f"ricker:{PEAK}")
@@ -73,7 +73,8 @@ def test_layers_matches_the_dense_solve_and_beats_single_scattering(run, layers,
 
     def solved(kernel):
         inputs = ("--reflection", folder / kernel, "--direct", folder / "direct.h5")
-        run("marchenko-invert", *inputs, "--window-offset", 0.0425, "-o", tmp_path / "g.h5", *device)
+        options = ("--window-offset", 0.0425, "-o", tmp_path / "g.h5", *device)
+        run("marchenko-invert", *inputs, *options)
         return load(tmp_path / "g.h5")
 
     result, truth = solved("default.tlr"), load(folder / "green_truth.h5")
@@ -143,6 +144,12 @@ def test_files_serve_for_the_velocity_the_wavelet_and_the_arrival(run, reflectio
     assert relative_error(tapered, factor * arrival) < 1e-5
 
 
+def test_a_faulty_first_point_does_not_pass_for_a_title(run, reflection, tmp_path):
+    (tmp_path / "p.csv").write_text("x,y,z\nabout -12.5,0,400.25\n0,0,350\n")
+    options = ("--points", tmp_path / "p.csv", *MADE, "-o", tmp_path / "g.h5")
+    assert "p.csv" in run.refused("marchenko-invert", *reflection, *options)
+
+
 def test_sparse_stations_are_warned_of(run, tmp_path):
     kernel = compressed(run, line_response(line(900, 0)[::4]), tmp_path / "r.tlr")
     options = (*points(tmp_path, [0, 0, DATUM]), *MADE, "-o", tmp_path / "g.h5")
@@ -155,7 +162,7 @@ def test_a_faint_reflection_response_is_warned_of_and_its_scale_found(run, tmp_p
     kernel, out = compressed(run, survey, tmp_path / "r.tlr"), tmp_path / "image.h5"
     image = ("marchenko-image", "--reflection", kernel, *MADE, "-o", out, *device)
     assert "no multiple was removed" in run(*image, "--grid", "0,0,400")["log"]
-    assert "too flat" in run(*image, "--grid", "0,0,480", "--scale", "auto")["log"]
+    assert "too flat" in run(*image, "--grid", "0,0,320", "--scale", "auto")["log"]
     images = []
     for depths in ("0:900:20", "900:0:-20"):
         summary = run(*image, "--grid", f"0,0,{depths}", "--scale", "auto")
@@ -173,7 +180,7 @@ def test_an_image_takes_no_more_memory_for_more_points(run, tmp_path):
     def peak_kilobytes(step):
         args = ("--reflection", kernel, *MADE, "--grid", f"-40:40:{step},0,20:400:{step}")
         more = ("-o", tmp_path / "image.h5", "--device", "cpu", "--threads", 1, "--quiet")
-        command = [sys.executable, "-S", "-c", PEAK_MEMORY, *command_line("marchenko-image", args + more)]
-        return int(subprocess.check_output(command))
+        command = command_line("marchenko-image", args + more)
+        return int(subprocess.check_output([sys.executable, "-S", "-c", PEAK_MEMORY, *command]))
 
     assert peak_kilobytes(2) - peak_kilobytes(10) < 2000  # 7831 and 351 points, of 3 kB a field

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen over 10 % from the truth */
+static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen 25 % from the truth */
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
 static const char TOO_STRONG[] = "R is too strong: lower --scale or try --scale auto, and check "
