@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and removes the sea surface's multiples from a synthetic 3-D
-# ocean-bottom survey. The files and the picture are left in build/demo. Arguments go to CMake.
+# Installs what is missing and builds. Then removes the sea surface's multiples from a synthetic 3-D
+# ocean-bottom survey, and images a 2-D line without its internal multiples. The files and the
+# pictures are left in build/demo. Arguments go to CMake.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -24,4 +25,9 @@ step synth.json seis-synth seabed -o .
 centre=$("$VENV/bin/python" -c 'import json; print(json.load(open("synth.json"))["central_receiver"])')
 step compress.json tlr-compress down.h5 -o down.tlr
 step invert.json mdd-invert --down down.tlr --up up.h5 --virtual-sources "$centre" -o reflectivity.h5
+
+xz -dc "$root/data/syncline/shots.su.xz" | step import.json seis-import - --fmax 45 -o reflection.h5
+step reflection.json tlr-compress reflection.h5 -o reflection.tlr
+step image.json marchenko-image --reflection reflection.tlr --scale 2 --velocity 2400 \
+    --wavelet ricker:15 --grid -500:500:50,0,100:1400:10 -o image.h5
 "$VENV/bin/python" "$root/scripts/demo_report.py" "$PWD"

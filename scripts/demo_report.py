@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Extent = tuple[float, float, float, float]
 
 
 def summary(folder: Path, step: str) -> Any:
@@ -40,12 +41,9 @@ def correlation(a: Array, b: Array) -> float:
     return float(np.sum(a * b) / np.sqrt(np.sum(a * a) * np.sum(b * b)))
 
 
-def draw(axes: Axes, title: str, traces: Array, xyz: Array, time: Array, clip: float) -> None:
-    """The line of stations along x through the survey's centre."""
-    line = xyz[:, 1] == xyz[len(xyz) // 2, 1]
-    extent = (xyz[line, 0].min(), xyz[line, 0].max(), time[-1], time[0])
+def show(axes: Axes, title: str, traces: Array, extent: Extent, clip: float) -> None:
     axes.imshow(
-        traces[line].T,
+        traces.T,
         cmap="RdBu_r",
         vmin=-clip,
         vmax=clip,
@@ -57,11 +55,18 @@ def draw(axes: Axes, title: str, traces: Array, xyz: Array, time: Array, clip: f
     axes.set_title(title, fontsize=11)
 
 
+def draw(axes: Axes, title: str, traces: Array, xyz: Array, time: Array, clip: float) -> None:
+    """The line of stations along x through the survey's centre."""
+    line = xyz[:, 1] == xyz[len(xyz) // 2, 1]
+    extent = (xyz[line, 0].min(), xyz[line, 0].max(), time[-1], time[0])
+    show(axes, title, traces[line], extent, clip)
+
+
 def print_costs(folder: Path) -> None:
     model, kernel, solve = (summary(folder, step) for step in ("synth", "compress", "invert"))
     dense, stored = kernel["dense_bytes"], kernel["stored_bytes"]
     print(
-        f"Survey       {model['sources']} sources, {model['receivers']} receivers, "
+        f"MDD          {model['sources']} sources, {model['receivers']} receivers, "
         f"{model['frequencies']} frequencies\n"
         f"Compression  {dense / 1e6:.1f} MB to {stored / 1e6:.1f} MB, {dense / stored:.1f} times, "
         f"at an error of {kernel['error']:.2g}\n"
@@ -70,7 +75,7 @@ def print_costs(folder: Path) -> None:
     )
 
 
-def report(folder: Path) -> None:
+def report_mdd(folder: Path) -> None:
     with h5py.File(folder / "reflectivity_truth.h5") as file:
         time, receivers = file["time"][()], file["trace_xyz"][()]
         peak, dt = float(file.attrs["peak_frequency"]), float(time[1] - time[0])
@@ -105,7 +110,48 @@ def report(folder: Path) -> None:
     )
 
 
+def syncline_interfaces(x: Array) -> Array:
+    """[interface, x]: the depths in data/syncline."""
+    return np.array(
+        [
+            240 + 0.02 * x,
+            430 + 130 * np.exp(-(((x - 100) / 550) ** 2)),
+            750 - 0.03 * x,
+            1170 - 60 * np.exp(-(((x + 200) / 600) ** 2)),
+        ]
+    )
+
+
+def report_marchenko(folder: Path) -> None:
+    with h5py.File(folder / "image.h5") as file:
+        x, z = file["x"][()], file["z"][()]
+        single, image = file["single_scattering"][:, 0], file["data"][:, 0]
+    interfaces = syncline_interfaces(x)
+    empty = (z > 800) & (np.abs(z - interfaces[:, :, None]).min(axis=0) > 100)
+    gain = np.abs(single[empty]).max() / np.abs(image[empty]).max()
+
+    figure = Figure(figsize=(9, 5.5), layout="constrained")
+    dx, dz = (x[1] - x[0]) / 2, (z[1] - z[0]) / 2
+    extent = (x[0] - dx, x[-1] + dx, z[-1] + dz, z[0] - dz)
+    for index, (title, values) in enumerate((("Single scattering", single), ("Marchenko", image))):
+        axes = figure.add_subplot(1, 2, index + 1)
+        show(axes, title, values, extent, 0.4 * np.abs(image).max())
+        axes.plot(x, interfaces.T, "k:", linewidth=1)
+        axes.set_xlabel("x (m)")
+        axes.set_ylabel("" if index else "depth (m); dotted: the true interfaces")
+    figure.savefig(folder / "marchenko.png", dpi=100)
+
+    solve = summary(folder, "image")
+    print(
+        f"\nMarchenko    {image.size} image points in {solve['seconds']:.1f} s "
+        f"on {solve['device']}, with at most {solve['iterations']} iterations\n"
+        f"False events the worst below 800 m is {gain:.1f} times weaker than in single scattering\n"
+        f"Picture      {folder / 'marchenko.png'}"
+    )
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    report(Path(sys.argv[1]))
+    report_mdd(Path(sys.argv[1]))
+    report_marchenko(Path(sys.argv[1]))
