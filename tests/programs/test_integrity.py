@@ -17,6 +17,8 @@ from jobs import MAKERS, interrupt, saved_bytes
 from launch import LONG, Running, command_line
 from surveys import edit, misfit, read, write_gathers
 
+HDF5_LEAKS = {"LSAN_OPTIONS": "detect_leaks=0"}  # an object header that fails its checksum
+
 
 @pytest.fixture
 def out(tmp_path):
@@ -64,7 +66,7 @@ def test_bit_flips_and_truncations(run, tmp_path, gathers):
             del damaged[chance.randrange(len(whole)) :]
         kernel.write_bytes(damaged)
         out.unlink(missing_ok=True)
-        done = run.call(*job, "--threads", 1, "--quiet", errors="replace")
+        done = run.call(*job, "--threads", 1, "--quiet", errors="replace", env=HDF5_LEAKS)
         errors = [line for line in done.stderr.splitlines() if "warning:" not in line]
         if done.returncode == 0:
             assert np.array_equal(read(out), wanted), seed
@@ -222,6 +224,7 @@ def test_one_of_three_groups_finds_nan_in_a_later_round(run, jobs, tmp_path, out
     assert out.read_text() == "older"
 
 
+@pytest.mark.slow
 def test_one_of_three_ranks_is_killed(run, jobs, out):
     job = jobs["mdd-invert"]
     with Running(*job.to(out, 1), ranks=3) as running:

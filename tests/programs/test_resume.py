@@ -73,6 +73,7 @@ def test_stop_and_resume(run, jobs, out, name):
     assert list(out.parent.iterdir()) == [out]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tlr-compress", "mdd-invert", "marchenko-image"])
 def test_usr1_under_mpi_and_the_same_summary(run, jobs, out, tmp_path, name):
     job = jobs[name]

@@ -84,6 +84,7 @@ def check_mdd(run, folder, solve):
     assert not (folder / "x").exists()
 
 
+@pytest.mark.slow
 def test_chain_keeps_names_as_text_and_repeats_nothing(run, folder, calls):
     solve = ("--iterations", 5)
     submit_mdd(solve=solve)
@@ -108,6 +109,7 @@ def check_image_chain(run, wait):
     assert misfit(read("image.h5"), read("wanted.h5")) < 1e-4
 
 
+@pytest.mark.slow
 def test_image_chain(run, folder, calls):
     check_image_chain(run, wait=calls)
 
