@@ -11,7 +11,7 @@ from exact_earths import UP, central, correlation, load, relative_error
 from jobs import compressed
 from launch import command_line
 from scipy.special import hankel2
-from surveys import Survey, read, write_gathers
+from surveys import Survey, edit, read, write_gathers
 
 INTERFACES, VELOCITY = {120: 0.5, 260: -0.5, 590: 0.3, 800: -0.3}, 2000
 DT, NFFT, PEAK, DATUM = 0.008, 320, 15, 400
@@ -142,6 +142,17 @@ def test_files_serve_for_the_velocity_the_wavelet_and_the_arrival(run, reflectio
     tapered = solved(*given, *MADE, "--window-offset", 9, "--aperture-taper", 180)["green_plus"]
     factor = np.sin(np.pi / 2 * np.minimum((920 - np.abs(stations[:, :1])) / 200, 1)) ** 2
     assert relative_error(tapered, factor * arrival) < 1e-5
+
+
+def test_a_warning_is_given_once_whichever_ranks_see_its_cause(run, reflection, tmp_path):
+    out, direct = tmp_path / "g.h5", tmp_path / "d.h5"
+    given = points(tmp_path, line(20, DATUM))
+    run("marchenko-invert", *reflection, *given, *MADE, "--window-offset", 9, "-o", direct)
+    early = read(direct, "traveltime") - [[0], [0.1], [0.1]]
+    edit(direct, data=read(direct, "green_plus"), traveltime=early)
+    options = ("--direct", direct, "--groups", 3, "-o", out)
+    log = run("marchenko-invert", *reflection, *options, ranks=3)["log"]
+    assert log.count("misses its traveltimes") == 1
 
 
 def test_a_faulty_first_point_does_not_pass_for_a_title(run, reflection, tmp_path):

@@ -94,7 +94,9 @@ static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_er
     const tlrs_direct_survey fit = {
         run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
         tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
-    TLRS_TRY(tlrs_direct_open(pool, run->context, &options->direct, &fit, &problem->direct, err));
+    tlrs_relay_start(run->context, &run->relay);
+    TLRS_TRY(
+        tlrs_direct_open(pool, &run->relay.context, &options->direct, &fit, &problem->direct, err));
     run->points = tlrs_direct_points(problem->direct);
     run->needs.total = run->points->count;
     const tlrs_wavelet *wavelet = tlrs_direct_wavelet(problem->direct);
@@ -215,7 +217,9 @@ tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
     tlrs_job_report(job, 0, -1);
     for (; job->round < job->rounds; job->round++) {
         const double start = tlrs_seconds();
-        TLRS_TRY(tlrs_job_agree(job, solve(run, err), err));
+        const tlrs_status status = tlrs_job_agree(job, solve(run, err), err);
+        tlrs_relay_flush(&run->relay);
+        TLRS_TRY(status);
         job->device->ops->wait(job->device);
         run->summary->job.solve_seconds += tlrs_seconds() - start;
         tally(run, applications);

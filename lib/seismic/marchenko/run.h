@@ -3,6 +3,7 @@
 #define TLRS_SEISMIC_MARCHENKO_RUN_H
 
 #include "io/parameters.h"
+#include "seismic/job/relay.h"
 #include "seismic/marchenko/marchenko.h"
 #include "seismic/marchenko/scale_scan.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     const tlrs_marchenko_options *options;
     tlrs_marchenko_summary *summary;
     tlrs_kernel kernel;
+    tlrs_relay relay; /* a point's arrival is seen only by the group that solves it */
     const tlrs_points *points;
     tlrs_focusing_problem problem;
     tlrs_job_needs needs; /* the caller adds its own between opening and starting */
