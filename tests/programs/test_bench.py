@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
+from datasets import DATA
 from surveys import misfit, read, wave_survey
 
 
@@ -44,7 +44,7 @@ def test_the_summary_is_consistent(run, kernel, device, columns, ranks):
 def test_a_kernel_filled_from_shapes_has_the_same_size(run, tmp_path, kernel):
     for action, given, made in (("save", kernel, "s.npz"), ("fill", tmp_path / "s.npz", "f.tlr")):
         subprocess.run(
-            [sys.executable, ROOT / "scripts/shapes.py", action, given, "-o", tmp_path / made],
+            [sys.executable, DATA.parent / "scripts/shapes.py", action, given, "-o", tmp_path / made],
             check=True,
         )
     assert (
