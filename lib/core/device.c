@@ -47,7 +47,7 @@ void *tlrs_device_clone(tlrs_pool *pool, tlrs_device *device, const void *host, 
 
 void tlrs_device_sum(tlrs_device *device, const tlrs_ranks *ranks, double *values, int64_t count) {
     if (ranks->size == 1) return;
-    double host[TLRS_WIDEST_BLOCK];
+    double host[TLRS_MOST_BLOCKS * TLRS_WIDEST_BLOCK];
     tlrs_device_transfer(device, host, values, count * (int64_t)sizeof *host);
     tlrs_ranks_sum(ranks, host, count);
     tlrs_device_transfer(device, values, host, count * (int64_t)sizeof *host);

@@ -8,7 +8,13 @@
 
 #include "core/context.h"
 
-enum { TLRS_WIDEST_BLOCK = 2048 };
+enum { TLRS_WIDEST_BLOCK = 2048, TLRS_MOST_BLOCKS = 4 };
+
+/* Blocks of one shape, each aligned to 16 bytes, that a single sweep reads together. */
+typedef struct {
+    int count;
+    const float *at[TLRS_MOST_BLOCKS];
+} tlrs_blocks;
 
 typedef enum { TLRS_DEVICE_AUTO, TLRS_DEVICE_CPU, TLRS_DEVICE_CUDA } tlrs_device_choice;
 
@@ -39,11 +45,12 @@ typedef struct {
     /* Either side may be on the host, which must then wait before it touches that memory. */
     void (*copy_rows)(tlrs_device *, void *to, int64_t to_pitch, const void *from,
                       int64_t from_pitch, int64_t bytes, int64_t rows);
-    /* y = a x + b y with an a and a b for each column; y is not read where b is 0. Unless NULL,
-     * `energy` gets the squared norm of each column of the result. */
-    void (*combine)(tlrs_device *, int64_t rows, int64_t width, const double *a, const float *x,
+    /* y = b y + the sum of a[k] x[k], with a[block][column] and b[column]; y counts as zero where b
+     * is. Unless NULL, `energy` gets the squared norm of each column of the result. */
+    void (*combine)(tlrs_device *, int64_t rows, int64_t width, const double *a, tlrs_blocks x,
                     const double *b, float *y, double *energy);
-    void (*dot)(tlrs_device *, int64_t rows, int64_t width, const float *x, const float *y,
+    /* sums[block][column] */
+    void (*dot)(tlrs_device *, int64_t rows, int64_t width, tlrs_blocks x, const float *y,
                 double *sums);
     /* to[k][j][i] = from[i][j][k] for i, j, k below shape. The pitches are the lengths of the last
      * axes. */
@@ -87,6 +94,20 @@ tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs
 #define TLRS_DEVICE_ALLOC(...) TLRS_DEVICE_ALLOC_AS(false, __VA_ARGS__)
 #define TLRS_STAGING_ALLOC(...) TLRS_DEVICE_ALLOC_AS(true, __VA_ARGS__)
 
+/* The operations of the same names, for one block x. */
+static inline void tlrs_device_combine(tlrs_device *device, int64_t rows, int64_t width,
+                                       const double *a, const float *x, const double *b, float *y,
+                                       double *energy) {
+    const tlrs_blocks one = {1, {x}};
+    device->ops->combine(device, rows, width, a, one, b, y, energy);
+}
+
+static inline void tlrs_device_dot(tlrs_device *device, int64_t rows, int64_t width, const float *x,
+                                   const float *y, double *sums) {
+    const tlrs_blocks one = {1, {x}};
+    device->ops->dot(device, rows, width, one, y, sums);
+}
+
 static inline void tlrs_device_copy(tlrs_device *device, void *to, const void *from,
                                     int64_t bytes) {
     device->ops->copy_rows(device, to, bytes, from, bytes, bytes, 1);
@@ -103,7 +124,7 @@ static inline void tlrs_device_transfer(tlrs_device *device, void *to, const voi
 void *tlrs_device_clone(tlrs_pool *pool, tlrs_device *device, const void *host, int64_t bytes,
                         tlrs_error *err);
 
-/* Collective. Adds the ranks' device arrays of up to TLRS_WIDEST_BLOCK values, in place. */
+/* Collective. Adds the ranks' device arrays of one sweep's sums, in place. */
 void tlrs_device_sum(tlrs_device *device, const tlrs_ranks *ranks, double *values, int64_t count);
 
 #endif

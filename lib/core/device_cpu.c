@@ -58,62 +58,64 @@ static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const voi
 /* A sweep goes in runs of whole rows, long enough to vectorise however narrow the block. */
 typedef struct {
     int64_t length, width, run;
-    const float *x, *other; /* a dot product has `other`, and a combination has y */
+    tlrs_blocks x;
+    const float *other; /* a dot product has this, and a combination has y */
     float *y;
-    float a[LONGEST_RUN], b[LONGEST_RUN];
-    uint32_t keep[LONGEST_RUN]; /* masks out y where b is 0, since it may hold NaN */
+    float a[TLRS_MOST_BLOCKS][LONGEST_RUN], b[LONGEST_RUN];
 } sweep;
 
+/* sums[result][run] */
 static void sweep_run(const sweep *work, int64_t start, float *restrict sums) {
     const int64_t count = tlrs_min(work->run, work->length - start);
-    const float *x = work->x + start;
-    if (!work->y) {
-        for (int64_t i = 0; i < count; i++) sums[i] += x[i] * work->other[start + i];
-        return;
-    }
-    float *y = work->y + start;
+    for (int k = 0; k < work->x.count; k++) {
+        const float *x = work->x.at[k] + start, *a = work->a[k], *b = work->b;
+        if (!work->y) {
+            for (int64_t i = 0; i < count; i++)
+                sums[k * work->run + i] += x[i] * work->other[start + i];
+            continue;
+        }
+        float *y = work->y + start;
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++) {
-        union {
-            float value;
-            uint32_t bits;
-        } old = {y[i]};
-        old.bits &= work->keep[i];
-        const float value = work->a[i] * x[i] + work->b[i] * old.value;
-        y[i] = value;
-        sums[i] += value * value;
+        for (int64_t i = 0; i < count; i++) {
+            const float old = y[i], scaled = b[i] * old;
+            y[i] = a[i] * x[i] + (k > 0 ? old : b[i] != 0 ? scaled : 0);
+        }
     }
+    for (int64_t i = 0; work->y && i < count; i++)
+        sums[i] += work->y[start + i] * work->y[start + i];
 }
 
 static void sweep_all(const sweep *work, double *sums) {
-    if (sums) memset(sums, 0, (size_t)work->width * sizeof *sums);
+    const int64_t results = work->y ? 1 : work->x.count, size = results * work->run;
+    if (sums) memset(sums, 0, (size_t)(results * work->width) * sizeof *sums);
 #pragma omp parallel if (work->length > WORTH_THREADS)
     {
         const unsigned mode = tlrs_flush_to_zero_begin();
         const tlrs_span runs = my_share(tlrs_ceil_div(work->length, work->run));
-        float recent[LONGEST_RUN];
-        double total[LONGEST_RUN];
-        for (int64_t i = 0; i < work->run; i++) total[i] = recent[i] = 0;
+        float recent[TLRS_MOST_BLOCKS * LONGEST_RUN];
+        double total[TLRS_MOST_BLOCKS * LONGEST_RUN];
+        memset(recent, 0, (size_t)size * sizeof *recent);
+        memset(total, 0, (size_t)size * sizeof *total);
         for (int64_t done = 1; done <= runs.count; done++) {
             sweep_run(work, (runs.first + done - 1) * work->run, recent);
             if (done % RUNS_IN_FLOAT != 0 && done < runs.count) continue;
-            for (int64_t i = 0; i < work->run; i++) total[i] += recent[i], recent[i] = 0;
+            for (int64_t i = 0; i < size; i++) total[i] += recent[i], recent[i] = 0;
         }
         tlrs_flush_to_zero_end(mode);
         if (sums) {
 #pragma omp for ordered schedule(static, 1)
             for (int thread = 0; thread < omp_get_num_threads(); thread++) {
 #pragma omp ordered
-                for (int64_t row = 0; row < work->run; row += work->width)
+                for (int64_t row = 0; row < size; row += work->width)
                     for (int64_t column = 0; column < work->width; column++)
-                        sums[column] += total[row + column];
+                        sums[row / work->run * work->width + column] += total[row + column];
             }
         }
     }
 }
 
-static void start_sweep(sweep *work, int64_t rows, int64_t width, const float *x,
-                        const float *other, float *y) {
+static void start_sweep(sweep *work, int64_t rows, int64_t width, tlrs_blocks x, const float *other,
+                        float *y) {
     work->length = rows * width;
     work->width = width;
     work->run = tlrs_round_up(SHORTEST_RUN, width);
@@ -123,19 +125,18 @@ static void start_sweep(sweep *work, int64_t rows, int64_t width, const float *x
 }
 
 static void combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,
-                    const float *x, const double *b, float *y, double *energy) {
+                    tlrs_blocks x, const double *b, float *y, double *energy) {
     (void)device;
     sweep work;
     start_sweep(&work, rows, width, x, NULL, y);
     for (int64_t i = 0; i < work.run; i++) {
-        work.a[i] = (float)a[i % width];
+        for (int k = 0; k < x.count; k++) work.a[k][i] = (float)a[k * width + i % width];
         work.b[i] = (float)b[i % width];
-        work.keep[i] = work.b[i] == 0 ? 0 : UINT32_MAX;
     }
     sweep_all(&work, energy);
 }
 
-static void dot(tlrs_device *device, int64_t rows, int64_t width, const float *x, const float *y,
+static void dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_blocks x, const float *y,
                 double *sums) {
     (void)device;
     sweep work;

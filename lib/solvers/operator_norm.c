@@ -17,8 +17,7 @@ static double combine(const bidiagonalisation *work, int64_t rows, double a, con
     tlrs_device *device = work->op->device;
     double host[3] = {a, b, 0};
     tlrs_device_transfer(device, work->scalars, host, sizeof host);
-    device->ops->combine(device, rows, 1, work->scalars, x, work->scalars + 1, y,
-                         work->scalars + 2);
+    tlrs_device_combine(device, rows, 1, work->scalars, x, work->scalars + 1, y, work->scalars + 2);
     tlrs_device_transfer(device, host, work->scalars, sizeof host);
     tlrs_ranks_sum(work->op->ranks, &host[2], 1);
     return sqrt(host[2]);

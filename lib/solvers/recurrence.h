@@ -45,7 +45,7 @@ typedef struct {
     };
 } tlrs_column;
 
-/* Every array has an entry for each column. */
+/* Every array has an entry for each column; sum[0] and a[0] have one for each block of a sweep. */
 typedef struct {
     int64_t width;
     double damp, stop;
@@ -78,7 +78,8 @@ typedef enum {
 
 typedef struct {
     tlrs_step_kind kind;
-    int vector, newest; /* GMRES: a basis vector, and the one that the operator was applied to */
+    int vector, count; /* GMRES: some of the basis vectors */
+    int newest;        /* and the one that the operator was applied to */
 } tlrs_step;
 
 /* One column's view of a recurrence. */
@@ -201,6 +202,21 @@ TLRS_INLINE void tlrs_neumann_step(tlrs_lane lane, tlrs_step_kind kind) {
     tlrs_lane_mix(lane, 1, -1, 1);
 }
 
+/* The sums are of some basis vectors times the new one. Taking out the last also rescales it. */
+TLRS_INLINE void tlrs_gmres_project(tlrs_lane lane, tlrs_step step) {
+    tlrs_gmres_state *s = &lane.column->gmres;
+    const int j = step.newest;
+    const bool active = lane.outcome->active;
+    const double keep = step.vector + step.count > j ? tlrs_ratio(1, s->norm[j]) : 1;
+    for (int k = 0, i = step.vector; k < step.count; k++, i++) {
+        const int64_t at = k * lane.all->width + lane.index;
+        if (active) s->hessenberg[j][i] = tlrs_ratio(lane.all->sum[0][at], s->norm[i] * s->norm[j]);
+        lane.all->a[0][at] =
+            active ? -keep * tlrs_ratio(lane.all->sum[0][at], s->norm[i] * s->norm[i]) : 0;
+    }
+    lane.all->b[0][lane.index] = active ? keep : 0;
+}
+
 TLRS_INLINE void tlrs_gmres_rotate(tlrs_lane lane, int j) {
     tlrs_gmres_state *s = &lane.column->gmres;
     double *h = s->hessenberg[j];
@@ -242,26 +258,24 @@ TLRS_INLINE void tlrs_gmres_unwind(tlrs_gmres_state *s, bool active) {
 
 TLRS_INLINE void tlrs_gmres_step(tlrs_lane lane, tlrs_step step) {
     tlrs_gmres_state *s = &lane.column->gmres;
-    const int i = step.vector, j = step.newest;
     if (step.kind == TLRS_GMRES_START) tlrs_lane_start(lane, 1);
     if (step.kind == TLRS_GMRES_START || step.kind == TLRS_GMRES_CYCLE) { /* sum: |r|^2 */
         s->norm[0] = s->rotated_rhs[0] = sqrt(lane.sum[0]);
         s->size = 0;
-    } else if (step.kind == TLRS_GMRES_PROJECT) { /* sum: basis vector i times the new one */
-        const double last = i == j ? tlrs_ratio(1, s->norm[j]) : 1;
-        if (lane.outcome->active)
-            s->hessenberg[j][i] = tlrs_ratio(lane.sum[0], s->norm[i] * s->norm[j]);
-        tlrs_lane_mix(lane, 0, -last * tlrs_ratio(lane.sum[0], s->norm[i] * s->norm[i]), last);
+    } else if (step.kind == TLRS_GMRES_PROJECT) {
+        tlrs_gmres_project(lane, step);
     } else if (step.kind == TLRS_GMRES_ROTATE) { /* sum: the new vector's energy */
-        if (lane.outcome->active) tlrs_gmres_rotate(lane, j);
+        if (lane.outcome->active) tlrs_gmres_rotate(lane, step.newest);
     } else if (step.kind == TLRS_GMRES_SOLVE) {
         tlrs_gmres_solve(s);
     } else if (step.kind == TLRS_GMRES_UNWIND) {
         tlrs_gmres_unwind(s, lane.outcome->active);
-    } else { /* pair 0 adds vector i, and pair 1 rescales it in place */
-        const double weight = s->weight[i] != 0 ? tlrs_ratio(s->weight[i], s->norm[i]) : 0;
-        tlrs_lane_set(lane, 0, weight, 1);
-        tlrs_lane_set(lane, 1, weight, 0);
+    } else { /* pair 0 adds the vectors, and pair 1 rescales the first in place */
+        for (int k = step.count - 1, i = step.vector + k; k >= 0; k--, i--)
+            lane.all->a[0][k * lane.all->width + lane.index] =
+                s->weight[i] != 0 ? tlrs_ratio(s->weight[i], s->norm[i]) : 0;
+        lane.all->b[0][lane.index] = 1;
+        tlrs_lane_set(lane, 1, lane.all->a[0][lane.index], 0);
     }
 }
 

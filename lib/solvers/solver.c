@@ -27,7 +27,8 @@ static void apply(const solve *run, bool adjoint, const float *x, float *y) {
 }
 
 /* y = a x + b y by one pair of coefficients, leaving the energy of y in one of the sums. */
-static void combine(const solve *run, int64_t rows, int pair, const float *x, float *y, int sum) {
+static void combine_blocks(const solve *run, int64_t rows, int pair, tlrs_blocks x, float *y,
+                           int sum) {
     const tlrs_recurrence *scalars = &run->solver->recurrence;
     const tlrs_operator *op = run->op;
     op->device->ops->combine(op->device, rows, op->width, scalars->a[pair], x, scalars->b[pair], y,
@@ -35,10 +36,18 @@ static void combine(const solve *run, int64_t rows, int pair, const float *x, fl
     if (sum != NO_SUM) tlrs_device_sum(op->device, op->ranks, scalars->sum[sum], op->width);
 }
 
-static void dot(const solve *run, int64_t rows, const float *x, const float *y, int sum) {
+static void dot_blocks(const solve *run, int64_t rows, tlrs_blocks x, const float *y, int sum) {
     const tlrs_operator *op = run->op;
     op->device->ops->dot(op->device, rows, op->width, x, y, run->solver->recurrence.sum[sum]);
-    tlrs_device_sum(op->device, op->ranks, run->solver->recurrence.sum[sum], op->width);
+    tlrs_device_sum(op->device, op->ranks, run->solver->recurrence.sum[sum], x.count * op->width);
+}
+
+static void combine(const solve *run, int64_t rows, int pair, const float *x, float *y, int sum) {
+    combine_blocks(run, rows, pair, (tlrs_blocks){1, {x}}, y, sum);
+}
+
+static void dot(const solve *run, int64_t rows, const float *x, const float *y, int sum) {
+    dot_blocks(run, rows, (tlrs_blocks){1, {x}}, y, sum);
 }
 
 static void start(const solve *run) {
@@ -103,11 +112,19 @@ static float *basis_vector(const solve *run, int i) {
     return i == 0 ? run->solver->rhs : run->solver->work[i - 1];
 }
 
+/* As many of the cycle's basis vectors from `first` on as one sweep takes. */
+static tlrs_blocks basis_from(const solve *run, int first) {
+    tlrs_blocks group = {(int)tlrs_min(TLRS_MOST_BLOCKS, run->position - first), {0}};
+    for (int k = 0; k < group.count; k++) group.at[k] = basis_vector(run, first + k);
+    return group;
+}
+
 static void end_gmres_cycle(const solve *run) {
     advance(run, TLRS_GMRES_SOLVE);
-    for (int i = 0; i < run->position; i++) {
-        advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, 0});
-        combine(run, run->op->domain_rows, 0, basis_vector(run, i), run->solver->solution, NO_SUM);
+    for (int i = 0; i < run->position; i += TLRS_MOST_BLOCKS) {
+        const tlrs_blocks group = basis_from(run, i);
+        advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, group.count, 0});
+        combine_blocks(run, run->op->domain_rows, 0, group, run->solver->solution, NO_SUM);
     }
 }
 
@@ -115,7 +132,7 @@ static void restart_gmres(solve *run) {
     end_gmres_cycle(run);
     advance(run, TLRS_GMRES_UNWIND);
     for (int i = 0; i <= TLRS_GMRES_RESTART; i++) {
-        advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, 0});
+        advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, 1, 0});
         combine(run, run->op->domain_rows, i == 0, basis_vector(run, i), basis_vector(run, 0),
                 i == TLRS_GMRES_RESTART ? 0 : NO_SUM);
     }
@@ -128,12 +145,14 @@ static void iterate_gmres(solve *run) {
     const int j = run->position++;
     float *fresh = basis_vector(run, j + 1);
     apply(run, false, basis_vector(run, j), fresh);
-    for (int i = 0; i <= j; i++) {
-        dot(run, run->op->domain_rows, basis_vector(run, i), fresh, 0);
-        advance_to(run, (tlrs_step){TLRS_GMRES_PROJECT, i, j});
-        combine(run, run->op->domain_rows, 0, basis_vector(run, i), fresh, i == j ? 0 : NO_SUM);
+    for (int i = 0; i <= j; i += TLRS_MOST_BLOCKS) {
+        const tlrs_blocks group = basis_from(run, i);
+        dot_blocks(run, run->op->domain_rows, group, fresh, 0);
+        advance_to(run, (tlrs_step){TLRS_GMRES_PROJECT, i, group.count, j});
+        combine_blocks(run, run->op->domain_rows, 0, group, fresh,
+                       i + group.count > j ? 0 : NO_SUM);
     }
-    advance_to(run, (tlrs_step){TLRS_GMRES_ROTATE, j, j});
+    advance_to(run, (tlrs_step){.kind = TLRS_GMRES_ROTATE, .newest = j});
 }
 
 static void iterate(solve *run, tlrs_replay *replay) {
@@ -238,8 +257,8 @@ tlrs_status tlrs_solver_make(tlrs_pool *pool, const tlrs_operator *shape,
     TLRS_DEVICE_ALLOC(pool, device, scalars->outcomes, width, err);
     TLRS_DEVICE_ALLOC(pool, device, scalars->columns, width, err);
     for (int i = 0; i < 2; i++) {
-        TLRS_DEVICE_ALLOC(pool, device, scalars->sum[i], width, err);
-        TLRS_DEVICE_ALLOC(pool, device, scalars->a[i], width, err);
+        TLRS_DEVICE_ALLOC(pool, device, scalars->sum[i], TLRS_MOST_BLOCKS * width, err);
+        TLRS_DEVICE_ALLOC(pool, device, scalars->a[i], TLRS_MOST_BLOCKS * width, err);
         TLRS_DEVICE_ALLOC(pool, device, scalars->b[i], width, err);
     }
     return TLRS_OK;

@@ -17,9 +17,9 @@ START_TEST(combine_and_dot_work_by_column) {
           *y_there = test_upload(device, y, rows * width, sizeof *y);
     double *energy = test_upload(device, a, width, sizeof *a),
            *dots = test_upload(device, a, width, sizeof *a);
-    device->ops->combine(device, rows, width, test_upload(device, a, width, sizeof *a), x_there,
-                         test_upload(device, b, width, sizeof *b), y_there, energy);
-    device->ops->dot(device, rows, width, x_there, y_there, dots);
+    tlrs_device_combine(device, rows, width, test_upload(device, a, width, sizeof *a), x_there,
+                        test_upload(device, b, width, sizeof *b), y_there, energy);
+    tlrs_device_dot(device, rows, width, x_there, y_there, dots);
     const float *result = test_download(device, y_there, rows * width, sizeof *y);
     energy = test_download(device, energy, width, sizeof *energy);
     dots = test_download(device, dots, width, sizeof *dots);
@@ -35,6 +35,33 @@ START_TEST(combine_and_dot_work_by_column) {
         ck_assert_double_eq_tol(energy[c], wanted_energy, 1e-6 * wanted_energy);
         ck_assert_double_eq_tol(dots[c], wanted_dot, 1e-6 * (double)rows);
     }
+}
+
+START_TEST(a_sweep_takes_several_blocks) {
+    enum { ROWS = 3001, COLUMNS = 7, VALUES = ROWS * COLUMNS };
+    tlrs_device *device = test_device();
+    tlrs_blocks x = {.count = _i};
+    const float *host[TLRS_MOST_BLOCKS], *y = test_random_floats(VALUES);
+    double a[TLRS_MOST_BLOCKS * COLUMNS], wanted[TLRS_MOST_BLOCKS * COLUMNS] = {0};
+    for (int i = 0; i < TLRS_MOST_BLOCKS * COLUMNS; i++) a[i] = test_random();
+    for (int k = 0; k < x.count; k++)
+        x.at[k] = test_upload(device, host[k] = test_random_floats(VALUES), VALUES, sizeof *y);
+    float *result = test_upload(device, y, VALUES, sizeof *y);
+    double *weights = test_upload(device, a, 1, sizeof a),
+           *dots = test_upload(device, a, 1, sizeof a);
+    device->ops->dot(device, ROWS, COLUMNS, x, result, dots);
+    device->ops->combine(device, ROWS, COLUMNS, weights, x, weights + COLUMNS, result, NULL);
+    result = test_download(device, result, VALUES, sizeof *y);
+    dots = test_download(device, dots, 1, sizeof a);
+    for (int i = 0; i < VALUES; i++) {
+        double sum = a[COLUMNS + i % COLUMNS] * y[i];
+        for (int k = 0; k < x.count; k++) {
+            sum += a[k * COLUMNS + i % COLUMNS] * host[k][i];
+            wanted[k * COLUMNS + i % COLUMNS] += (double)host[k][i] * y[i];
+        }
+        ck_assert_double_eq_tol(result[i], sum, 1e-6);
+    }
+    for (int i = 0; i < x.count * COLUMNS; i++) ck_assert_double_eq_tol(dots[i], wanted[i], 1e-4);
 }
 
 START_TEST(axes_are_swapped) {
@@ -125,6 +152,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("blocks");
     TCase *tests = test_case(suite, "blocks");
     tcase_add_loop_test(tests, combine_and_dot_work_by_column, 0, sizeof widths / sizeof *widths);
+    tcase_add_loop_test(tests, a_sweep_takes_several_blocks, 2, TLRS_MOST_BLOCKS + 1);
     tcase_add_loop_test(tests, axes_are_swapped, 0, 4);
     tcase_add_loop_test(tests, every_method_finds_the_solution, TLRS_LSQR, TLRS_NEUMANN + 1);
     tcase_add_test(tests, the_limit_is_no_error_but_growth_is);

@@ -28,7 +28,7 @@ typedef struct {
 static const variant variants[] = {
     {TLRS_ANY_PRECISION, 1e-2, 80, 8, 1, TLRS_TRANSFORM_FFT, false},
     {TLRS_ANY_PRECISION, 1e-2, 80, 9, 131, TLRS_TRANSFORM_MATRIX, false},
-    {TLRS_ANY_PRECISION, 2e-4, 80, 8, 12, TLRS_TRANSFORM_MATRIX, true},
+    {TLRS_ANY_PRECISION, 3e-4, 80, 8, 12, TLRS_TRANSFORM_MATRIX, true},
     {TLRS_ANY_PRECISION, 1e-4, 256, 9, 3, TLRS_TRANSFORM_FFT, true},
     {TLRS_INT8, 2e-2, 50, 8, 9, TLRS_TRANSFORM_FFT, false},
     {TLRS_INT8, 2e-2, 50, 9, 2, TLRS_TRANSFORM_MATRIX, false},

@@ -5,17 +5,18 @@
 
 namespace {
 
-constexpr int THREADS = 256, SEGMENT = 4 * THREADS, IN_FLIGHT = 4;
+constexpr int THREADS = 256, SEGMENT = 4 * THREADS;
 
 /* The array is cut into runs of whole rows and whole float4s, so that a thread keeps its four
  * columns. A block takes one segment (its y) of every so many runs (its x). */
 struct sweep {
     int64_t length;
     int width, run;
-    const float *x, *other;
+    tlrs_blocks x;
+    const float *other;
     float *y;
     const double *a, *b;
-    double *partial; /* [segment][block][SEGMENT]; NULL if no sums are wanted */
+    double *partial; /* [result][segment][block][SEGMENT]; NULL if no sums are wanted */
 };
 
 __device__ float4 load(const float *values, int64_t at, int64_t length) {
@@ -41,70 +42,93 @@ __device__ void fold(double *values, int count, int period) {
     }
 }
 
-template <bool COMBINE> __global__ void __launch_bounds__(THREADS) sweep_runs(sweep work) {
+template <bool COMBINE, int COUNT>
+__global__ void __launch_bounds__(THREADS, COUNT == 1 ? 4 : 2) sweep_runs(sweep work) {
+    constexpr int IN_FLIGHT = COUNT <= 2 ? 4 : 2, RESULTS = COMBINE ? 1 : COUNT;
     __shared__ double totals[SEGMENT];
     const int position = blockIdx.y * SEGMENT + 4 * threadIdx.x;
     const int64_t stride = (int64_t)gridDim.x * work.run,
                   length = position < work.run ? work.length : 0;
-    float a[4], b[4];
-    double total[4] = {};
-    for (int i = 0; COMBINE && i < 4; i++)
-        a[i] = (float)work.a[(position + i) % work.width],
+    float a[COUNT][4], b[4];
+    double total[RESULTS][4] = {};
+    for (int i = 0; COMBINE && i < 4; i++) {
         b[i] = (float)work.b[(position + i) % work.width];
+        for (int j = 0; j < COUNT; j++)
+            a[j][i] = (float)work.a[j * work.width + (position + i) % work.width];
+    }
     for (int64_t first = (int64_t)blockIdx.x * work.run + position; first < length;
          first += IN_FLIGHT * stride) {
-        float4 xs[IN_FLIGHT], ys[IN_FLIGHT];
-        float recent[4] = {};
-#pragma unroll
-        for (int k = 0; k < IN_FLIGHT; k++)
-            xs[k] = load(work.x, first + k * stride, length),
-            ys[k] = load(work.other, first + k * stride, length);
+        float4 xs[IN_FLIGHT][COUNT], ys[IN_FLIGHT];
+        float recent[RESULTS][4] = {};
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; k++) {
-            const float x[4] = {xs[k].x, xs[k].y, xs[k].z, xs[k].w};
+            for (int j = 0; j < COUNT; j++)
+                xs[k][j] = load(work.x.at[j], first + k * stride, length);
+            ys[k] = load(work.other, first + k * stride, length);
+        }
+#pragma unroll
+        for (int k = 0; k < IN_FLIGHT; k++) {
             float y[4] = {ys[k].x, ys[k].y, ys[k].z, ys[k].w};
-            for (int i = 0; i < 4; i++) {
-                if (COMBINE) y[i] = a[i] * x[i] + (b[i] != 0 ? b[i] * y[i] : 0);
-                recent[i] += (COMBINE ? y[i] : x[i]) * y[i];
+            for (int i = 0; COMBINE && i < 4; i++) y[i] = b[i] != 0 ? b[i] * y[i] : 0;
+            for (int j = 0; j < COUNT; j++) {
+                const float x[4] = {xs[k][j].x, xs[k][j].y, xs[k][j].z, xs[k][j].w};
+                for (int i = 0; i < 4; i++)
+                    if constexpr (COMBINE)
+                        y[i] += a[j][i] * x[i];
+                    else
+                        recent[j][i] += x[i] * y[i];
             }
+            for (int i = 0; COMBINE && i < 4; i++) recent[0][i] += y[i] * y[i];
             if (COMBINE) store(work.y, first + k * stride, length, y);
         }
-        for (int i = 0; i < 4; i++) total[i] += recent[i];
+        for (int i = 0; i < 4 * RESULTS; i++) total[i / 4][i % 4] += recent[i / 4][i % 4];
     }
     if (!work.partial) return;
-    for (int i = 0; i < 4; i++) totals[4 * threadIdx.x + i] = total[i];
-    fold(totals, SEGMENT, work.width);
-    for (int i = threadIdx.x; i < min(work.width, SEGMENT); i += THREADS)
-        work.partial[(blockIdx.y * gridDim.x + blockIdx.x) * SEGMENT + i] = totals[i];
+#pragma unroll
+    for (int j = 0; j < RESULTS; j++) {
+        double *partial =
+            work.partial + ((j * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x) * SEGMENT;
+        for (int i = 0; i < 4; i++) totals[4 * threadIdx.x + i] = total[j][i];
+        fold(totals, SEGMENT, work.width);
+        for (int i = threadIdx.x; i < min(work.width, SEGMENT); i += THREADS)
+            partial[i] = totals[i];
+        __syncthreads();
+    }
 }
 
+/* A block for each column (its x) of each result (its y). */
 __global__ void sum_partials(const double *partial, dim3 blocks, int width, double *sums) {
     __shared__ double totals[THREADS];
     double total = 0;
     for (unsigned segment = 0; segment < blocks.y; segment++) {
         const int64_t position = tlrs_wrap((int64_t)blockIdx.x - segment * SEGMENT, width);
         for (unsigned block = threadIdx.x; position < SEGMENT && block < blocks.x; block += THREADS)
-            total += partial[(segment * blocks.x + block) * SEGMENT + position];
+            total += partial[((blockIdx.y * blocks.y + segment) * blocks.x + block) * SEGMENT +
+                             position];
     }
     totals[threadIdx.x] = total;
     fold(totals, THREADS, 1);
-    if (threadIdx.x == 0) sums[blockIdx.x] = totals[0];
+    if (threadIdx.x == 0) sums[blockIdx.y * width + blockIdx.x] = totals[0];
 }
 
 template <bool COMBINE> void run_sweep(tlrs_device *device, sweep work, double *sums) {
+    void (*const kernels[TLRS_MOST_BLOCKS])(sweep) = {
+        sweep_runs<COMBINE, 1>, sweep_runs<COMBINE, 2>, sweep_runs<COMBINE, 3>,
+        sweep_runs<COMBINE, 4>};
     const tlrs_gpu *gpu = tlrs_gpu_of(device);
-    const int period = std::lcm(work.width, 4);
+    const int period = std::lcm(work.width, 4), results = COMBINE ? 1 : work.x.count;
     work.run = period <= SEGMENT ? SEGMENT / period * period : period;
     work.partial = sums ? gpu->partial_sums : nullptr;
-    const int64_t segments = tlrs_ceil_div(work.run, SEGMENT),
-                  most = tlrs_min(TLRS_PARTIAL_SUMS / SEGMENT, 4 * gpu->processors) / segments;
-    const dim3 grid(
-        (unsigned)tlrs_max(1, tlrs_min(most, tlrs_ceil_div(work.length, IN_FLIGHT * work.run))),
-        (unsigned)segments);
-    tlrs_launch(device, sweep_runs<COMBINE>, grid, THREADS, 0, work);
+    const int64_t segments = tlrs_ceil_div(work.run, SEGMENT);
+    const int64_t most = tlrs_min(TLRS_PARTIAL_SUMS / SEGMENT / results,
+                                  (work.x.count == 1 ? 4 : 2) * gpu->processors) /
+                         segments;
+    const dim3 grid((unsigned)tlrs_max(1, tlrs_min(most, tlrs_ceil_div(work.length, 4 * work.run))),
+                    (unsigned)segments);
+    tlrs_launch(device, kernels[work.x.count - 1], grid, THREADS, 0, work);
     if (sums)
-        tlrs_launch(device, sum_partials, work.width, THREADS, 0, work.partial, grid, work.width,
-                    sums);
+        tlrs_launch(device, sum_partials, dim3(work.width, results), THREADS, 0, work.partial, grid,
+                    work.width, sums);
 }
 
 /* One array is [long][middle][short] and the other [short][middle][long]. A tile spans 32 of the
@@ -142,11 +166,11 @@ template <bool FROM_SHORT> __global__ void turn_tiles(turn work) {
 } // namespace
 
 void tlrs_cuda_combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,
-                       const float *x, const double *b, float *y, double *energy) {
+                       tlrs_blocks x, const double *b, float *y, double *energy) {
     run_sweep<true>(device, {rows * width, (int)width, 0, x, y, y, a, b, nullptr}, energy);
 }
 
-void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, const float *x, const float *y,
+void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_blocks x, const float *y,
                    double *sums) {
     run_sweep<false>(device,
                      {rows * width, (int)width, 0, x, y, nullptr, nullptr, nullptr, nullptr}, sums);

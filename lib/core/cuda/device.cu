@@ -172,6 +172,7 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
         *err = device->failure;
         return err->status;
     }
+    gpu->shared_bytes = properties.sharedMemPerBlockOptin;
     gpu->processors = properties.multiProcessorCount;
     TLRS_TRY(tlrs_pool_defer(pool, close_device, device, err));
     TLRS_DEVICE_ALLOC(pool, device, gpu->partial_sums, TLRS_PARTIAL_SUMS, err);

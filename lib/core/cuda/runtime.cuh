@@ -9,11 +9,12 @@ extern "C" {
 #include "core/device.h"
 }
 
-enum { TLRS_PARTIAL_SUMS = 1 << 20 };
+enum { TLRS_PARTIAL_SUMS = 1 << 21 };
 
 struct tlrs_gpu {
     cudaStream_t stream;
     int processors;
+    size_t shared_bytes;  /* the most for one block */
     double *partial_sums; /* [TLRS_PARTIAL_SUMS] */
     void *blas;           /* made on first use */
 };
@@ -56,8 +57,8 @@ void *tlrs_cuda_symbol(tlrs_device *device, const char *library, int major_versi
 
 /* blocks.cu and blas.cu, for the table in device.cu. */
 void tlrs_cuda_combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,
-                       const float *x, const double *b, float *y, double *energy);
-void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, const float *x, const float *y,
+                       tlrs_blocks x, const double *b, float *y, double *energy);
+void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_blocks x, const float *y,
                    double *sums);
 void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
                          int64_t from_pitch, float *to, int64_t to_pitch);

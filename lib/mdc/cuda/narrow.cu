@@ -8,36 +8,17 @@
 
 #include <cuda_fp16.h>
 
-#ifndef NT
-#define NT 128
-#define NB 6
-#define NF 4
-#define NP 0
+#ifndef EB
+#define EB 192
 #endif
-
 namespace {
 
-constexpr int THREADS = NT, BLOCKS_PER_PROCESSOR = NB, PIECE = TLRS_VECTOR_STEP;
-constexpr int IN_FLIGHT = NF; /* 16-byte loads a thread */
-constexpr int SCRATCH = THREADS * (3 * IN_FLIGHT > PIECE ? 3 * IN_FLIGHT : PIECE);
-
-__device__ uint4 stream_in(const uint4 *from) {
-#if NP == 0
-    return __ldcs(from);
-#else
-    uint4 value;
-#if NP == 1
-    asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-                 : "l"(from));
-#else
-    asm volatile("ld.global.cs.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-                 : "l"(from));
-#endif
-    return value;
-#endif
-}
+constexpr int THREADS = 128, PIECE = TLRS_VECTOR_STEP;
+constexpr int IN_FLIGHT = 4;                               /* 16-byte loads a thread */
+constexpr int PROJECTING_BLOCKS = 6, EXPANDING_BLOCKS = 8; /* a processor, as the registers allow */
+constexpr int SCRATCH =
+    3 * IN_FLIGHT * THREADS; /* two buffers, and an odd pitch adds up to a half */
+[[maybe_unused]] constexpr int EARLY_BYTES = 128 * EB;
 
 template <int PRECISION> struct piece {
     static constexpr int WORDS = 4 >> PRECISION;
@@ -46,7 +27,7 @@ template <int PRECISION> struct piece {
 
     __device__ void load(const char *values, int index, bool wanted) {
         const uint4 *from = reinterpret_cast<const uint4 *>(values) + index * WORDS;
-        for (int i = 0; i < WORDS; i++) raw[i] = wanted ? stream_in(from + i) : uint4{};
+        for (int i = 0; i < WORDS; i++) raw[i] = wanted ? __ldcs(from + i) : uint4{};
     }
 
     __device__ float2 operator[](int i) const {
@@ -186,6 +167,7 @@ struct launch {
     float2 *slots; /* [column][slot] */
     int64_t slot_count;
     int longest;
+    int early_blocks; /* that can start expanding while the last ones still project */
 };
 
 /* A strip's columns are neighbouring blocks, which find its vectors in the L2 cache. */
@@ -197,11 +179,14 @@ __device__ const tlrs_strip_task &fetch_task(const launch &work, tlrs_strip_task
     return copy;
 }
 
-__global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR)
+__global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
     project_strips(launch work, const float *x) {
     extern __shared__ float2 at_stations[];
     __shared__ float2 scratch[SCRATCH];
     __shared__ tlrs_strip_task copy;
+#if __CUDA_ARCH__ >= 900
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
     const tlrs_strip_task &task = fetch_task(work, copy);
     const int column = blockIdx.x % work.phase.width;
     float2 *core = task.has_basis ? at_stations + work.longest : at_stations,
@@ -224,13 +209,27 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_PROCESSOR)
     }
 }
 
-__global__ void __launch_bounds__(THREADS, 8) expand_strips(launch work, float *y) {
+/* On Hopper this kernel starts as the one before it drains, and uses the idle bandwidth. */
+__device__ void wait_for_slots([[maybe_unused]] const launch &work,
+                               [[maybe_unused]] const tlrs_strip_task &task) {
+#if __CUDA_ARCH__ >= 900
+    const int bytes = blockIdx.x < work.early_blocks
+                          ? (int)tlrs_min(EARLY_BYTES, tlrs_vector_bytes(task.stack, task.length))
+                          : 0;
+    for (int at = 128 * threadIdx.x; at < bytes; at += 128 * THREADS)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(task.stack_values + at));
+    cudaGridDependencySynchronize();
+#endif
+}
+
+__global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launch work, float *y) {
     extern __shared__ float2 core[];
     __shared__ float2 scratch[PIECE * (THREADS + 2)];
     __shared__ tlrs_strip_task copy;
     const tlrs_strip_task &task = fetch_task(work, copy);
     const int column = blockIdx.x % work.phase.width;
     const float2 *slots = work.slots + column * work.slot_count + task.slice_slot + task.first_slot;
+    wait_for_slots(work, task);
     const auto scatter = [&](int i, float2 sum) {
         const tlrs_station station = task.station[i];
         float *real = y + work.phase.offset(task, station.trace) + column;
@@ -250,6 +249,19 @@ __global__ void __launch_bounds__(THREADS, 8) expand_strips(launch work, float *
         expand(task.basis_values, task.basis, task.stations, core, scratch, scatter);
 }
 
+void launch_expansion(tlrs_device *device, unsigned blocks, const launch &work, float *y) {
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config = {blocks,
+                                       THREADS,
+                                       work.longest * sizeof(float2),
+                                       tlrs_stream(device),
+                                       &early,
+                                       work.early_blocks > 0};
+    if (blocks > 0) tlrs_cuda_ok(device, cudaLaunchKernelEx(&config, expand_strips, work, y));
+}
+
 void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_phase out,
               const float *x, float *y) {
     const tlrs_schedule *schedule = tlrs_schedule_of(product);
@@ -261,8 +273,7 @@ void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_pha
         work.tasks = schedule->tasks[side] + strips.first;
         work.phase = expanding ? out : in;
         if (expanding)
-            tlrs_launch(product->packed->device, expand_strips, blocks, THREADS,
-                        work.longest * sizeof(float2), work, y);
+            launch_expansion(product->packed->device, blocks, work, y);
         else
             tlrs_launch(product->packed->device, project_strips, blocks, THREADS,
                         2 * work.longest * sizeof(float2), work, x);
@@ -276,6 +287,11 @@ tlrs_status tlrs_narrow_make(tlrs_pool *pool, const tlrs_product *product, tlrs_
     tlrs_schedule *schedule = tlrs_schedule_of(product);
     launch *work;
     TLRS_ALLOC(pool, work, 1, err);
+    cudaFuncAttributes built = {};
+    tlrs_cuda_ok(product->packed->device, cudaFuncGetAttributes(&built, expand_strips));
+    work->early_blocks = built.ptxVersion >= 90
+                             ? EXPANDING_BLOCKS * tlrs_gpu_of(product->packed->device)->processors
+                             : 0;
     work->slot_count = schedule->waves.most_slots;
     work->longest = (int)product->packed->longest_vector;
     TLRS_DEVICE_ALLOC(pool, product->packed->device, work->slots, work->slot_count * product->width,

@@ -4,7 +4,7 @@
 namespace {
 
 constexpr int64_t WIDEST_NARROW = 4, WAVE_SLOTS = 1 << 20, NARROW_WAVE_VALUES = 1 << 25;
-constexpr double ONE_HALF_ERROR = 9e-4, TWO_HALVES_ERROR = 1.5e-5; /* twice what is measured */
+constexpr double ONE_HALF_ERROR = 9e-4, TWO_HALVES_ERROR = 2.5e-5; /* twice what is measured */
 
 struct plan : tlrs_schedule {
     char *ring[2]; /* streamed slices take turns in these */

@@ -10,12 +10,8 @@
 
 #include <cuda_fp16.h>
 
-#ifndef WA
-#define WA 3
-#endif
 namespace tensor {
 
-constexpr int AHEAD = WA; /* stages */
 constexpr int THREADS = 256, ROWS = 64, COLUMNS = 128, WARP_EDGE = 32, RUN_GAP = 16,
               PIECE = TLRS_VECTOR_STEP;
 
@@ -80,10 +76,6 @@ struct vectors {
     }
 };
 
-__device__ inline void prefetch(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /* Eight values of one vector on their way to shared memory. int8 is widened only on arrival, so
  * that the load stays in flight during the arithmetic. */
 template <int TERMS> struct piece {
@@ -126,15 +118,13 @@ template <int TERMS> struct piece {
 
 /* Both operands are [inner][row or column]. The pitches and the turn of a's rows by the inner
  * index keep every access free of bank conflicts. */
-template <int TERMS> struct stage {
-    static constexpr int INNER = 32 / TERMS;
+template <int TERMS, int INNER> struct stage {
     alignas(16) uint32_t a[TERMS][INNER][ROWS + 8];
     alignas(16) uint32_t b[TERMS][INNER][COLUMNS + 4];
 };
 
 /* With ALONG the sum runs along the vectors, which are the rows; otherwise it runs over them. */
-template <int TERMS, bool ALONG> struct tile {
-    static constexpr int INNER = stage<TERMS>::INNER;
+template <int TERMS, int INNER, bool ALONG> struct tile {
     vectors a;
     const uint32_t *b; /* [inner][term][pitch], from the tile's first column on */
     int pitch, first_row, rows, columns, inner;
@@ -162,7 +152,7 @@ template <int TERMS, bool ALONG> struct tile {
         return threadIdx.x < ROWS * INNER / PIECE;
     }
 
-    __device__ void fetch(int first, piece<TERMS> &next, stage<TERMS> &to) const {
+    __device__ void fetch(int first, piece<TERMS> &next, stage<TERMS, INNER> &to) const {
         if (has_piece())
             next.load(a, ALONG ? first_row + piece_row() : first + piece_inner(),
                       ALONG ? first + piece_inner() : first_row + piece_row());
@@ -177,7 +167,7 @@ template <int TERMS, bool ALONG> struct tile {
         }
     }
 
-    __device__ void deliver(piece<TERMS> &next, stage<TERMS> &to) const {
+    __device__ void deliver(piece<TERMS> &next, stage<TERMS, INNER> &to) const {
         if (!has_piece()) return;
         next.widen();
         const int k = piece_inner(), at = piece_row() ^ (k / PIECE * PIECE);
@@ -191,7 +181,7 @@ template <int TERMS, bool ALONG> struct tile {
     }
 
     /* The 16 real rows of an mma are the real and imaginary parts of 8 complex ones. */
-    __device__ void multiply(const stage<TERMS> &from, int step, int a_term, int b_term) {
+    __device__ void multiply(const stage<TERMS, INNER> &from, int step, int a_term, int b_term) {
         const int k = step + threadIdx.x % 4, group = threadIdx.x % 32 / 4;
         const int first_column =
             threadIdx.x / 32 % 4 * WARP_EDGE + group % 2 * RUN_GAP + group / 2 * 4;
@@ -212,37 +202,16 @@ template <int TERMS, bool ALONG> struct tile {
         }
     }
 
-    /* Sums are too short for a deep pipeline, so what comes from memory is asked for early. */
-    __device__ void read_ahead(int first, int count) const {
-        if (ALONG) {
-            const char *end = a.start(min(a.total, first_row + ROWS));
-            for (const char *line = a.start(first_row) + 128 * threadIdx.x;
-                 first == 0 && line < end; line += 128 * THREADS)
-                prefetch(line);
-            return;
-        }
-        constexpr int LINES = TERMS * COLUMNS / 32;
-        for (int i = threadIdx.x; i < count * LINES && first + i / LINES < inner; i += THREADS) {
-            const int k = first + i / LINES, line = i % LINES, word = line / TERMS * 32;
-            if (word < columns) prefetch(b + (int64_t)(k * TERMS + line % TERMS) * pitch + word);
-            if (line < 2)
-                prefetch(a.start(k) + (k < a.fp32 + a.fp16 ? 4 : 2) *
-                                          min(first_row + line * (ROWS - 1), a.padded_length - 1));
-        }
-    }
-
-    __device__ void compute(stage<TERMS> *stages) {
+    __device__ void compute(stage<TERMS, INNER> *stages) {
         const bool busy = row() / WARP_EDGE * WARP_EDGE < rows - first_row && column() < columns;
         piece<TERMS> next;
         memset(sums, 0, sizeof sums);
         if (inner > 0) fetch(0, next, stages[0]);
-        if (AHEAD) read_ahead(ALONG ? 0 : INNER, AHEAD * INNER);
         for (int first = 0, turn = 0; first < inner; first += INNER, turn ^= 1) {
             deliver(next, stages[turn]);
             finish_copies();
             __syncthreads();
             if (first + INNER < inner) fetch(first + INNER, next, stages[turn ^ 1]);
-            if (AHEAD && !ALONG) read_ahead(first + (AHEAD + 1) * INNER, INNER);
 #pragma unroll
             for (int step = 0; step < INNER; step += PIECE) {
                 if (!busy || first + step >= inner) break;

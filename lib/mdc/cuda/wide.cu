@@ -197,7 +197,7 @@ __host__ __device__ int rows_in(const tlrs_strip_task &task, int step) {
                                    : task.stations;
 }
 
-template <int TERMS, int STEP>
+template <int TERMS, int INNER, int STEP>
 __global__ void __launch_bounds__(THREADS, 2)
     multiply_tiles(launch work, const tile_of *tiles, float *y) {
     extern __shared__ uint4 shared[];
@@ -211,7 +211,7 @@ __global__ void __launch_bounds__(THREADS, 2)
     const int32_t *count = BASIS ? task.basis : task.stack;
     const int length = BASIS ? task.stations : task.length,
               slots = task.slice_slot + task.first_slot;
-    tile<TERMS, ALONG> product;
+    tile<TERMS, INNER, ALONG> product;
     product.a = {BASIS ? task.basis_values : task.stack_values, count[TLRS_FP32], count[TLRS_FP16],
                  tlrs_vector_total(count), tlrs_padded(length)};
     product.b = row_at<TERMS>(work, STEP == PROJECT_BASIS  ? rows.at_stations
@@ -234,7 +234,7 @@ __global__ void __launch_bounds__(THREADS, 2)
     } to[4];
     for (int i = 0; i < 4; i++)
         to[i] = static_cast<const route *>(routes)[min(first_row + i, product.rows - 1)];
-    product.compute(reinterpret_cast<stage<TERMS> *>(shared));
+    product.compute(reinterpret_cast<stage<TERMS, INNER> *>(shared));
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         if (first_row + i >= product.rows || column >= work.pitch) break;
@@ -255,12 +255,12 @@ __global__ void __launch_bounds__(THREADS, 2)
     }
 }
 
-template <int TERMS>
+template <int TERMS, int INNER>
 void (*const KERNELS[STEP_COUNT])(launch, const tile_of *, float *) = {
-    multiply_tiles<TERMS, PROJECT_BASIS>, multiply_tiles<TERMS, PROJECT_STACK>,
-    multiply_tiles<TERMS, EXPAND_STACK>, multiply_tiles<TERMS, EXPAND_BASIS>};
+    multiply_tiles<TERMS, INNER, PROJECT_BASIS>, multiply_tiles<TERMS, INNER, PROJECT_STACK>,
+    multiply_tiles<TERMS, INNER, EXPAND_STACK>, multiply_tiles<TERMS, INNER, EXPAND_BASIS>};
 
-template <int TERMS>
+template <int TERMS, int INNER>
 void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_phase out,
               const float *x, float *y) {
     const tlrs_schedule *schedule = tlrs_schedule_of(product);
@@ -281,9 +281,9 @@ void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_pha
     for (int step = 0; step < STEP_COUNT; step++) {
         const int side = input ^ (step >= EXPAND_STACK);
         const int64_t *first = space->first_tile[side][step] + wave;
-        tlrs_launch(device, KERNELS<TERMS>[step], (unsigned)(first[1] - first[0]) * grid.y, THREADS,
-                    2 * sizeof(stage<TERMS>), on_side(side, 0), space->tiles[side][step] + first[0],
-                    y);
+        tlrs_launch(device, KERNELS<TERMS, INNER>[step], (unsigned)(first[1] - first[0]) * grid.y,
+                    THREADS, 2 * sizeof(stage<TERMS, INNER>), on_side(side, 0),
+                    space->tiles[side][step] + first[0], y);
         if (step == PROJECT_STACK && side == TLRS_RECEIVERS && space->has_dense_tiles)
             tlrs_launch(device, project_unit_vectors<TERMS>, grid, THREADS, 0,
                         on_side(side, strips.first));
@@ -341,12 +341,15 @@ tlrs_status list_tiles(tlrs_pool *pool, const tlrs_product *product, int side, i
     return space->tiles[side][step] ? TLRS_OK : TLRS_ENOMEM;
 }
 
-template <int TERMS> void choose_kernels(tlrs_device *device, tlrs_schedule *schedule) {
-    for (auto kernel : KERNELS<TERMS>)
-        tlrs_cuda_ok(device,
-                     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                          2 * sizeof(stage<TERMS>)));
-    schedule->run_wave = run_wave<TERMS>;
+/* False if this GPU has too little shared memory for stages of that depth. */
+template <int TERMS, int INNER> bool choose_kernels(tlrs_device *device, tlrs_schedule *schedule) {
+    constexpr size_t bytes = 2 * sizeof(stage<TERMS, INNER>);
+    if (bytes > tlrs_gpu_of(device)->shared_bytes) return false;
+    for (auto kernel : KERNELS<TERMS, INNER>)
+        tlrs_cuda_ok(device, cudaFuncSetAttribute(
+                                 kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    schedule->run_wave = run_wave<TERMS, INNER>;
+    return true;
 }
 
 } // namespace
@@ -368,7 +371,10 @@ tlrs_status tlrs_wide_make(tlrs_pool *pool, const tlrs_product *product, int ter
     TLRS_DEVICE_ALLOC(pool, packed->device, space->base.arena, arena_rows * terms * pitch, err);
     TLRS_DEVICE_ALLOC(pool, packed->device, space->base.energy, strips * pitch, err);
     TLRS_DEVICE_ALLOC(pool, packed->device, space->base.unscale, packed->slice_count * pitch, err);
-    (terms == 1 ? choose_kernels<1> : choose_kernels<2>)(packed->device, schedule);
+    if (terms == 1)
+        choose_kernels<1, 32>(packed->device, schedule);
+    else if (!choose_kernels<2, 32>(packed->device, schedule))
+        choose_kernels<2, 16>(packed->device, schedule);
     schedule->state = space;
     return TLRS_OK;
 }

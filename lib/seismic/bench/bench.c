@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 enum { WARM_UPS = 3 };
+static const double USUAL_INPUT_ENERGY = 1.0 / 3; /* of one real part */
 
 typedef struct {
     tlrs_kernel kernel;
@@ -112,6 +113,9 @@ static tlrs_status check_slice(tlrs_pool *scratch, const benchmark *work, int64_
     TLRS_TRY(tlrs_kernel_load(scratch, &work->kernel, job->deal.slices[job->hand.first + position],
                               &matrix, err));
     reference expected = {.tiling = matrix.tiling};
+    double lightest = 1;
+    for (int64_t i = 0; i < job->packed.station_count; i++)
+        lightest = fmin(lightest, job->packed.stations[i].weight);
     for (int side = 0; side < 2; side++) {
         TLRS_TRY(fetch_column(scratch, work, work->inputs[side], side, position, column,
                               &expected.inputs[side], err));
@@ -137,6 +141,9 @@ static tlrs_status check_slice(tlrs_pool *scratch, const benchmark *work, int64_
             energy += creal(sum * conj(sum));
             missed += creal((sum - results[i]) * conj(sum - results[i]));
         }
+        /* A slice of low rank may by chance return far less of a random input than is usual. */
+        const double gain = matrix.factors.norm / tlrs_pack_unit(&work->kernel, false);
+        energy = fmax(energy, gain * gain * USUAL_INPUT_ENERGY * lightest * lightest);
         *error = missed == 0     ? *error
                  : isnan(missed) ? INFINITY
                                  : fmax(*error, sqrt(missed / energy));

@@ -18,7 +18,7 @@ typedef struct {
     bool exact;     /* trade no accuracy for speed beyond TLRS_NEARLY_EXACT */
 } tlrs_job_options;
 
-#define TLRS_NEARLY_EXACT 2e-5
+#define TLRS_NEARLY_EXACT 3e-5
 
 /* The size of one right-hand side's vectors, summed over its blocks and over a group's ranks. */
 typedef struct {

@@ -103,9 +103,9 @@ tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_erro
     if (pair) TLRS_FOCUSING_MIX(f, f->f_minus, {half_of(f, solver->solution, F_MINUS), .gain = 1});
     tlrs_transform_to_spectrum(f->single.transform, f->window_span, f->coda.values, f->spare);
     f->single.product.apply(&f->single.product, TLRS_FORWARD, f->spare, f->response);
-    job->device->ops->combine(job->device,
-                              tlrs_job_spectrum_rows(job, job->packed.trace_count[TLRS_SOURCES]),
-                              f->window.width, f->ones, f->scattered, f->ones, f->response, NULL);
+    tlrs_device_combine(job->device,
+                        tlrs_job_spectrum_rows(job, job->packed.trace_count[TLRS_SOURCES]),
+                        f->window.width, f->ones, f->scattered, f->ones, f->response, NULL);
     if (pair) return TLRS_OK;
     tlrs_focusing_to_time(f, f->response, f->f_minus);
     TLRS_FOCUSING_MIX(f, f->f_minus, {f->f_minus, .window_gain = f->gain});
@@ -135,8 +135,8 @@ void tlrs_focusing_green_plus(const tlrs_focusing *focusing, tlrs_traces out, fl
 void tlrs_focusing_dot(const tlrs_focusing *focusing, tlrs_traces x, tlrs_traces y, double *sums) {
     tlrs_device *device = focusing->job->device;
     const int64_t width = focusing->window.width;
-    device->ops->dot(device, x.samples.count * focusing->traces.count, width, x.values, y.values,
-                     focusing->sums);
+    tlrs_device_dot(device, x.samples.count * focusing->traces.count, width, x.values, y.values,
+                    focusing->sums);
     tlrs_device_transfer(device, sums, focusing->sums, width * (int64_t)sizeof *sums);
     tlrs_ranks_sum(&focusing->job->group, sums, width);
 }

@@ -244,7 +244,7 @@ tlrs_status tlrs_upgoing_prepare(tlrs_pool *pool, tlrs_upgoing *up, const tlrs_j
 static void add_energy(const tlrs_upgoing *up, const float *block, int64_t rows, double *energy) {
     tlrs_device *device = up->job->device;
     double sums[TLRS_WIDEST_BLOCK];
-    device->ops->dot(device, rows, up->job->width, block, block, up->scalars);
+    tlrs_device_dot(device, rows, up->job->width, block, block, up->scalars);
     tlrs_device_transfer(device, sums, up->scalars, up->job->width * (int64_t)sizeof *sums);
     for (int64_t column = 0; column < up->job->width; column++) energy[column] += sums[column];
 }
@@ -350,8 +350,7 @@ tlrs_status tlrs_upgoing_load(tlrs_upgoing *up, float *spectrum, float *spare, d
     }
     tlrs_device_transfer(job->device, up->scalars, coefficients,
                          2 * width * (int64_t)sizeof *coefficients);
-    job->device->ops->combine(job->device,
-                              tlrs_job_spectrum_rows(job, up->down->survey.sources.count), width,
-                              up->scalars, spectrum, up->scalars + width, spectrum, NULL);
+    tlrs_device_combine(job->device, tlrs_job_spectrum_rows(job, up->down->survey.sources.count),
+                        width, up->scalars, spectrum, up->scalars + width, spectrum, NULL);
     return TLRS_OK;
 }
