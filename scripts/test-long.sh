@@ -66,7 +66,9 @@ stage_conda() {
     "${conda[@]}" cmake -S . -B "$folder" -DTLRS_CUDA=OFF -DTLRS_TESTS=OFF \
         -DCMAKE_PREFIX_PATH="$scratch/env"
     "${conda[@]}" cmake --build "$folder" --parallel "$(nproc)"
-    TLRS_LONG='' TLRS_BIN=$folder/bin "${conda[@]}" "${pytest[@]}" -m 'not slow'
+    # conda-forge's matio is not built for HDF5 2, so this build reads no MAT 5 files.
+    TLRS_LONG='' TLRS_BIN=$folder/bin "${conda[@]}" "${pytest[@]}" -m 'not slow' \
+        -k 'not (mat5 or layout_of_the_public)'
 }
 
 (($#)) || set -- kills flips slurm packages conda
