@@ -44,7 +44,14 @@ def test_the_summary_is_consistent(run, kernel, device, columns, ranks):
 def test_a_kernel_filled_from_shapes_has_the_same_size(run, tmp_path, kernel):
     for action, given, made in (("save", kernel, "s.npz"), ("fill", tmp_path / "s.npz", "f.tlr")):
         subprocess.run(
-            [sys.executable, DATA.parent / "scripts/shapes.py", action, given, "-o", tmp_path / made],
+            [
+                sys.executable,
+                DATA.parent / "scripts/shapes.py",
+                action,
+                given,
+                "-o",
+                tmp_path / made,
+            ],
             check=True,
         )
     assert (

@@ -8,9 +8,6 @@
 
 #include <cuda_fp16.h>
 
-#ifndef EB
-#define EB 192
-#endif
 namespace {
 
 constexpr int THREADS = 128, PIECE = TLRS_VECTOR_STEP;
@@ -18,7 +15,7 @@ constexpr int IN_FLIGHT = 4;                               /* 16-byte loads a th
 constexpr int PROJECTING_BLOCKS = 6, EXPANDING_BLOCKS = 8; /* a processor, as the registers allow */
 constexpr int SCRATCH =
     3 * IN_FLIGHT * THREADS; /* two buffers, and an odd pitch adds up to a half */
-[[maybe_unused]] constexpr int EARLY_BYTES = 128 * EB;
+[[maybe_unused]] constexpr int EARLY_BYTES = 40 << 10;
 
 template <int PRECISION> struct piece {
     static constexpr int WORDS = 4 >> PRECISION;
