@@ -34,6 +34,8 @@ static const cli_option options[] = {
      .help = "take one of N balanced shares of the frequencies, for job arrays"},
     {"dimensions", CLI_INTEGER(arguments, options.dimensions, 2, 3),
      .help = "2 for receivers along a line, 3 for an area [from their positions]"},
+    {"exact-svd", CLI_FLAG(arguments, options.rule.exact_svd),
+     .help = "factor every tile fully; far slower, for comparison"},
     {"seed", CLI_INTEGER(arguments, seed, 0, DBL_MAX), .preset = "1",
      .help = "of the randomized SVDs"},
     {CLI_GROUP(arguments, dialect, cli_slice_options)},

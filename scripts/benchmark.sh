@@ -66,6 +66,59 @@ stage_gpu-quick() {
     show tlr-bench filled1e-2.tlr --device cuda --rhs 128
 }
 
+make_tenth() {
+    [[ -e tenth.h5 ]] || { seis-synth carpet -o . --fmin 1.6 --every 10 --quiet && mv reflection.h5 tenth.h5; }
+    [[ -e tenth.tlr ]] || tlr-compress tenth.h5 -o tenth.tlr --quiet
+}
+
+# Runs a program, and shows its summary and the peak memory of its largest process.
+measure() {
+    "$python" "$scripts/peers.py" measure "$@" --json --quiet
+}
+
+stage_cpu() {
+    make_tenth
+    measure tlr-compress tenth.h5 -o tenth.tlr
+    "$python" "$scripts/peers.py" svd tenth.h5 tenth.tlr
+    show tlr-bench tenth.tlr --device cpu --baseline --memory 12G
+    show tlr-bench tenth.tlr --device cpu --rhs 64 --dense --repeats 7 --memory 12G
+    for exact in "" --exact-svd; do
+        measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26 $exact
+    done
+}
+
+stage_scale() {
+    make_tenth
+    local launch=(mpirun --allow-run-as-root --bind-to none -np) ranks sources
+    local job=(--iterations 10 --stop 0 --device cpu -o result.h5) tenth=(--down tenth.tlr --up tenth.tlr)
+    for ((ranks = 1; ranks <= cores; ranks *= 2)); do
+        measure "${launch[@]}" "$ranks" mdd-invert "${tenth[@]}" "${job[@]}" --virtual-sources 0:64 --threads 1
+    done
+    for sources in 64 16 160; do
+        measure mdd-invert "${tenth[@]}" "${job[@]}" --virtual-sources "0:$sources"
+    done
+    seis-synth carpet -o small --stations 38x26 --fmin 1.6 --every 10 --quiet
+    measure tlr-compress small/reflection.h5 -o small.tlr
+    measure mdd-invert --down small.tlr --up small.tlr "${job[@]}" --virtual-sources 0:64
+    seis-synth carpet -o large --sources 217x120 --receivers 177x90 --fmin 25 --fmax 25 --quiet
+    measure tlr-compress large/reflection.h5 -o large.tlr
+    rm -r large
+    tlr-info large.tlr --verify
+    show tlr-bench large.tlr --device cpu --rhs 64 --repeats 7
+}
+
+stage_pylops() {
+    seis-synth carpet -o one --stations 41x41 --quiet
+    tlr-compress one/reflection.h5 -o one.tlr --quiet
+    echo "0 0 700" >one.txt
+    xz -dc "$scripts/../data/syncline/shots.su.xz" | seis-import - --fmax 45 -o line.h5 --quiet
+    tlr-compress line.h5 -o line.tlr --quiet
+    seq -f '%g 0 920' -500 10 500 >line.txt
+    "$python" "$scripts/peers.py" marchenko one/reflection.h5 one.tlr one.txt 20 1
+    "$python" "$scripts/peers.py" marchenko line.h5 line.tlr line.txt 15 2
+    tlr-bench one.tlr --device cpu --quiet | head -n 1
+}
+
 for stage in "$@"; do
     "stage_$stage"
 done

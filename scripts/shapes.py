@@ -54,7 +54,7 @@ def random_factors(
         105 * stations**0.5,
         105 * left**0.5 * np.maximum(1, 105 * right**0.5) * (2 * rank.sum()) ** 0.5,
     ]
-    factors = {
+    factors: dict[str, NDArray[Any]] = {
         "panels": panels,
         "scales": np.repeat(1 / np.maximum(norms, 1), rank).astype(np.float32),
     }
@@ -68,7 +68,7 @@ def random_factors(
 def checksum(arrays: list[Any]) -> int:
     result = 0
     for array in arrays:
-        result = zlib.crc32(np.ascontiguousarray(array), result)
+        result = zlib.crc32(np.ascontiguousarray(array).data, result)
     return result
 
 

@@ -84,7 +84,7 @@ static tlrs_status pack(tlrs_pool *scratch, const request *asked, tlrs_kernel_fi
 
 static tlrs_status compress(tlrs_pool *scratch, const request *asked, tlrs_lowrank *matrix,
                             tlrs_error *err) {
-    const tlrs_compression rule = {asked->tolerance, TLRS_ANY_PRECISION, true, 1};
+    const tlrs_compression rule = {asked->tolerance, TLRS_ANY_PRECISION, true, 1, false};
     tlrs_kernel_file file = {0};
     tlrs_matrix compressed;
     tlrs_c32 *slice;

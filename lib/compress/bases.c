@@ -71,6 +71,7 @@ static tlrs_status factor_stack(tlrs_pool *scratch, const search *work, int64_t 
     tlrs_svd_problem problem = {.rows = strip->stations,
                                 .most_rank = strip->stations,
                                 .left_only = true,
+                                .exact = draft->rule->exact_svd,
                                 .allowed = BASIS_SVD_SHARE * draft->budget *
                                            (double)strip->stations /
                                            (double)draft->tiling[side].station_count,

@@ -13,6 +13,7 @@ typedef struct {
     int precision; /* a tlrs_precision, or TLRS_ANY_PRECISION */
     bool shared_bases;
     uint64_t seed;
+    bool exact_svd; /* far slower; shows what the randomized one gives away */
 } tlrs_compression;
 
 /* Compresses slice[source][receiver], which must be finite and is left scrambled. Threaded; the

@@ -82,10 +82,11 @@ static int64_t extend_range(tlrs_svd_scratch *scratch, const tlrs_svd_problem *p
 static int64_t find_range(tlrs_svd_scratch *scratch, const tlrs_svd_problem *problem,
                           double *residual) {
     const int64_t rows = problem->rows, columns = problem->columns, full = tlrs_min(rows, columns);
-    const int64_t most = tlrs_min(full, problem->most_rank);
+    const int64_t most = problem->exact ? full : tlrs_min(full, problem->most_rank);
+    const double allowed = problem->exact ? 0 : problem->allowed;
     int64_t rank = 0;
     *residual = tlrs_energy(problem->matrix, rows * columns);
-    while (*residual > problem->allowed && rank < most) {
+    while (*residual > allowed && rank < most) {
         const int64_t count = extend_range(scratch, problem, rank, most - rank);
         tlrs_c32 *block = scratch->range + rank * rows,
                  *weights = scratch->weights + rank * columns;
@@ -94,7 +95,7 @@ static int64_t find_range(tlrs_svd_scratch *scratch, const tlrs_svd_problem *pro
                       0, weights);
         const double rest = *residual - tlrs_energy(weights, columns * count);
         const double doubt = 1e-6 * *residual; /* what that subtraction cannot resolve */
-        if (rest + 10 * doubt <= problem->allowed) {
+        if (rest + 10 * doubt <= allowed) {
             *residual = fmax(rest, 0);
             break;
         }
@@ -102,7 +103,7 @@ static int64_t find_range(tlrs_svd_scratch *scratch, const tlrs_svd_problem *pro
                       problem->matrix);
         *residual = rest > 1e3 * doubt ? rest : tlrs_energy(problem->matrix, rows * columns);
     }
-    return *residual > problem->allowed && rank < full ? -1 : rank;
+    return *residual > allowed && rank < full ? -1 : rank;
 }
 
 /* The Gram matrix squares the condition number, which double precision can afford for floats. */

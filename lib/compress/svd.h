@@ -23,6 +23,7 @@ typedef struct {
     const tlrs_c32 *range; /* optional: range_count columns known to span the matrix */
     int64_t range_count;
     bool left_only;
+    bool exact; /* samples the whole range before anything is left out */
 } tlrs_svd_problem;
 
 /* matrix ~ sum over k of sqrt(energy[k]) left_k right_k^T, with vectors of norm 1. */

@@ -45,6 +45,7 @@ static tlrs_svd_problem problem_for(const tlrs_draft *draft, int64_t tile, doubl
         .rows = receivers->length,
         .columns = sources->length,
         .matrix = matrix,
+        .exact = draft->rule->exact_svd,
         .allowed = share * area * draft->budget,
         .most_rank = full <= 128 ? full : full * 5 / 8, /* beyond this, factors only fill memory */
         .seed = tlrs_random_bits(draft->rule->seed, (uint64_t)tile)};

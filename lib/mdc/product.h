@@ -17,6 +17,10 @@ typedef struct {
 typedef struct tlrs_product {
     /* y = A W x, or its adjoint, with fp32 sums. At a real bin only real parts count. */
     void (*apply)(const struct tlrs_product *, tlrs_product_mode mode, const float *x, float *y);
+    /* u = a A W x + b u with an a and a b for each column, and y = the adjoint of that u, reading
+     * the sources' side only once. y may be x. NULL where two products are as fast. */
+    void (*round_trip)(const struct tlrs_product *, const double *a, const float *x,
+                       const double *b, float *u, float *y);
     const tlrs_packed *packed;
     int64_t width;
     void *state;

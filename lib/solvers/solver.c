@@ -70,10 +70,16 @@ static void iterate_lsqr(void *state) {
     const int64_t domain = run->op->domain_rows;
     float *u = solver->rhs, *v = solver->gradient, *product = solver->work[0],
           *direction = solver->work[1];
-    apply(run, false, v, product);
-    combine(run, run->op->range_rows, 0, product, u, 0);
+    if (run->op->round_trip) {
+        run->op->round_trip(run->op->state, solver->recurrence.a[0], v, solver->recurrence.b[0], u,
+                            product);
+        dot(run, run->op->range_rows, u, u, 0);
+    } else {
+        apply(run, false, v, product);
+        combine(run, run->op->range_rows, 0, product, u, 0);
+        apply(run, true, u, product);
+    }
     advance(run, TLRS_LSQR_LEFT);
-    apply(run, true, u, product);
     combine(run, domain, 0, product, v, 0);
     advance(run, TLRS_LSQR_RIGHT);
     combine(run, domain, 0, direction, solver->solution, solver->settings.damp > 0 ? 0 : NO_SUM);

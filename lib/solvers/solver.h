@@ -14,6 +14,9 @@ typedef struct {
     /* Collective. Sets y to A x or to its transpose; x and y do not overlap. */
     void (*apply)(void *state, bool adjoint, const float *x, float *y);
     void *state;
+    /* Optional and collective: u = a A x + b u by column, then y = A' u, faster than in turn. */
+    void (*round_trip)(void *state, const double *a, const float *x, const double *b, float *u,
+                       float *y);
 } tlrs_operator;
 
 /* GMRES and the Neumann series (in I - A) need a square operator and no adjoint. */

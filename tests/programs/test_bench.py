@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from datasets import DATA
+from launch import ROOT
 from surveys import misfit, read, wave_survey
 
 
@@ -46,7 +46,7 @@ def test_a_kernel_filled_from_shapes_has_the_same_size(run, tmp_path, kernel):
         subprocess.run(
             [
                 sys.executable,
-                DATA.parent / "scripts/shapes.py",
+                ROOT / "scripts/shapes.py",
                 action,
                 given,
                 "-o",

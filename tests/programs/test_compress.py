@@ -105,6 +105,7 @@ def test_each_idea_saves_bytes(run, tmp_path, waves):
 
     plain = size("--shared-bases", "off")
     assert size() < 0.7 * plain
+    assert size() <= 1.05 * size("--exact-svd")
     assert plain < 0.5 * size("--shared-bases", "off", "--precision", "fp32")
     assert plain < 0.8 * size("--shared-bases", "off", "--order", "none")
 

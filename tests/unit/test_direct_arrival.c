@@ -109,7 +109,7 @@ START_TEST(made_arrivals_are_the_exact_pressure) {
                "13:93:80,0,11:811:800");
     tlrs_arrival *arrivals = prepare_all();
     for (int i = 0; i < 4; i++) {
-        double xyz[] = {i < 2 ? 13 : 93, 0, i % 2 ? 811 : 11};
+        double xyz[] = {i % 2 ? 93 : 13, 0, i < 2 ? 11 : 811}; /* depth by depth */
         for (int axis = 0; axis < 3; axis++) ck_assert_double_eq(arrivals[i].xyz[axis], xyz[axis]);
         ck_assert_double_eq_tol(arrivals[i].traveltime[5], distance_to(xyz, 5) / SPEED, 1e-12);
         assert_exact(&arrivals[i], xyz, 1);

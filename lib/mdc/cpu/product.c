@@ -17,7 +17,8 @@ typedef struct {
     const tlrs_stack_kernels *kernels;
     int64_t groups, pass_groups;
     tlrs_waves waves;
-    float *slots[2]; /* waves take turns, so that one is filled while the last is emptied */
+    float
+        *slots[2][2]; /* by direction; waves take turns, so one is filled as the last is emptied */
     float *scratch;
     int64_t operand_size, scratch_size;
 } workspace;
@@ -35,6 +36,7 @@ typedef struct {
     float *scratch;
     int64_t first_column, columns, plane; /* a plane is the real or imaginary part of a slice */
     float sign[PASS_COLUMNS];
+    const double *a, *b; /* for a narrow result that is added to y; or NULL */
 } pass;
 
 static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs_side side,
@@ -59,7 +61,7 @@ static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs
         .at_stations = {scratch, row * (tlrs_padded(strip->stations) + TLRS_SPARE_ROWS), groups},
         .core = {scratch + space->operand_size,
                  row * (tlrs_padded(strip->length) + TLRS_SPARE_ROWS), groups},
-        .slots = {space->slots[wave % 2] + group * slot_pitch +
+        .slots = {space->slots[mode.adjoint][wave % 2] + group * slot_pitch +
                       row * space->waves.first_slot[strip->slice],
                   slot_pitch, groups},
         .scratch = scratch + 2 * space->operand_size,
@@ -122,8 +124,11 @@ static void scatter(const pass *work, float *y) {
         float *restrict real = y + offset_of(work, i), *restrict imaginary = real + work->plane;
         const float weight = work->slice->gain * work->stations[i].weight;
         if (columns == 1) {
-            *real = weight * work->at_stations.values[2 * i];
-            *imaginary = weight * work->sign[0] * work->at_stations.values[2 * i + 1];
+            const float *value = work->at_stations.values + 2 * i;
+            const float gain = weight * (work->a ? (float)work->a[work->first_column] : 1),
+                        keep = work->b ? (float)work->b[work->first_column] : 0;
+            *real = gain * value[0] + (keep != 0 ? keep * *real : 0);
+            *imaginary = gain * work->sign[0] * value[1] + (keep != 0 ? keep * *imaginary : 0);
             continue;
         }
         for (int64_t group = 0, first = 0; first < work->columns; group++, first += columns) {
@@ -175,38 +180,64 @@ static void expand_strip(const pass *work, float *y) {
     scatter(work, y);
 }
 
-/* Step s projects wave s and expands wave s - 1. Called by every thread. */
-static void run_step(const tlrs_product *product, tlrs_product_mode mode, int64_t step,
-                     const float *x, float *y) {
+/* What happens to each strip of one side: it expands into `result`, then projects `input`. */
+typedef struct {
+    tlrs_side side;
+    float *result;
+    const float *input;
+    tlrs_product_mode expanding, projecting;
+    const double *a, *b;
+} phase;
+
+static void run_strip(const tlrs_product *product, const phase *doing, const tlrs_strip *strip,
+                      int64_t wave) {
     const workspace *space = product->state;
-    for (int projecting = 0; projecting < 2; projecting++) {
-        const int64_t wave = step - !projecting;
-        if (wave < 0 || wave >= space->waves.count) continue;
-        const tlrs_side side = projecting ? tlrs_input_side(mode) : !tlrs_input_side(mode);
-        const tlrs_span strips = tlrs_wave_strips(product->packed, &space->waves, side, wave);
-#pragma omp for schedule(dynamic) nowait
-        for (int64_t i = strips.first; i < strips.first + strips.count; i++)
-            for (int64_t group = 0; group < space->groups; group += space->pass_groups) {
-                const pass work =
-                    start_pass(product, mode, side, &space->waves.strips[side][i], wave, group);
-                if (projecting)
-                    project_strip(&work, x);
-                else
-                    expand_strip(&work, y);
-            }
+    for (int64_t group = 0; doing->result && group < space->groups; group += space->pass_groups) {
+        pass work = start_pass(product, doing->expanding, doing->side, strip, wave, group);
+        work.a = doing->a;
+        work.b = doing->b;
+        expand_strip(&work, doing->result);
     }
-#pragma omp barrier
+    for (int64_t group = 0; doing->input && group < space->groups; group += space->pass_groups) {
+        const pass work = start_pass(product, doing->projecting, doing->side, strip, wave, group);
+        project_strip(&work, doing->input);
+    }
 }
 
-static void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, float *y) {
+/* A pipeline: in step s, phase p works on wave s - p. */
+static void run_phases(const tlrs_product *product, const phase *phases, int count) {
     const workspace *space = product->state;
 #pragma omp parallel
     {
         const unsigned before = tlrs_flush_to_zero_begin();
-        for (int64_t step = 0; step <= space->waves.count; step++)
-            run_step(product, mode, step, x, y);
+        for (int64_t step = 0; step < space->waves.count + count - 1; step++) {
+            for (int64_t wave = tlrs_max(0, step - count + 1);
+                 wave <= tlrs_min(step, space->waves.count - 1); wave++) {
+                const phase *doing = &phases[step - wave];
+                const tlrs_span strips =
+                    tlrs_wave_strips(product->packed, &space->waves, doing->side, wave);
+#pragma omp for schedule(dynamic) nowait
+                for (int64_t i = strips.first; i < strips.first + strips.count; i++)
+                    run_strip(product, doing, &space->waves.strips[doing->side][i], wave);
+            }
+#pragma omp barrier
+        }
         tlrs_flush_to_zero_end(before);
     }
+}
+
+static void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, float *y) {
+    const phase phases[] = {{tlrs_input_side(mode), .input = x, .projecting = mode},
+                            {!tlrs_input_side(mode), .result = y, .expanding = mode}};
+    run_phases(product, phases, 2);
+}
+
+static void round_trip(const tlrs_product *product, const double *a, const float *x,
+                       const double *b, float *u, float *y) {
+    const phase phases[] = {{TLRS_RECEIVERS, .input = x, .projecting = TLRS_FORWARD},
+                            {TLRS_SOURCES, u, u, TLRS_FORWARD, TLRS_ADJOINT, a, b},
+                            {TLRS_RECEIVERS, .result = y, .expanding = TLRS_ADJOINT}};
+    run_phases(product, phases, 3);
 }
 
 int64_t tlrs_cpu_product_bytes(const tlrs_packed *packed, int64_t width) {
@@ -222,7 +253,7 @@ int64_t tlrs_cpu_product_bytes(const tlrs_packed *packed, int64_t width) {
             tlrs_max(wave, bytes * tlrs_ceil_div((int64_t)STRIPS_PER_THREAD * tlrs_thread_count(),
                                                  tlrs_max(1, strips)));
     }
-    return 2 * tlrs_min(all, wave);
+    return (width > 8 ? 2 : 4) * tlrs_min(all, wave);
 }
 
 tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
@@ -239,12 +270,17 @@ tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_e
     TLRS_TRY(tlrs_waves_make(pool, packed,
                              WAVE_BYTES / (row * space->groups * (int64_t)sizeof(float)),
                              (int64_t)STRIPS_PER_THREAD * tlrs_thread_count(), &space->waves, err));
-    for (int i = 0; i < tlrs_min(2, space->waves.count); i++)
-        TLRS_ALLOC(pool, space->slots[i], space->waves.most_slots * row * space->groups, err);
+    for (int turn = 0; turn < tlrs_min(2, space->waves.count); turn++) {
+        const int64_t size = space->waves.most_slots * row * space->groups;
+        TLRS_ALLOC(pool, space->slots[0][turn], size, err);
+        space->slots[1][turn] = space->slots[0][turn];
+        if (!wide) TLRS_ALLOC(pool, space->slots[1][turn], size, err);
+    }
     space->operand_size = space->pass_groups * row * (packed->longest_vector + TLRS_SPARE_ROWS);
     space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(packed->longest_vector);
     TLRS_ALLOC(pool, space->scratch, space->scratch_size * tlrs_thread_count(), err);
     product->apply = apply;
+    product->round_trip = wide ? NULL : round_trip; /* wide blocks are not bound by memory */
     product->state = space;
     return TLRS_OK;
 }

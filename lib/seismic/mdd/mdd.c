@@ -43,6 +43,15 @@ static void apply(void *state, bool adjoint, const float *x, float *y) {
     if (k->causal && adjoint) tlrs_transform_to_time(k->causal, k->samples, k->spectrum, y);
 }
 
+static void round_trip(void *state, const double *a, const float *x, const double *b, float *u,
+                       float *y) {
+    const convolver *k = state;
+    if (k->causal) tlrs_transform_to_spectrum(k->causal, k->samples, x, k->spectrum);
+    k->product.round_trip(&k->product, a, k->causal ? k->spectrum : x, b, u,
+                          k->causal ? k->spectrum : y);
+    if (k->causal) tlrs_transform_to_time(k->causal, k->samples, k->spectrum, y);
+}
+
 static tlrs_operator operator_of(const tlrs_job *job, convolver *k) {
     const tlrs_survey *survey = &job->needs.kernel->survey;
     return (tlrs_operator){
@@ -51,6 +60,7 @@ static tlrs_operator operator_of(const tlrs_job *job, convolver *k) {
         .width = k->product.width,
         .apply = apply,
         .state = k,
+        .round_trip = k->product.round_trip ? round_trip : NULL,
         .range_rows = tlrs_job_spectrum_rows(job, survey->sources.count),
         .domain_rows = k->causal
                            ? k->samples.count * tlrs_job_traces(job, survey->receivers.count).count

@@ -1,0 +1,111 @@
+#!/usr/bin/env python3
+"""The parts of benchmark.sh that need Python: peak memory, full SVDs, and PyLops side by side."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+SHOWN = ("ranks", "groups", "batch", "stored_bytes", "error", "solve_seconds", "seconds")
+TILE_STEP = 13  # every so many tiles are timed; an SVD's time hardly depends on the values
+
+
+def measure(*command: str) -> None:
+    summary = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6
+    figures = ", ".join(f"{key} {summary[key]:.4g}" for key in SHOWN if key in summary)
+    print(f"$ {' '.join(command[:-2])}\n  {figures}, peak {peak:.0f} MB")
+
+
+def time_svds(tiles: list[NDArray[np.complex64]]) -> float:
+    from scipy.linalg import svd  # NumPy's would compute in double precision
+
+    start = time.perf_counter()
+    for tile in tiles:
+        svd(tile, full_matrices=False, check_finite=False, lapack_driver="gesdd")
+    return time.perf_counter() - start
+
+
+def svd(slices: str, kernel: str) -> None:
+    with h5py.File(kernel) as file:
+        rows, columns = (
+            np.split(file[f"{side}_order"][()], file[f"{side}_tile_start"][1:-1])
+            for side in ("source", "receiver")
+        )
+    with h5py.File(slices) as file:
+        count = len(file["slices"])
+        middle = file["slices"][count // 2]
+    tiles = [middle[np.ix_(*pair)] for pair in list(product(rows, columns))[::TILE_STEP]]
+    cores = len(os.sched_getaffinity(0))
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(cores) as workers:
+        seconds = max(workers.map(time_svds, [tiles] * cores))
+    whole = seconds / len(tiles) * len(rows) * len(columns) * count / cores
+    print(f"full SVDs of every tile on {cores} cores: {whole:.1f} s, scaled up from a sample")
+
+
+def pylops_seconds(
+    reflection: Any, direct: Any, traveltime: Any, settings: dict[str, Any], matmul: bool
+) -> float:
+    from pylops.waveeqprocessing import Marchenko
+
+    start = time.perf_counter()
+    solver = Marchenko(reflection, prescaled=True, dtype="float32", nsmooth=3, **settings)
+    common = {"greens": True, "iter_lim": 10, "usematmul": matmul}
+    if len(direct) == 1:
+        solver.apply_onepoint(traveltime[0], G0=direct[0], **common)
+    else:
+        solver.apply_multiplepoints(traveltime.T, G0=direct.transpose(1, 0, 2), **common)
+    return time.perf_counter() - start
+
+
+def marchenko(slices: str, kernel: str, points: str, peak: str, scale: str) -> None:
+    """Our time is the whole program's; that of PyLops starts with its inputs in memory."""
+    command = ["marchenko-invert", "--reflection", kernel, "--points", points, "--scale", scale]
+    command += ["--velocity", "2400", "--wavelet", f"ricker:{peak}", "--device", "cpu", "--quiet"]
+    ours = []
+    for _ in range(5):
+        start = time.perf_counter()
+        subprocess.run([*command, "-o", "green.h5"], check=True)
+        ours.append(time.perf_counter() - start)
+    subprocess.run([*command, "-o", "direct.h5", "--window-offset", "99"], check=True)
+    with h5py.File("direct.h5") as file, h5py.File("green.h5") as green:
+        direct, traveltime = file["green_plus"][()], file["traveltime"][()]
+        offset = green.attrs["window_offset"]
+    with h5py.File(slices) as file, h5py.File(kernel) as compressed:
+        dt, nt, weight = file.attrs["dt"], int(file.attrs["nt"]), compressed["receiver_weight"][0]
+        delay = np.exp(-2j * np.pi * file["frequency"][()] * (nt - 1) * dt)
+        reflection = file["slices"][()]
+        reflection *= (float(scale) * dt * weight * delay).astype(np.complex64)[:, None, None]
+    settings = {
+        "dt": dt,
+        "nt": nt,
+        "toff": offset,
+        "saveRt": False,
+        "fftengine": "scipy",
+        "kwargs_fft": {"workers": -1},
+    }
+    theirs = min(
+        pylops_seconds(
+            reflection.transpose(1, 2, 0), direct, traveltime, settings | {"saveRt": both}, matmul
+        )
+        for both, matmul in product((False, True), repeat=2)
+    )
+    median = float(np.median(ours))
+    size = reflection.nbytes / 1e9
+    print(f"{len(direct)} point(s) of {slices} ({size:.3g} GB): ours {median:.3f} s,")
+    print(f"  PyLops at its fastest {theirs:.2f} s, which is {theirs / median:.1f} times as long")
+
+
+if __name__ == "__main__":
+    actions: dict[str, Any] = {"measure": measure, "svd": svd, "marchenko": marchenko}
+    actions[sys.argv[1]](*sys.argv[2:])
