@@ -26,6 +26,7 @@ int main(int argc, char **argv) {
                    "ricker:15 \\\n             --grid -500:500:25,0,100:1300:10 -o image.h5",
         .options = options,
         .resumable = true,
+        .estimates = true,
         .run = run};
     cli_marchenko arguments = CLI_MARCHENKO_DEFAULTS;
     return cli_main(&program, argc, argv, &arguments);

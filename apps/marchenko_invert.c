@@ -30,6 +30,7 @@ int main(int argc, char **argv) {
             "Example: marchenko-invert --reflection r.tlr --direct direct.h5 --scale 2 -o green.h5",
         .options = options,
         .resumable = true,
+        .estimates = true,
         .run = run};
     cli_marchenko arguments = CLI_MARCHENKO_DEFAULTS;
     return cli_main(&program, argc, argv, &arguments);

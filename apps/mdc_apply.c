@@ -15,7 +15,7 @@ static const cli_option options[] = {
     {0}};
 
 static tlrs_status run(cli_app *app, const void *arguments) {
-    tlrs_job_summary summary;
+    tlrs_job_summary summary = {0};
     TLRS_TRY(tlrs_convolve(&app->context, arguments, &summary, &app->error));
     cli_json_job(app, &summary);
     return TLRS_OK;
@@ -27,6 +27,7 @@ int main(int argc, char **argv) {
         .purpose = "Convolve gathers with a kernel, over time and over its receivers.",
         .options = options,
         .resumable = true,
+        .estimates = true,
         .run = run};
     tlrs_convolve_options arguments = {0};
     return cli_main(&program, argc, argv, &arguments);

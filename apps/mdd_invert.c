@@ -26,7 +26,7 @@ static const cli_option options[] = {
     {0}};
 
 static tlrs_status run(cli_app *app, const void *arguments) {
-    tlrs_mdd_summary summary;
+    tlrs_mdd_summary summary = {0};
     TLRS_TRY(tlrs_mdd(&app->context, arguments, &summary, &app->error));
     cli_json_solve(app, &summary.job);
     cli_json_number(app, "residual", summary.residual);
@@ -41,6 +41,7 @@ int main(int argc, char **argv) {
                    "reflectivity.h5",
         .options = options,
         .resumable = true,
+        .estimates = true,
         .run = run};
     tlrs_mdd_options arguments = {0};
     return cli_main(&program, argc, argv, &arguments);

@@ -1,4 +1,5 @@
 #include "cli/slice_options.h"
+#include "compress/survey_estimate.h"
 #include "compress/survey_job.h"
 
 typedef struct {
@@ -60,6 +61,8 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     tlrs_survey_plan plan;
     tlrs_compress_summary summary = {0};
     TLRS_TRY(tlrs_agree(&app->context.ranks, prepare(app, args, &settings, &plan), &app->error));
+    if (app->context.estimate)
+        return tlrs_survey_estimate(&app->context, &plan, &settings.rule, &app->error);
     TLRS_TRY(
         tlrs_survey_compress(&app->context, &plan, &settings, args->output, &summary, &app->error));
     if (summary.stored_bytes > 0)
@@ -82,6 +85,7 @@ int main(int argc, char **argv) {
         .details = "Example: tlr-compress down.h5 -o down.tlr --tol 1e-2 --fmax 40",
         .options = options,
         .resumable = true,
+        .estimates = true,
         .run = run};
     arguments args = {.options.highest_frequency = DBL_MAX};
     return cli_main(&program, argc, argv, &args);

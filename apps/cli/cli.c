@@ -1,6 +1,7 @@
 /* The life of a program: start the ranks, parse, run, report. */
 #include "console.h"
 #include "core/stop.h"
+#include "dry_run.h"
 #include "io/checkpoint.h"
 #include "options.h"
 #include "signals.h"
@@ -10,14 +11,21 @@
 #include <string.h>
 
 typedef struct {
-    int64_t threads, memory;
-    bool resume, quiet, json, help, version;
+    int64_t threads, memory, ranks;
+    bool resume, dry_run, quiet, json, help, version;
 } common_arguments;
 
 static const cli_option resume_options[] = {
     {"resume", .incidental = true, CLI_FLAG(common_arguments, resume),
      .help =
          "go on from the saved progress, if there is any; do nothing if the output is finished"},
+    {0}};
+
+static const cli_option dry_run_options[] = {
+    {"dry-run", .incidental = true, CLI_FLAG(common_arguments, dry_run),
+     .help = "check the inputs, write nothing, and estimate memory, output size and time"},
+    {"ranks", .incidental = true, CLI_INTEGER(common_arguments, ranks, 1, 1000000),
+     .help = "with --dry-run, the ranks to estimate for [those that were started]"},
     {0}};
 
 static const cli_option common_options[] = {
@@ -121,6 +129,7 @@ static tlrs_status execute(cli_app *app, const cli_program *program, cli_console
     cli_options options = {0};
     cli_options_bind(&options, program->options, arguments);
     if (program->resumable) cli_options_bind(&options, resume_options, &common);
+    if (program->estimates) cli_options_bind(&options, dry_run_options, &common);
     cli_options_bind(&options, common_options, &common);
     if (mentions(argc, argv, "--help") || mentions(argc, argv, "-h")) {
         if (world.rank == 0) cli_print_help(program, &options);
@@ -135,15 +144,22 @@ static tlrs_status execute(cli_app *app, const cli_program *program, cli_console
         return TLRS_OK;
     }
     TLRS_TRY(tlrs_agree(&world, prepare(app, program->name, &options, argc, argv), &app->error));
-    if (program->serial && world.rank != 0) return TLRS_OK;
-    if (program->serial) app->context.ranks = tlrs_ranks_alone(&world);
+    if (common.ranks > 0 && !common.dry_run)
+        return TLRS_FAIL(&app->error, TLRS_EUSAGE,
+                         "--ranks is for --dry-run only; start a job's ranks with mpirun or srun");
+    const bool serial = program->serial || common.dry_run;
+    if (serial && world.rank != 0) return TLRS_OK;
+    if (serial) app->context.ranks = tlrs_ranks_alone(&world);
 
     console->quiet = common.quiet;
     app->json = common.json;
     app->context.memory_limit = common.memory;
     tlrs_context_use_threads(&app->context, common.threads);
     TLRS_TRY(tlrs_agree(&app->context.ranks, check_address_space(&app->error), &app->error));
-    TLRS_TRY(run_unless_finished(app, program, &options, common.resume, arguments));
+    TLRS_TRY(common.dry_run
+                 ? cli_dry_run(app, program, arguments, cli_options_output(&options),
+                               common.ranks ? common.ranks : world.size)
+                 : run_unless_finished(app, program, &options, common.resume, arguments));
     return app->json && world.rank == 0 ? print_summary(app, start) : TLRS_OK;
 }
 

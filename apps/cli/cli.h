@@ -69,6 +69,7 @@ typedef struct {
     const char *details;       /* more for --help, such as an example; may be NULL */
     const cli_option *options; /* ends with {0}; the options that all programs have are added */
     bool resumable;            /* has --resume; its output gets context.checkpoint */
+    bool estimates;            /* has --dry-run, in which it fills context.estimate */
     bool serial;               /* under a launcher, rank 0 alone does the work */
     tlrs_status (*run)(cli_app *app, const void *arguments); /* collective, unless serial */
 } cli_program;

@@ -2,6 +2,7 @@
 #ifndef TLRS_CORE_CONTEXT_H
 #define TLRS_CORE_CONTEXT_H
 
+#include "core/estimate.h"
 #include "core/numeric.h"
 #include "core/ranks.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     int64_t memory_limit;               /* bytes a rank; 0 leaves it to the machine */
     struct tlrs_checkpoint *checkpoint; /* of the output, on rank 0; may be NULL */
     const char *command;                /* recorded in outputs; may be NULL */
+    tlrs_estimate *estimate;            /* NULL except in a dry run */
 } tlrs_context;
 
 void tlrs_note(const tlrs_context *context, const char *format, ...) TLRS_PRINTF(2);
@@ -41,6 +43,10 @@ void tlrs_context_use_threads(const tlrs_context *context, int64_t threads);
 /* Host bytes that this rank may still take: under memory_limit if set, or else its share of what
  * the machine and the job's control group have free. */
 int64_t tlrs_context_free_memory(const tlrs_context *context);
+
+/* Host bytes that this process holds now, and the most that it has held. */
+int64_t tlrs_resident_memory(void);
+int64_t tlrs_peak_memory(void);
 
 /* What `ulimit -v` leaves beside the needs of the threads; INT64_MAX without that limit. */
 int64_t tlrs_spare_address_space(void);

@@ -23,6 +23,18 @@ static int64_t read_number(const char *path, const char *key) {
     return value;
 }
 
+static int64_t own_bytes(const char *key) {
+    return 1024 * tlrs_max(0, read_number("/proc/self/status", key));
+}
+
+int64_t tlrs_resident_memory(void) {
+    return own_bytes("VmRSS:");
+}
+
+int64_t tlrs_peak_memory(void) {
+    return own_bytes("VmHWM:");
+}
+
 /* The tightest limit on a group or its ancestors. Slurm sets it on the job, not on the task. */
 static int64_t limit_above(const char *root, char *group, const char *name) {
     int64_t tightest = INT64_MAX;
@@ -59,12 +71,12 @@ int64_t tlrs_spare_address_space(void) {
     const int64_t thread_bytes = (int64_t)210 << 20;
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur > INT64_MAX) return INT64_MAX;
-    const int64_t mapped = 1024 * tlrs_max(0, read_number("/proc/self/status", "VmSize:"));
+    const int64_t mapped = own_bytes("VmSize:");
     return tlrs_max(0, (int64_t)limit.rlim_cur - mapped - thread_bytes * omp_get_max_threads());
 }
 
 static int64_t free_resident_memory(const tlrs_context *context) {
-    const int64_t resident = 1024 * tlrs_max(0, read_number("/proc/self/status", "VmRSS:"));
+    const int64_t resident = tlrs_resident_memory();
     if (context->memory_limit > 0) return tlrs_max(0, context->memory_limit - resident);
     const int64_t sharers = tlrs_max(1, context->ranks.node_size);
     const int64_t available_kb = read_number("/proc/meminfo", "MemAvailable:");

@@ -192,13 +192,17 @@ tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, tlrs_error *err) 
     return TLRS_OK;
 }
 
+int64_t tlrs_checkpoint_queue_bytes(int64_t free_memory) {
+    return tlrs_max(LEAST_QUEUE, tlrs_min(free_memory / QUEUE_SHARE, LARGEST_QUEUE));
+}
+
 /* Waits for the first region, by when a job has loaded its kernel: the queue then fits in the tenth
  * of the remaining memory that jobs leave unused. */
 static tlrs_status start_queue(tlrs_checkpoint *checkpoint, tlrs_error *err) {
-    const int64_t capacity = tlrs_context_free_memory(checkpoint->context) / QUEUE_SHARE;
+    const int64_t capacity =
+        tlrs_checkpoint_queue_bytes(tlrs_context_free_memory(checkpoint->context));
     return tlrs_write_queue_start(checkpoint->pool, checkpoint->descriptor, &checkpoint->journal,
-                                  tlrs_max(LEAST_QUEUE, tlrs_min(capacity, LARGEST_QUEUE)),
-                                  &checkpoint->queue, err);
+                                  capacity, &checkpoint->queue, err);
 }
 
 int64_t tlrs_checkpoint_next_region(const tlrs_checkpoint *checkpoint) {

@@ -55,4 +55,7 @@ tlrs_status tlrs_checkpoint_write(tlrs_checkpoint *checkpoint, int64_t offset, c
 /* `skeleton` is the descriptor of the closed HDF5 file. Gives the output its name. */
 tlrs_status tlrs_checkpoint_commit(tlrs_checkpoint *checkpoint, int skeleton, tlrs_error *err);
 
+/* The most that waits in memory to be written, where this much is free. */
+int64_t tlrs_checkpoint_queue_bytes(int64_t free_memory);
+
 #endif

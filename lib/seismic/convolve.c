@@ -1,5 +1,6 @@
 #include "seismic/convolve.h"
 
+#include "seismic/job/dry_run.h"
 #include "seismic/job/gather_input.h"
 #include "seismic/job/gather_output.h"
 
@@ -78,8 +79,6 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, convolution
     const tlrs_survey *survey = &work->kernel.survey;
     tlrs_job *job = &work->job;
     TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, work, err), err));
-    TLRS_TRY(
-        tlrs_gather_output_create(pool, context, options->output, &work->axes, &work->output, err));
     const tlrs_job_needs needs = {
         .kernel = &work->kernel,
         .total = work->axes.gathers.count,
@@ -89,6 +88,15 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, convolution
         .device = {survey->sources.count + survey->receivers.count,
                    work->axes.sample_count *
                        tlrs_max(survey->sources.count, survey->receivers.count)}};
+    const tlrs_job_effort effort = {.products = 1,
+                                    .transforms = 2,
+                                    .samples = work->axes.sample_count,
+                                    .output_values =
+                                        work->axes.sample_count * work->axes.traces.count};
+    if (context->estimate)
+        return tlrs_job_estimate(pool, context, &options->job, &needs, effort, err);
+    TLRS_TRY(
+        tlrs_gather_output_create(pool, context, options->output, &work->axes, &work->output, err));
     TLRS_TRY(tlrs_job_start(pool, context, &options->job, &needs, job, summary, err));
     TLRS_TRY(tlrs_job_agree(job, make_room(pool, work, err), err));
     tlrs_job_report(job, 0, -1);

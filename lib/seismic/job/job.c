@@ -10,6 +10,7 @@
 enum { CPU_BATCH = 64, GPU_BATCH = 128, STREAMED_BATCH = 1024, LEAST_GROUP_BATCH = 16 };
 static const double KERNEL_SHARE = 0.7; /* of the memory, beyond which batches get too narrow */
 static const double USABLE = 0.9;       /* of what is free */
+static const double AMPLE = 1e15;       /* bytes, for a dry run without a limit */
 
 enum { MOST_TALLY_BYTES = 2048 };
 
@@ -30,6 +31,10 @@ static int64_t work_left(const tlrs_job *job) {
 double tlrs_job_room(const tlrs_job *job) {
     const tlrs_context *context = job->context;
     tlrs_device *device = job->device;
+    if (context->estimate)
+        return USABLE *
+               fmax(0, (context->memory_limit > 0 ? (double)context->memory_limit : AMPLE) -
+                           context->estimate->memory);
     if (!device->is_gpu) return USABLE * (double)tlrs_context_free_memory(context);
     int64_t taken = 0;
     for (int64_t i = 0; i < job->packed.slice_count; i++)
@@ -53,10 +58,9 @@ static double least_of(const tlrs_ranks *ranks, double value) {
 }
 
 /* Groups need no messages between them, so there are as many as memory and the work allow. */
-static int64_t choose_groups(const tlrs_job *job, double room) {
+static int64_t choose_groups(const tlrs_job *job, int64_t ranks, double room) {
     const tlrs_kernel *kernel = job->needs.kernel;
-    const int64_t ranks = job->context->ranks.size, slices = kernel->survey.bin_count,
-                  total = work_left(job);
+    const int64_t slices = kernel->survey.bin_count, total = work_left(job);
     double bytes = (double)job->needs.other_kernel_bytes;
     for (int64_t i = 0; i < slices; i++) bytes += (double)tlrs_pack_estimate(kernel, i);
     const int64_t least_size =
@@ -90,6 +94,7 @@ static tlrs_status load_kernel(tlrs_pool *pool, tlrs_job *job, double room, tlrs
                   "through it",
                   1e-9 * (own + other - resident));
     job->other_kernel_budget = streamed ? 0 : INT64_MAX;
+    if (job->context->estimate) return TLRS_OK;
     job->unit = kernel->survey.sampling.dt * tlrs_pack_unit(kernel, true);
     const tlrs_pack_request request = {
         .kernel = kernel,
@@ -135,7 +140,8 @@ static usage usage_at(const tlrs_job *job, int64_t width) {
 
 static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *width,
                                 tlrs_error *err) {
-    const bool streamed = job->hand.count > 0 && job->packed.slices[job->hand.count - 1].on_host;
+    const bool streamed =
+        job->packed.slice_count > 0 && job->packed.slices[job->packed.slice_count - 1].on_host;
     const double other =
         job->other_kernel_budget ? (double)job->needs.other_kernel_bytes / job->group.size : 0;
     const usage room = {tlrs_job_room(job) - other, job->device->is_gpu ? host_room(job) : 0};
@@ -215,16 +221,37 @@ tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summ
         job, tlrs_checkpoint_save(job->context->checkpoint, &note, note_bytes(job), err), err);
 }
 
+static tlrs_status check_groups(const tlrs_job_options *options, int64_t ranks, tlrs_error *err) {
+    if (options->groups <= ranks) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EUSAGE, "--groups %lld is more than the %lld rank(s); ask for fewer",
+                     (long long)options->groups, (long long)ranks);
+}
+
+tlrs_status tlrs_job_plan(tlrs_pool *pool, const tlrs_job_options *options, tlrs_job *job,
+                          tlrs_error *err) {
+    tlrs_estimate *estimate = job->context->estimate;
+    const double room = tlrs_job_room(job);
+    TLRS_TRY(check_groups(options, estimate->ranks, err));
+    warn_of_gaps(job->context, job->needs.kernel);
+    job->group_count =
+        options->groups ? options->groups : choose_groups(job, estimate->ranks, room);
+    job->group = (tlrs_ranks){.size = (int)(estimate->ranks / job->group_count)};
+    TLRS_TRY(load_kernel(pool, job, room, err));
+    job->packed.slice_count = job->hand.count;
+    estimate->memory += (double)job->deal.bytes[0];
+    TLRS_TRY(settle_width(job, options->batch, err));
+    estimate->memory +=
+        (double)job->needs.other_kernel_bytes / job->group.size + usage_at(job, job->width).device;
+    return TLRS_OK;
+}
+
 tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
                            const tlrs_job_options *options, const tlrs_job_needs *needs,
                            tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err) {
     const tlrs_ranks *world = &context->ranks;
     const double start = tlrs_seconds();
     *job = (tlrs_job){.context = context, .needs = *needs, .exact = options->exact};
-    if (options->groups > world->size)
-        return TLRS_FAIL(err, TLRS_EUSAGE,
-                         "--groups %lld is more than the %d rank(s); ask for fewer",
-                         (long long)options->groups, world->size);
+    TLRS_TRY(check_groups(options, world->size, err));
     if (needs->tally_bytes > MOST_TALLY_BYTES)
         return TLRS_FAIL(err, TLRS_EUSAGE, "a job can keep only %d bytes of tallies",
                          MOST_TALLY_BYTES);
@@ -232,7 +259,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
     const progress_note earlier = recall(job);
     TLRS_TRY(tlrs_device_open(pool, context, options->device, &job->device, err));
     const double room = least_of(world, tlrs_job_room(job));
-    job->group_count = options->groups ? options->groups : choose_groups(job, room);
+    job->group_count = options->groups ? options->groups : choose_groups(job, world->size, room);
     job->group_index = world->rank * job->group_count / world->size;
     TLRS_TRY(tlrs_ranks_split(pool, world, (int)job->group_index, &job->group, err));
     TLRS_TRY(tlrs_agree(world, load_kernel(pool, job, room, err), err));

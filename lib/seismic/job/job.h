@@ -72,6 +72,12 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
                            const tlrs_job_options *options, const tlrs_job_needs *needs,
                            tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err);
 
+/* For a dry run: settles the groups, the deal and the width as rank 0 of the job would, and adds
+ * the kernel and the batch to the estimate's memory. The job comes with its context, its needs,
+ * the CPU as its device, and packed tables that stand for all slices. */
+tlrs_status tlrs_job_plan(tlrs_pool *pool, const tlrs_job_options *options, tlrs_job *job,
+                          tlrs_error *err);
+
 /* Bytes that this rank may still take on its device. */
 double tlrs_job_room(const tlrs_job *job);
 

@@ -98,6 +98,7 @@ static tlrs_status make_image(tlrs_pool *pool, imaging *work, tlrs_error *err) {
     tlrs_marchenko_run *run = &work->run;
     const tlrs_ranks *ranks = &run->context->ranks;
     TLRS_TRY(tlrs_marchenko_open(pool, run, err));
+    if (run->context->estimate) return tlrs_marchenko_estimate(pool, run, FIELDS, err);
     TLRS_TRY(tlrs_agree(ranks, ranks->rank == 0 ? create_output(pool, work, err) : TLRS_OK, err));
     run->needs.sensitive = tlrs_solves_the_pair(run->options->method);
     TLRS_TRY(tlrs_marchenko_start(pool, run, err));

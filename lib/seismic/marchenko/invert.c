@@ -84,6 +84,14 @@ static tlrs_status invert(tlrs_pool *pool, inversion *work, tlrs_error *err) {
     tlrs_marchenko_run *run = &work->run;
     const tlrs_survey *survey = &run->kernel.survey;
     TLRS_TRY(tlrs_marchenko_open(pool, run, err));
+    run->needs.sensitive = true; /* the files take far longer than the products */
+    run->needs.longest_trace = 2 * survey->sampling.nt - 1;
+    run->needs.device.time_samples += 3 * survey->sampling.nt * survey->receivers.count;
+    /* Four fields are one-sided, two are two-sided, and the traveltime is one value. */
+    const int64_t trace_values = 4 * survey->sampling.nt + 2 * run->needs.longest_trace + 1;
+    if (run->context->estimate)
+        return tlrs_marchenko_estimate(
+            pool, run, trace_values * survey->receivers.count + run->options->iterations, err);
     tlrs_gather_axes axes = {.traces = survey->receivers,
                              .dt = survey->sampling.dt,
                              .sample_count = survey->sampling.nt};
@@ -91,9 +99,6 @@ static tlrs_status invert(tlrs_pool *pool, inversion *work, tlrs_error *err) {
         tlrs_agree(&run->context->ranks, list_points(pool, run->points, &axes.gathers, err), err));
     TLRS_TRY(tlrs_gather_output_create(pool, run->context, run->options->output, &axes,
                                        &work->output, err));
-    run->needs.sensitive = true; /* the files take far longer than the products */
-    run->needs.longest_trace = 2 * survey->sampling.nt - 1;
-    run->needs.device.time_samples += 3 * survey->sampling.nt * survey->receivers.count;
     TLRS_TRY(tlrs_marchenko_start(pool, run, err));
     TLRS_TRY(tlrs_job_agree(&run->job, make_room(pool, work, err), err));
     TLRS_TRY(tlrs_marchenko_rounds(run, write_batch, work, 1, err));

@@ -1,5 +1,7 @@
 #include "seismic/marchenko/run.h"
 
+#include "seismic/job/dry_run.h"
+
 #include <string.h>
 
 static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen 25 % from the truth */
@@ -124,6 +126,19 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_e
                                              .window_offset = run->problem.offset,
                                              .window_taper = run->problem.taper};
     return TLRS_OK;
+}
+
+tlrs_status tlrs_marchenko_estimate(tlrs_pool *pool, const tlrs_marchenko_run *run,
+                                    int64_t output_values, tlrs_error *err) {
+    const tlrs_marchenko_options *options = run->options;
+    const int64_t products = tlrs_focusing_applications(options->method, options->iterations);
+    const tlrs_job_effort effort = {.iterations = options->iterations,
+                                    .products = products,
+                                    .transforms = 2 * products,
+                                    .samples = run->problem.window_samples,
+                                    .output_values = output_values,
+                                    .image = options->direct.grid != NULL};
+    return tlrs_job_estimate(pool, run->context, &options->job, &run->needs, effort, err);
 }
 
 static tlrs_status find_scale(tlrs_marchenko_run *run, tlrs_error *err) {

@@ -35,6 +35,10 @@ typedef struct {
 /* Checks the inputs and settles the window. The first three members must be set. */
 tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err);
 
+/* The dry run, in place of all that follows. Each point gives this many floats of output. */
+tlrs_status tlrs_marchenko_estimate(tlrs_pool *pool, const tlrs_marchenko_run *run,
+                                    int64_t output_values, tlrs_error *err);
+
 /* Loads the kernel and settles the scale. */
 tlrs_status tlrs_marchenko_start(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err);
 

@@ -3,6 +3,7 @@
  */
 #include "seismic/mdd/mdd.h"
 
+#include "seismic/job/dry_run.h"
 #include "seismic/job/gather_output.h"
 #include "seismic/mdd/upgoing.h"
 
@@ -287,11 +288,25 @@ static tlrs_status finish(const tlrs_context *context, deconvolution *work,
     return tlrs_gather_output_commit(&work->output, context, parameters, err);
 }
 
+static tlrs_status dry_run(tlrs_pool *pool, const tlrs_context *context, deconvolution *work,
+                           tlrs_error *err) {
+    const int64_t iterations = work->options->iterations, samples = work->samples.count;
+    const tlrs_job_needs needs = needs_of(work);
+    const tlrs_job_effort effort = {
+        .iterations = iterations,
+        .products = 2 * iterations + 1,
+        .transforms = 2 + (work->options->causal ? 2 * iterations : 0),
+        .samples = samples,
+        .output_values = 2 * samples * work->down.survey.receivers.count + iterations};
+    return tlrs_job_estimate(pool, context, &work->options->job, &needs, effort, err);
+}
+
 static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvolution *work,
                        tlrs_mdd_summary *summary, tlrs_error *err) {
     const tlrs_survey *survey = &work->down.survey;
     tlrs_job *job = &work->job;
     TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, context, work, err), err));
+    if (context->estimate) return dry_run(pool, context, work, err);
     const tlrs_gather_axes axes = {.gathers = *tlrs_upgoing_virtual_sources(work->up),
                                    .traces = survey->receivers,
                                    .dt = survey->sampling.dt,

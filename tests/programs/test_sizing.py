@@ -1,0 +1,135 @@
+"""--dry-run and --memory, against what real runs take."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from jobs import compressed, interrupt
+from launch import command_line, environment
+from surveys import grid, noise_survey, wave_survey, write_gathers
+
+SOLVERS = ["mdc-apply", "mdd-invert", "marchenko-invert", "marchenko-image"]
+# Of an estimate over the truth. Memory counts a backlog of writes that a fast disk never has.
+MEMORY, OUTPUT = (0.75, 2), (0.8, 1.25)
+
+# A child's peak starts at its parent's size, so the parent must be small.
+METER = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def measured(program, *args, ranks=1):
+    """The summary, and the peak resident bytes of the largest process."""
+    command = command_line(program, (*args, "--json"), ranks)
+    if b"__asan_init" in command_line(program, ())[0].read_bytes():
+        pytest.skip("the sanitizer takes memory of its own")
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", METER, *command],
+        capture_output=True,
+        text=True,
+        env=environment(ranks),
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    summary, peak = done.stdout.splitlines()
+    return json.loads(summary), int(peak)
+
+
+def within(bounds, estimate, truth):
+    print(f"estimated {estimate}, found {truth}: {estimate / truth:.3f}")
+    return bounds[0] < estimate / truth < bounds[1]
+
+
+@pytest.fixture(scope="module")
+def large(run, tmp_path_factory):
+    """Jobs whose batches take much more memory than the program itself."""
+    folder = tmp_path_factory.mktemp("sizing")
+    survey = noise_survey(sources=(12, 12), receivers=(12, 12), nfft=512, bins=range(1, 121))
+    survey = replace(survey, receivers=survey.sources)
+    kernel = compressed(run, survey, folder / "k.tlr", "--threads", 1)
+    data = np.ones((64, 144, 256), "f4")
+    given = write_gathers(folder / "x.h5", data, np.ones((64, 3)), survey.receivers, survey.dt)
+    np.savetxt(folder / "points.txt", grid(8, 8, 6.0, depth=600.0))
+    focus = ("--reflection", kernel, "--velocity", 2000, "--wavelet", "ricker:15", "--scale", 0.01)
+    steps = ("--iterations", 3, "--stop", 0)
+    arguments = {
+        "mdc-apply": ("--kernel", kernel, "--input", given),
+        "mdd-invert": ("--down", kernel, "--up", folder / "k.h5", *steps),
+        "marchenko-invert": (*focus, *steps, "--points", folder / "points.txt"),
+        "marchenko-image": (*focus, *steps, "--grid", "0:70:10,0:70:10,600"),
+    }
+    common = ("--device", "cpu", "--threads", 1, "-o", folder / "out.h5")
+    return {name: (name, *args, *common) for name, args in arguments.items()}
+
+
+def check_estimate(job, ranks=1):
+    """Gives the estimate."""
+    estimate, own_peak = measured(*job, "--dry-run", "--ranks", ranks)
+    summary, peak = measured(*job, ranks=ranks)
+    assert within(MEMORY, estimate["memory_bytes_per_rank"], peak)
+    assert within(OUTPUT, estimate["output_bytes"], job[-1].stat().st_size)
+    assert own_peak < 0.8 * peak
+    for key in ("batch", "groups"):
+        assert estimate.get(key) == summary.get(key)
+    return estimate
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_estimates_of_solvers(large, name):
+    check_estimate(large[name])
+
+
+def test_estimate_for_other_ranks(large):
+    name, *args = large["mdd-invert"]
+    assert check_estimate((name, "--groups", 1, *args), ranks=2)["planned_ranks"] == 2
+
+
+def test_estimate_of_compression(run, tmp_path):
+    slices = wave_survey(bins=range(1, 16)).write(tmp_path / "slices.h5")
+    job = ("tlr-compress", slices, "--tile", 32, "--threads", 1, "-o", tmp_path / "k.tlr")
+    estimate, (_, peak) = run(*job, "--dry-run"), measured(*job)
+    assert "8 of 12 columns of tiles at 5 of 15 frequencies" in estimate["estimated_from"]
+    assert within(MEMORY, estimate["memory_bytes_per_rank"], peak)
+    assert within(OUTPUT, estimate["output_bytes"], job[-1].stat().st_size)
+
+
+@pytest.mark.parametrize("name", ["mdd-invert", "marchenko-invert"])
+def test_peak_stays_below_the_limit(run, large, name):
+    limit = 70_000_000
+    summary, peak = measured(*large[name], "--memory", limit)
+    assert 1 < summary["batch"] < run(*large[name], "--dry-run")["batch"]
+    assert peak < limit
+    assert run(*large[name], "--dry-run", "--memory", limit)["memory_bytes_per_rank"] < limit
+
+
+@pytest.mark.parametrize("name", ["tlr-compress", *SOLVERS])
+def test_dry_run_leaves_saved_progress_alone(run, jobs, tmp_path, name):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    job = jobs[name].to(tmp_path / "out.h5")
+    words = run.call(*job, "--dry-run").stdout
+    assert all(word in words for word in ("Estimates", "memory a rank", "output", "time"))
+    assert not files()
+    interrupt(jobs[name], tmp_path / "out.h5")
+    saved = files()
+    for more in ((), ("--resume",)):
+        assert "expected_seconds" in run(*job, "--dry-run", *more)
+        assert files() == saved != {}
+
+
+def test_dry_run_under_a_launcher(run, large):
+    assert run(*large["mdc-apply"], "--dry-run", ranks=2)["planned_ranks"] == 2
+
+
+def test_refusals(run, large, tmp_path):
+    job = large["mdd-invert"]
+    assert "--dry-run only" in run.refused(*job, "--ranks", 2, status=2)
+    assert "--groups 3" in run.refused(*job, "--dry-run", "--ranks", 2, "--groups", 3, status=2)
+    assert "more memory" in run.refused(*job, "--dry-run", "--memory", "1M")
+    assert "nowhere" in run.refused(*job[:-1], tmp_path / "nowhere" / "out.h5", "--dry-run")
+    missing = ("tlr-compress", tmp_path / "none.h5", "-o", tmp_path / "k.tlr", "--dry-run")
+    assert "none.h5" in run.refused(*missing)
