@@ -7,7 +7,7 @@ source "$(dirname "$0")/setup.sh"
 
 seconds=${1:-600}
 parsers=("${@:2}")
-((${#parsers[@]})) || parsers=(segy table npy npz options)
+((${#parsers[@]})) || parsers=(segy table npy npz mat5 options)
 
 install_tools
 install_packages clang libclang-rt-dev libomp-dev

@@ -13,16 +13,15 @@ tlrs_status tlrs_mat5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_erro
 
 #else
 
-#include <matio.h>
-#include <zlib.h>
+#include "io/mat5_elements.h"
 
-enum { HEADER_BYTES = 128, TAG_BYTES = 8, BLOCK_BYTES = 1 << 16 };
+#include <matio.h>
 
 typedef struct {
     mat_t *mat;
     matvar_t *info;
     tlrs_packed_values packed;
-    tlrs_span stream; /* its bytes in the file, if it is compressed */
+    tlrs_mat5_element element;
 } entry;
 
 /* matio reports some damage only in its log, and goes on. */
@@ -31,34 +30,6 @@ static _Thread_local bool complained;
 static void note_complaint(int level, char *message) { // NOLINT(readability-non-const-parameter)
     (void)message;
     complained |= level == MATIO_LOG_LEVEL_ERROR || level == MATIO_LOG_LEVEL_CRITICAL;
-}
-
-static tlrs_status refuse(const char *path, tlrs_error *err) {
-    return TLRS_FAIL(err, TLRS_EDATA, "%s: is damaged or cut short; copy or save it again", path);
-}
-
-/* matio stops short of a compressed variable's checksum, so flipped bits would pass. */
-static bool is_intact(const entry *stored) {
-    unsigned char in[BLOCK_BYTES], out[BLOCK_BYTES];
-    z_stream stream = {0};
-    tlrs_error ignored;
-    if (stored->stream.count == 0) return true;
-    int result = inflateInit(&stream);
-    for (int64_t done = 0; result == Z_OK;) {
-        if (stream.avail_in == 0) {
-            stream.next_in = in;
-            stream.avail_in = (uInt)tlrs_min(BLOCK_BYTES, stored->stream.count - done);
-            if (tlrs_plain_file_read(stored->packed.file, stored->stream.first + done,
-                                     stream.avail_in, in, &ignored) != TLRS_OK)
-                break;
-            done += stream.avail_in;
-        }
-        stream.next_out = out;
-        stream.avail_out = BLOCK_BYTES;
-        result = inflate(&stream, Z_NO_FLUSH);
-    }
-    inflateEnd(&stream);
-    return result == Z_STREAM_END;
 }
 
 static bool load(const entry *stored) {
@@ -71,9 +42,11 @@ static tlrs_status load_and_read(const tlrs_variable *variable, const tlrs_span 
     entry *stored = variable->state;
     if (!stored->packed.memory) {
         bool sound[2];
-#pragma omp parallel for if (stored->stream.count > 1 << 20)
-        for (int task = 0; task < 2; task++) sound[task] = task ? is_intact(stored) : load(stored);
-        if (!sound[0] || !sound[1]) return refuse(variable->path, err);
+#pragma omp parallel for if (stored->element.compressed && stored->element.body.count > 1 << 20)
+        for (int task = 0; task < 2; task++)
+            sound[task] =
+                task ? tlrs_mat5_is_intact(stored->packed.file, stored->element) : load(stored);
+        if (!sound[0] || !sound[1]) return tlrs_mat5_refuse(variable->path, err);
         const mat_complex_split_t *parts = stored->info->data;
         stored->packed.memory = variable->is_complex ? parts->Re : stored->info->data;
         stored->packed.imaginary = variable->is_complex ? parts->Im : NULL;
@@ -102,7 +75,7 @@ static tlrs_status open_variable(tlrs_pool *pool, const tlrs_variables *file, co
         count *= info->dims[axis] ? (double)info->dims[axis] : 1;
     }
     if (count > TLRS_MOST_INFLATION * (double)stored->packed.file->size)
-        return refuse(file->path, err);
+        return tlrs_mat5_refuse(file->path, err);
     variable->rank = info->rank;
     variable->reversed = true;
     variable->is_complex = info->isComplex;
@@ -110,25 +83,6 @@ static tlrs_status open_variable(tlrs_pool *pool, const tlrs_variables *file, co
     variable->read = load_and_read;
     variable->state = stored;
     return TLRS_OK;
-}
-
-/* Follows the chain of sizes to the end of the file, since matio does not notice a cut.
- * `streams` may be NULL. */
-static tlrs_status walk_elements(const tlrs_plain_file *plain, int64_t *count, tlrs_span *streams,
-                                 tlrs_error *err) {
-    char tag[TAG_BYTES];
-    int64_t at = HEADER_BYTES;
-    TLRS_TRY(tlrs_plain_file_read(plain, HEADER_BYTES - 2, 2, tag, err));
-    const bool big_endian = tag[0] == 'M';
-    for (*count = 0; at < plain->size; ++*count) {
-        TLRS_TRY(tlrs_plain_file_read(plain, at, TAG_BYTES, tag, err));
-        const tlrs_span body = {at + TAG_BYTES,
-                                (int64_t)tlrs_load_unsigned(tag + 4, 4, big_endian)};
-        if (streams && tlrs_load_unsigned(tag, 4, big_endian) == MAT_T_COMPRESSED)
-            streams[*count] = body;
-        at = body.first + body.count;
-    }
-    return at == plain->size ? TLRS_OK : refuse(plain->path, err);
 }
 
 static void close_mat(void *mat) {
@@ -142,24 +96,22 @@ static void free_info(void *info) {
 tlrs_status tlrs_mat5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_error *err) {
     tlrs_plain_file *plain;
     entry *entries;
-    tlrs_span *streams;
+    tlrs_mat5_element *elements;
     int64_t count;
     TLRS_TRY(tlrs_plain_file_open(pool, file->path, &plain, err));
-    TLRS_TRY(walk_elements(plain, &count, NULL, err));
-    TLRS_ALLOC(pool, streams, count, err);
-    TLRS_TRY(walk_elements(plain, &count, streams, err));
+    TLRS_TRY(tlrs_mat5_elements(pool, plain, &elements, &count, err));
     Mat_LogInitFunc("tlrseis", note_complaint);
     mat_t *mat = Mat_Open(file->path, MAT_ACC_RDONLY);
-    if (!mat) return refuse(file->path, err);
+    if (!mat) return tlrs_mat5_refuse(file->path, err);
     TLRS_TRY(tlrs_pool_defer(pool, close_mat, mat, err));
     TLRS_ALLOC(pool, entries, count, err);
     TLRS_ALLOC(pool, file->names.items, count, err);
     for (int64_t i = 0; i < count; i++) {
         matvar_t *info = Mat_VarReadNextInfo(mat);
-        if (!info) return refuse(file->path, err);
+        if (!info) return tlrs_mat5_refuse(file->path, err);
         TLRS_TRY(tlrs_pool_defer(pool, free_info, info, err));
         if (!info->name) continue;
-        entries[file->names.count] = (entry){mat, info, {.file = plain}, streams[i]};
+        entries[file->names.count] = (entry){mat, info, {.file = plain}, elements[i]};
         file->names.items[file->names.count++] = info->name;
     }
     file->open = open_variable;

@@ -5,18 +5,20 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import scipy.io
 import tapes
 
 
-def saved(save, *arrays):
+def saved(save, *arrays, **options):
     stream = io.BytesIO()
-    save(stream, *arrays)
+    save(stream, *arrays, **options)
     return stream.getvalue()
 
 
 def seeds(parser):
     traces = np.arange(12.0).reshape(3, 4)
     arrays = [traces, np.asfortranarray(traces, ">c16"), np.ones((2, 1, 3), "c8"), np.int16(3)]
+    long_array = np.zeros(20000)  # unpacks to several blocks
     revision_2 = [(3501, "u1", 2), (3507, "i4", 1)]
     end_text = b"((SEG: EndText))".ljust(3200)
     return {
@@ -35,6 +37,10 @@ def seeds(parser):
         ],
         "npy": [saved(np.save, array) for array in arrays],
         "npz": [saved(np.savez, *arrays[:2]), saved(np.savez_compressed, *arrays[2:])],
+        "mat5": [
+            saved(scipy.io.savemat, {"a": traces, "b": values}, do_compression=compressed)
+            for values, compressed in [(arrays[2], False), (arrays[2], True), (long_array, True)]
+        ],
         "options": [b"3,7,20:40:5", b"sx=181,gelev=233:f", b"y=0:9:3,x=5", b"slice13.mat"],
     }[parser]
 

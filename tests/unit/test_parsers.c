@@ -159,6 +159,30 @@ static size_t make_npz(char *bytes) {
     return (size_t)end + 22;
 }
 
+/* A header, a plain element and a compressed one. */
+static size_t make_mat5(bool big_endian, char *bytes) {
+    static const char content[] = "the walker never looks inside an element";
+    uLongf packed = LONGEST / 2;
+    stpcpy(bytes + 126, big_endian ? "MI" : "IM");
+    ck_assert_int_eq(
+        compress((Bytef *)bytes + 152, &packed, (const Bytef *)content, sizeof content), Z_OK);
+    const int64_t words[][2] = {{128, 14}, {132, 8}, {144, 15}, {148, (int64_t)packed}};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        tlrs_store_integer(bytes + words[i][0], 4, big_endian, words[i][1]);
+    return 152 + packed;
+}
+
+START_TEST(a_mat5_file_with_a_cut_a_flipped_bit_or_a_tail_of_zeros_is_refused) {
+    char bytes[LONGEST] = {0};
+    const size_t size = make_mat5(_i, bytes);
+    ck_assert(probe_parser("mat5", bytes, size));
+    ck_assert(!probe_parser("mat5", bytes, size - 1));
+    ck_assert(!probe_parser("mat5", bytes, size + 800));
+    bytes[size - 1] ^= 1;
+    ck_assert(!probe_parser("mat5", bytes, size));
+}
+END_TEST
+
 static size_t make_tape(bool is_su, char *bytes) {
     FILE *file = fopen(write_tape(is_su, 3, 2, (float[]){1, 2, 3, 4, 5, 6}), "rb");
     ck_assert_ptr_nonnull(file);
@@ -171,6 +195,7 @@ static const char *const samples[][2] = {{"segy"},
                                          {"segy"},
                                          {"npy"},
                                          {"npz"},
+                                         {"mat5"},
                                          {"table", "Title\r\nx;y;z\r\n1,5;2;3\r\n4;5;6e2\r\n"},
                                          {"options", "3,7,20:40:5"},
                                          {"options", "sx=181,gelev=233:f"},
@@ -181,6 +206,7 @@ START_TEST(damage_is_refused_or_harmless) {
     const size_t size = _i < 2    ? make_tape(_i, original)
                         : _i == 2 ? make_npy(original)
                         : _i == 3 ? make_npz(original)
+                        : _i == 4 ? make_mat5(false, original)
                                   : (size_t)sprintf(original, "%s", samples[_i][1]);
     const int text_header = _i == 0 ? 3200 : 0;
     int accepted = 0;
@@ -205,6 +231,8 @@ Suite *test_suite(void) {
                         sizeof doubtful_tables / sizeof *doubtful_tables);
     tcase_add_loop_test(tests, a_tape_of_any_size_is_recognised, 0, 2);
     tcase_add_test(tests, ranges_give_their_numbers);
+    tcase_add_loop_test(tests, a_mat5_file_with_a_cut_a_flipped_bit_or_a_tail_of_zeros_is_refused,
+                        0, 2);
     tcase_add_loop_test(tests, damage_is_refused_or_harmless, 0, sizeof samples / sizeof *samples);
     return suite;
 }

@@ -1,6 +1,7 @@
 #include "parser_probes.h"
 
 #include "io/grid.h"
+#include "io/mat5_elements.h"
 #include "io/number_list.h"
 #include "io/numbered_names.h"
 #include "io/segy.h"
@@ -13,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #define DEMAND(condition)                                                                          \
     if (!(condition)) fprintf(stderr, "broken contract: %s\n", #condition), abort()
@@ -94,6 +96,34 @@ static tlrs_status probe_npz(sample *in) {
     return read_variables(in, &file);
 }
 
+/* Our own checks, without matio: the elements tile the file, and a compressed one is intact just
+ * when zlib unpacks it in one call. */
+static tlrs_status probe_mat5(sample *in) {
+    tlrs_plain_file *file;
+    tlrs_mat5_element *elements;
+    unsigned char *unpacked;
+    int64_t count, end = 128;
+    bool all_intact = true;
+    TLRS_TRY(tlrs_plain_file_open(&in->pool, in->path, &file, &in->err));
+    TLRS_TRY(tlrs_mat5_elements(&in->pool, file, &elements, &count, &in->err));
+    for (int64_t i = 0; i < count; i++) {
+        const tlrs_span body = elements[i].body;
+        DEMAND(body.first == end + 8 && body.count > 0 && body.first + body.count <= in->size);
+        end = body.first + body.count;
+        if (!elements[i].compressed) continue;
+        uLongf room = (uLongf)(TLRS_MOST_INFLATION * body.count);
+        unpacked = malloc(room);
+        DEMAND(unpacked);
+        const bool intact =
+            uncompress(unpacked, &room, (Bytef *)in->text + body.first, (uLong)body.count) == Z_OK;
+        free(unpacked);
+        DEMAND(tlrs_mat5_is_intact(file, elements[i]) == intact);
+        all_intact = all_intact && intact;
+    }
+    DEMAND(end == in->size);
+    return all_intact ? TLRS_OK : tlrs_mat5_refuse(in->path, &in->err);
+}
+
 /* The text as a list, header places, a grid, and two file names. */
 static tlrs_status probe_options(sample *in) {
     tlrs_number_list list;
@@ -124,8 +154,9 @@ bool probe_parser(const char *parser, const void *bytes, size_t size) {
     static const struct {
         const char *name;
         tlrs_status (*probe)(sample *);
-    } probes[] = {{"segy", probe_segy}, {"table", probe_table},     {"npy", probe_npy},
-                  {"npz", probe_npz},   {"options", probe_options}, {NULL, NULL}};
+    } probes[] = {{"segy", probe_segy}, {"table", probe_table}, {"npy", probe_npy},
+                  {"npz", probe_npz},   {"mat5", probe_mat5},   {"options", probe_options},
+                  {NULL, NULL}};
     size_t chosen = 0;
     while (probes[chosen].name && strcmp(probes[chosen].name, parser) != 0) chosen++;
     char path[64];

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* `parser` is segy, table, npy, npz or options. */
+/* `parser` is segy, table, npy, npz, mat5 or options. */
 bool probe_parser(const char *parser, const void *bytes, size_t size);
 
 #endif
