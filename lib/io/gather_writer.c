@@ -42,6 +42,14 @@ tlrs_status tlrs_gather_writer_create(tlrs_pool *pool, const tlrs_context *conte
     return write_times(*writer, "time", axes->start_time, axes->sample_count, err);
 }
 
+tlrs_status tlrs_gather_writer_label(tlrs_gather_writer *writer, const char *name,
+                                     const char *description, const char *units,
+                                     const double *values, tlrs_error *err) {
+    const tlrs_h5 *file = writer->fields.file;
+    TLRS_TRY(tlrs_h5_write(file, name, H5T_NATIVE_DOUBLE, 1, &writer->gather_count, values, err));
+    return tlrs_h5_describe(file, &(tlrs_h5_label){name, description, units, {"gather"}}, err);
+}
+
 tlrs_status tlrs_gather_writer_add(tlrs_gather_writer *writer, const tlrs_field *field,
                                    tlrs_error *err) {
     const tlrs_h5 *file = writer->fields.file;

@@ -40,6 +40,11 @@ tlrs_status tlrs_gather_writer_create(tlrs_pool *pool, const tlrs_context *conte
                                       const char *path, const tlrs_gather_axes *axes,
                                       tlrs_gather_writer **writer, tlrs_error *err);
 
+/* Writes values[gather], known beforehand, such as the angles of plane waves. */
+tlrs_status tlrs_gather_writer_label(tlrs_gather_writer *writer, const char *name,
+                                     const char *description, const char *units,
+                                     const double *values, tlrs_error *err);
+
 /* What the rows and columns of a field are. Every field has one entry for each gather. */
 typedef enum {
     TLRS_FIELD_TRACES,    /* [gather][trace][time] on /time */

@@ -111,3 +111,28 @@ tlrs_status tlrs_grid_stations(tlrs_pool *pool, const char *option, const char *
     }
     return TLRS_OK;
 }
+
+tlrs_status tlrs_value_list_parse(tlrs_pool *pool, const char *option, const char *text,
+                                  tlrs_value_list *list, tlrs_error *err) {
+    range along;
+    double count = 0;
+    const char *at = text;
+    do {
+        if (!parse_range(&at, &along) || (*at && *at != ','))
+            return TLRS_FAIL(err, TLRS_EUSAGE,
+                             "%s: cannot use '%s'; give numbers and ranges FIRST:LAST:STEP between "
+                             "commas, each step leading to its end",
+                             option, text);
+        count += along.count;
+    } while (*at++);
+    if (count > TLRS_MOST_SAMPLES)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: '%s' has too many values; take larger steps",
+                         option, text);
+    TLRS_ALLOC(pool, list->items, (int64_t)count, err);
+    for (list->count = 0, at = text; list->count < (int64_t)count; at++) {
+        parse_range(&at, &along);
+        for (int64_t i = 0; i < (int64_t)along.count; i++)
+            list->items[list->count++] = along.first + (double)i * along.step;
+    }
+    return TLRS_OK;
+}

@@ -26,4 +26,13 @@ tlrs_status tlrs_grid_parse(tlrs_pool *pool, const char *option, const char *tex
 tlrs_status tlrs_grid_stations(tlrs_pool *pool, const char *option, const char *text,
                                tlrs_stations *stations, tlrs_error *err);
 
+typedef struct {
+    int64_t count;
+    double *items;
+} tlrs_value_list;
+
+/* Numbers and such ranges between commas, as listed: "-20:20:10,35". */
+tlrs_status tlrs_value_list_parse(tlrs_pool *pool, const char *option, const char *text,
+                                  tlrs_value_list *list, tlrs_error *err);
+
 #endif

@@ -123,9 +123,15 @@ START_TEST(ranges_give_their_numbers) {
         char text[64];
         tlrs_number_list list;
         tlrs_stations stations;
+        tlrs_value_list values;
         sprintf(text, "60,%d:%d:%d", first, last + 1 + below(step), step);
         ASSERT_OK(tlrs_number_list_parse(&pool, "--list", text, 61, &list, &err));
         ck_assert(list.count == 1 + count && list.items[0] == 60 && list.items[count] == last);
+        sprintf(text, "2.5,%g:%g:%g,-7", -0.1 * first, -0.1 * last, -0.1 * step);
+        ASSERT_OK(tlrs_value_list_parse(&pool, "--values", text, &values, &err));
+        ck_assert(values.count == 2 + count && values.items[0] == 2.5);
+        ck_assert_double_eq_tol(values.items[count], -0.1 * last, 1e-12);
+        ck_assert_double_eq(values.items[count + 1], -7);
         sprintf(text, "y=5:4:-1,x=%g:%g:%g", 0.1 * first, 0.1 * last, 0.1 * step);
         ASSERT_OK(tlrs_grid_stations(&pool, "--grid", text, &stations, &err));
         ck_assert_int_eq(stations.count, 2 * count);

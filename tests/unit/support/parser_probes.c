@@ -124,9 +124,10 @@ static tlrs_status probe_mat5(sample *in) {
     return all_intact ? TLRS_OK : tlrs_mat5_refuse(in->path, &in->err);
 }
 
-/* The text as a list, header places, a grid, and two file names. */
+/* The text as two kinds of list, header places, a grid, and two file names. */
 static tlrs_status probe_options(sample *in) {
     tlrs_number_list list;
+    tlrs_value_list values;
     tlrs_header_map map;
     tlrs_grid grid;
     int64_t order[2], lowest;
@@ -134,6 +135,8 @@ static tlrs_status probe_options(sample *in) {
     if (tlrs_names_sort_by_number((tlrs_names){2, names}, false, order, &lowest, &in->err) ==
         TLRS_OK)
         DEMAND(order[0] + order[1] == 1 && (lowest == 11 || lowest == 12));
+    if (tlrs_value_list_parse(&in->pool, "--values", in->text, &values, &in->err) == TLRS_OK)
+        DEMAND(values.count > 0 && isfinite(values.items[0] + values.items[values.count - 1]));
     if (tlrs_number_list_parse(&in->pool, "--list", in->text, 50, &list, &in->err) == TLRS_OK) {
         for (int64_t i = 0; i < list.count; i++) DEMAND(list.items[i] >= 0 && list.items[i] < 50);
         return TLRS_OK;
