@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
     if (signal >= traces * mix.window.width) return;
     const int64_t trace = signal / mix.window.width, column = signal - trace * mix.window.width;
     const float edge = mix.window.edge[signal],
+                centre = mix.window.centre ? mix.window.centre[signal] : 0,
                 weight = mix.trace_weight ? mix.trace_weight[trace] : 1;
     const int count = (int)mix.out.samples.count;
     for (int row = blockIdx.y * SAMPLES; row < count; row += gridDim.y * SAMPLES) {
@@ -26,7 +27,7 @@ __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
         float window[SAMPLES], sums[SAMPLES] = {};
 #pragma unroll
         for (int i = 0; i < SAMPLES; i++)
-            window[i] = tlrs_window_at(edge, mix.window.steepness, fabsf((float)(t + i)));
+            window[i] = tlrs_window_at(edge, mix.window.steepness, fabsf((float)(t + i) - centre));
 #pragma unroll
         for (const tlrs_term &term : mix.terms) {
             if (!term.of.values) break;
@@ -46,7 +47,9 @@ __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
         float *to = mix.out.values + (row * traces + trace) * mix.out.pitch + column;
 #pragma unroll
         for (int i = 0; i < SAMPLES; i++)
-            if (row + i < count) to[i * traces * mix.out.pitch] = weight * sums[i];
+            if (row + i < count)
+                to[i * traces * mix.out.pitch] =
+                    mix.from_centre && tlrs_precedes((float)(t + i), centre) ? 0 : weight * sums[i];
     }
 }
 

@@ -102,7 +102,7 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, const tlrs_job *job,
     TLRS_DEVICE_ALLOC(pool, device, f->table, TABLES * signals, err);
     TLRS_DEVICE_ALLOC(pool, device, f->sums, width, err);
     f->window = (tlrs_window){f->traces.count, width, f->table,
-                              (float)fmin(1e30, survey->sampling.dt / problem->taper)};
+                              (float)fmin(1e30, survey->sampling.dt / problem->taper), NULL};
     TLRS_DEVICE_ALLOC(pool, device, f->scattered, spectrum, err);
     TLRS_DEVICE_ALLOC(pool, device, f->response, halves(settings) * spectrum, err);
     TLRS_DEVICE_ALLOC(pool, device, f->spare, halves(settings) * spectrum, err);

@@ -25,8 +25,9 @@ static void correlate(const imaging *work, double *values, int64_t field_pitch) 
     const tlrs_traces weighted = tlrs_focusing_block(f, f->scratch[0], samples),
                       field = tlrs_focusing_block(f, f->scratch[1], samples);
     double energy[TLRS_WIDEST_BLOCK], image[TLRS_WIDEST_BLOCK], single[TLRS_WIDEST_BLOCK];
-    tlrs_mix_apply(f->job->device,
-                   &(tlrs_mix){f->window, weighted, {{f->direct, .gain = 1}}, work->weights});
+    tlrs_mix_apply(
+        f->job->device,
+        &(tlrs_mix){f->window, weighted, {{f->direct, .gain = 1}}, work->weights, false});
     TLRS_FOCUSING_MIX(f, field, {f->direct, .gain = 1});
     tlrs_focusing_dot(f, weighted, field, energy);
     tlrs_focusing_green_minus(f, field);

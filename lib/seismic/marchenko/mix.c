@@ -5,11 +5,24 @@
 
 enum { RUN = 512, SAMPLES_A_TASK = 16 };
 
+typedef struct {
+    float least, most;
+} bounds;
+
 /* Signals that are contiguous in every block. */
 typedef struct {
     int64_t first, count;
-    float least_edge, most_edge;
+    bounds edge, centre;
 } run;
+
+static bounds bounds_of(const float *values, int64_t count) {
+    bounds found = {INFINITY, -INFINITY};
+    for (const float *value = values; value < values + count; value++) {
+        found.least = *value < found.least ? *value : found.least;
+        found.most = *value > found.most ? *value : found.most;
+    }
+    return found;
+}
 
 static int64_t position(const tlrs_mix *mix, const tlrs_traces *block, int64_t signal) {
     return signal / mix->window.width * block->pitch + signal % mix->window.width;
@@ -17,9 +30,12 @@ static int64_t position(const tlrs_mix *mix, const tlrs_traces *block, int64_t s
 
 static void mix_run(const tlrs_mix *mix, run signals, int64_t t) {
     const tlrs_window *window = &mix->window;
-    const float lag = fabsf((float)t), *edge = window->edge + signals.first;
-    const bool closed = signals.most_edge <= lag,
-               open = (signals.least_edge - lag) * window->steepness >= 1;
+    const float time = (float)t, *edge = window->edge + signals.first,
+                *centre = window->centre ? window->centre + signals.first : NULL;
+    const float after = time - signals.centre.least, before = signals.centre.most - time,
+                longest_lag = after > before ? after : before;
+    const bool closed = signals.edge.most <= (after < before ? -after : -before),
+               open = (signals.edge.least - longest_lag) * window->steepness >= 1;
     float sum[RUN];
     memset(sum, 0, (size_t)signals.count * sizeof *sum);
     for (const tlrs_term *term = mix->terms; term < mix->terms + TLRS_MOST_TERMS; term++) {
@@ -27,16 +43,24 @@ static void mix_run(const tlrs_mix *mix, run signals, int64_t t) {
                     gain = term->gain + (open ? term->window_gain : 0);
         if (!row) continue;
         row += position(mix, &term->of, signals.first);
-        if (term->window_gain != 0 && !closed && !open)
+        const bool tapered = term->window_gain != 0 && !closed && !open;
+        if (tapered && centre)
             for (int64_t i = 0; i < signals.count; i++)
-                sum[i] +=
-                    (gain + term->window_gain * tlrs_window_at(edge[i], window->steepness, lag)) *
-                    row[i];
+                sum[i] += (gain + term->window_gain * tlrs_window_at(edge[i], window->steepness,
+                                                                     fabsf(time - centre[i]))) *
+                          row[i];
+        else if (tapered)
+            for (int64_t i = 0; i < signals.count; i++)
+                sum[i] += (gain + term->window_gain *
+                                      tlrs_window_at(edge[i], window->steepness, longest_lag)) *
+                          row[i];
         else if (gain != 0)
             for (int64_t i = 0; i < signals.count; i++) sum[i] += gain * row[i];
     }
     for (int64_t i = 0; mix->trace_weight && i < signals.count; i++)
         sum[i] *= mix->trace_weight[(signals.first + i) / window->width];
+    for (int64_t i = 0; mix->from_centre && centre && i < signals.count; i++)
+        if (tlrs_precedes(time, centre[i])) sum[i] = 0;
     float *out = mix->out.values + (t - mix->out.samples.first) * window->traces * mix->out.pitch;
     memcpy(out + position(mix, &mix->out, signals.first), sum, (size_t)signals.count * sizeof *sum);
 }
@@ -54,13 +78,10 @@ static void mix_on_host(const tlrs_mix *mix) {
 #pragma omp parallel for collapse(2) if (signals * samples.count > 1 << 15)
     for (int64_t start = 0; start < samples.count; start += SAMPLES_A_TASK)
         for (int64_t i = 0; i < runs; i++) {
-            run part = {i / cuts * stretch + i % cuts * RUN,
-                        tlrs_min(RUN, stretch - i % cuts * RUN), INFINITY, -INFINITY};
-            for (const float *edge = window->edge + part.first;
-                 edge < window->edge + part.first + part.count; edge++) {
-                part.least_edge = *edge < part.least_edge ? *edge : part.least_edge;
-                part.most_edge = *edge > part.most_edge ? *edge : part.most_edge;
-            }
+            run part = {.first = i / cuts * stretch + i % cuts * RUN,
+                        .count = tlrs_min(RUN, stretch - i % cuts * RUN)};
+            part.edge = bounds_of(window->edge + part.first, part.count);
+            if (window->centre) part.centre = bounds_of(window->centre + part.first, part.count);
             for (int64_t row = start; row < tlrs_min(samples.count, start + SAMPLES_A_TASK); row++)
                 mix_run(mix, part, samples.first + row);
         }

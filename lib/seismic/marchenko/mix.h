@@ -24,8 +24,9 @@ typedef struct {
 
 typedef struct {
     int64_t traces, width;
-    const float *edge; /* [trace][column]: in samples, where the window has closed */
+    const float *edge; /* [trace][column]: the window has closed this many samples off its centre */
     float steepness;   /* 1 / taper, in samples */
+    const float *centre; /* [trace][column], in samples; NULL for t = 0 */
 } tlrs_window;
 
 /* A term may be the output itself, unless it is reversed. */
@@ -34,6 +35,7 @@ typedef struct {
     tlrs_traces out;
     tlrs_term terms[TLRS_MOST_TERMS];
     const float *trace_weight; /* multiplies the sum; may be NULL */
+    bool from_centre; /* gives 0 before the sample nearest the window's centre, which must be set */
 } tlrs_mix;
 
 /* sin^2(pi u / 2) between 0 and 1, by a series that vectorises and is good to 1e-7. */
@@ -49,6 +51,10 @@ TLRS_INLINE float tlrs_window_at(float edge, float steepness, float lag) {
                        xx * (1.0F / 120 +
                              xx * (-1.0F / 5040 + xx * (1.0F / 362880 - xx * (1.0F / 39916800))))));
     return u <= 0 ? 0 : u >= 1 ? 1 : 0.5F + 0.5F * sine;
+}
+
+TLRS_INLINE bool tlrs_precedes(float t, float centre) {
+    return t + 0.5F < centre;
 }
 
 /* The term's row for sample t, or NULL. */
