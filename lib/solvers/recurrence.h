@@ -50,6 +50,7 @@ typedef struct {
     int64_t width;
     double damp, stop;
     bool stop_on_residual;
+    const double *reference; /* see tlrs_solver; may be NULL */
     tlrs_outcome *outcomes;
     tlrs_column *columns;
     double *sum[2];      /* from the last operations on the vectors */
@@ -113,11 +114,14 @@ TLRS_INLINE void tlrs_lane_add(tlrs_lane lane, int pair, double a) {
 }
 
 TLRS_INLINE void tlrs_lane_start(tlrs_lane lane, double gradient) {
-    lane.column->rhs_norm = sqrt(lane.sum[0]);
+    const double reference = lane.all->reference ? lane.all->reference[lane.index] : 0;
+    lane.column->rhs_norm = sqrt(reference > 0 ? reference : lane.sum[0]);
     lane.column->first_gradient = gradient;
     lane.column->operator_norm = 0;
-    const tlrs_outcome outcome = {lane.sum[0] == 0 ? 0 : lane.sum[0] / lane.sum[0], 0,
-                                  lane.sum[0] != 0 && gradient != 0, false};
+    const double residual = lane.sum[0] == 0 ? 0 : sqrt(lane.sum[0]) / lane.column->rhs_norm;
+    const bool near_enough = reference > 0 && residual <= lane.all->stop;
+    const tlrs_outcome outcome = {residual, 0, lane.sum[0] != 0 && gradient != 0 && !near_enough,
+                                  false};
     *lane.outcome = outcome;
 }
 
@@ -141,7 +145,7 @@ TLRS_INLINE void tlrs_lsqr_step(tlrs_lane lane, tlrs_step_kind kind) {
     if (kind == TLRS_LSQR_START) { /* sums: |b|^2 and |A' b|^2 */
         s->v_norm = sqrt(lane.sum[1]);
         tlrs_lane_start(lane, s->v_norm);
-        s->phibar = s->beta = lane.column->rhs_norm;
+        s->phibar = s->beta = sqrt(lane.sum[0]);
         s->rhobar = s->alpha = tlrs_ratio(s->v_norm, s->beta);
         s->damped_energy = 0;
         tlrs_lane_mix(lane, 1, tlrs_ratio(1, s->v_norm), 0);

@@ -1,6 +1,8 @@
 /* The solvers' work on the vectors; their scalars are in recurrence.h. */
 #include "solvers/solver.h"
 
+#include <float.h>
+
 typedef struct {
     tlrs_solver *solver;
     const tlrs_operator *op;
@@ -186,12 +188,14 @@ static tlrs_status review(const solve *run, int64_t done, int64_t *active, tlrs_
     for (int64_t column = 0; column < op->width; column++) {
         const double residual = solver->outcomes[column].residual;
         float *history = solver->history + column * settings->iterations;
-        const double before = done > 1 ? history[done - 2] : 1;
+        const double before = done > 0            ? history[tlrs_max(0, done - 2)]
+                              : solver->reference ? FLT_MAX
+                                                  : 1;
         if (!(residual <= 1.001 * before + 1e-5))
             return TLRS_FAIL(err, TLRS_ENUMERIC,
                              "the residual grew from %.3g to %.3g in iteration %lld", before,
                              residual, (long long)done);
-        if (done > 0) history[done - 1] = (float)residual;
+        history[tlrs_max(0, done - 1)] = (float)residual;
         *active += solver->outcomes[column].active;
         worst = fmax(worst, residual);
     }
@@ -219,6 +223,7 @@ static tlrs_status run_iterations(solve *run, tlrs_replay *replay, tlrs_error *e
 tlrs_status tlrs_solver_run(tlrs_solver *solver, const tlrs_operator *op, tlrs_error *err) {
     solve run = {.solver = solver, .op = op};
     tlrs_replay replay = {0};
+    solver->recurrence.reference = solver->reference;
     solver->recurrence.damp = solver->settings.damp;
     solver->recurrence.stop = solver->settings.stop;
     solver->recurrence.stop_on_residual = solver->settings.stop_on_residual || !solver->gradient;

@@ -22,6 +22,11 @@ typedef struct {
 /* GMRES and the Neumann series (in I - A) need a square operator and no adjoint. */
 typedef enum { TLRS_LSQR, TLRS_CGLS, TLRS_GMRES, TLRS_NEUMANN } tlrs_method;
 
+static inline const char *tlrs_method_name(tlrs_method method) {
+    static const char *const names[] = {"lsqr", "cgls", "gmres", "neumann"};
+    return names[method];
+}
+
 /* Queues one step of the recurrence for all columns, on a device that is not the host. */
 typedef void tlrs_stepper(tlrs_device *device, const tlrs_recurrence *recurrence, tlrs_step step);
 
@@ -41,6 +46,9 @@ typedef struct {
     float *rhs;      /* the caller's b, which a solve destroys */
     float *gradient; /* LSQR and CGLS: the caller's A' b, likewise */
     float *solution;
+    /* For a b that is what an earlier guess has left: on the device, each column's squared norm of
+     * the whole right-hand side, which residuals are then relative to. NULL otherwise. */
+    const double *reference;
     /* On the host, after a solve. A column that is not active has converged. */
     tlrs_outcome *outcomes;
     float *history; /* [column][settings.iterations]: the residual after each iteration */
