@@ -164,12 +164,17 @@ static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
 #pragma omp parallel if (product->rows * product->columns > WORTH_THREADS)
     {
         const unsigned mode = tlrs_flush_to_zero_begin();
-        const tlrs_span mine = my_share(product->columns);
-        if (mine.count > 0)
+        const bool tall = product->rows > product->columns && !product->transposed;
+        const tlrs_span rows = tall ? my_share(product->rows) : (tlrs_span){0, product->rows},
+                        columns =
+                            tall ? (tlrs_span){0, product->columns} : my_share(product->columns);
+        if (rows.count > 0 && columns.count > 0)
             cblas_sgemm(CblasRowMajor, product->transposed ? CblasTrans : CblasNoTrans,
-                        CblasNoTrans, (int)product->rows, (int)mine.count, (int)product->inner, 1,
-                        product->a, (int)(product->transposed ? product->rows : product->inner),
-                        product->b + mine.first, (int)product->columns, 0, product->c + mine.first,
+                        CblasNoTrans, (int)rows.count, (int)columns.count, (int)product->inner, 1,
+                        product->a + rows.first * product->inner,
+                        (int)(product->transposed ? product->rows : product->inner),
+                        product->b + columns.first, (int)product->columns, 0,
+                        product->c + rows.first * product->columns + columns.first,
                         (int)product->columns);
         tlrs_flush_to_zero_end(mode);
     }

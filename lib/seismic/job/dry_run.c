@@ -56,13 +56,14 @@ static tlrs_status make_block(tlrs_pool *pool, int64_t size, float **block, tlrs
 static tlrs_status time_product(tlrs_pool *scratch, const rehearsal *work, double *seconds,
                                 tlrs_error *err) {
     const tlrs_job *job = &work->job;
+    const int64_t width = job->width * tlrs_job_solves_each(job);
     float *block[2];
     tlrs_product product;
     for (int side = 0; side < 2; side++)
-        TLRS_TRY(make_block(
-            scratch, 2 * job->packed.slice_count * job->packed.trace_count[side] * job->width,
-            &block[side], err));
-    TLRS_TRY(tlrs_product_make(scratch, &job->packed, job->width, &product, err));
+        TLRS_TRY(make_block(scratch,
+                            2 * job->packed.slice_count * job->packed.trace_count[side] * width,
+                            &block[side], err));
+    TLRS_TRY(tlrs_product_make(scratch, &job->packed, width, &product, err));
     *seconds = INFINITY;
     for (int i = 0; i < REPEATS; i++) {
         const double start = tlrs_seconds();
@@ -78,7 +79,8 @@ static tlrs_status time_transform(tlrs_pool *scratch, const rehearsal *work, dou
                                   tlrs_error *err) {
     const tlrs_survey *survey = &work->job.needs.kernel->survey;
     const int64_t traces = tlrs_min(SAMPLE_TRACES, survey->receivers.count),
-                  width = work->job.width, samples = work->effort.samples;
+                  width = work->job.width * tlrs_job_solves_each(&work->job),
+                  samples = work->effort.samples;
     tlrs_job alone = work->job;
     tlrs_transform *transform;
     float *time, *spectrum;

@@ -4,7 +4,7 @@
 
 #include "seismic/job/job.h"
 
-/* What one right-hand side costs. */
+/* What one right-hand side costs; a product or a transform takes all of needs.solves_each. */
 typedef struct {
     int64_t iterations; /* that the next two assume; 0 if there are none */
     int64_t products, transforms;

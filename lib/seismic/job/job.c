@@ -27,6 +27,10 @@ static int64_t work_left(const tlrs_job *job) {
     return job->needs.total - job->resumed;
 }
 
+static int64_t columns_each(const tlrs_job *job) {
+    return tlrs_max(1, job->needs.columns_each) * tlrs_job_solves_each(job);
+}
+
 /* Where a kernel is kept. On a GPU, --memory limits the card and not the host. */
 double tlrs_job_room(const tlrs_job *job) {
     const tlrs_context *context = job->context;
@@ -65,8 +69,10 @@ static int64_t choose_groups(const tlrs_job *job, int64_t ranks, double room) {
     for (int64_t i = 0; i < slices; i++) bytes += (double)tlrs_pack_estimate(kernel, i);
     const int64_t least_size =
         (int64_t)fmin((double)ranks, ceil(bytes / fmax(1, KERNEL_SHARE * room)));
-    const int64_t busy = tlrs_max(total / (job->device->is_gpu ? GPU_BATCH : LEAST_GROUP_BATCH),
-                                  tlrs_min(total, ranks / slices));
+    const int64_t busy =
+        tlrs_max(tlrs_min(total, total * tlrs_job_solves_each(job) /
+                                     (job->device->is_gpu ? GPU_BATCH : LEAST_GROUP_BATCH)),
+                 tlrs_min(total, ranks / slices));
     int64_t groups = tlrs_max(1, tlrs_min(ranks / tlrs_max(1, least_size), busy));
     while (groups > 1 && ranks % groups > ranks / 8)
         groups--; /* a round takes as long as its smallest group */
@@ -121,7 +127,7 @@ static usage usage_at(const tlrs_job *job, int64_t width) {
     const tlrs_job_needs *needs = &job->needs;
     const tlrs_survey *survey = &needs->kernel->survey;
     const int64_t traces = tlrs_max(survey->sources.count, survey->receivers.count),
-                  columns = width * tlrs_max(1, needs->columns_each);
+                  columns = width * columns_each(job);
     const double shuttle = (double)tlrs_min(width, TLRS_SHUTTLE_COLUMNS) *
                            bytes_of(job, (tlrs_job_footprint){0, traces * needs->longest_trace});
     const double messages =
@@ -146,9 +152,9 @@ static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *wid
         job->other_kernel_budget ? (double)job->needs.other_kernel_bytes / job->group.size : 0;
     const usage room = {tlrs_job_room(job) - other, job->device->is_gpu ? host_room(job) : 0};
     const int64_t usual = streamed ? STREAMED_BATCH : job->device->is_gpu ? GPU_BATCH : CPU_BATCH;
-    *width = tlrs_min(
-        tlrs_min(asked ? asked : usual, TLRS_WIDEST_BLOCK / tlrs_max(1, job->needs.columns_each)),
-        tlrs_ceil_div(work_left(job), job->group_count));
+    *width = tlrs_min(tlrs_min(asked ? asked : tlrs_ceil_div(usual, tlrs_job_solves_each(job)),
+                               TLRS_WIDEST_BLOCK / columns_each(job)),
+                      tlrs_ceil_div(work_left(job), job->group_count));
     for (; *width > 0; --*width) {
         const usage used = usage_at(job, *width);
         if (used.device <= room.device && used.host <= room.host) return TLRS_OK;

@@ -33,7 +33,8 @@ typedef struct {
     int64_t total;               /* right-hand sides */
     const char *unit;            /* what they are, in the plural */
     int64_t columns_each;        /* that each takes in a product; 0 for one */
-    int64_t longest_trace;       /* that goes to or from a file */
+    int64_t solves_each;   /* that each brings to a pass, with columns_each apiece; 0 for one */
+    int64_t longest_trace; /* that goes to or from a file */
     bool sensitive; /* gains little from rounding or suffers by it, so always as if `exact` */
     tlrs_job_footprint device, host;
     /* What the caller gathers from round to round, if anything: plain data, the same on every rank.
@@ -58,6 +59,10 @@ typedef struct {
     int64_t width, rounds;
     int64_t round; /* the caller's loop counter */
 } tlrs_job;
+
+static inline int64_t tlrs_job_solves_each(const tlrs_job *job) {
+    return tlrs_max(1, job->needs.solves_each);
+}
 
 /* For --json. */
 typedef struct {
