@@ -14,7 +14,7 @@ const cli_option cli_marchenko_options[] = {
      .help = "over which it closes [half the offset]"},
     {"aperture-taper", CLI_NUMBER(cli_marchenko, options.direct.aperture_taper, "METRES", 0, 1e9),
      .preset = "0", .help = "over which direct arrivals fade towards the survey's edge"},
-    {"solver", CLI_CHOICE(cli_marchenko, solver, "gmres|lsqr|cgls|neumann"), .preset = "gmres",
+    {"solver", CLI_CHOICE(cli_marchenko, solver, CLI_MARCHENKO_SOLVERS), .preset = "gmres",
      .help = "all converge to one answer, gmres soonest"},
     {"iterations", CLI_INTEGER(cli_marchenko, options.iterations, 1, 100000), .preset = "30",
      .help = "most steps"},
@@ -23,17 +23,24 @@ const cli_option cli_marchenko_options[] = {
     {CLI_GROUP(cli_marchenko, options.job, cli_job_options)},
     {0}};
 
+tlrs_method cli_marchenko_method(int choice) {
+    static const tlrs_method methods[] = {TLRS_GMRES, TLRS_LSQR, TLRS_CGLS, TLRS_NEUMANN};
+    return methods[choice];
+}
+
+tlrs_status cli_marchenko_scale(const char *text, double *scale, tlrs_error *err) {
+    char *end;
+    *scale = strtod(text, &end);
+    if (strcmp(text, "auto") == 0 || (!*end && isnormal(*scale))) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EUSAGE,
+                     "--scale: cannot use '%s'; give auto or a number other than 0", text);
+}
+
 tlrs_status cli_marchenko_run(cli_app *app, const cli_marchenko *arguments,
                               cli_marchenko_job *job) {
-    static const tlrs_method methods[] = {TLRS_GMRES, TLRS_LSQR, TLRS_CGLS, TLRS_NEUMANN};
     tlrs_marchenko_options options = arguments->options;
-    char *end;
-    options.method = methods[arguments->solver];
-    options.scale = strtod(arguments->scale, &end);
-    if (strcmp(arguments->scale, "auto") != 0 && (*end || !isnormal(options.scale)))
-        return TLRS_FAIL(&app->error, TLRS_EUSAGE,
-                         "--scale: cannot use '%s'; give auto or a number other than 0",
-                         arguments->scale);
+    options.method = cli_marchenko_method(arguments->solver);
+    TLRS_TRY(cli_marchenko_scale(arguments->scale, &options.scale, &app->error));
     tlrs_marchenko_summary summary;
     TLRS_TRY(job(&app->context, &options, &summary, &app->error));
     cli_json_solve(app, &summary.job);

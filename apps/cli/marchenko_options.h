@@ -18,6 +18,13 @@ typedef struct {
 
 extern const cli_option cli_marchenko_options[]; /* the scale, the window, the solver and the job */
 
+/* The choices of --solver, and what each means. */
+#define CLI_MARCHENKO_SOLVERS "gmres|lsqr|cgls|neumann"
+tlrs_method cli_marchenko_method(int choice);
+
+/* The value of --scale; 0 for auto. */
+tlrs_status cli_marchenko_scale(const char *text, double *scale, tlrs_error *err);
+
 typedef tlrs_status cli_marchenko_job(const tlrs_context *, const tlrs_marchenko_options *,
                                       tlrs_marchenko_summary *, tlrs_error *);
 

@@ -1,14 +1,12 @@
 #include "seismic/marchenko/run.h"
 
 #include "seismic/job/dry_run.h"
+#include "seismic/marchenko/reflection.h"
 
 #include <string.h>
 
-static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen 25 % from the truth */
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
-static const char TOO_STRONG[] = "R is too strong: lower --scale or try --scale auto, and check "
-                                 "that R holds no wavelet, direct wave or surface multiples";
 
 static void show_iteration(void *state, int64_t iteration, double residual) {
     const tlrs_marchenko_run *run = state;
@@ -67,22 +65,6 @@ static tlrs_status foresee_spans(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_
     return TLRS_OK;
 }
 
-static tlrs_status match_stations(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
-    const tlrs_kernel *kernel = &run->kernel;
-    int64_t *trace;
-    const tlrs_status status =
-        tlrs_stations_match(pool, &kernel->survey.sources, "the sources", &kernel->survey.receivers,
-                            "the receivers", "stations", &trace, err);
-    if (status == TLRS_EDATA)
-        return TLRS_FAIL(err, status,
-                         "%s: its %lld sources and %lld receivers are not the same stations, as "
-                         "Marchenko needs; regularise or redatum the data so that they coincide",
-                         kernel->name, (long long)kernel->survey.sources.count,
-                         (long long)kernel->survey.receivers.count);
-    run->needs.source_trace = trace;
-    return status;
-}
-
 static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
     const tlrs_marchenko_options *options = run->options;
     const tlrs_survey *survey = &run->kernel.survey;
@@ -92,7 +74,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_er
                                   .unit = "focal points",
                                   .tallies = &run->tallies,
                                   .tally_bytes = sizeof run->tallies};
-    TLRS_TRY(match_stations(pool, run, err));
+    TLRS_TRY(tlrs_reflection_match(pool, &run->kernel, &run->needs.source_trace, err));
     const tlrs_direct_survey fit = {
         run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
         tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
@@ -105,16 +87,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_er
     problem->offset =
         options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(wavelet);
     problem->taper = options->window_taper >= 0 ? options->window_taper : problem->offset / 2;
-    if (tlrs_wavelet_top_frequency(wavelet) > 1.2 * fit.top_frequency)
-        tlrs_warn(run->context,
-                  "%s: ends at %.4g Hz but the wavelet reaches %.4g Hz, so the result will ring; "
-                  "use a lower wavelet or a wider band",
-                  run->kernel.name, fit.top_frequency, tlrs_wavelet_top_frequency(wavelet));
-    if (2 * survey->sampling.nt - 1 > survey->sampling.nfft)
-        tlrs_warn(run->context,
-                  "%s: nfft is below 2 nt - 1, so late events wrap round into the window; make the "
-                  "slices with a longer nfft",
-                  run->kernel.name);
+    tlrs_reflection_review(run->context, &run->kernel, wavelet);
     return foresee_spans(pool, run, err);
 }
 
@@ -151,15 +124,7 @@ static tlrs_status find_scale(tlrs_marchenko_run *run, tlrs_error *err) {
     tlrs_ranks_broadcast(&run->context->ranks, 0, scan, sizeof *scan);
     run->summary->scale = scan->best;
     run->summary->sharpness = scan->sharpness;
-    tlrs_note(run->context,
-              "scale %.4g, the first minimum of |G-| / scale; the curve is %.2g %% higher 10 %% to "
-              "either side",
-              scan->best, 100 * scan->sharpness);
-    if (scan->sharpness < FAINT_MINIMUM)
-        tlrs_warn(run->context,
-                  "the minimum at scale %.4g is too flat to trust; look at /scale_scan, and try "
-                  "deeper points",
-                  scan->best);
+    tlrs_scale_scan_tell(run->context, scan, "|G-| / scale", "deeper points");
     return TLRS_OK;
 }
 
@@ -193,7 +158,7 @@ static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
     }
     if (status != TLRS_ENUMERIC) return status;
     return TLRS_FAIL(err, status, "%s: the iteration diverges with scale %g (%s); %s",
-                     run->kernel.name, run->summary->scale, err->text, TOO_STRONG);
+                     run->kernel.name, run->summary->scale, err->text, TLRS_TOO_STRONG);
 }
 
 /* An R that is far too weak converges at once, to single scattering. */
@@ -247,7 +212,6 @@ tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
 }
 
 void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
-    static const char *const methods[] = {"lsqr", "cgls", "gmres", "neumann"};
     const tlrs_marchenko_options *options = run->options;
     const tlrs_direct_options *direct = &options->direct;
     run->summary->residual = run->tallies.residual;
@@ -260,7 +224,7 @@ void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
         tlrs_warn(run->context,
                   "at %.0f point(s) a round trip through R gains energy, so the result is not "
                   "physical; %s",
-                  run->tallies.indefinite, TOO_STRONG);
+                  run->tallies.indefinite, TLRS_TOO_STRONG);
     if (run->tallies.strength < LEAST_STRENGTH)
         tlrs_warn(
             run->context,
@@ -269,14 +233,13 @@ void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
             "or try --scale auto",
             run->kernel.name, run->summary->scale, run->tallies.strength);
     run->curve =
-        (tlrs_curve){"|G-| / scale, relative to the first value", "scanned_scale",
-                     run->tallies.scan.count, run->tallies.scan.scales, run->tallies.scan.norms};
+        tlrs_scale_scan_curve(&run->tallies.scan, "|G-| / scale, relative to the first value");
     const tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS] = {
         {"scale", .number = run->summary->scale},
         {"window_offset", .number = run->problem.offset},
         {"window_taper", .number = run->problem.taper},
         {"aperture_taper", .number = direct->aperture_taper},
-        {"solver", .text = methods[options->method]},
+        {"solver", .text = tlrs_method_name(options->method)},
         {"iterations", .number = (double)options->iterations},
         {"stop", .number = options->stop},
         {"velocity", .text = direct->velocity ? direct->velocity : ""},

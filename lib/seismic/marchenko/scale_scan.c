@@ -1,18 +1,12 @@
 #include "seismic/marchenko/scale_scan.h"
 
-#include <string.h>
-
-enum { POINTS = 4, REFINEMENTS = 2 };
-/* A true earth sends back less than it gets, which bounds the scan in terms of the reflectivity. */
-static const double FIRST = 0.04, LAST = 2, STEP = 1.2;
-static const double NOISE = 3e-5; /* a dip must be deeper than the solver's error */
+enum { POINTS = 4 };
 
 typedef struct {
     const tlrs_job *job;
     tlrs_focusing focusing;
     tlrs_traces green;
     int64_t points[POINTS], count, loaded;
-    double first_norm;
     tlrs_scale_scan *scan;
 } scanner;
 
@@ -50,7 +44,8 @@ static tlrs_status load(scanner *work, int64_t first, tlrs_error *err) {
 }
 
 /* |G-| / scale, or infinity where the iteration has lost its meaning. */
-static tlrs_status measure(scanner *work, double scale, double *norm, tlrs_error *err) {
+static tlrs_status measure(void *state, double scale, double *norm, tlrs_error *err) {
+    scanner *work = state;
     tlrs_focusing *f = &work->focusing;
     double energy = 0, energies[POINTS];
     for (int64_t first = 0; first < work->count; first += f->window.width) {
@@ -61,36 +56,7 @@ static tlrs_status measure(scanner *work, double scale, double *norm, tlrs_error
         for (int64_t c = 0; c < f->count; c++)
             energy += f->solver.outcomes[c].indefinite ? INFINITY : energies[c];
     }
-    if (work->first_norm == 0) work->first_norm = sqrt(energy) / scale;
-    *norm = sqrt(energy) / scale / work->first_norm;
-    tlrs_scale_scan *scan = work->scan;
-    if (!isfinite(*norm) || scan->count == TLRS_MOST_SCANNED) return TLRS_OK;
-    int64_t at = scan->count++;
-    for (; at > 0 && scan->scales[at - 1] > scale; at--)
-        scan->scales[at] = scan->scales[at - 1], scan->norms[at] = scan->norms[at - 1];
-    scan->scales[at] = scale;
-    scan->norms[at] = *norm;
-    return TLRS_OK;
-}
-
-/* From the lowest of the coarse steps, closes in by halving the step, and ends on a parabola. */
-static tlrs_status refine(scanner *work, double scale, double lowest, tlrs_error *err) {
-    double step = STEP, below = lowest, above = lowest;
-    for (int i = 0; i <= REFINEMENTS; i++) {
-        step = sqrt(step);
-        TLRS_TRY(measure(work, scale / step, &below, err));
-        TLRS_TRY(measure(work, scale * step, &above, err));
-        if (i == REFINEMENTS || lowest <= fmin(below, above)) continue;
-        scale *= below < above ? 1 / step : step;
-        lowest = fmin(below, above);
-    }
-    const double curvature = below + above - 2 * lowest;
-    if (curvature > 0 && isfinite(curvature))
-        scale *= pow(step, fmax(-1, fmin(1, (below - above) / (2 * curvature))));
-    TLRS_TRY(measure(work, scale * 0.9, &below, err));
-    TLRS_TRY(measure(work, scale * 1.1, &above, err));
-    work->scan->best = scale;
-    work->scan->sharpness = fmax(0, (isfinite(above) ? (below + above) / 2 : below) / lowest - 1);
+    *norm = sqrt(energy) / scale;
     return TLRS_OK;
 }
 
@@ -110,23 +76,15 @@ static tlrs_status make_room(tlrs_pool *pool, scanner *work, const tlrs_focusing
 
 static tlrs_status run(tlrs_pool *pool, scanner *work, const tlrs_focusing_problem *problem,
                        tlrs_error *err) {
-    double reflectivity = 0, lowest = 1, best = 0;
+    double reflectivity = 0;
     choose_points(work, tlrs_direct_points(problem->direct));
     TLRS_TRY(tlrs_agree(&work->job->group, make_room(pool, work, problem, err), err));
     for (int64_t first = 0; first < work->count; first += work->focusing.window.width) {
         TLRS_TRY(load(work, first, err));
         reflectivity = fmax(reflectivity, tlrs_focusing_reflectivity(&work->focusing));
     }
-    for (int i = 0; reflectivity > 0 && FIRST * pow(STEP, i) < LAST; i++) {
-        const double scale = FIRST * pow(STEP, i) / reflectivity;
-        double norm;
-        TLRS_TRY(measure(work, scale, &norm, err));
-        if (!isfinite(norm) || (norm > lowest + NOISE && lowest < 1 - NOISE)) {
-            if (lowest < 1 - NOISE) return refine(work, best, lowest, err);
-            break;
-        }
-        if (norm < lowest) lowest = norm, best = scale;
-    }
+    TLRS_TRY(tlrs_scale_search(reflectivity, measure, work, work->scan, err));
+    if (work->scan->best > 0) return TLRS_OK;
     return TLRS_FAIL(
         err, TLRS_ENUMERIC,
         "%s: |G-| / scale has no minimum, so --scale auto cannot tell the scale; choose points "

@@ -4,16 +4,7 @@
 #define TLRS_SEISMIC_MARCHENKO_SCALE_SCAN_H
 
 #include "seismic/marchenko/focusing.h"
-
-enum { TLRS_MOST_SCANNED = 64 };
-
-typedef struct {
-    int64_t count;
-    double scales[TLRS_MOST_SCANNED],
-        norms[TLRS_MOST_SCANNED]; /* by rising scale; norms start at 1 */
-    double best;
-    double sharpness; /* the relative rise 10 % to either side */
-} tlrs_scale_scan;
+#include "seismic/marchenko/scale_search.h"
 
 /* Collective over the job's group. Scans a few of the points, whatever the batch and the ranks.
  * A curve without a minimum is TLRS_ENUMERIC. */
