@@ -13,6 +13,10 @@ typedef struct {
     int64_t *trace_order; /* this file's number for each trace; NULL in the first file */
 } gather_file;
 
+/* The times that a file may give for each trace. */
+enum { TRAVELTIME, DELAY, TIME_KINDS };
+static const char *const TIME_NAMES[TIME_KINDS] = {"/traveltime", "/delay"};
+
 struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
@@ -20,7 +24,8 @@ struct tlrs_gather_reader {
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
     const gather_file *open_file;
-    tlrs_h5_array data, traveltime; /* the latter has rank 0 if absent */
+    tlrs_h5_array data;
+    tlrs_h5_array times[TIME_KINDS]; /* of rank 0 if absent */
 };
 
 static void close_handles(void *object) {
@@ -47,10 +52,12 @@ static tlrs_status open_handles(tlrs_gather_reader *reader, const gather_file *f
     const char *name = file->name.dataset ? file->name.dataset : "/data";
     TLRS_TRY(
         tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_MOST_STATIONS, &reader->data, err));
-    reader->traveltime.rank = 0;
-    if (tlrs_h5_has_dataset(h5, "/traveltime")) {
-        TLRS_TRY(tlrs_h5_array_open(&reader->handles, h5, "/traveltime", &reader->traveltime, err));
-        TLRS_TRY(tlrs_h5_array_expect(&reader->traveltime, 2, reader->data.shape, err));
+    for (int kind = 0; kind < TIME_KINDS; kind++) {
+        tlrs_h5_array *times = &reader->times[kind];
+        times->rank = 0;
+        if (!tlrs_h5_has_dataset(h5, TIME_NAMES[kind])) continue;
+        TLRS_TRY(tlrs_h5_array_open(&reader->handles, h5, TIME_NAMES[kind], times, err));
+        TLRS_TRY(tlrs_h5_array_expect(times, 2, reader->data.shape, err));
     }
     reader->open_file = file;
     return TLRS_OK;
@@ -193,21 +200,31 @@ tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, 
     return TLRS_OK;
 }
 
-tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t gather,
-                                          double *traveltime, bool *found, tlrs_error *err) {
+static tlrs_status read_times(tlrs_gather_reader *reader, int kind, int64_t gather, double *seconds,
+                              bool *found, tlrs_error *err) {
     TLRS_TRY(seek(reader, &gather, err));
-    *found = reader->traveltime.rank > 0;
+    *found = reader->times[kind].rank > 0;
     if (!*found) return TLRS_OK;
     const tlrs_span box[] = {{gather, 1}, {0, reader->axes.traces.count}};
-    TLRS_TRY(tlrs_h5_array_read(&reader->traveltime, box, H5T_NATIVE_DOUBLE, reader->values, err));
+    TLRS_TRY(tlrs_h5_array_read(&reader->times[kind], box, H5T_NATIVE_DOUBLE, reader->values, err));
     for (int64_t trace = 0; trace < box[1].count; trace++) {
-        traveltime[trace] = reader->values[stored_trace(reader, trace)];
-        if (!isfinite(traveltime[trace]) || traveltime[trace] < 0)
+        seconds[trace] = reader->values[stored_trace(reader, trace)];
+        if (!isfinite(seconds[trace]) || seconds[trace] < 0)
             return TLRS_FAIL(err, TLRS_EDATA,
-                             "%s: /traveltime is %g in gather %" PRId64 ", trace %" PRId64
+                             "%s: %s is %g in gather %" PRId64 ", trace %" PRId64
                              "; give finite seconds from 0 up",
-                             reader->data.file->path, traveltime[trace], gather,
+                             reader->data.file->path, TIME_NAMES[kind], seconds[trace], gather,
                              stored_trace(reader, trace));
     }
     return TLRS_OK;
+}
+
+tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t gather,
+                                          double *traveltime, bool *found, tlrs_error *err) {
+    return read_times(reader, TRAVELTIME, gather, traveltime, found, err);
+}
+
+tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather, double *delay,
+                                     bool *found, tlrs_error *err) {
+    return read_times(reader, DELAY, gather, delay, found, err);
 }

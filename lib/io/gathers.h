@@ -33,6 +33,10 @@ tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, 
 tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t gather,
                                           double *traveltime, bool *found, tlrs_error *err);
 
+/* Likewise for /delay: when a plane-wave source passes each trace's station. */
+tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather, double *delay,
+                                     bool *found, tlrs_error *err);
+
 typedef struct tlrs_gather_writer tlrs_gather_writer;
 
 /* Writes the axes. Unless committed, the file vanishes with the pool. */
@@ -63,6 +67,12 @@ typedef struct {
      * [1e-25, 1e25], where they are doubles. */
     double magnitude;
 } tlrs_field;
+
+#define TLRS_DELAY_FIELD                                                                           \
+    ((tlrs_field){.name = "delay",                                                                 \
+                  .description = "when the plane-wave source passes the station",                  \
+                  .units = "s",                                                                    \
+                  .kind = TLRS_FIELD_PER_TRACE})
 
 tlrs_status tlrs_gather_writer_add(tlrs_gather_writer *writer, const tlrs_field *field,
                                    tlrs_error *err);
