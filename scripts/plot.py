@@ -65,10 +65,12 @@ def draw_window(axes: Axes, file: h5py.File, gather: int, across: Array, both_si
     traveltime = file["traveltime"][gather]
     axes.plot(across, traveltime, color="tab:blue", linewidth=1, label="direct arrival")
     if "window_offset" in file.attrs:
-        edge = np.maximum(traveltime - file.attrs["window_offset"], 0)
-        axes.plot(across, edge, "--", color="tab:red", linewidth=1, label="window")
+        opposite = file.get("opposite_traveltime", file["traveltime"])[gather]
+        centre = (traveltime - opposite) / 2
+        edge = np.maximum(traveltime - centre - file.attrs["window_offset"], 0)
+        axes.plot(across, centre + edge, "--", color="tab:red", linewidth=1, label="window")
         if both_sides:
-            axes.plot(across, -edge, "--", color="tab:red", linewidth=1)
+            axes.plot(across, centre - edge, "--", color="tab:red", linewidth=1)
     axes.legend(loc="lower right")
 
 
@@ -83,6 +85,14 @@ def draw_residuals(axes: Axes, residual: Array, gather: int) -> None:
     axes.legend()
 
 
+def gather_source(file: h5py.File, gather: int) -> str:
+    xyz = file["gather_xyz"][gather]
+    if "angle" in file and "azimuth" in file:
+        angle, azimuth = file["angle"][gather], file["azimuth"][gather]
+        return f"from z = {xyz[2]:.8g} m\nat {angle:.4g}°, azimuth {azimuth:.4g}°"
+    return f"at ({', '.join(f'{value:.8g}' for value in xyz)})"
+
+
 def draw_gathers(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
     field = field_of(file, name)
     gather = len(field) // 2 if args.gather is None else args.gather
@@ -94,10 +104,8 @@ def draw_gathers(figure: Figure, file: h5py.File, name: str, args: argparse.Name
     has_history = "residual" in file and file["residual"].size > 0
     axes = panels(figure, 1 + has_history)
     draw_section(axes[0], across, time, field[gather], args.clip)
-    place = ", ".join(f"{value:.8g}" for value in file["gather_xyz"][gather])
-    axes[0].set(
-        xlabel=label, ylabel="time (s)", title=f"{field.name}, gather {gather} at ({place})"
-    )
+    title = f"{field.name}, gather {gather} {gather_source(file, gather)}"
+    axes[0].set(xlabel=label, ylabel="time (s)", title=title)
     if "traveltime" in file:
         limits = axes[0].get_ylim()
         draw_window(axes[0], file, gather, across, time[0] < 0)

@@ -76,6 +76,12 @@ static tlrs_status draw_gather(exporter *out, tlrs_gather_reader *reader, int64_
     char title[128];
     snprintf(title, sizeof title, "gather %" PRId64 " at x %.8g  y %.8g  z %.8g", gather, xyz[0],
              xyz[1], xyz[2]);
+    double angle, azimuth;
+    TLRS_TRY(tlrs_gather_reader_label(reader, gather, "/angle", &angle, err));
+    TLRS_TRY(tlrs_gather_reader_label(reader, gather, "/azimuth", &azimuth, err));
+    if (!isnan(angle + azimuth))
+        snprintf(title, sizeof title, "gather %" PRId64 " at z %.8g  angle %.4g  azimuth %.4g",
+                 gather, xyz[2], angle, azimuth);
     tlrs_picture picture = {.title = title,
                             .across = trace_axis(&axes->traces),
                             .down = {"time (s)", axes->sample_count, axes->start_time, end},

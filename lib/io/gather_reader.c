@@ -228,3 +228,16 @@ tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather,
                                      bool *found, tlrs_error *err) {
     return read_times(reader, DELAY, gather, delay, found, err);
 }
+
+tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather, const char *name,
+                                     double *value, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    double *values;
+    *value = NAN;
+    TLRS_TRY(seek(reader, &gather, err));
+    if (!tlrs_h5_has_dataset(reader->data.file, name)) return TLRS_OK;
+    const tlrs_status status =
+        tlrs_h5_read_axis(&scratch, reader->data.file, name, reader->data.shape[0], &values, err);
+    if (status == TLRS_OK) *value = values[gather];
+    return tlrs_pool_finish(&scratch, status);
+}

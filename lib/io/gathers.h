@@ -37,6 +37,10 @@ tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t ga
 tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather, double *delay,
                                      bool *found, tlrs_error *err);
 
+/* That gather's value of a label, such as "/angle"; NaN if its file has none. */
+tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather, const char *name,
+                                     double *value, tlrs_error *err);
+
 typedef struct tlrs_gather_writer tlrs_gather_writer;
 
 /* Writes the axes. Unless committed, the file vanishes with the pool. */

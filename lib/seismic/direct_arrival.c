@@ -2,9 +2,9 @@
 
 #include "io/table.h"
 #include "seismic/aperture.h"
+#include "seismic/plane_waves.h"
 #include "seismic/point_source.h"
 #include "seismic/recorded_arrival.h"
-#include "seismic/velocity.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,22 +18,37 @@ struct tlrs_direct {
     tlrs_recorded *recorded; /* NULL for arrivals that are made, from the next two */
     tlrs_velocity velocity;
     tlrs_point_source source;
+    tlrs_plane_waves *planes; /* NULL for points */
+    const char *noun;         /* for one of the points */
     tlrs_aperture aperture;
     float *taper;
     double top_frequency; /* that both the wavelet and the kernel have */
-    bool warned_of_sparse, warned_of_late;
+    bool warned_of_sparse, warned_of_late, warned_of_grazing;
 };
 
+static const double MOST_GRAZING = 0.02; /* less occurs at any sharp corner of a model */
+
 static tlrs_status check_options(const tlrs_direct_options *options, tlrs_error *err) {
+    if (options->levels && (options->gathers || options->points || options->grid))
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "--levels gives plane waves in place of focal points; leave out %s, or else --levels",
+            options->gathers  ? "--direct"
+            : options->points ? "--points"
+                              : "--grid");
+    if (!options->levels && (options->angles || options->azimuths))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "%s tilts plane waves; give their depths with --levels, or leave it out",
+                         options->angles ? "--angles" : "--azimuths");
     if (options->gathers &&
         (options->points || options->grid || options->velocity || options->wavelet))
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "--direct brings its own points, times and wavelet; leave out --points, "
                          "--velocity and --wavelet, or else --direct");
-    if (!options->gathers && !options->points == !options->grid)
+    if (!options->gathers && !options->levels && !options->points == !options->grid)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "the focal points must be given once; use --direct GATHERS, or --points "
-                         "FILE with --velocity and --wavelet");
+                         "FILE or --levels LIST with --velocity and --wavelet");
     if (!options->gathers && (!options->velocity || !options->wavelet))
         return TLRS_FAIL(err, TLRS_EUSAGE, "direct arrivals cannot be made without %s; add it",
                          options->velocity ? "--wavelet ricker:HZ|FILE" : "--velocity M/S|MODEL");
@@ -62,12 +77,20 @@ static tlrs_status open_maker(tlrs_pool *pool, const tlrs_direct_options *option
     const tlrs_direct_survey *survey = &self->survey;
     tlrs_points stations = {
         .name = survey->name, .count = survey->stations.count, .xyz = survey->stations.xyz};
-    TLRS_TRY(open_points(pool, options, &self->points, err));
+    if (!options->levels) TLRS_TRY(open_points(pool, options, &self->points, err));
     TLRS_TRY(tlrs_wavelet_open(pool, options->wavelet, &survey->sampling, &self->wavelet, err));
     TLRS_TRY(tlrs_velocity_open(pool, options->velocity, &self->velocity, err));
     TLRS_TRY(tlrs_velocity_check_covers(&self->velocity, &stations, "station", err));
-    TLRS_TRY(tlrs_velocity_check_covers(&self->velocity, &self->points, "point", err));
-    return tlrs_point_source_make(pool, &self->wavelet, survey->dimensions, &self->source, err);
+    if (options->levels) {
+        TLRS_ALLOC(pool, self->planes, 1, err);
+        TLRS_TRY(tlrs_plane_waves_open(pool, self->context, options, survey, &self->velocity,
+                                       self->planes, err));
+        self->points = self->planes->points;
+    } else {
+        TLRS_TRY(tlrs_velocity_check_covers(&self->velocity, &self->points, "point", err));
+    }
+    return tlrs_point_source_make(pool, &self->wavelet, self->planes ? 1 : survey->dimensions,
+                                  &self->source, err);
 }
 
 static void warn_if_outside(const tlrs_direct *self) {
@@ -90,24 +113,36 @@ static void warn_if_sparse(tlrs_direct *self, const tlrs_arrival *arrival) {
     if (self->warned_of_sparse)
         tlrs_warn(
             self->context,
-            "%s: the stations are too sparse for the band: the direct arrival of point %" PRId64
+            "%s: the stations are too sparse for the band: the direct arrival of %s %" PRId64
             " is aliased above %.3g Hz, but reaches %.3g Hz; use a lower wavelet, or interpolate "
             "the stations",
-            self->survey.name, arrival->point, 0.5 / moveout, self->top_frequency);
+            self->survey.name, self->noun, arrival->point, 0.5 / moveout, self->top_frequency);
 }
 
-/* A reflection from the point's depth takes twice its earliest traveltime. */
+/* A reflection from the point's depth takes twice its earliest traveltime. A tilted wave goes down
+ * as the opposite one comes up. */
 static void warn_if_late(tlrs_direct *self, const tlrs_arrival *arrival) {
+    const double *down = arrival->opposite ? arrival->opposite : arrival->traveltime;
     double earliest = INFINITY,
            record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
     for (int64_t i = 0; i < self->survey.stations.count && 2 * earliest > record; i++)
-        earliest = fmin(earliest, arrival->traveltime[i]);
+        earliest = fmin(earliest, (down[i] + arrival->traveltime[i]) / 2);
     self->warned_of_late = 2 * earliest > record;
     if (self->warned_of_late)
         tlrs_warn(self->context,
-                  "%s: point %" PRId64 " has a two-way time of %.3g s, but the record of %s ends "
-                  "at %.3g s; check the units, or keep to shallower points",
-                  self->points.name, arrival->point, 2 * earliest, self->survey.name, record);
+                  "%s: %s %" PRId64 " has a two-way time of %.3g s, but the record of %s ends "
+                  "at %.3g s; check the units, or keep to shallower %s",
+                  self->points.name, self->noun, arrival->point, 2 * earliest, self->survey.name,
+                  record, self->planes ? "levels" : "points");
+}
+
+static void warn_if_grazing(tlrs_direct *self, const tlrs_arrival *arrival) {
+    self->warned_of_grazing = arrival->grazing > MOST_GRAZING;
+    if (self->warned_of_grazing)
+        tlrs_warn(self->context,
+                  "%s: %.0f %% of plane wave %" PRId64 " turns back on its way up, so its "
+                  "traveltimes are too rough there; give smaller --angles, or smooth the model",
+                  self->velocity.name, 100 * arrival->grazing, arrival->point);
 }
 
 tlrs_status tlrs_direct_open(tlrs_pool *pool, const tlrs_context *context,
@@ -118,6 +153,7 @@ tlrs_status tlrs_direct_open(tlrs_pool *pool, const tlrs_context *context,
     tlrs_direct *self = *direct;
     self->context = context;
     self->survey = *survey;
+    self->noun = options->levels ? "plane wave" : "point";
     TLRS_TRY(options->gathers
                  ? tlrs_recorded_open(pool, context, options->gathers, survey, &self->points,
                                       &self->wavelet, &self->recorded, err)
@@ -129,7 +165,7 @@ tlrs_status tlrs_direct_open(tlrs_pool *pool, const tlrs_context *context,
     self->top_frequency = tlrs_wavelet_top_frequency(&self->wavelet);
     if (survey->top_frequency > 0)
         self->top_frequency = fmin(self->top_frequency, survey->top_frequency);
-    warn_if_outside(self);
+    if (!self->planes) warn_if_outside(self);
     return TLRS_OK;
 }
 
@@ -137,25 +173,38 @@ const tlrs_points *tlrs_direct_points(const tlrs_direct *direct) {
     return &direct->points;
 }
 
+const tlrs_plane_waves *tlrs_direct_planes(const tlrs_direct *direct) {
+    return direct->planes;
+}
+
 const tlrs_wavelet *tlrs_direct_wavelet(const tlrs_direct *direct) {
     return &direct->wavelet;
 }
 
 const tlrs_pulse *tlrs_direct_pulse(const tlrs_direct *direct) {
-    return !direct->recorded && direct->survey.dimensions == 3 ? &direct->source.pulse : NULL;
+    return !direct->recorded && direct->source.dimensions != 2 ? &direct->source.pulse : NULL;
 }
 
 tlrs_status tlrs_direct_alloc(tlrs_pool *pool, const tlrs_direct *direct, int64_t count,
                               tlrs_arrival **arrivals, tlrs_error *err) {
     int64_t stations = direct->survey.stations.count;
-    double *traveltime = tlrs_pool_alloc(pool, count, (size_t)stations * sizeof(double), err);
+    const bool tilted = direct->planes && direct->planes->tilted;
+    double *traveltime =
+        tlrs_pool_alloc(pool, (1 + tilted) * count, (size_t)stations * sizeof(double), err);
     float *amplitude = tlrs_pool_alloc(pool, count, (size_t)stations * sizeof(float), err);
     if (!traveltime || !amplitude) return TLRS_ENOMEM;
     TLRS_ALLOC(pool, *arrivals, count, err);
     for (int64_t i = 0; i < count; i++)
-        (*arrivals)[i] = (tlrs_arrival){.traveltime = traveltime + i * stations,
-                                        .amplitude = amplitude + i * stations};
+        (*arrivals)[i] =
+            (tlrs_arrival){.traveltime = traveltime + i * stations,
+                           .opposite = tilted ? traveltime + (count + i) * stations : NULL,
+                           .amplitude = amplitude + i * stations};
     return TLRS_OK;
+}
+
+static void describe(const tlrs_direct *self, tlrs_arrival *arrival) {
+    tlrs_point_source_describe(&self->source, &self->survey.stations, arrival);
+    if (self->planes) arrival->scale *= tlrs_plane_waves_strength(self->planes, arrival->point);
 }
 
 static tlrs_status prepare_one(const tlrs_direct *self, int64_t point, tlrs_arrival *arrival,
@@ -165,9 +214,10 @@ static tlrs_status prepare_one(const tlrs_direct *self, int64_t point, tlrs_arri
     tlrs_points_at(&self->points, point, arrival->xyz);
     memcpy(arrival->amplitude, self->taper, (size_t)stations->count * sizeof *self->taper);
     if (self->recorded) return tlrs_recorded_describe(self->recorded, arrival, err);
-    TLRS_TRY(tlrs_velocity_traveltimes(&self->velocity, arrival->xyz, stations, arrival->traveltime,
-                                       err));
-    tlrs_point_source_describe(&self->source, stations, arrival);
+    TLRS_TRY(self->planes ? tlrs_plane_waves_times(self->planes, arrival, err)
+                          : tlrs_velocity_traveltimes(&self->velocity, arrival->xyz, stations,
+                                                      arrival->traveltime, err));
+    describe(self, arrival);
     return TLRS_OK;
 }
 
@@ -194,8 +244,18 @@ tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arri
         if (direct->recorded) TLRS_TRY(prepare_one(direct, points.first + i, &arrivals[i], err));
         if (!direct->warned_of_sparse) warn_if_sparse(direct, &arrivals[i]);
         if (!direct->warned_of_late) warn_if_late(direct, &arrivals[i]);
+        if (!direct->warned_of_grazing) warn_if_grazing(direct, &arrivals[i]);
     }
     return TLRS_OK;
+}
+
+void tlrs_direct_turn(const tlrs_direct *direct, tlrs_arrival *arrival) {
+    for (int64_t i = 0; i < direct->survey.stations.count; i++) {
+        const double own = arrival->traveltime[i];
+        arrival->traveltime[i] = arrival->opposite[i];
+        arrival->opposite[i] = own;
+    }
+    describe(direct, arrival);
 }
 
 tlrs_status tlrs_direct_samples(tlrs_direct *direct, const tlrs_arrival *arrival,

@@ -1,4 +1,5 @@
 /* The direct arrivals from focal points to the stations, read from a file or made from a velocity.
+ * A plane wave from a depth level counts as a point.
  *
  *     tlrs_direct_open, tlrs_direct_alloc             once
  *     tlrs_direct_prepare                             for each batch of points
@@ -15,14 +16,15 @@
 #include "seismic/pulse.h"
 #include "seismic/wavelet.h"
 
-/* The user's words. Give `gathers` alone, or else `velocity`, `wavelet` and one of `points` and
- * `grid`; any other choice is TLRS_EUSAGE. */
+/* The user's words. Give `gathers` alone, or else `velocity`, `wavelet` and one of `points`,
+ * `grid` and `levels`; any other choice is TLRS_EUSAGE. */
 typedef struct {
-    const char *gathers;  /* --direct GATHERS */
-    const char *points;   /* --points FILE */
-    const char *grid;     /* --grid X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ */
-    const char *velocity; /* --velocity M/S|MODEL */
-    const char *wavelet;  /* --wavelet ricker:HZ|FILE */
+    const char *gathers;                    /* --direct GATHERS */
+    const char *points;                     /* --points FILE */
+    const char *grid;                       /* --grid X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ */
+    const char *levels, *angles, *azimuths; /* the last two may be NULL, for 0 */
+    const char *velocity;                   /* --velocity M/S|MODEL */
+    const char *wavelet;                    /* --wavelet ricker:HZ|FILE */
     double
         aperture_taper; /* metres over which arrivals fade towards the survey's edge; 0 for none */
 } tlrs_direct_options;
@@ -37,6 +39,7 @@ typedef struct {
 } tlrs_direct_survey;
 
 typedef struct tlrs_direct tlrs_direct;
+typedef struct tlrs_plane_waves tlrs_plane_waves;
 
 /* Checks the inputs. This call and tlrs_direct_prepare warn through the context, once for each
  * cause, of points outside the aperture, stations too sparse for the band, an arrival that misses
@@ -48,6 +51,9 @@ tlrs_status tlrs_direct_open(tlrs_pool *pool, const tlrs_context *context,
 /* Their count and positions (tlrs_points_at), and with --grid the image's axes. */
 const tlrs_points *tlrs_direct_points(const tlrs_direct *direct);
 
+/* NULL without --levels. */
+const tlrs_plane_waves *tlrs_direct_planes(const tlrs_direct *direct);
+
 /* The one given, or the one estimated from the gathers. The default window offset is its
  * tlrs_wavelet_half_length. */
 const tlrs_wavelet *tlrs_direct_wavelet(const tlrs_direct *direct);
@@ -58,7 +64,9 @@ const tlrs_wavelet *tlrs_direct_wavelet(const tlrs_direct *direct);
 typedef struct {
     int64_t point;
     double xyz[3];
-    double *traveltime; /* [station], seconds, never negative */
+    double *traveltime; /* [station], seconds; negative only for a tilted plane wave */
+    double *opposite;   /* likewise for the opposite tilt; NULL if no wave of the run is tilted */
+    double grazing;     /* see tlrs_plane_traveltimes */
     float *amplitude;   /* [station], at most 1, the taper included; see tlrs_direct_pulse */
     double scale;       /* the true arrival is this times the samples, which are at most about 1 */
     tlrs_span samples;  /* outside these, every trace is negligible */
@@ -73,13 +81,16 @@ tlrs_status tlrs_direct_alloc(tlrs_pool *pool, const tlrs_direct *direct, int64_
 tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arrival *arrivals,
                                 tlrs_error *err);
 
+/* Makes a prepared arrival that of the opposite tilt, at the same scale. */
+void tlrs_direct_turn(const tlrs_direct *direct, tlrs_arrival *arrival);
+
 /* Sets all of out[stations.count][samples.count] to the arrival over arrival->scale. */
 tlrs_status tlrs_direct_samples(tlrs_direct *direct, const tlrs_arrival *arrival,
                                 tlrs_span stations, tlrs_span samples, float *out, tlrs_error *err);
 
-/* Arrivals made in 3-D share one pulse, and what tlrs_direct_samples gives is
- *     amplitude[station] * tlrs_pulse_at(*pulse, n - traveltime[station] / dt).
- * NULL for arrivals read from a file or made in 2-D, whose shape changes from trace to trace. */
+/* Plane waves, or points' arrivals made in 3-D, share one pulse, and what tlrs_direct_samples gives
+ * is amplitude[station] * tlrs_pulse_at(*pulse, n - traveltime[station] / dt). NULL for arrivals
+ * read from a file or made in 2-D, whose shape changes from trace to trace. */
 const tlrs_pulse *tlrs_direct_pulse(const tlrs_direct *direct);
 
 #endif

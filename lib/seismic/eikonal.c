@@ -33,17 +33,13 @@ typedef struct {
     int64_t heap_count, wanted_count;
 } march;
 
-typedef struct {
-    int64_t node[8];
-    double weight[8];
-} stencil;
-
 static void index_of(const tlrs_lattice *grid, int64_t number, int64_t index[3]) {
     for (int axis = 2; axis >= 0; number /= grid->count[axis--])
         index[axis] = number % grid->count[axis];
 }
 
-static int64_t node_before(const tlrs_lattice *grid, int axis, double coordinate, double *beyond) {
+int64_t tlrs_lattice_node_before(const tlrs_lattice *grid, int axis, double coordinate,
+                                 double *beyond) {
     double last = (double)(grid->count[axis] - 1);
     double position =
         last > 0 ? fmin(fmax((coordinate - grid->first[axis]) / grid->step[axis], 0), last) : 0;
@@ -51,11 +47,11 @@ static int64_t node_before(const tlrs_lattice *grid, int axis, double coordinate
     return (int64_t)position;
 }
 
-static stencil cell_around(const tlrs_lattice *grid, const double xyz[3]) {
-    stencil cell = {.weight = {1, 1, 1, 1, 1, 1, 1, 1}};
+tlrs_stencil tlrs_lattice_cell(const tlrs_lattice *grid, const double xyz[3]) {
+    tlrs_stencil cell = {.weight = {1, 1, 1, 1, 1, 1, 1, 1}};
     for (int axis = 0; axis < 3; axis++) {
         double beyond;
-        int64_t before = node_before(grid, axis, xyz[axis], &beyond);
+        int64_t before = tlrs_lattice_node_before(grid, axis, xyz[axis], &beyond);
         for (int corner = 0; corner < 8; corner++) {
             bool far = corner >> axis & 1;
             cell.node[corner] =
@@ -66,17 +62,22 @@ static stencil cell_around(const tlrs_lattice *grid, const double xyz[3]) {
     return cell;
 }
 
+double tlrs_velocity_at(const tlrs_velocity_grid *model, const double xyz[3]) {
+    const tlrs_stencil cell = tlrs_lattice_cell(&model->grid, xyz);
+    double velocity = 0;
+    for (int i = 0; i < 8; i++) velocity += cell.weight[i] * model->velocity[cell.node[i]];
+    return velocity;
+}
+
 static double straight_mean_slowness(const tlrs_velocity_grid *model, const double from[3],
                                      const double to[3]) {
     enum { STEPS = 16 };
     double sum = 0;
     for (int step = 0; step < STEPS; step++) {
-        double xyz[3], velocity = 0;
+        double xyz[3];
         for (int axis = 0; axis < 3; axis++)
             xyz[axis] = from[axis] + (to[axis] - from[axis]) * (step + 0.5) / STEPS;
-        stencil cell = cell_around(&model->grid, xyz);
-        for (int i = 0; i < 8; i++) velocity += cell.weight[i] * model->velocity[cell.node[i]];
-        sum += 1 / velocity;
+        sum += 1 / tlrs_velocity_at(model, xyz);
     }
     return sum / STEPS;
 }
@@ -193,7 +194,7 @@ static void update(march *m, int64_t number, const int64_t index[3]) {
 
 /* The corners of the source's cell take the straight path. */
 static void seed(march *m) {
-    stencil cell = cell_around(&m->grid, m->source);
+    tlrs_stencil cell = tlrs_lattice_cell(&m->grid, m->source);
     for (int corner = 0; corner < 8; corner++) {
         double xyz[3];
         int64_t index[3];
@@ -256,7 +257,7 @@ static tlrs_status run(tlrs_pool *scratch, march *m, const tlrs_stations *statio
     TLRS_ALLOC(scratch, m->nodes, m->stride[0] * m->grid.count[0], err);
     TLRS_ALLOC(scratch, m->heap, m->stride[0] * m->grid.count[0], err);
     for (int64_t i = 0; i < stations->count; i++) {
-        stencil cell = cell_around(&m->grid, stations->xyz + 3 * i);
+        tlrs_stencil cell = tlrs_lattice_cell(&m->grid, stations->xyz + 3 * i);
         for (int corner = 0; corner < 8; corner++) {
             m->wanted_count += !m->nodes[cell.node[corner]].wanted;
             m->nodes[cell.node[corner]].wanted = true;
@@ -265,7 +266,7 @@ static tlrs_status run(tlrs_pool *scratch, march *m, const tlrs_stations *statio
     seed(m);
     while (m->wanted_count > 0) advance(m);
     for (int64_t i = 0; i < stations->count; i++) {
-        stencil cell = cell_around(&m->grid, stations->xyz + 3 * i);
+        tlrs_stencil cell = tlrs_lattice_cell(&m->grid, stations->xyz + 3 * i);
         double mean = 0;
         for (int corner = 0; corner < 8; corner++)
             mean += cell.weight[corner] * m->nodes[cell.node[corner]].mean_slowness;

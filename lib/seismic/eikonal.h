@@ -10,11 +10,26 @@ typedef struct {
     double first[3], step[3];
 } tlrs_lattice;
 
+/* The last node up to a coordinate, which lies *beyond it by a share of the step. A place outside
+ * the lattice counts as on its edge, here and below. */
+int64_t tlrs_lattice_node_before(const tlrs_lattice *grid, int axis, double coordinate,
+                                 double *beyond);
+
+/* The corners of a cell, and their weights for linear interpolation. */
+typedef struct {
+    int64_t node[8];
+    double weight[8];
+} tlrs_stencil;
+
+tlrs_stencil tlrs_lattice_cell(const tlrs_lattice *grid, const double xyz[3]);
+
 /* The velocity is linear between nodes, and does not change along an axis of one node. */
 typedef struct {
     tlrs_lattice grid;
     const float *velocity;
 } tlrs_velocity_grid;
+
+double tlrs_velocity_at(const tlrs_velocity_grid *model, const double xyz[3]);
 
 /* Fills traveltime[station] from a source anywhere in the model, as the stations must be too. Takes
  * up to 40 bytes a node while it runs. Thread-safe. */

@@ -8,17 +8,20 @@
 static const double LEAST_DISTANCE = 1e-3; /* metres */
 static const double EMPTY_BIN = 1e-8;      /* of the wavelet's peak */
 
-/* Far away, the pressure is the wavelet's derivative in 3-D, and its half derivative in 2-D. */
+/* Far away, the pressure is the wavelet in 1-D, and half a derivative more for each further one. */
 static tlrs_status tabulate_pulse(tlrs_pool *pool, tlrs_pool *scratch, tlrs_point_source *source,
                                   tlrs_error *err) {
     const tlrs_sampling *sampling = &source->wavelet->sampling;
     tlrs_fourier fine;
     TLRS_TRY(tlrs_fourier_make(scratch, sampling->nfft * TLRS_PULSE_OVERSAMPLING, &fine, err));
     tlrs_c64 *wave = tlrs_fourier_buffer(&fine);
+    if (source->dimensions == 1) wave[0] = source->wavelet->spectrum[0];
     for (int64_t bin = 1; 2 * bin <= sampling->nfft; bin++) {
         tlrs_c64 derivative = 2 * M_PI * I * tlrs_bin_frequency(sampling, bin);
         wave[bin] = source->wavelet->spectrum[bin] * (tlrs_bin_is_real(sampling, bin) ? 0.5 : 1) *
-                    (source->dimensions == 3 ? derivative : csqrt(derivative));
+                    (source->dimensions == 3   ? derivative
+                     : source->dimensions == 2 ? csqrt(derivative)
+                                               : 1);
     }
     tlrs_fourier_analytic(&fine, wave);
 
@@ -70,7 +73,7 @@ static double line_source_bound(const tlrs_point_source *source, double travelti
 
 /* The samples that a pulse centred on this time can touch. */
 static tlrs_span pulse_span(const tlrs_point_source *source, double time) {
-    int64_t before = (int64_t)fmin(time / source->wavelet->sampling.dt, 0x1p52);
+    int64_t before = (int64_t)floor(fmin(time / source->wavelet->sampling.dt, 0x1p52));
     return (tlrs_span){before - source->pulse.reach + 1, 2 * source->pulse.reach};
 }
 
@@ -79,7 +82,7 @@ void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stat
     double earliest = INFINITY, latest = 0, largest = 0;
     for (int64_t i = 0; i < stations->count; i++) {
         double distance = tlrs_distance(arrival->xyz, stations->xyz + 3 * i);
-        if (distance < LEAST_DISTANCE) {
+        if (distance < LEAST_DISTANCE && source->dimensions > 1) {
             arrival->amplitude[i] = 0;
             continue;
         }
@@ -95,7 +98,8 @@ void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stat
         for (int64_t i = 0; i < stations->count; i++) arrival->amplitude[i] /= (float)largest;
         arrival->scale *= largest * source->pulse_scale / (4 * M_PI);
     } else {
-        arrival->scale *= line_source_bound(source, earliest);
+        arrival->scale *=
+            source->dimensions == 2 ? line_source_bound(source, earliest) : source->pulse_scale;
     }
     arrival->samples = pulse_span(source, earliest);
     arrival->samples.count += pulse_span(source, latest).first - arrival->samples.first;
@@ -109,7 +113,7 @@ static void fill_trace(const tlrs_point_source *source, const tlrs_arrival *arri
     int64_t first = tlrs_max(pulse.first, samples.first);
     int64_t end = tlrs_min(pulse.first + pulse.count, samples.first + samples.count);
     if (first >= end || amplitude == 0) return;
-    if (source->dimensions == 3) {
+    if (source->dimensions != 2) {
         for (int64_t n = first; n < end; n++)
             trace[n - samples.first] =
                 amplitude * tlrs_pulse_at(source->pulse, (float)((double)n - traveltime / dt));

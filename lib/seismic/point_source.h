@@ -1,4 +1,5 @@
-/* The pressure from a volume-injection-rate source with a given wavelet. */
+/* The pressure from a volume-injection-rate source with a given wavelet. A plane is the point
+ * source of one dimension. */
 #ifndef TLRS_SEISMIC_POINT_SOURCE_H
 #define TLRS_SEISMIC_POINT_SOURCE_H
 
@@ -8,7 +9,7 @@
 typedef struct {
     const tlrs_wavelet *wavelet;
     int dimensions;
-    tlrs_pulse pulse; /* the waveform far from the source: exact in 3-D, and for its reach in 2-D */
+    tlrs_pulse pulse; /* the waveform far from the source: in 2-D, only for its reach */
     double pulse_scale;
     tlrs_fourier fourier; /* 2-D only; as long as the pulse */
 } tlrs_point_source;
@@ -17,7 +18,8 @@ tlrs_status tlrs_point_source_make(tlrs_pool *pool, const tlrs_wavelet *wavelet,
                                    tlrs_point_source *source, tlrs_error *err);
 
 /* Completes an arrival that has its position, its traveltimes, and the taper in `amplitude`. A
- * station at the point itself, where the pressure is infinite, gets none. Thread-safe. */
+ * station at the point itself, where the pressure is infinite, gets none. A plane's arrival is
+ * the wavelet itself. Thread-safe. */
 void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stations *stations,
                                 tlrs_arrival *arrival);
 

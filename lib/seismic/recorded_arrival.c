@@ -34,6 +34,13 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
         (tlrs_recorded){.context = context, .file = file, .dt = survey->sampling.dt, .gather = -1};
     TLRS_TRY(tlrs_gather_reader_open(pool, (tlrs_names){1, &self->file}, &self->reader, err));
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(self->reader);
+    double ray_parameter;
+    TLRS_TRY(tlrs_gather_reader_label(self->reader, 0, "/ray_parameter", &ray_parameter, err));
+    if (!isnan(ray_parameter))
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: holds plane waves, which a point's window does not fit; have them "
+                         "made with --levels and --angles in place of --direct",
+                         file);
     TLRS_TRY(tlrs_stations_match(pool, &survey->stations, survey->name, &axes->traces, file,
                                  "traces", &self->trace_of, err));
     TLRS_TRY(tlrs_wavelet_estimate(pool, self->reader, file, &survey->sampling, wavelet, err));

@@ -112,3 +112,18 @@ tlrs_status tlrs_velocity_traveltimes(const tlrs_velocity *velocity, const doubl
         traveltime[i] = tlrs_distance(source, stations->xyz + 3 * i) / velocity->constant;
     return TLRS_OK;
 }
+
+tlrs_status tlrs_velocity_plane_traveltimes(const tlrs_velocity *velocity, const tlrs_plane *plane,
+                                            const tlrs_stations *stations, double *traveltime,
+                                            double *grazing, tlrs_error *err) {
+    if (velocity->constant == 0)
+        return tlrs_plane_traveltimes(&velocity->model, plane, stations, traveltime, grazing, err);
+    const double vertical =
+        sqrt(pow(velocity->constant, -2) - pow(plane->slowness[0], 2) - pow(plane->slowness[1], 2));
+    for (int64_t i = 0; i < stations->count; i++) {
+        const double *xyz = stations->xyz + 3 * i;
+        traveltime[i] = tlrs_plane_delay(plane, xyz) + vertical * (plane->origin[2] - xyz[2]);
+    }
+    *grazing = 0;
+    return TLRS_OK;
+}

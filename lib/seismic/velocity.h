@@ -2,8 +2,8 @@
 #ifndef TLRS_SEISMIC_VELOCITY_H
 #define TLRS_SEISMIC_VELOCITY_H
 
-#include "seismic/eikonal.h"
 #include "seismic/focal_points.h"
+#include "seismic/plane_eikonal.h"
 
 typedef struct {
     const char *name;
@@ -24,5 +24,10 @@ tlrs_status tlrs_velocity_check_covers(const tlrs_velocity *velocity, const tlrs
 tlrs_status tlrs_velocity_traveltimes(const tlrs_velocity *velocity, const double source[3],
                                       const tlrs_stations *stations, double *traveltime,
                                       tlrs_error *err);
+
+/* Likewise from a level; see tlrs_plane_traveltimes. */
+tlrs_status tlrs_velocity_plane_traveltimes(const tlrs_velocity *velocity, const tlrs_plane *plane,
+                                            const tlrs_stations *stations, double *traveltime,
+                                            double *grazing, tlrs_error *err);
 
 #endif

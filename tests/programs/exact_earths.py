@@ -62,6 +62,23 @@ def pressure_traces(events, offsets, wavelet, velocity, time, record):
     return traces
 
 
+def plane_traveltime(offsets, angle, azimuth, velocity):
+    """To stations at these offsets from where the level fires at t = 0."""
+    angle, azimuth = np.radians([angle, azimuth])
+    heading = np.sin(angle) * np.cos(azimuth), np.sin(angle) * np.sin(azimuth), -np.cos(angle)
+    return offsets @ heading / velocity
+
+
+def plane_traces(events, stations, angle, azimuth, wavelet, velocity, time):
+    """[station, time] for an endless level that fires at t = 0 under the origin, and whose
+    arrivals at z = 0 are `events`. Each is the plane wave of a mirror image of the level."""
+    traces = np.zeros((len(stations), len(time)))
+    for path, amplitude in events.items():
+        delay = plane_traveltime(stations - [0, 0, path], angle, azimuth, velocity)
+        traces += amplitude * wavelet(time - delay[:, None])
+    return traces * velocity / (2 * np.cos(np.radians(angle)))
+
+
 def load(path):
     """Every dataset and attribute of a file, by name."""
     with h5py.File(path) as file:
@@ -81,7 +98,8 @@ class DenseMdc:
     """The MDC of a slices file in double precision, on fields [station, nfft]."""
 
     def __init__(self, survey):
-        self.nfft, self.nt, self.dt = int(survey["nfft"]), int(survey["nt"]), float(survey["dt"])
+        self.nfft, self.dt = int(survey["nfft"]), float(survey["dt"])
+        self.nt = int(survey.get("nt", (self.nfft + 1) // 2))
         self.bins = np.rint(survey["frequency"] * self.nfft * self.dt).astype(int)
         self.kernel = survey["slices"] * (self.dt * survey["receiver_weight"].astype(float))
 
@@ -117,11 +135,21 @@ class DenseMdc:
 
     def marchenko(self, direct, traveltime, offset):
         """G-, G+ and (1 - W) R fd for t >= 0, with a window taper of half the offset."""
-        lag = np.arange(self.nfft)
-        time = self.dt * np.minimum(lag, self.nfft - lag)
-        rise = np.clip((traveltime[:, None] - offset - time) / (offset / 2), 0, 1)
-        window = np.sin(np.pi / 2 * rise) ** 2
-        first = np.pad(direct, ((0, 0), (0, self.nfft - self.nt)))[:, -lag]
+        first = np.pad(direct, ((0, 0), (0, self.nfft - self.nt)))[:, -np.arange(self.nfft)]
+        fields = self.focus(first, self.window(-traveltime, traveltime, offset))
+        return [field[:, : self.nt] for field in fields[:3]]
+
+    @property
+    def time(self):
+        return self.dt * np.fft.fftfreq(self.nfft, 1 / self.nfft)
+
+    def window(self, start, end, offset):
+        """Open between two times a station, less the offset, with a taper of half of that."""
+        inside = np.minimum(self.time - start[:, None], end[:, None] - self.time) - offset
+        return np.sin(np.pi / 2 * np.clip(inside / (offset / 2), 0, 1)) ** 2
+
+    def focus(self, first, window, rtol=1e-5):
+        """G-, G+, (1 - W) R fd, f- and f+ on the circular axis."""
 
         def round_trip(field):
             return window * self.conjugate(window * self.forward(field.reshape(first.shape)))
@@ -129,16 +157,37 @@ class DenseMdc:
         operator = LinearOperator(
             (first.size, first.size), matvec=lambda m: m - round_trip(m).ravel(), dtype=float
         )
-        coda, unconverged = gmres(operator, round_trip(first).ravel(), rtol=1e-5, maxiter=3)
+        coda, unconverged = gmres(operator, round_trip(first).ravel(), rtol=rtol, maxiter=3)
         assert not unconverged
         f_plus = first + coda.reshape(first.shape)
         response = self.forward(f_plus)
-        fields = (
+        return (
             (1 - window) * response,
-            (f_plus - self.conjugate(window * response))[:, -lag],
+            (f_plus - self.conjugate(window * response))[:, -np.arange(self.nfft)],
             (1 - window) * self.forward(first),
+            window * response,
+            f_plus,
         )
-        return [field[:, : self.nt] for field in fields]
+
+    def plane_wave(self, traveltime, opposite, wavelet, offset):
+        """The fields of marchenko-invert, on the circular axis, for a wave with these traveltimes
+        and those of its opposite tilt."""
+
+        def solve(start, end):
+            first = wavelet(start[:, None] - self.time)
+            return self.focus(first, self.window(start, end, offset), 1e-8)
+
+        minus, _, single, f_minus, f_plus = solve(-opposite, traveltime)
+        plus = solve(-traveltime, opposite)[1]
+        begun = self.time + self.dt / 2 >= (traveltime - opposite)[:, None] / 2
+        return {
+            "green_minus": begun * minus,
+            "green_plus": begun * plus,
+            "data": begun * (minus + plus),
+            "single_scattering": begun * (single + wavelet(self.time - traveltime[:, None])),
+            "f_minus": f_minus,
+            "f_plus": f_plus,
+        }
 
 
 def shaped(traces, peak, dt):

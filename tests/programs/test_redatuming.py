@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import exact_earths as exact
 import h5py
 import numpy as np
 import pytest
-from exact_earths import UP, central, correlation, load, relative_error
+from exact_earths import DOWN, UP, central, correlation, load, relative_error
 from jobs import compressed
 from launch import command_line
 from scipy.special import hankel2
@@ -16,6 +17,7 @@ from surveys import Survey, edit, read, write_gathers
 INTERFACES, VELOCITY = {120: 0.5, 260: -0.5, 590: 0.3, 800: -0.3}, 2000
 DT, NFFT, PEAK, DATUM = 0.008, 320, 15, 400
 BINS = np.arange(1, 110)
+LAYERS, LEVEL, OFFSET = {80: 0.55, 220: -0.55, 410: 0.25}, 350, 0.0425  # of seis-synth
 MADE = ("--velocity", VELOCITY, "--wavelet", f"ricker:{PEAK}")
 # A child's peak counts its parent's size at the fork, so a small process stands in between.
 PEAK_MEMORY = """import resource, subprocess, sys
@@ -28,11 +30,11 @@ def line(half_length, depth):
     return np.c_[x, 0 * x, 0 * x + depth]
 
 
-def line_response(stations):
+def line_response(stations, interfaces=INTERFACES, bins=BINS):
     """From the mirror images of line sources, with nothing above the stations."""
     depth, record = int(stations[0, 2]), (NFFT // 2 - 1) * DT
-    below = {z: coefficient for z, coefficient in INTERFACES.items() if z > depth}
-    k = 2 * np.pi * BINS[:, None] / (NFFT * DT * VELOCITY)
+    below = {z: coefficient for z, coefficient in interfaces.items() if z > depth}
+    k = 2 * np.pi * bins[:, None] / (NFFT * DT * VELOCITY)
     by_offset = 0
     for path, amplitude in exact.arrivals(below, depth, depth, VELOCITY * record)[UP].items():
         distance = np.hypot(stations[:, 0] - stations[0, 0], path)
@@ -40,7 +42,7 @@ def line_response(stations):
         by_offset += -0.5j * k * size * hankel2(1, k * distance) / DT
     numbers = np.arange(len(stations))
     slices = by_offset[:, np.abs(numbers[:, None] - numbers)]
-    return Survey(slices, BINS, stations, stations, np.full(len(stations), 20.0), NFFT, DT)
+    return Survey(slices, bins, stations, stations, np.full(len(stations), 20.0), NFFT, DT)
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +66,7 @@ def layers(run, tmp_path_factory):
     run("tlr-compress", slices, "-o", folder / "fine.tlr", "--tol", 3e-3)
     direct, dense = load(folder / "direct.h5"), exact.DenseMdc(load(slices))
     slices.unlink()
-    return folder, dense.marchenko(direct["data"][0], direct["traveltime"][0], 0.0425)
+    return folder, dense.marchenko(direct["data"][0], direct["traveltime"][0], OFFSET)
 
 
 @pytest.mark.slow
@@ -73,7 +75,7 @@ def test_layers_matches_the_dense_solve_and_beats_single_scattering(run, layers,
 
     def solved(kernel):
         inputs = ("--reflection", folder / kernel, "--direct", folder / "direct.h5")
-        options = ("--window-offset", 0.0425, "-o", tmp_path / "g.h5", *device)
+        options = ("--window-offset", OFFSET, "-o", tmp_path / "g.h5", *device)
         run("marchenko-invert", *inputs, *options)
         return load(tmp_path / "g.h5")
 
@@ -85,6 +87,82 @@ def test_layers_matches_the_dense_solve_and_beats_single_scattering(run, layers,
     for name in ("green_minus", "green_plus"):
         assert correlation(result[name][0, inside], truth[name][0, inside]) > 0.9
     assert correlation(single[inside], truth["green_minus"][0, inside]) < 0.7
+
+
+def in_layers(run, kernel, out, *options):
+    made = ("--velocity", VELOCITY, "--wavelet", "ricker:20", "--window-offset", OFFSET)
+    run("marchenko-invert", "--reflection", kernel, *made, *options, "-o", out)
+    return load(out)
+
+
+def matches(result, gather, plus, minus):
+    """Correlations of G, G+ and G- with the exact ones, under the central stations and for as long
+    as the record holds their reflections unfaded."""
+    way_down = result.get("opposite_traveltime", result["traveltime"])[gather]
+    recorded = result["time"] + way_down[:, None] < 0.9 * result["time"][-1]
+    kept = central(result["trace_xyz"])[:, None] & recorded
+    wanted = {"data": plus + minus, "green_plus": plus, "green_minus": minus}
+    found = np.array(
+        [correlation(result[name][gather][kept], wanted[name][kept]) for name in wanted]
+    )
+    print(
+        f"at {result['angle'][gather]:g} degrees" if "angle" in result else "point", found.round(3)
+    )
+    return found
+
+
+def exact_plane_wave(result, gather):
+    """G+ and G-."""
+    events = exact.arrivals(LAYERS, 0, LEVEL, 4000)
+    wave = result["trace_xyz"], result["angle"][gather], result["azimuth"][gather]
+    rest = partial(exact.ricker, 20), VELOCITY, result["time"]
+    return [exact.plane_traces(events[heading], *wave, *rest) for heading in (DOWN, UP)]
+
+
+@pytest.mark.slow
+def test_plane_waves_in_layers_match_nearly_as_well_as_the_point(run, layers, tmp_path, device):
+    """This spread is only two depths wide, and a tilted wave soon reflects out of it."""
+    solved = partial(in_layers, run, layers[0] / "default.tlr", tmp_path / "g.h5", *device)
+    truth = load(layers[0] / "green_truth.h5")
+    point = solved(*points(tmp_path, [0, 0, LEVEL]))
+    bar = matches(point, 0, truth["green_plus"][0], truth["green_minus"][0])
+    result = solved("--levels", LEVEL, "--angles", "-10:10:10", "--azimuths", "0,60")
+    for gather, angle in enumerate(result["angle"]):
+        found = matches(result, gather, *exact_plane_wave(result, gather))
+        assert np.all(found > bar - [0.01, 0.01, 0.04 if angle else 0.01])
+
+
+def test_plane_waves_on_a_long_line_match_as_well_as_the_point(run, tmp_path, device):
+    survey = line_response(line(1200, 0), LAYERS, np.arange(1, 134))
+    solved = partial(in_layers, run, compressed(run, survey, tmp_path / "r.tlr"), tmp_path / "g.h5")
+    events, omega = exact.arrivals(LAYERS, 0, LEVEL, 2500), 2 * np.pi * survey.bins / (NFFT * DT)
+    dense = exact.DenseMdc(load(tmp_path / "r.h5"))
+    rate = dense.spectra(exact.ricker_rate(20, dense.time[None]))
+
+    def line_source(heading):
+        return dense.traces(
+            sum(
+                -0.25j * size * rate * hankel2(0, np.outer(omega, np.hypot(x, path)) / VELOCITY)
+                for path, size in events[heading].items()
+            )
+        )[:, : dense.nt]
+
+    x = survey.receivers[:, 0]
+    point = solved(*points(tmp_path, [0, 0, LEVEL]), *device)
+    bar = matches(point, 0, line_source(DOWN), line_source(UP))
+    result = solved("--levels", LEVEL, "--angles", "-20:20:10", *device)
+    for gather in range(5):
+        found = matches(result, gather, *exact_plane_wave(result, gather))
+        assert np.all(found > np.maximum(bar, 0.98))
+
+    # A point's window, or one solve for both fields, would have failed.
+    truth, samples = exact_plane_wave(result, 4), np.rint(result["time"] / DT).astype(int)
+    late, early = result["traveltime"][4], result["opposite_traveltime"][4]
+    first = exact.ricker(20, dense.time + early[:, None])
+    for start, end, field in ((-early, early, 0), (-late, late, 0), (-early, late, 1)):
+        wrong = dense.focus(first, dense.window(start, end, OFFSET), 1e-3)[field][:, samples]
+        name = ("green_minus", "green_plus")[field]
+        assert matches(result | {name: {4: wrong}}, 4, *truth)[2 - field] < 0.5
 
 
 def test_the_chain_gives_the_response_below_the_datum(run, reflection, tmp_path, device):

@@ -117,11 +117,68 @@ START_TEST(places_outside_the_model_are_refused) {
 }
 END_TEST
 
+/* By Huygens' principle, from a wide patch of the level; the search closes in on the best point. */
+static double graded_plane_time(const tlrs_plane *plane, const double station[3]) {
+    double best[] = {station[0], station[1], plane->origin[2]}, least = INFINITY;
+    for (int halving = 0; halving < 14; halving++) {
+        const double step = ldexp(200, -halving), middle[] = {best[0], best[1]};
+        for (int i = -3; i <= 3; i++)
+            for (int j = -3; j <= 3; j++) {
+                const double at[] = {middle[0] + i * step, middle[1] + j * step, best[2]};
+                const double time = plane->slowness[0] * (at[0] - plane->origin[0]) +
+                                    plane->slowness[1] * (at[1] - plane->origin[1]) +
+                                    graded_time(at, station);
+                if (time < least) least = time, memcpy(best, at, sizeof at);
+            }
+    }
+    return least;
+}
+
+static double *plane_times_in(const char *nodes, double (*speed)(const double[3]),
+                              const tlrs_plane *plane, const tlrs_stations *stations,
+                              double *grazing) {
+    const tlrs_grid grid = grid_of(nodes);
+    tlrs_velocity velocity;
+    double *times = test_alloc(stations->count, sizeof *times);
+    ASSERT_OK(tlrs_velocity_open(&pool, input_model(&grid, speed), &velocity, &err));
+    ASSERT_OK(tlrs_velocity_plane_traveltimes(&velocity, plane, stations, times, grazing, &err));
+    return times;
+}
+
+static const struct {
+    const char *grid;
+    int rows;
+    double gradient[3], slowness[2];
+} rising[] = {
+    {"-1000:2000:20,0,0:1000:20", 1, {0.3, 0, 0.8}, {2e-4, 0}},
+    {"-1000:2000:25,0,0:1000:5", 1, {0.3, 0, 0.8}, {-2e-4, 0}},
+    {"-1000:2000:50,-800:1400:50,0:1000:50", 5, {0.2, -0.25, 0.8}, {-1e-4, 1.5e-4}},
+    {"-1000:2000:40,0,0:1000:40", 5, {0.3, 0, 0.8}, {1e-4, -2e-4}}, /* a section under an area */
+    {"0:900:20,0,0:1000:20", 1, {0, 0, 0.8}, {3e-4, 0}}, /* rays enter through the model's side */
+    {"0,0,0:1000:10", 5, {0, 0, 0.8}, {2e-4, 2e-4}},
+    {"-1000:2000:20,0,0", 1, {0.3, 0, 0}, {2e-4, 0}},
+};
+
+START_TEST(a_plane_wave_in_a_gradient_is_met_within_half_a_sample) {
+    memcpy(gradient, rising[_i].gradient, sizeof gradient);
+    const tlrs_plane plane = {{450, 100, 811}, {rising[_i].slowness[0], rising[_i].slowness[1]}};
+    tlrs_stations stations = layout_grid(13, 73, rising[_i].rows, 147);
+    for (int64_t i = 0; i < stations.count; i++) stations.xyz[3 * i + 2] = 17.0 * (double)(i % 4);
+    double grazing, *times = plane_times_in(rising[_i].grid, graded, &plane, &stations, &grazing);
+    for (int64_t i = 0; i < stations.count; i++)
+        ck_assert_double_eq_tol(times[i], graded_plane_time(&plane, stations.xyz + 3 * i),
+                                HALF_SAMPLE);
+    ck_assert_double_eq(grazing, 0);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("traveltimes");
     TCase *cases = test_case(suite, "traveltimes");
     tcase_add_loop_test(cases, a_constant_gradient_is_met_within_half_a_sample, 0,
                         sizeof models / sizeof *models);
+    tcase_add_loop_test(cases, a_plane_wave_in_a_gradient_is_met_within_half_a_sample, 0,
+                        sizeof rising / sizeof *rising);
     tcase_add_test(cases, a_uniform_model_is_exact);
     tcase_add_test(cases, a_sharp_contrast_gives_the_head_wave);
     tcase_add_loop_test(cases, a_rough_model_stays_between_its_extremes, 0, 2);

@@ -116,10 +116,19 @@ int64_t tlrs_focusing_applications(tlrs_method method, int64_t iterations) {
     return tlrs_solves_the_pair(method) ? 4 + 4 * iterations : 3 + 2 * iterations;
 }
 
+void tlrs_focusing_mute(const tlrs_focusing *focusing, tlrs_traces block) {
+    if (!focusing->window.centre) return;
+    tlrs_mix_apply(focusing->job->device, &(tlrs_mix){.window = focusing->window,
+                                                      .out = block,
+                                                      .terms = {{block, .gain = 1}},
+                                                      .from_centre = true});
+}
+
 void tlrs_focusing_green_minus(const tlrs_focusing *focusing, tlrs_traces out) {
     tlrs_focusing_to_time(focusing, focusing->response, out);
     TLRS_FOCUSING_MIX(focusing, out, {out, .gain = focusing->gain},
                       {focusing->f_minus, .gain = -1});
+    tlrs_focusing_mute(focusing, out);
 }
 
 void tlrs_focusing_green_plus(const tlrs_focusing *focusing, tlrs_traces out, float *spare) {

@@ -1,7 +1,10 @@
 /* The Marchenko equations for one batch of focal points:
  *     f- = W R (fd + m)        m = W R* f-
  * Every field is kept only on the samples where it can differ from zero, and each column is
- * 1 / arrivals[column].scale times the true one. */
+ * 1 / arrivals[column].scale times the true one.
+ *
+ * Reversing a plane wave in time reverses its tilt. So a column whose arrival has the tilt p gives
+ * G+ of p, but G-, f- and f+ of -p, in a window from -T(p) to T(-p). */
 #ifndef TLRS_SEISMIC_MARCHENKO_FOCUSING_H
 #define TLRS_SEISMIC_MARCHENKO_FOCUSING_H
 
@@ -13,6 +16,7 @@
 typedef struct {
     tlrs_direct *direct;
     double offset, taper; /* seconds */
+    bool tilted;          /* the arrivals have their opposites, and the windows their centres */
     /* Of the window and of the direct arrivals, as far as can be foreseen. */
     int64_t window_samples, direct_samples;
 } tlrs_focusing_problem;
@@ -42,7 +46,7 @@ typedef struct {
     tlrs_convolver single, pair; /* LSQR and CGLS apply R and R* in one pass */
     tlrs_shuttle shuttle;
     tlrs_pulse pulse;          /* on a GPU that places the arrivals itself */
-    float *table_host, *table; /* edge, delay and amplitude, each [trace][column] */
+    float *table_host, *table; /* edge, delay, amplitude, any centre: each [trace][column] */
     double *ones, *sums;
     tlrs_pool blocks; /* those that grow with the window */
 } tlrs_focusing;
@@ -50,6 +54,9 @@ typedef struct {
 static inline bool tlrs_solves_the_pair(tlrs_method method) {
     return method == TLRS_LSQR || method == TLRS_CGLS;
 }
+
+/* Of either tilt. */
+double tlrs_longest_traveltime(const tlrs_arrival *arrival, int64_t stations);
 
 /* The window's samples, and the direct arrival's, within |t| < nt. */
 tlrs_span tlrs_window_span(const tlrs_sampling *sampling, double longest_traveltime, double offset);
@@ -92,6 +99,9 @@ static inline void tlrs_focusing_to_time(const tlrs_focusing *focusing, const fl
 #define TLRS_FOCUSING_MIX(focusing, to, ...)                                                       \
     tlrs_mix_apply((focusing)->job->device,                                                        \
                    &(tlrs_mix){.window = (focusing)->window, .out = (to), .terms = {__VA_ARGS__}})
+
+/* Clears what precedes the window's centre, which is to a tilted wave what t = 0 is to a point. */
+void tlrs_focusing_mute(const tlrs_focusing *focusing, tlrs_traces block);
 
 /* After a solve. G+ overwrites `response`, so G- must come first; `spare` is as large as `out`. */
 void tlrs_focusing_green_minus(const tlrs_focusing *focusing, tlrs_traces out);

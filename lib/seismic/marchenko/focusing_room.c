@@ -1,7 +1,20 @@
 /* The memory of a batch, and the loading of its windows and direct arrivals. */
 #include "seismic/marchenko/focusing.h"
 
-enum { EDGE, DELAY, AMPLITUDE, TABLES };
+enum { EDGE, DELAY, AMPLITUDE, CENTRE };
+
+static int64_t tables(const tlrs_focusing_problem *problem) {
+    return CENTRE + problem->tilted;
+}
+
+double tlrs_longest_traveltime(const tlrs_arrival *arrival, int64_t stations) {
+    double longest = 0;
+    for (int64_t r = 0; r < stations; r++)
+        longest = arrival->traveltime[r] > longest ? arrival->traveltime[r] : longest;
+    for (int64_t r = 0; arrival->opposite && r < stations; r++)
+        longest = fmax(longest, arrival->opposite[r]);
+    return longest;
+}
 
 tlrs_span tlrs_window_span(const tlrs_sampling *sampling, double longest_traveltime,
                            double offset) {
@@ -34,9 +47,9 @@ void tlrs_focusing_add_needs(const tlrs_focusing_problem *problem,
     needs->longest_trace = tlrs_max(needs->longest_trace, problem->direct_samples);
     needs->device.spectrum_traces += (1 + 2 * halves(settings)) * stations;
     needs->device.time_samples +=
-        stations * (blocks * problem->window_samples + problem->direct_samples + TABLES +
+        stations * (blocks * problem->window_samples + problem->direct_samples + tables(problem) +
                     scratch_samples(problem, settings, 0) + scratch_samples(problem, settings, 1));
-    needs->host.time_samples += stations * 2 * TABLES;
+    needs->host.time_samples += stations * 2 * tables(problem);
 }
 
 static tlrs_status make_blocks(tlrs_focusing *f, tlrs_error *err) {
@@ -98,11 +111,12 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, const tlrs_job *job,
                   signals = f->traces.count * width;
     TLRS_TRY(tlrs_pool_adopt(pool, &f->blocks, err));
     TLRS_TRY(tlrs_direct_alloc(pool, problem->direct, width, &f->arrivals, err));
-    TLRS_STAGING_ALLOC(pool, device, f->table_host, TABLES * signals, err);
-    TLRS_DEVICE_ALLOC(pool, device, f->table, TABLES * signals, err);
+    TLRS_STAGING_ALLOC(pool, device, f->table_host, tables(problem) * signals, err);
+    TLRS_DEVICE_ALLOC(pool, device, f->table, tables(problem) * signals, err);
     TLRS_DEVICE_ALLOC(pool, device, f->sums, width, err);
     f->window = (tlrs_window){f->traces.count, width, f->table,
-                              (float)fmin(1e30, survey->sampling.dt / problem->taper), NULL};
+                              (float)fmin(1e30, survey->sampling.dt / problem->taper),
+                              problem->tilted ? f->table + CENTRE * signals : NULL};
     TLRS_DEVICE_ALLOC(pool, device, f->scattered, spectrum, err);
     TLRS_DEVICE_ALLOC(pool, device, f->response, halves(settings) * spectrum, err);
     TLRS_DEVICE_ALLOC(pool, device, f->spare, halves(settings) * spectrum, err);
@@ -118,8 +132,7 @@ static tlrs_status fit_spans(tlrs_focusing *f, tlrs_error *err) {
     int64_t first = INT32_MAX, end = -INT32_MAX;
     double longest = 0;
     for (const tlrs_arrival *arrival = f->arrivals; arrival < f->arrivals + f->count; arrival++) {
-        for (int64_t r = 0; r < survey->receivers.count; r++)
-            longest = arrival->traveltime[r] > longest ? arrival->traveltime[r] : longest;
+        longest = fmax(longest, tlrs_longest_traveltime(arrival, survey->receivers.count));
         if (arrival->samples.count == 0) continue;
         first = tlrs_min(first, arrival->samples.first);
         end = tlrs_max(end, arrival->samples.first + arrival->samples.count);
@@ -143,14 +156,19 @@ static void load_tables(const tlrs_focusing *f) {
         for (int64_t c = 0; c < width; c++) {
             const double traveltime =
                 c < f->count ? f->arrivals[c].traveltime[f->traces.first + i] : 0;
+            const double opposite = c < f->count && f->problem.tilted
+                                        ? f->arrivals[c].opposite[f->traces.first + i]
+                                        : traveltime;
             float *entry = f->table_host + i * width + c;
-            entry[EDGE * signals] = (float)((traveltime - f->problem.offset) / dt);
+            entry[EDGE * signals] = (float)(((traveltime + opposite) / 2 - f->problem.offset) / dt);
+            if (f->problem.tilted)
+                entry[CENTRE * signals] = (float)((opposite - traveltime) / 2 / dt);
             entry[DELAY * signals] = (float)(traveltime / dt);
             entry[AMPLITUDE * signals] =
                 c < f->count ? f->arrivals[c].amplitude[f->traces.first + i] : 0;
         }
     tlrs_device_transfer(f->job->device, f->table, f->table_host,
-                         TABLES * signals * (int64_t)sizeof *f->table);
+                         tables(&f->problem) * signals * (int64_t)sizeof *f->table);
 }
 
 static tlrs_status load_arrivals(tlrs_focusing *f, tlrs_error *err) {

@@ -8,14 +8,17 @@
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
 
+static int64_t solves_a_batch(const tlrs_marchenko_run *run) {
+    return run->problem.tilted ? 2 : 1;
+}
+
 static void show_iteration(void *state, int64_t iteration, double residual) {
     const tlrs_marchenko_run *run = state;
     const double by_residual =
         run->options->stop > 0 && residual > 0 ? log(residual) / log(run->options->stop) : 0;
-    tlrs_job_report(
-        &run->job,
-        0.9 * fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations)),
-        residual);
+    const double share =
+        fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations));
+    tlrs_job_report(&run->job, 0.9 * (run->turned + share) / (double)solves_a_batch(run), residual);
 }
 
 static tlrs_solver_settings settings_of(tlrs_marchenko_run *run) {
@@ -48,20 +51,20 @@ static tlrs_status foresee_spans(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_
     const tlrs_survey *survey = &run->kernel.survey;
     tlrs_focusing_problem *problem = &run->problem;
     tlrs_arrival *arrival;
-    double longest = 0;
+    const int64_t last =
+        run->planes ? run->planes->latest : farthest_point(run->points, &survey->receivers);
     TLRS_TRY(tlrs_direct_alloc(pool, problem->direct, 1, &arrival, err));
-    TLRS_TRY(tlrs_direct_prepare(problem->direct,
-                                 (tlrs_span){farthest_point(run->points, &survey->receivers), 1},
-                                 arrival, err));
-    for (int64_t r = 0; r < survey->receivers.count; r++)
-        longest = fmax(longest, arrival->traveltime[r]);
+    TLRS_TRY(tlrs_direct_prepare(problem->direct, (tlrs_span){last, 1}, arrival, err));
+    const double longest = tlrs_longest_traveltime(arrival, survey->receivers.count);
     problem->window_samples = tlrs_window_span(&survey->sampling, longest, problem->offset).count;
     const tlrs_span own =
         tlrs_clip_span(arrival->samples, 1 - survey->sampling.nt, survey->sampling.nt);
     problem->direct_samples =
         run->points->count == 1
             ? own.count
-            : tlrs_max(own.count, own.first + own.count); /* others may arrive at once */
+            : tlrs_max(own.count,
+                       own.first + own.count +
+                           (run->planes ? run->planes->lead : 0)); /* others may arrive at once */
     return TLRS_OK;
 }
 
@@ -71,7 +74,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_er
     tlrs_focusing_problem *problem = &run->problem;
     TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &run->kernel, err));
     run->needs = (tlrs_job_needs){.kernel = &run->kernel,
-                                  .unit = "focal points",
+                                  .unit = options->direct.levels ? "plane waves" : "focal points",
                                   .tallies = &run->tallies,
                                   .tally_bytes = sizeof run->tallies};
     TLRS_TRY(tlrs_reflection_match(pool, &run->kernel, &run->needs.source_trace, err));
@@ -82,6 +85,8 @@ static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_er
     TLRS_TRY(
         tlrs_direct_open(pool, &run->relay.context, &options->direct, &fit, &problem->direct, err));
     run->points = tlrs_direct_points(problem->direct);
+    run->planes = tlrs_direct_planes(problem->direct);
+    problem->tilted = run->planes && run->planes->tilted;
     run->needs.total = run->points->count;
     const tlrs_wavelet *wavelet = tlrs_direct_wavelet(problem->direct);
     problem->offset =
@@ -104,7 +109,8 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_e
 tlrs_status tlrs_marchenko_estimate(tlrs_pool *pool, const tlrs_marchenko_run *run,
                                     int64_t output_values, tlrs_error *err) {
     const tlrs_marchenko_options *options = run->options;
-    const int64_t products = tlrs_focusing_applications(options->method, options->iterations);
+    const int64_t products =
+        solves_a_batch(run) * tlrs_focusing_applications(options->method, options->iterations);
     const tlrs_job_effort effort = {.iterations = options->iterations,
                                     .products = products,
                                     .transforms = 2 * products,
@@ -145,8 +151,13 @@ tlrs_status tlrs_marchenko_start(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_
 static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
     tlrs_focusing *f = &run->focusing;
     const tlrs_span batch = tlrs_job_batch(&run->job);
-    TLRS_TRY(tlrs_agree(&run->job.group,
-                        tlrs_direct_prepare(run->problem.direct, batch, f->arrivals, err), err));
+    if (run->turned)
+        for (int64_t c = 0; c < batch.count; c++)
+            tlrs_direct_turn(run->problem.direct, &f->arrivals[c]);
+    else
+        TLRS_TRY(tlrs_agree(&run->job.group,
+                            tlrs_direct_prepare(run->problem.direct, batch, f->arrivals, err),
+                            err));
     TLRS_TRY(tlrs_focusing_load(f, batch.count, err));
     tlrs_status status = tlrs_focusing_solve(f, run->summary->scale, err);
     for (int64_t c = 0; status == TLRS_OK && c < batch.count; c++) {
@@ -173,14 +184,12 @@ static void tally_strength(tlrs_marchenko_run *run) {
     tlrs_ranks_max(&run->context->ranks, strength, 1);
 }
 
-static void tally(tlrs_marchenko_run *run, int64_t applications) {
+static void tally(tlrs_marchenko_run *run) {
     const tlrs_job *job = &run->job;
     const tlrs_solver *solver = &run->focusing.solver;
     tlrs_job_summary *summary = &run->summary->job;
     double indefinite = 0;
     run->tallies.unconverged += (double)tlrs_job_tally(job, solver, 0, summary);
-    summary->applications =
-        tlrs_focusing_applications(run->options->method, summary->iterations) + applications;
     for (int64_t c = 0; c < run->focusing.count; c++) {
         indefinite += job->group.rank == 0 && solver->outcomes[c].indefinite;
         run->tallies.residual = fmax(run->tallies.residual, solver->outcomes[c].residual);
@@ -190,21 +199,35 @@ static void tally(tlrs_marchenko_run *run, int64_t applications) {
     run->tallies.indefinite += indefinite;
 }
 
+static tlrs_status solve_and_tally(tlrs_marchenko_run *run, bool turned, tlrs_error *err) {
+    const double start = tlrs_seconds();
+    run->turned = turned;
+    const tlrs_status status = tlrs_job_agree(&run->job, solve(run, err), err);
+    tlrs_relay_flush(&run->relay);
+    TLRS_TRY(status);
+    run->job.device->ops->wait(run->job.device);
+    run->summary->job.solve_seconds += tlrs_seconds() - start;
+    tally(run);
+    tally_strength(run);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_marchenko_turn(tlrs_marchenko_run *run, tlrs_error *err) {
+    return solve_and_tally(run, true, err);
+}
+
 tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
                                   tlrs_status (*use)(void *state, tlrs_error *err), void *state,
                                   int64_t applications, tlrs_error *err) {
     tlrs_job *job = &run->job;
     tlrs_job_report(job, 0, -1);
     for (; job->round < job->rounds; job->round++) {
-        const double start = tlrs_seconds();
-        const tlrs_status status = tlrs_job_agree(job, solve(run, err), err);
-        tlrs_relay_flush(&run->relay);
-        TLRS_TRY(status);
-        job->device->ops->wait(job->device);
-        run->summary->job.solve_seconds += tlrs_seconds() - start;
-        tally(run, applications);
-        tally_strength(run);
+        TLRS_TRY(solve_and_tally(run, false, err));
         TLRS_TRY(use(state, err));
+        run->summary->job.applications =
+            applications +
+            solves_a_batch(run) *
+                tlrs_focusing_applications(run->options->method, run->summary->job.iterations);
         TLRS_TRY(tlrs_job_end_round(job, &run->summary->job, err));
         tlrs_job_report(job, 1, run->tallies.residual);
     }
@@ -214,24 +237,26 @@ tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
 void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
     const tlrs_marchenko_options *options = run->options;
     const tlrs_direct_options *direct = &options->direct;
+    const char *solved = run->planes ? "solve" : "point";
     run->summary->residual = run->tallies.residual;
     if (run->tallies.unconverged > 0)
         tlrs_warn(run->context,
-                  "%.0f point(s) reached --iterations with a residual of up to %.2g; raise it, or "
+                  "%.0f %s(s) reached --iterations with a residual of up to %.2g; raise it, or "
                   "check --scale",
-                  run->tallies.unconverged, run->tallies.residual);
+                  run->tallies.unconverged, solved, run->tallies.residual);
     if (run->tallies.indefinite > 0)
         tlrs_warn(run->context,
-                  "at %.0f point(s) a round trip through R gains energy, so the result is not "
+                  "at %.0f %s(s) a round trip through R gains energy, so the result is not "
                   "physical; %s",
-                  run->tallies.indefinite, TLRS_TOO_STRONG);
+                  run->tallies.indefinite, solved, TLRS_TOO_STRONG);
     if (run->tallies.strength < LEAST_STRENGTH)
         tlrs_warn(
             run->context,
-            "%s: with scale %g, next to nothing is reflected above any point (|f-| / |fd| is "
+            "%s: with scale %g, next to nothing is reflected above any %s (|f-| / |fd| is "
             "at most %.2g), so no multiple was removed; if reflectors lie there, raise --scale "
             "or try --scale auto",
-            run->kernel.name, run->summary->scale, run->tallies.strength);
+            run->kernel.name, run->summary->scale, run->planes ? "level" : "point",
+            run->tallies.strength);
     run->curve =
         tlrs_scale_scan_curve(&run->tallies.scan, "|G-| / scale, relative to the first value");
     const tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS] = {

@@ -6,6 +6,7 @@
 #include "seismic/job/relay.h"
 #include "seismic/marchenko/marchenko.h"
 #include "seismic/marchenko/scale_scan.h"
+#include "seismic/plane_waves.h"
 
 enum { TLRS_MARCHENKO_PARAMETERS = 14 };
 
@@ -17,10 +18,12 @@ typedef struct {
     tlrs_kernel kernel;
     tlrs_relay relay; /* a point's arrival is seen only by the group that solves it */
     const tlrs_points *points;
+    const tlrs_plane_waves *planes; /* NULL unless the points stand for such */
     tlrs_focusing_problem problem;
     tlrs_job_needs needs; /* the caller adds its own between opening and starting */
     tlrs_job job;
     tlrs_focusing focusing;
+    bool turned; /* the batch now has the opposite tilts */
     tlrs_curve curve;
     struct {
         double residual, unconverged, indefinite;
@@ -46,6 +49,9 @@ tlrs_status tlrs_marchenko_start(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_
 tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
                                   tlrs_status (*use)(void *state, tlrs_error *err), void *state,
                                   int64_t applications, tlrs_error *err);
+
+/* For `use`, once, where waves are tilted: solves the batch again with the opposite tilts. */
+tlrs_status tlrs_marchenko_turn(tlrs_marchenko_run *run, tlrs_error *err);
 
 /* Gives the last warnings, and fills run->parameters. */
 void tlrs_marchenko_conclude(tlrs_marchenko_run *run);
