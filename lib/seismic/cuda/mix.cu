@@ -13,13 +13,14 @@ dim3 grid_for(int64_t signals, tlrs_span samples) {
                 (unsigned)tlrs_min(65535, tlrs_ceil_div(samples.count, SAMPLES)));
 }
 
-/* What the window shuts out is not even read. */
+/* What the window shuts out is not even read. Without centres, fewer registers are needed. */
+template <bool HAS_CENTRES>
 __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
     const int64_t signal = (int64_t)blockIdx.x * THREADS + threadIdx.x, traces = mix.window.traces;
     if (signal >= traces * mix.window.width) return;
     const int64_t trace = signal / mix.window.width, column = signal - trace * mix.window.width;
     const float edge = mix.window.edge[signal],
-                centre = mix.window.centre ? mix.window.centre[signal] : 0,
+                centre = HAS_CENTRES ? mix.window.centre[signal] : 0,
                 weight = mix.trace_weight ? mix.trace_weight[trace] : 1;
     const int count = (int)mix.out.samples.count;
     for (int row = blockIdx.y * SAMPLES; row < count; row += gridDim.y * SAMPLES) {
@@ -49,7 +50,9 @@ __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
         for (int i = 0; i < SAMPLES; i++)
             if (row + i < count)
                 to[i * traces * mix.out.pitch] =
-                    mix.from_centre && tlrs_precedes((float)(t + i), centre) ? 0 : weight * sums[i];
+                    HAS_CENTRES && mix.from_centre && tlrs_precedes((float)(t + i), centre)
+                        ? 0
+                        : weight * sums[i];
     }
 }
 
@@ -67,7 +70,7 @@ __global__ void place_pulses(tlrs_pulse pulse, const float *delay, const float *
 } // namespace
 
 void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix) {
-    tlrs_launch(device, mix_signals,
+    tlrs_launch(device, mix->window.centre ? mix_signals<true> : mix_signals<false>,
                 grid_for(mix->window.traces * mix->window.width, mix->out.samples), THREADS, 0,
                 *mix);
 }
