@@ -279,6 +279,24 @@ def test_solvers_devices_ranks_and_batches_agree(syncline, device):
         assert misfit(read(syncline.out, "green_minus")[0], wanted) < 1e-3, solver
 
 
+@pytest.mark.slow
+def test_a_plane_wave_is_the_delayed_sum_of_its_points(syncline):
+    """In an earth that is not flat, and with no fitted factor. The row of points has ends."""
+    x, angles, nfft = np.arange(-1250, 1251, 25), (-10, 0, 10), 2048
+    syncline(*syncline.points("".join(f"{at} 0 920\n" for at in x)), "--scale", 2)
+    names, middle = ("green_plus", "green_minus"), slice(25, 76)
+    spectra = {name: np.fft.rfft(read(syncline.out, name)[:, middle], nfft) for name in names}
+    syncline(*syncline.MADE, "--levels", 920, "--angles", "-10:10:10", "--scale", 2)
+    time = read(syncline.out, "time")
+    frequency, samples = np.fft.rfftfreq(nfft, time[1] - time[0]), time < 1.5
+    for gather, angle in enumerate(angles):
+        delay = x * np.sin(np.radians(angle)) / 2400 - time[0]
+        shift = 25 * np.exp(-2j * np.pi * delay[:, None, None] * frequency)
+        for name in names:
+            summed = np.fft.irfft((shift * spectra[name]).sum(axis=0))[:, : samples.sum()]
+            assert misfit(read(syncline.out, name)[gather, middle][:, samples], summed) < 0.2
+
+
 def test_doubtful_input_is_warned_of(syncline, tmp_path):
     assert "aperture" in syncline(*syncline.points("3000 0 500"), "--scale", 2)["log"]
     late = tmp_path / "late.h5"
