@@ -8,11 +8,14 @@ static const cli_option options[] = {
     {"up", CLI_INPUTS(tlrs_mdd_options, up, "FILE"), .required = true,
      .help = "the up-going field: slices, a kernel, or gathers [virtual source, source, time]"},
     {"output", CLI_OUTPUT(tlrs_mdd_options, output, "GATHERS"), .required = true,
-     .help = "gets /data, /adjoint and /residual"},
+     .help = "gets /data, /adjoint and /residual, or /slices"},
     {"virtual-sources", CLI_TEXT(tlrs_mdd_options, virtual_sources, "LIST"),
      .help = "receivers counted from 0, such as 3,7,20:40:5; a range leaves out its end [all]"},
-    {"solver", CLI_CHOICE(tlrs_mdd_options, method, "lsqr|cgls"), .preset = "lsqr",
-     .help = "the iterative method"},
+    {"solver", CLI_CHOICE(tlrs_mdd_options, solver, "lsqr|cgls|direct"), .preset = "lsqr",
+     .help = "direct factors each frequency once, which pays for many virtual sources; it needs "
+             "--damp"},
+    {"to", CLI_CHOICE(tlrs_mdd_options, form, "gathers|slices"), .preset = "gathers",
+     .help = "the output's form; slices, which tlr-compress reads, need --solver direct"},
     {"iterations", CLI_INTEGER(tlrs_mdd_options, iterations, 1, 100000), .preset = "30",
      .help = "most steps; fewer regularise more"},
     {"stop", CLI_NUMBER(tlrs_mdd_options, stop, "REL", 0, 1), .preset = "1e-6",
@@ -30,6 +33,8 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     TLRS_TRY(tlrs_mdd(&app->context, arguments, &summary, &app->error));
     cli_json_solve(app, &summary.job);
     cli_json_number(app, "residual", summary.residual);
+    if (((const tlrs_mdd_options *)arguments)->solver == TLRS_MDD_DIRECT)
+        cli_json_integer(app, "single_precision_fallbacks", summary.fallbacks);
     return TLRS_OK;
 }
 

@@ -1,10 +1,11 @@
 #include "cli/job_options.h"
 #include "seismic/bench/bench.h"
+#include "seismic/mdd/mdd.h"
 
 #include <stdio.h>
 
 static const cli_option options[] = {
-    {NULL, CLI_INPUTS(tlrs_bench_options, kernel, "K.tlr"), .required = true,
+    {NULL, CLI_INPUTS(tlrs_bench_options, kernel, "K.tlr"),
      .help = "the kernel, or all of its parts"},
     {"rhs", CLI_INTEGER(tlrs_bench_options, columns, 1, TLRS_WIDEST_BLOCK), .preset = "1",
      .help = "right-hand sides a pass"},
@@ -15,6 +16,11 @@ static const cli_option options[] = {
          "also time the published method (plain fp32 tiles through BLAS) and the dense product"},
     {"dense", CLI_FLAG(tlrs_bench_options, dense),
      .help = "also time the dense product alone, which needs no second compression"},
+    {"direct-mdd", CLI_NUMBER(tlrs_bench_options, direct_damp, "DAMP", 1e-6, 1e6),
+     .help = "instead, time direct MDD for all virtual sources, with the kernel as both fields and "
+             "no output"},
+    {"triangular", CLI_INTEGER(tlrs_bench_options, triangular, 1, 1 << 16),
+     .help = "instead, and with no kernel, time HERK, TRSM and TRMM of this order beside BLAS"},
     {CLI_GROUP(tlrs_bench_options, job, cli_device_options)},
     {0}};
 
@@ -47,10 +53,55 @@ static void print_table(const tlrs_bench_summary *summary) {
                1e-9 * summary->gemm_rate, 100 * summary->flops / ours / summary->gemm_rate);
 }
 
-static tlrs_status run(cli_app *app, const void *arguments) {
+static bool prints(const cli_app *app) {
+    return !app->json && app->context.ranks.rank == 0;
+}
+
+static tlrs_status time_triangular(cli_app *app, const tlrs_bench_options *arguments) {
+    static const char *const keys[TLRS_ROUTINE_COUNT][3] = {
+        {"herk_seconds", "herk_baseline_seconds", "herk_error"},
+        {"trsm_seconds", "trsm_baseline_seconds", "trsm_error"},
+        {"trmm_seconds", "trmm_baseline_seconds", "trmm_error"}};
+    tlrs_triangular_summary summary;
+    TLRS_TRY(tlrs_bench_triangular(&app->context, arguments, &summary, &app->error));
+    app->device = summary.on_gpu ? "cuda" : "cpu";
+    cli_json_text(app, "device_name", summary.device_name);
+    for (int routine = 0; routine < TLRS_ROUTINE_COUNT; routine++) {
+        const double *seconds = summary.seconds[routine], error = summary.error[routine];
+        cli_json_number(app, keys[routine][0], seconds[0]);
+        cli_json_number(app, keys[routine][1], seconds[1]);
+        cli_json_number(app, keys[routine][2], error);
+        if (prints(app))
+            printf("%.4s %9.3f ms on %s; BLAS %.3f ms, %.3g times as long; they differ by %.2g\n",
+                   keys[routine][0], 1e3 * seconds[0], summary.device_name, 1e3 * seconds[1],
+                   seconds[1] / seconds[0], error);
+    }
+    return TLRS_OK;
+}
+
+static tlrs_status time_direct_mdd(cli_app *app, const tlrs_bench_options *arguments) {
+    const tlrs_mdd_options job = {.down = arguments->kernel,
+                                  .up = arguments->kernel,
+                                  .form = TLRS_MDD_SLICES,
+                                  .solver = TLRS_MDD_DIRECT,
+                                  .damp = arguments->direct_damp,
+                                  .job = arguments->job};
+    tlrs_mdd_summary summary = {0};
+    TLRS_TRY(tlrs_mdd(&app->context, &job, &summary, &app->error));
+    cli_json_job(app, &summary.job);
+    cli_json_number(app, "residual", summary.residual);
+    cli_json_integer(app, "single_precision_fallbacks", summary.fallbacks);
+    if (prints(app))
+        printf("direct MDD takes %.4g s, files aside; residual %.3g; %lld factor(s) made again in "
+               "single precision\n",
+               summary.job.solve_seconds, summary.residual, (long long)summary.fallbacks);
+    return TLRS_OK;
+}
+
+static tlrs_status time_product(cli_app *app, const tlrs_bench_options *arguments) {
     tlrs_bench_summary summary;
     TLRS_TRY(tlrs_bench(&app->context, arguments, &summary, &app->error));
-    if (!app->json && app->context.ranks.rank == 0) print_table(&summary);
+    if (prints(app)) print_table(&summary);
     const double columns = (double)summary.job.batch;
     app->device = summary.job.on_gpu ? "cuda" : "cpu";
     cli_json_text(app, "device_name", summary.device_name);
@@ -75,6 +126,16 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     if (summary.dense_slices > 0) cli_json_number(app, "dense_slices", summary.dense_slices);
     if (summary.gemm_rate > 0) cli_json_number(app, "gemm_flops_per_second", summary.gemm_rate);
     return TLRS_OK;
+}
+
+static tlrs_status run(cli_app *app, const void *given) {
+    const tlrs_bench_options *arguments = given;
+    if ((arguments->kernel.count > 0) == (arguments->triangular > 0))
+        return TLRS_FAIL(&app->error, TLRS_EUSAGE,
+                         "give either K.tlr or --triangular N; see --help");
+    if (arguments->triangular > 0) return time_triangular(app, arguments);
+    return arguments->direct_damp > 0 ? time_direct_mdd(app, arguments)
+                                      : time_product(app, arguments);
 }
 
 int main(int argc, char **argv) {

@@ -70,8 +70,10 @@ install_tools() {
 
 # run_tests FOLDER [PYTEST OPTION]...: the Check suites and the program tests of that build.
 run_tests() {
-    local folder=$1
+    local folder=$1 jobs=$(($(nproc) < 2 ? 1 : $(nproc) < 4 ? $(nproc) + 1 : 4))
     shift
-    ctest --test-dir "$folder" --output-on-failure --no-tests=error
-    TLRS_BIN=$folder/bin "$VENV/bin/python" -m pytest --quiet "$@"
+    # Tests share the cores, so a waiting thread must not spin.
+    local -x OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 OMPI_MCA_pml=ob1 OMPI_MCA_mpi_yield_when_idle=1
+    ctest --test-dir "$folder" --output-on-failure --no-tests=error --parallel "$jobs"
+    TLRS_BIN=$folder/bin "$VENV/bin/python" -m pytest --quiet --numprocesses "$jobs" --dist worksteal "$@"
 }

@@ -17,8 +17,8 @@ typedef struct {
     void *state;
 } expansion;
 
-static void decode_panel(const tlrs_matrix *matrix, int64_t panel, tlrs_side side, bool scaled,
-                         tlrs_c32 *out) {
+void tlrs_matrix_decode(const tlrs_matrix *matrix, int64_t panel, tlrs_side side, bool scaled,
+                        tlrs_c32 *out) {
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
         const tlrs_vectors vectors = tlrs_matrix_vectors(matrix, panel, side, p);
         const int64_t bytes = vectors.length * tlrs_value_bytes(p);
@@ -35,7 +35,7 @@ static const tlrs_c32 *station_vectors(const expansion *work, int64_t panel, tlr
     const tlrs_panel *shape = &matrix->factors.panels[panel];
     const tlrs_c32 *basis = work->bases[tlrs_basis_panel(matrix->tiling, side, strip)];
     if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return basis;
-    decode_panel(matrix, panel, side, side == TLRS_SOURCES, basis ? core : out);
+    tlrs_matrix_decode(matrix, panel, side, side == TLRS_SOURCES, basis ? core : out);
     if (basis)
         tlrs_multiply(CblasNoTrans, CblasNoTrans, tlrs_tile_size(&matrix->tiling[side], strip),
                       tlrs_panel_rank(shape), tlrs_matrix_core_length(matrix, side, strip), 1,
@@ -79,7 +79,7 @@ static tlrs_status visit_all(tlrs_pool *scratch, expansion *work, tlrs_error *er
         const tlrs_panel *shape = &matrix->factors.panels[panel];
         if (shape->kind == TLRS_PANEL_ABSENT) continue;
         TLRS_ALLOC(scratch, work->bases[panel], largest * (tlrs_panel_rank(shape) + 1), err);
-        decode_panel(matrix, panel, TLRS_SOURCES, true, work->bases[panel]);
+        tlrs_matrix_decode(matrix, panel, TLRS_SOURCES, true, work->bases[panel]);
     }
     return tlrs_parallel_for(matrix->factors.panel_count - basis_count, expand_tile, work, err);
 }

@@ -4,6 +4,12 @@
 
 #include "compress/matrix.h"
 
+#include <stdbool.h>
+
+/* One side's vectors of a panel, one after another, with or without their scales. */
+void tlrs_matrix_decode(const tlrs_matrix *matrix, int64_t panel, tlrs_side side, bool scaled,
+                        tlrs_c32 *out);
+
 /* Gets tile[source][receiver] in sorted order, not yet multiplied by the matrix's unit, and may
  * overwrite it. Called from several threads at once. */
 typedef void tlrs_tile_visitor(void *state, int64_t row, int64_t column, tlrs_c32 *tile);

@@ -63,6 +63,11 @@ tlrs_status tlrs_slice_writer_write(tlrs_slice_writer *writer, int64_t index, tl
     return tlrs_h5_array_write(&writer->slices, box, writer->slices.type, rows, err);
 }
 
+tlrs_status tlrs_slice_writer_record(tlrs_slice_writer *writer, const tlrs_parameter *parameters,
+                                     tlrs_error *err) {
+    return tlrs_h5_write_parameters(writer->file, parameters, err);
+}
+
 tlrs_status tlrs_slice_writer_commit(tlrs_slice_writer *writer, tlrs_error *err) {
     return tlrs_h5_commit(writer->file, err);
 }

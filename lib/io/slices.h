@@ -5,6 +5,7 @@
 #include "core/context.h"
 #include "core/survey.h"
 #include "io/input_name.h"
+#include "io/parameters.h"
 
 typedef struct tlrs_slice_reader tlrs_slice_reader;
 
@@ -63,6 +64,9 @@ tlrs_status tlrs_slice_writer_create(tlrs_pool *pool, const tlrs_context *contex
 /* Writes rows[sources.count][receiver] of slice `index`; pieces may come in any order. */
 tlrs_status tlrs_slice_writer_write(tlrs_slice_writer *writer, int64_t index, tlrs_span sources,
                                     const tlrs_c32 *rows, tlrs_error *err);
+
+tlrs_status tlrs_slice_writer_record(tlrs_slice_writer *writer, const tlrs_parameter *parameters,
+                                     tlrs_error *err);
 
 tlrs_status tlrs_slice_writer_commit(tlrs_slice_writer *writer, tlrs_error *err);
 

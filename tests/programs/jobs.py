@@ -83,6 +83,18 @@ def mdd_job(run, folder):
     return Job("mdd-invert", (*args, "--stop", 0), BATCHES, ("--iterations", 9), 1e-4, data)
 
 
+def direct_job(run, folder):
+    job = mdd_job(run, folder)
+    return replace(job, args=(*job.args, "--solver", "direct"))
+
+
+def direct_slices_job(run, folder):
+    survey = noise_survey(0, (10, 10), (9, 9), nfft=256)
+    kernel = compressed(run, survey, folder / "k.tlr")
+    args = ("--down", kernel, "--up", kernel, "--solver", "direct", "--to", "slices", "--damp", 0.1)
+    return Job("mdd-invert", args, BATCHES, ("--virtual-sources", 3), 1e-4, kernel)
+
+
 def reflection(run, folder):
     survey = noise_survey(sources=(8, 8), receivers=(8, 8), nfft=64)
     kernel = compressed(run, replace(survey, receivers=survey.sources), folder / "r.tlr")
@@ -106,6 +118,8 @@ MAKERS = {
     "tlr-compress": compress_job,
     "mdc-apply": apply_job,
     "mdd-invert": mdd_job,
+    "direct": direct_job,
+    "direct-slices": direct_slices_job,
     "marchenko-invert": invert_job,
     "marchenko-image": image_job,
 }

@@ -91,3 +91,21 @@ def test_a_kernel_beyond_the_memory_is_streamed(run, tmp_path, gpu, ranks):
     )
     assert "streamed" in summary["log"]
     assert misfit(read(tmp_path / "gpu.h5"), read(tmp_path / "cpu.h5")) < 1e-4
+
+
+def test_the_triangular_routines_are_checked_against_blas(run, device):
+    summary = run("tlr-bench", "--triangular", 600, *device)
+    for routine in ("herk", "trsm", "trmm"):
+        assert summary[f"{routine}_error"] < (3e-3 if "cuda" in device else 1e-5)
+        assert min(summary[f"{routine}_seconds"], summary[f"{routine}_baseline_seconds"]) > 0
+    assert "K.tlr" in run.refused("tlr-bench", status=2)
+
+
+def test_direct_mdd_is_the_solve_of_mdd_invert(run, tmp_path, device):
+    kernel = tmp_path / "k.tlr"
+    run("tlr-compress", wave_survey().write(tmp_path / "k.h5"), "-o", kernel)
+    job = "--down", kernel, "--up", kernel, "--solver", "direct", "--damp", 0.03, "--to", "slices"
+    written = run("mdd-invert", *job, "-o", tmp_path / "x.h5", *device)
+    timed = run("tlr-bench", kernel, "--direct-mdd", 0.03, *device)
+    assert timed["residual"] == pytest.approx(written["residual"], 1e-4)
+    assert 0 < timed["solve_seconds"] < timed["seconds"]

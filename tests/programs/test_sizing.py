@@ -11,7 +11,7 @@ from jobs import compressed, interrupt
 from launch import command_line, environment
 from surveys import grid, noise_survey, wave_survey, write_gathers
 
-SOLVERS = ["mdc-apply", "mdd-invert", "marchenko-invert", "marchenko-image"]
+SOLVERS = ["mdc-apply", "mdd-invert", "marchenko-invert", "marchenko-image", "direct"]
 # Of an estimate over the truth. Memory counts a backlog of writes that a fast disk never has.
 MEMORY, OUTPUT = (0.75, 2), (0.8, 1.25)
 
@@ -62,7 +62,10 @@ def large(run, tmp_path_factory):
         "marchenko-image": (*focus, *steps, "--grid", "0:70:10,0:70:10,600"),
     }
     common = ("--device", "cpu", "--threads", 1, "-o", folder / "out.h5")
-    return {name: (name, *args, *common) for name, args in arguments.items()}
+    jobs = {name: (name, *args, *common) for name, args in arguments.items()}
+    return jobs | {
+        "direct": ("mdd-invert", "--solver", "direct", "--damp", 0.1, *jobs["mdd-invert"][1:])
+    }
 
 
 def check_estimate(job, ranks=1):

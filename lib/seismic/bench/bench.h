@@ -2,12 +2,15 @@
 #ifndef TLRS_SEISMIC_BENCH_H
 #define TLRS_SEISMIC_BENCH_H
 
+#include "seismic/bench/blas_batch.h"
 #include "seismic/job/job.h"
 
 typedef struct {
     tlrs_names kernel;
     int64_t columns, repeats;
     bool baseline, dense; /* the first includes the second */
+    int64_t triangular;   /* the order of the matrices, for tlrs_bench_triangular */
+    double direct_damp;
     tlrs_job_options job;
 } tlrs_bench_options;
 
@@ -35,6 +38,17 @@ typedef struct {
 /* Collective. A result that fails its check is TLRS_ENUMERIC. */
 tlrs_status tlrs_bench(const tlrs_context *context, const tlrs_bench_options *options,
                        tlrs_bench_summary *summary, tlrs_error *err);
+
+typedef struct {
+    bool on_gpu;
+    char device_name[128];
+    double seconds[TLRS_ROUTINE_COUNT][2]; /* ours, and the BLAS library's */
+    double error[TLRS_ROUTINE_COUNT];      /* relative to the library's result */
+} tlrs_triangular_summary;
+
+/* Collective; every rank does the same. */
+tlrs_status tlrs_bench_triangular(const tlrs_context *context, const tlrs_bench_options *options,
+                                  tlrs_triangular_summary *summary, tlrs_error *err);
 
 /* For the parts of the benchmark. */
 

@@ -4,9 +4,10 @@
 
 #include <string.h>
 
+static const float one[2] = {1, 0}, zero[2] = {0, 0};
+
 static void run(const tlrs_blas_runner *runner, const tlrs_blas_call *calls, int64_t count) {
     (void)runner;
-    static const float one[2] = {1, 0}, zero[2] = {0, 0};
 #pragma omp parallel for schedule(dynamic)
     for (int64_t i = 0; i < count; i++) {
         const tlrs_blas_call *call = &calls[i];
@@ -40,9 +41,20 @@ static void read_all(const tlrs_blas_runner *runner, const float *values, int64_
     }
 }
 
+static void triangular(const tlrs_blas_runner *runner, tlrs_routine routine, int n, const float *r,
+                       const float *a, float *result) {
+    (void)runner;
+    if (routine == TLRS_HERK)
+        cblas_cherk(CblasColMajor, CblasUpper, CblasConjTrans, n, n, 1, a, n, 0, result, n);
+    else
+        (routine == TLRS_TRSM ? cblas_ctrsm : cblas_ctrmm)(CblasColMajor, CblasLeft, CblasUpper,
+                                                           CblasNoTrans, CblasNonUnit, n, n, one, r,
+                                                           n, result, n);
+}
+
 tlrs_status tlrs_blas_runner_make(tlrs_pool *pool, tlrs_device *device, tlrs_blas_runner *runner,
                                   tlrs_error *err) {
-    *runner = (tlrs_blas_runner){device, run, shuffle, read_all, NULL};
+    *runner = (tlrs_blas_runner){device, run, shuffle, read_all, triangular, NULL};
 #ifdef TLRS_HAVE_CUDA
     if (device->is_gpu) return tlrs_cuda_blas_runner_make(pool, runner, err);
 #endif

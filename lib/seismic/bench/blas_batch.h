@@ -13,6 +13,8 @@ typedef struct {
     float *y;
 } tlrs_blas_call;
 
+typedef enum { TLRS_HERK, TLRS_TRSM, TLRS_TRMM, TLRS_ROUTINE_COUNT } tlrs_routine;
+
 typedef struct tlrs_blas_runner {
     tlrs_device *device;
     void (*run)(const struct tlrs_blas_runner *, const tlrs_blas_call *calls, int64_t count);
@@ -21,6 +23,10 @@ typedef struct tlrs_blas_runner {
                     const float *from, float *to);
     /* Reads all of the values, and does next to nothing with them. */
     void (*read)(const struct tlrs_blas_runner *, const float *values, int64_t count);
+    /* One call in single precision, for n x n: a^H a, r^-1 a or r a. The result comes as 0 for
+     * the first, and as a for the others. */
+    void (*triangular)(const struct tlrs_blas_runner *, tlrs_routine routine, int n, const float *r,
+                       const float *a, float *result);
     void *state;
 } tlrs_blas_runner;
 

@@ -89,6 +89,25 @@ void read_all(const tlrs_blas_runner *runner, const float *values, int64_t count
                 tlrs_gpu_of(runner->device)->partial_sums);
 }
 
+void triangular(const tlrs_blas_runner *runner, tlrs_routine routine, int n, const float *r_values,
+                const float *a_values, float *result) {
+    tlrs_device *device = runner->device;
+    const cublasHandle_t blas = tlrs_cuda_exact_blas(device);
+    const auto *r = reinterpret_cast<const cuComplex *>(r_values),
+               *a = reinterpret_cast<const cuComplex *>(a_values);
+    auto *c = reinterpret_cast<cuComplex *>(result);
+    const cuComplex one = {1, 0};
+    if (blas && routine == TLRS_HERK)
+        TLRS_CUBLAS(device, cublasCherk, blas, CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_C, n, n, &one.x, a,
+                    n, &one.y, c, n);
+    if (blas && routine == TLRS_TRSM)
+        TLRS_CUBLAS(device, cublasCtrsm, blas, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_UPPER,
+                    CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT, n, n, &one, r, n, c, n);
+    if (blas && routine == TLRS_TRMM)
+        TLRS_CUBLAS(device, cublasCtrmm, blas, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_UPPER,
+                    CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT, n, n, &one, r, n, a, n, c, n);
+}
+
 void close_lanes(void *state) {
     lanes *all = static_cast<lanes *>(state);
     for (int lane = 0; lane < LANES; lane++) {
@@ -105,6 +124,6 @@ tlrs_status tlrs_cuda_blas_runner_make(tlrs_pool *pool, tlrs_blas_runner *runner
     TLRS_ALLOC(pool, all, 1, err);
     all->device = runner->device;
     tlrs_cuda_ok(all->device, cudaEventCreateWithFlags(&all->event, cudaEventDisableTiming));
-    *runner = {runner->device, run, shuffle, read_all, all};
+    *runner = {runner->device, run, shuffle, read_all, triangular, all};
     return tlrs_pool_defer(pool, close_lanes, all, err);
 }

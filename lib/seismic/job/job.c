@@ -137,20 +137,26 @@ static usage usage_at(const tlrs_job *job, int64_t width) {
                   (double)(traces * tlrs_ceil_div(survey->bin_count, job->group.size));
     const double products =
         (double)tlrs_product_bytes(&job->packed, columns) * (needs->other_kernel_bytes ? 2 : 1);
-    const double on_device = (double)width * bytes_of(job, needs->device) + products;
+    const double on_device =
+        (double)width * bytes_of(job, needs->device) + products +
+        (needs->workspace ? needs->workspace(needs->workspace_state, job->device, width) : 0);
     const double on_host = (double)width * bytes_of(job, needs->host) + 2 * shuttle + 2 * messages +
                            sizeof(float) * (double)(traces * needs->longest_trace);
     return job->device->is_gpu ? (usage){on_device + shuttle + messages, on_host}
                                : (usage){on_device + on_host, 0};
 }
 
+static usage room_for_batch(const tlrs_job *job) {
+    const double other =
+        job->other_kernel_budget ? (double)job->needs.other_kernel_bytes / job->group.size : 0;
+    return (usage){tlrs_job_room(job) - other, job->device->is_gpu ? host_room(job) : 0};
+}
+
 static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *width,
                                 tlrs_error *err) {
     const bool streamed =
         job->packed.slice_count > 0 && job->packed.slices[job->packed.slice_count - 1].on_host;
-    const double other =
-        job->other_kernel_budget ? (double)job->needs.other_kernel_bytes / job->group.size : 0;
-    const usage room = {tlrs_job_room(job) - other, job->device->is_gpu ? host_room(job) : 0};
+    const usage room = room_for_batch(job);
     const int64_t usual = streamed ? STREAMED_BATCH : job->device->is_gpu ? GPU_BATCH : CPU_BATCH;
     *width = tlrs_min(tlrs_min(asked ? asked : tlrs_ceil_div(usual, tlrs_job_solves_each(job)),
                                TLRS_WIDEST_BLOCK / columns_each(job)),
@@ -183,6 +189,7 @@ static tlrs_status settle_width(tlrs_job *job, int64_t asked, tlrs_error *err) {
     if (job->rounds > 1 && job->width > 8)
         job->width =
             tlrs_min(widest, tlrs_round_up(job->width, 8)); /* the kernels work in eights */
+    job->spare_bytes = room_for_batch(job).device - usage_at(job, job->width).device;
     return TLRS_OK;
 }
 

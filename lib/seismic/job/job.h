@@ -37,6 +37,9 @@ typedef struct {
     int64_t longest_trace; /* that goes to or from a file */
     bool sensitive; /* gains little from rounding or suffers by it, so always as if `exact` */
     tlrs_job_footprint device, host;
+    /* Optional: the bytes that each rank takes on its device beside those, for a batch. */
+    double (*workspace)(const void *state, const tlrs_device *device, int64_t width);
+    const void *workspace_state;
     /* What the caller gathers from round to round, if anything: plain data, the same on every rank.
      * A resumed job gets it back in tlrs_job_start. */
     void *tallies;
@@ -57,7 +60,8 @@ typedef struct {
     double unit;                 /* the MDC operator is this times the product */
     int64_t resumed; /* right-hand sides that earlier runs finished; always fewer than all */
     int64_t width, rounds;
-    int64_t round; /* the caller's loop counter */
+    double spare_bytes; /* that this rank may take on its device beyond its needs */
+    int64_t round;      /* the caller's loop counter */
 } tlrs_job;
 
 static inline int64_t tlrs_job_solves_each(const tlrs_job *job) {

@@ -5,7 +5,9 @@
 
 #include "seismic/job/dry_run.h"
 #include "seismic/job/gather_output.h"
-#include "seismic/mdd/upgoing.h"
+#include "seismic/mdd/direct_batches.h"
+#include "seismic/mdd/direct_slices.h"
+#include "seismic/mdd/sigma.h"
 
 typedef struct {
     tlrs_product product;
@@ -26,6 +28,7 @@ typedef struct {
     convolver convolver;
     tlrs_operator op;
     tlrs_solver solver;
+    tlrs_direct_batches batches;
     float *time;
     double *data_scale, *outside, *scales;
     double sigma;
@@ -34,6 +37,10 @@ typedef struct {
         double residual, silent;
     } tallies;
 } deconvolution;
+
+static bool is_direct(const deconvolution *work) {
+    return work->options->solver == TLRS_MDD_DIRECT;
+}
 
 static void apply(void *state, bool adjoint, const float *x, float *y) {
     const convolver *k = state;
@@ -68,33 +75,6 @@ static tlrs_operator operator_of(const tlrs_job *job, convolver *k) {
                            : tlrs_job_spectrum_rows(job, survey->receivers.count)};
 }
 
-/* The start depends on bin and receiver alone, so the estimate is the same on any ranks. */
-static tlrs_status random_spectrum(tlrs_pool *pool, const tlrs_job *job, float **spectrum,
-                                   tlrs_error *err) {
-    const int64_t slice_size = 2 * job->needs.kernel->survey.receivers.count;
-    float *host;
-    TLRS_ALLOC(pool, host, job->hand.count * slice_size, err);
-    for (int64_t i = 0; i < job->hand.count; i++)
-        for (int64_t j = 0; j < slice_size; j++)
-            host[i * slice_size + j] =
-                (float)tlrs_random_uniform(0, (uint64_t)(tlrs_job_bin(job, i) * slice_size + j));
-    *spectrum = tlrs_device_clone(pool, job->device, host,
-                                  job->hand.count * slice_size * (int64_t)sizeof *host, err);
-    return *spectrum ? TLRS_OK : TLRS_ENOMEM;
-}
-
-static tlrs_status estimate_sigma(tlrs_pool *scratch, deconvolution *work, tlrs_error *err) {
-    const tlrs_job *job = &work->job;
-    convolver k = {0};
-    float *start = NULL;
-    tlrs_status status = tlrs_product_make(scratch, &job->packed, 1, &k.product, err);
-    if (status == TLRS_OK) status = random_spectrum(scratch, job, &start, err);
-    TLRS_TRY(tlrs_job_agree(job, status, err));
-    const tlrs_operator op = operator_of(job, &k);
-    return tlrs_job_agree(
-        job, tlrs_operator_norm(&op, start, &work->sigma, &work->other_applications, err), err);
-}
-
 /* The solver knows only the part of the data inside the kernel's band. */
 static double whole_residual(double inside, double outside_energy) {
     return sqrt(inside * inside * (1 - outside_energy) + outside_energy);
@@ -116,12 +96,17 @@ static void show_iteration(void *state, int64_t iteration, double residual) {
 
 static tlrs_solver_settings settings_of(deconvolution *work) {
     const tlrs_mdd_options *options = work->options;
-    return (tlrs_solver_settings){.method = options->method,
+    return (tlrs_solver_settings){.method =
+                                      options->solver == TLRS_MDD_CGLS ? TLRS_CGLS : TLRS_LSQR,
                                   .iterations = options->iterations,
                                   .damp = options->damp * work->sigma,
                                   .stop = options->stop,
                                   .monitor = show_iteration,
                                   .monitor_state = work};
+}
+
+static double direct_bytes(const void *state, const tlrs_device *device, int64_t width) {
+    return tlrs_direct_bytes(state, device, width);
 }
 
 static tlrs_job_needs needs_of(deconvolution *work) {
@@ -142,8 +127,21 @@ static tlrs_job_needs needs_of(deconvolution *work) {
         work->options->causal ? receivers : models * receivers - tlrs_min(sources, receivers);
     if (work->options->causal)
         needs.device.time_samples += models * survey->sampling.nt * receivers;
+    if (is_direct(work)) {
+        needs.device.spectrum_traces = 2 * sources + receivers;
+        needs.workspace = direct_bytes;
+        needs.workspace_state = &work->batches.direct;
+    }
     tlrs_upgoing_add_needs(work->up, &needs);
     return needs;
+}
+
+/* Every group would factor every slice, so the direct solver has as few as keep the ranks busy. */
+static tlrs_job_options job_options_of(const deconvolution *work, int64_t ranks) {
+    tlrs_job_options options = work->options->job;
+    if (is_direct(work) && options.groups == 0)
+        options.groups = tlrs_max(1, ranks / work->down.survey.bin_count);
+    return options;
 }
 
 static tlrs_status make_room(tlrs_pool *pool, deconvolution *work, tlrs_error *err) {
@@ -171,7 +169,9 @@ static tlrs_status make_room(tlrs_pool *pool, deconvolution *work, tlrs_error *e
     work->op = operator_of(job, k);
     tlrs_solver_settings settings = settings_of(work);
     settings.stepper = tlrs_stepper_for(job->device);
-    TLRS_TRY(tlrs_solver_make(pool, &work->op, &settings, &work->solver, err));
+    TLRS_TRY(is_direct(work) ? tlrs_direct_batches_make(pool, &work->batches, job, work->sigma,
+                                                        &work->solver, err)
+                             : tlrs_solver_make(pool, &work->op, &settings, &work->solver, err));
     TLRS_DEVICE_ALLOC(pool, job->device, work->time, work->samples.count * my_receivers * width,
                       err);
     TLRS_ALLOC(pool, work->data_scale, width, err);
@@ -202,19 +202,24 @@ static void solution_to_time(const deconvolution *work) {
                      work->op.domain_rows * job->width * (int64_t)sizeof(float));
 }
 
+static tlrs_status iterate(deconvolution *work, tlrs_error *err) {
+    const tlrs_status status =
+        tlrs_job_agree(&work->job, tlrs_solver_run(&work->solver, &work->op, err), err);
+    if (status != TLRS_ENUMERIC) return status;
+    return TLRS_FAIL(err, status, "%s: %s; use --solver lsqr, some --damp, or a larger --stop",
+                     work->down.name, err->text);
+}
+
 static tlrs_status solve(deconvolution *work, tlrs_job_summary *summary, tlrs_error *err) {
     tlrs_solver *solver = &work->solver;
     const tlrs_job *job = &work->job;
-    const tlrs_status status = tlrs_job_agree(job, tlrs_solver_run(solver, &work->op, err), err);
-    if (status == TLRS_ENUMERIC)
-        return TLRS_FAIL(err, status, "%s: %s; use --solver lsqr, some --damp, or a larger --stop",
-                         work->down.name, err->text);
-    TLRS_TRY(status);
-    tlrs_job_tally(job, solver, work->other_applications + 1, summary);
+    TLRS_TRY(is_direct(work) ? tlrs_direct_batches_run(&work->batches, &work->op, solver, err)
+                             : iterate(work, err));
+    tlrs_job_tally(job, solver, work->other_applications + (is_direct(work) ? 0 : 1), summary);
     double silent = 0;
     for (int64_t c = 0; c < tlrs_job_batch(job).count; c++) {
-        float *history = solver->history + c * work->options->iterations;
-        for (int64_t i = 0; i < work->options->iterations; i++)
+        float *history = solver->history + c * solver->settings.iterations;
+        for (int64_t i = 0; i < solver->settings.iterations; i++)
             history[i] = (float)whole_residual(history[i], work->outside[c]);
         silent += job->group.rank == 0 && solver->outcomes[c].iterations == 0;
     }
@@ -269,7 +274,12 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, dec
 static tlrs_status finish(const tlrs_context *context, deconvolution *work,
                           tlrs_mdd_summary *summary, tlrs_error *err) {
     const tlrs_mdd_options *options = work->options;
+    static const char *const solvers[] = {"lsqr", "cgls", "direct"};
     const double silent = work->tallies.silent;
+    double fallbacks = (double)work->batches.direct.refiner.fallbacks;
+    tlrs_ranks_sum(&context->ranks, &fallbacks, 1);
+    summary->fallbacks = (int64_t)fallbacks;
+    summary->job.solve_seconds -= work->batches.direct.read_seconds;
     summary->residual = work->tallies.residual;
     if (silent > 0)
         tlrs_warn(context,
@@ -277,8 +287,8 @@ static tlrs_status finish(const tlrs_context *context, deconvolution *work,
                   "result is zero",
                   options->up.items[0], silent);
     const tlrs_parameter parameters[] = {
-        {"solver", .text = options->method == TLRS_LSQR ? "lsqr" : "cgls"},
-        {"iterations", .number = (double)options->iterations},
+        {"solver", .text = solvers[options->solver]},
+        {"iterations", .number = (double)work->solver.settings.iterations},
         {"stop", .number = options->stop},
         {"damp", .number = options->damp},
         {"causal", .number = options->causal},
@@ -290,15 +300,20 @@ static tlrs_status finish(const tlrs_context *context, deconvolution *work,
 
 static tlrs_status dry_run(tlrs_pool *pool, const tlrs_context *context, deconvolution *work,
                            tlrs_error *err) {
-    const int64_t iterations = work->options->iterations, samples = work->samples.count;
+    const tlrs_job_options options = job_options_of(work, context->estimate->ranks);
+    const int64_t iterations = is_direct(work) ? 1 : work->options->iterations,
+                  samples = work->samples.count;
     const tlrs_job_needs needs = needs_of(work);
     const tlrs_job_effort effort = {
-        .iterations = iterations,
+        .iterations = is_direct(work) ? 0 : iterations,
         .products = 2 * iterations + 1,
         .transforms = 2 + (work->options->causal ? 2 * iterations : 0),
         .samples = samples,
         .output_values = 2 * samples * work->down.survey.receivers.count + iterations};
-    return tlrs_job_estimate(pool, context, &work->options->job, &needs, effort, err);
+    TLRS_TRY(tlrs_job_estimate(pool, context, &options, &needs, effort, err));
+    return is_direct(work)
+               ? tlrs_direct_batches_estimate(context, &work->batches.direct, needs.total, err)
+               : TLRS_OK;
 }
 
 static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvolution *work,
@@ -306,6 +321,12 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvoluti
     const tlrs_survey *survey = &work->down.survey;
     tlrs_job *job = &work->job;
     TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, context, work, err), err));
+    if (work->options->form == TLRS_MDD_SLICES)
+        return tlrs_mdd_to_slices(pool, context, work->options, &work->down, work->up, summary,
+                                  err);
+    work->batches.direct = (tlrs_direct){.down = &work->down, .damp = work->options->damp};
+    if (is_direct(work))
+        TLRS_TRY(tlrs_extents_find(pool, context, &work->down, &work->batches.direct.extents, err));
     if (context->estimate) return dry_run(pool, context, work, err);
     const tlrs_gather_axes axes = {.gathers = *tlrs_upgoing_virtual_sources(work->up),
                                    .traces = survey->receivers,
@@ -315,10 +336,10 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvoluti
     TLRS_TRY(
         tlrs_gather_output_create(pool, context, work->options->output, &axes, &work->output, err));
     const tlrs_job_needs needs = needs_of(work);
-    TLRS_TRY(tlrs_job_start(pool, context, &work->options->job, &needs, job, &summary->job, err));
-    tlrs_pool scratch = {0};
+    const tlrs_job_options options = job_options_of(work, context->ranks.size);
+    TLRS_TRY(tlrs_job_start(pool, context, &options, &needs, job, &summary->job, err));
     if (work->options->damp > 0)
-        TLRS_TRY(tlrs_pool_finish(&scratch, estimate_sigma(&scratch, work, err)));
+        TLRS_TRY(tlrs_mdd_sigma(job, &work->sigma, &work->other_applications, err));
     TLRS_TRY(tlrs_job_agree(job, make_room(pool, work, err), err));
     tlrs_job_report(job, 0, -1);
     for (; job->round < job->rounds; job->round++) {
@@ -329,8 +350,25 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvoluti
     return finish(context, work, summary, err);
 }
 
+static tlrs_status check_options(const tlrs_mdd_options *options, tlrs_error *err) {
+    const bool direct = options->solver == TLRS_MDD_DIRECT;
+    if (direct && options->damp <= 0)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--solver direct needs a damping above 0; start with --damp 0.03");
+    if (direct && options->causal)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--causal ties the frequencies together, and --solver direct takes them "
+                         "one at a time; leave out one of the two");
+    if (!direct && options->form == TLRS_MDD_SLICES)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--to slices needs a solver that takes one frequency at a time; add "
+                         "--solver direct and a --damp");
+    return TLRS_OK;
+}
+
 tlrs_status tlrs_mdd(const tlrs_context *context, const tlrs_mdd_options *options,
                      tlrs_mdd_summary *summary, tlrs_error *err) {
+    TLRS_TRY(check_options(options, err));
     tlrs_pool pool = {0};
     deconvolution work = {.options = options};
     return tlrs_pool_finish(&pool, run(&pool, context, &work, summary, err));

@@ -6,12 +6,16 @@
 #include "io/slices.h"
 #include "seismic/job/job.h"
 
+typedef enum { TLRS_MDD_LSQR, TLRS_MDD_CGLS, TLRS_MDD_DIRECT } tlrs_mdd_solver;
+typedef enum { TLRS_MDD_GATHERS, TLRS_MDD_SLICES } tlrs_mdd_form;
+
 typedef struct {
     tlrs_names down, up;
     tlrs_slice_dialect dialect; /* of `up` */
-    const char *output;
+    const char *output;         /* may be NULL for slices, to time the solve alone */
+    tlrs_mdd_form form;
     const char *virtual_sources; /* NULL for all */
-    tlrs_method method;
+    tlrs_mdd_solver solver;
     int64_t iterations;
     double stop, damp;
     bool causal, two_sided;
@@ -20,7 +24,8 @@ typedef struct {
 
 typedef struct {
     tlrs_job_summary job;
-    double residual; /* the worst, at the end */
+    double residual;   /* at the end: the worst for gathers, and overall for slices */
+    int64_t fallbacks; /* factors that were made again in single precision */
 } tlrs_mdd_summary;
 
 /* Collective. */

@@ -162,6 +162,12 @@ const tlrs_stations *tlrs_upgoing_virtual_sources(const tlrs_upgoing *up) {
     return &up->virtual_sources;
 }
 
+tlrs_upgoing_slices tlrs_upgoing_as_slices(const tlrs_upgoing *up) {
+    return (tlrs_upgoing_slices){up->survey, up->slices,
+                                 up->kind == TLRS_FILE_KERNEL ? &up->kernel : NULL, up->map.sources,
+                                 up->column};
+}
+
 void tlrs_upgoing_add_needs(const tlrs_upgoing *up, tlrs_job_needs *needs) {
     const tlrs_survey *down = &up->down->survey;
     if (up->kind == TLRS_FILE_SLICES) needs->host.spectrum_traces += down->sources.count;

@@ -16,6 +16,18 @@ tlrs_status tlrs_upgoing_open(tlrs_pool *pool, const tlrs_context *context, tlrs
 
 const tlrs_stations *tlrs_upgoing_virtual_sources(const tlrs_upgoing *up);
 
+/* For reading by frequency. `survey` is NULL for gathers; otherwise there is a reader or a kernel.
+ */
+typedef struct {
+    const tlrs_survey *survey;
+    tlrs_slice_reader *reader;
+    const tlrs_kernel *kernel;
+    const int64_t *source; /* the file's, for each of the down-going field's */
+    const int64_t *column; /* the file's receiver for each virtual source */
+} tlrs_upgoing_slices;
+
+tlrs_upgoing_slices tlrs_upgoing_as_slices(const tlrs_upgoing *up);
+
 /* Adds what loading will take. */
 void tlrs_upgoing_add_needs(const tlrs_upgoing *up, tlrs_job_needs *needs);
 

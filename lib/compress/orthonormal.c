@@ -1,0 +1,183 @@
+#include "compress/orthonormal.h"
+
+#include "compress/blas.h"
+#include "compress/expand.h"
+#include "compress/storage.h"
+#include "core/parallel.h"
+
+#include <complex.h>
+#include <lapacke.h>
+#include <math.h>
+
+enum { BUFFERS = 4, QR_BLOCK = 32, PADDING = 8 };
+
+typedef struct {
+    int64_t first, length; /* in M */
+    tlrs_c32 *basis;
+    tlrs_c32 *turn; /* length x core length: the stored basis in the new one */
+} strip;
+
+typedef struct {
+    const tlrs_orthonormal_form *form;
+    tlrs_extent extent;
+    strip *strips[2];
+    double heaviest;
+    tlrs_c32 *scratch;
+    int64_t buffer_size;
+} conversion;
+
+int64_t tlrs_orthonormal_length(const tlrs_matrix *matrix, bool real, tlrs_side side,
+                                int64_t strip) {
+    return tlrs_min(tlrs_tile_size(&matrix->tiling[side], strip),
+                    (real ? 2 : 1) * tlrs_matrix_core_length(matrix, side, strip));
+}
+
+tlrs_extent tlrs_orthonormal_extent(const tlrs_matrix *matrix, bool real) {
+    tlrs_extent extent = {0};
+    for (int side = 0; side < 2; side++) {
+        for (int64_t i = 0; i < matrix->tiling[side].tile_count; i++) {
+            const int64_t length = tlrs_orthonormal_length(matrix, real, side, i);
+            extent.size[side] += length;
+            extent.basis_values[side] += length * tlrs_tile_size(&matrix->tiling[side], i);
+        }
+        extent.size[side] = tlrs_round_up(tlrs_max(1, extent.size[side]), PADDING);
+    }
+    return extent;
+}
+
+static void set_identity(tlrs_c32 *values, int64_t rows, int64_t columns) {
+    memset(values, 0, (size_t)(rows * columns) * sizeof *values);
+    for (int64_t i = 0; i < tlrs_min(rows, columns); i++) values[i * (rows + 1)] = 1;
+}
+
+/* Householder's method, which minds neither a weight of zero nor columns that repeat. */
+static void span_columns(tlrs_c32 *columns, int rows, int count, tlrs_c32 *basis,
+                         tlrs_c32 *room[2]) {
+    const int block = (int)tlrs_min(QR_BLOCK, count);
+    LAPACKE_cgeqrt_work(LAPACK_COL_MAJOR, rows, count, block, columns, rows, room[0], block,
+                        room[1]);
+    LAPACKE_cgemqrt_work(LAPACK_COL_MAJOR, 'L', 'N', rows, count, count, block, columns, rows,
+                         room[0], block, basis, rows, room[1]);
+}
+
+static tlrs_status convert_basis(void *state, int64_t panel, int thread, tlrs_error *err) {
+    (void)err;
+    const conversion *work = state;
+    const tlrs_orthonormal_form *form = work->form;
+    const tlrs_matrix *matrix = form->matrix;
+    const tlrs_side side = panel >= matrix->tiling[TLRS_SOURCES].tile_count;
+    const tlrs_tiling *tiling = &matrix->tiling[side];
+    const int64_t index = panel - tlrs_basis_panel(matrix->tiling, side, 0),
+                  stations = tlrs_tile_size(tiling, index), size = work->buffer_size,
+                  rank = tlrs_matrix_core_length(matrix, side, index), values = stations * rank;
+    const strip *made = &work->strips[side][index];
+    tlrs_c32 *stored = work->scratch + size * BUFFERS * thread, *columns = stored + size;
+    if (matrix->factors.panels[panel].kind == TLRS_PANEL_ABSENT)
+        set_identity(stored, stations, stations);
+    else
+        tlrs_matrix_decode(matrix, panel, TLRS_SOURCES, true, stored);
+    for (int64_t i = 0; side == TLRS_RECEIVERS && form->weights && i < stations; i++) {
+        const float weight =
+            (float)(form->weights[tiling->station[tiling->tile_start[index] + i]] / work->heaviest);
+        for (int64_t k = 0; k < rank; k++) stored[k * stations + i] *= weight;
+    }
+    set_identity(made->basis, stations, made->length);
+    if (0 < made->length && made->length < stations) {
+        if (!form->real) memcpy(columns, stored, (size_t)values * sizeof *stored);
+        for (int64_t i = 0; form->real && i < values; i++)
+            columns[i] = crealf(stored[i]), columns[values + i] = cimagf(stored[i]);
+        span_columns(columns, (int)stations, (int)made->length, made->basis,
+                     (tlrs_c32 *[]){stored + 2 * size, stored + 3 * size});
+    }
+    tlrs_multiply(CblasConjTrans, CblasNoTrans, made->length, rank, stations, 1, made->basis,
+                  stored, 0, made->turn);
+    for (int64_t i = 0; side == TLRS_RECEIVERS && i < stations * made->length; i++)
+        made->basis[i] = conjf(made->basis[i]); /* a slice is stored with P^T */
+    return TLRS_OK;
+}
+
+static const tlrs_c32 *turned_vectors(const conversion *work, int64_t panel, tlrs_side side,
+                                      int64_t index, tlrs_c32 *room) {
+    const tlrs_matrix *matrix = work->form->matrix;
+    const tlrs_panel *shape = &matrix->factors.panels[panel];
+    const strip *own = &work->strips[side][index];
+    if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return own->turn;
+    tlrs_c32 *stored = room + work->buffer_size;
+    tlrs_matrix_decode(matrix, panel, side, side == TLRS_SOURCES, stored);
+    tlrs_multiply(CblasNoTrans, CblasNoTrans, own->length, tlrs_panel_rank(shape),
+                  tlrs_matrix_core_length(matrix, side, index), 1, own->turn, stored, 0, room);
+    return room;
+}
+
+static tlrs_status convert_tile(void *state, int64_t index, int thread, tlrs_error *err) {
+    (void)err;
+    const conversion *work = state;
+    const tlrs_orthonormal_form *form = work->form;
+    const tlrs_tiling *tiling = form->matrix->tiling;
+    const int64_t row = index / tiling[TLRS_RECEIVERS].tile_count,
+                  column = index % tiling[TLRS_RECEIVERS].tile_count,
+                  panel = tlrs_tile_panel(tiling, row, column), pitch = work->extent.size[0],
+                  rank = tlrs_panel_rank(&form->matrix->factors.panels[panel]);
+    const strip *rows = &work->strips[TLRS_SOURCES][row],
+                *columns = &work->strips[TLRS_RECEIVERS][column];
+    tlrs_c32 *room = work->scratch + work->buffer_size * BUFFERS * thread,
+             *block = form->core + rows->first + columns->first * pitch;
+    if (rows->length == 0 || columns->length == 0) return TLRS_OK;
+    for (int64_t j = 0; rank == 0 && j < columns->length; j++)
+        memset(block + j * pitch, 0, (size_t)rows->length * sizeof *block);
+    if (rank == 0) return TLRS_OK;
+    const tlrs_c32 alpha = (float)(form->factor * work->heaviest * form->matrix->factors.unit),
+                   zero = 0;
+    cblas_cgemm(CblasColMajor, CblasNoTrans, CblasTrans, (int)rows->length, (int)columns->length,
+                (int)rank, &alpha, turned_vectors(work, panel, TLRS_SOURCES, row, room),
+                (int)rows->length,
+                turned_vectors(work, panel, TLRS_RECEIVERS, column, room + 2 * work->buffer_size),
+                (int)columns->length, &zero, block, (int)pitch);
+    for (int64_t j = 0; form->real && j < columns->length; j++)
+        for (int64_t i = 0; i < rows->length; i++)
+            block[i + j * pitch] = crealf(block[i + j * pitch]);
+    return TLRS_OK;
+}
+
+/* Gives the length of M that the side's strips fill. */
+static tlrs_status place_strips(tlrs_pool *scratch, conversion *work, tlrs_side side,
+                                int64_t *filled, tlrs_error *err) {
+    const tlrs_orthonormal_form *form = work->form;
+    const tlrs_tiling *tiling = &form->matrix->tiling[side];
+    tlrs_c32 *basis = form->bases[side], *turn;
+    TLRS_ALLOC(scratch, work->strips[side], tiling->tile_count, err);
+    TLRS_ALLOC(scratch, turn, work->extent.basis_values[side] + TLRS_LARGEST_TILE, err);
+    for (int64_t i = 0; i < tiling->tile_count; i++) {
+        const int64_t length = tlrs_orthonormal_length(form->matrix, form->real, side, i);
+        work->strips[side][i] = (strip){*filled, length, basis, turn};
+        *filled += length;
+        basis += length * tlrs_tile_size(tiling, i);
+        turn += length * tlrs_matrix_core_length(form->matrix, side, i);
+    }
+    return TLRS_OK;
+}
+
+static tlrs_status convert(tlrs_pool *scratch, conversion *work, tlrs_error *err) {
+    const tlrs_orthonormal_form *form = work->form;
+    const tlrs_tiling *tiling = form->matrix->tiling;
+    const int64_t bases = tlrs_tile_panel(tiling, 0, 0), *size = work->extent.size;
+    int64_t filled[2] = {0};
+    for (int side = 0; side < 2; side++)
+        TLRS_TRY(place_strips(scratch, work, side, &filled[side], err));
+    for (int64_t j = 0; j < size[1]; j++)
+        for (int64_t i = j < filled[1] ? filled[0] : 0; i < size[0]; i++)
+            form->core[i + j * size[0]] = 0;
+    for (int64_t r = 0; form->weights && r < tiling[TLRS_RECEIVERS].station_count; r++)
+        work->heaviest = fmax(work->heaviest, form->weights[r]);
+    if (work->heaviest == 0) work->heaviest = 1;
+    work->buffer_size = tlrs_padded_square(tlrs_largest_tile(tiling));
+    TLRS_ALLOC(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
+    TLRS_TRY(tlrs_parallel_for(bases, convert_basis, work, err));
+    return tlrs_parallel_for(tlrs_panel_total(tiling) - bases, convert_tile, work, err);
+}
+
+tlrs_status tlrs_orthonormal_fill(const tlrs_orthonormal_form *form, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    conversion work = {.form = form, .extent = tlrs_orthonormal_extent(form->matrix, form->real)};
+    return tlrs_pool_finish(&scratch, convert(&scratch, &work, err));
+}
