@@ -4,9 +4,7 @@
 #include <string.h>
 
 const cli_option cli_marchenko_options[] = {
-    {"scale", CLI_TEXT(cli_marchenko, scale, "X|auto"), .preset = "1",
-     .help = "multiplies R: 1 if the factor 2 is in it, 2 for -vz from a pressure source as "
-             "modellers write it; auto scans for it"},
+    {"scale", CLI_TEXT(cli_marchenko, scale, "X|auto"), .preset = "1", .help = CLI_SCALE_HELP},
     {"window-offset", CLI_NUMBER(cli_marchenko, options.window_offset, "S", 0, 1e6),
      .help = "the window closes this long before the traveltime [where the wavelet's envelope "
              "falls to 10 %]"},

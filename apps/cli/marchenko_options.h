@@ -22,6 +22,10 @@ extern const cli_option cli_marchenko_options[]; /* the scale, the window, the s
 #define CLI_MARCHENKO_SOLVERS "gmres|lsqr|cgls|neumann"
 tlrs_method cli_marchenko_method(int choice);
 
+#define CLI_SCALE_HELP                                                                             \
+    "multiplies R: 1 if the factor 2 is in it, 2 for -vz from a pressure source as "               \
+    "modellers write it; auto scans for it"
+
 /* The value of --scale; 0 for auto. */
 tlrs_status cli_marchenko_scale(const char *text, double *scale, tlrs_error *err);
 
