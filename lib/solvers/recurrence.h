@@ -49,7 +49,7 @@ typedef struct {
 typedef struct {
     int64_t width;
     double damp, stop;
-    bool stop_on_residual;
+    bool stop_on_residual, add_residual;
     const double *reference; /* see tlrs_solver; may be NULL */
     tlrs_outcome *outcomes;
     tlrs_column *columns;
@@ -74,6 +74,7 @@ typedef enum {
     TLRS_GMRES_ROTATE,
     TLRS_GMRES_SOLVE,
     TLRS_GMRES_UNWIND,
+    TLRS_GMRES_INCLUDE_RESIDUAL,
     TLRS_GMRES_ADD
 } tlrs_step_kind;
 
@@ -250,14 +251,14 @@ TLRS_INLINE void tlrs_gmres_solve(tlrs_gmres_state *s) {
     }
 }
 
-/* Their weights in the residual, which saves a restart from applying the operator. */
-TLRS_INLINE void tlrs_gmres_unwind(tlrs_gmres_state *s, bool active) {
-    double carried = active ? s->rotated_rhs[TLRS_GMRES_RESTART] : 0;
-    for (int i = TLRS_GMRES_RESTART; i > 0; i--) {
-        s->weight[i] = carried * s->cosine[i - 1];
+/* Adds their weights in the residual, which is thus had without applying the operator. */
+TLRS_INLINE void tlrs_gmres_unwind(tlrs_gmres_state *s) {
+    double carried = s->rotated_rhs[s->size];
+    for (int64_t i = s->size; i > 0; i--) {
+        s->weight[i] += carried * s->cosine[i - 1];
         carried *= -s->sine[i - 1];
     }
-    s->weight[0] = carried;
+    s->weight[0] += carried;
 }
 
 TLRS_INLINE void tlrs_gmres_step(tlrs_lane lane, tlrs_step step) {
@@ -273,7 +274,10 @@ TLRS_INLINE void tlrs_gmres_step(tlrs_lane lane, tlrs_step step) {
     } else if (step.kind == TLRS_GMRES_SOLVE) {
         tlrs_gmres_solve(s);
     } else if (step.kind == TLRS_GMRES_UNWIND) {
-        tlrs_gmres_unwind(s, lane.outcome->active);
+        for (int i = 0; i <= TLRS_GMRES_RESTART; i++) s->weight[i] = 0;
+        if (lane.outcome->active || lane.all->add_residual) tlrs_gmres_unwind(s);
+    } else if (step.kind == TLRS_GMRES_INCLUDE_RESIDUAL) {
+        tlrs_gmres_unwind(s);
     } else { /* pair 0 adds the vectors, and pair 1 rescales the first in place */
         for (int k = step.count - 1, i = step.vector + k; k >= 0; k--, i--)
             lane.all->a[0][k * lane.all->width + lane.index] =

@@ -120,24 +120,26 @@ static float *basis_vector(const solve *run, int i) {
     return i == 0 ? run->solver->rhs : run->solver->work[i - 1];
 }
 
-/* As many of the cycle's basis vectors from `first` on as one sweep takes. */
-static tlrs_blocks basis_from(const solve *run, int first) {
-    tlrs_blocks group = {(int)tlrs_min(TLRS_MOST_BLOCKS, run->position - first), {0}};
+/* As many of the basis vectors from `first` to before `end` as one sweep takes. */
+static tlrs_blocks basis_from(const solve *run, int first, int end) {
+    tlrs_blocks group = {(int)tlrs_min(TLRS_MOST_BLOCKS, end - first), {0}};
     for (int k = 0; k < group.count; k++) group.at[k] = basis_vector(run, first + k);
     return group;
 }
 
-static void end_gmres_cycle(const solve *run) {
+static void end_gmres_cycle(const solve *run, bool add_residual) {
+    const int end = run->position + add_residual;
     advance(run, TLRS_GMRES_SOLVE);
-    for (int i = 0; i < run->position; i += TLRS_MOST_BLOCKS) {
-        const tlrs_blocks group = basis_from(run, i);
+    if (add_residual) advance(run, TLRS_GMRES_INCLUDE_RESIDUAL);
+    for (int i = 0; i < end; i += TLRS_MOST_BLOCKS) {
+        const tlrs_blocks group = basis_from(run, i, end);
         advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, group.count, 0});
         combine_blocks(run, run->op->domain_rows, 0, group, run->solver->solution, NO_SUM);
     }
 }
 
 static void restart_gmres(solve *run) {
-    end_gmres_cycle(run);
+    end_gmres_cycle(run, false);
     advance(run, TLRS_GMRES_UNWIND);
     for (int i = 0; i <= TLRS_GMRES_RESTART; i++) {
         advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, 1, 0});
@@ -154,7 +156,7 @@ static void iterate_gmres(solve *run) {
     float *fresh = basis_vector(run, j + 1);
     apply(run, false, basis_vector(run, j), fresh);
     for (int i = 0; i <= j; i += TLRS_MOST_BLOCKS) {
-        const tlrs_blocks group = basis_from(run, i);
+        const tlrs_blocks group = basis_from(run, i, run->position);
         dot_blocks(run, run->op->domain_rows, group, fresh, 0);
         advance_to(run, (tlrs_step){TLRS_GMRES_PROJECT, i, group.count, j});
         combine_blocks(run, run->op->domain_rows, 0, group, fresh,
@@ -213,7 +215,7 @@ static tlrs_status run_iterations(solve *run, tlrs_replay *replay, tlrs_error *e
         iterate(run, replay);
         TLRS_TRY(review(run, ++done, &active, err));
     }
-    if (solver->settings.method == TLRS_GMRES) end_gmres_cycle(run);
+    if (solver->settings.method == TLRS_GMRES) end_gmres_cycle(run, solver->settings.add_residual);
     for (int64_t column = 0; column < run->op->width; column++)
         for (int64_t i = done; i < limit; i++)
             solver->history[column * limit + i] = (float)solver->outcomes[column].residual;
@@ -224,6 +226,7 @@ tlrs_status tlrs_solver_run(tlrs_solver *solver, const tlrs_operator *op, tlrs_e
     solve run = {.solver = solver, .op = op};
     tlrs_replay replay = {0};
     solver->recurrence.reference = solver->reference;
+    solver->recurrence.add_residual = solver->settings.add_residual;
     solver->recurrence.damp = solver->settings.damp;
     solver->recurrence.stop = solver->settings.stop;
     solver->recurrence.stop_on_residual = solver->settings.stop_on_residual || !solver->gradient;

@@ -36,7 +36,8 @@ typedef struct {
     double damp;           /* LSQR and CGLS add (damp |x|)^2 */
     double stop;           /* relative */
     bool stop_on_residual; /* rather than on the gradient, which only LSQR and CGLS have */
-    tlrs_stepper *stepper; /* NULL on the CPU */
+    bool add_residual; /* GMRES: ends with a step of the Neumann series, which costs no product */
+    tlrs_stepper *stepper;                                                  /* NULL on the CPU */
     void (*monitor)(void *state, int64_t iteration, double worst_residual); /* may be NULL */
     void *monitor_state;
 } tlrs_solver_settings;
