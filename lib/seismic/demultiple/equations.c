@@ -75,7 +75,7 @@ tlrs_status tlrs_equations_make(tlrs_pool *pool, const tlrs_job *job, const tlrs
                                 tlrs_ceil_div(schedule->window.count, 2), &e->transform, err));
     tlrs_solver_settings own = *settings;
     own.stepper = tlrs_stepper_for(device);
-    own.stop_on_residual = true;
+    own.stop_on_residual = own.add_residual = true;
     TLRS_TRY(tlrs_solver_make(
         pool,
         &(tlrs_operator){.device = device, .width = width, .domain_rows = rows, .range_rows = rows},
