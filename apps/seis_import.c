@@ -80,6 +80,14 @@ static const cli_option options[] = {
              "slices, receiver exchanges sources and receivers"},
     {"traveltime", CLI_INPUT(arguments, job.traveltime, "FILE"),
      .help = "seconds to the direct arrival, a line for each trace, to store with gathers"},
+    {"slowness", CLI_TEXT(arguments, job.slowness, "P,P0:P1:DP"),
+     .help = "slant stack the gathers into a plane wave for each of these, in s/km: the sine of "
+             "its angle over the velocity"},
+    {"azimuth", CLI_NUMBER(arguments, job.azimuth, "DEGREES", -360, 360),
+     .help = "from +x towards +y, along which a wave of positive slowness travels [along a line of "
+             "shots, or else 0]"},
+    {"aperture-taper", CLI_NUMBER(arguments, job.aperture_taper, "METRES", 0, 1e9),
+     .help = "over which a plane wave fades towards the edge of the shots [0]"},
     {"x0", CLI_NUMBER(arguments, job.x0, "METRES", -1e9, 1e9),
      .help = "with --dx, x of a model's first trace [0]"},
     {"dx", CLI_NUMBER(arguments, job.dx, "METRES", 1e-6, 1e6),
@@ -145,11 +153,12 @@ int main(int argc, char **argv) {
         .details = "Examples:\n"
                    "  seis-import shots.sgy --inspect\n"
                    "  xz -dc shots.su.xz | seis-import - -o reflection.h5 --fmax 45\n"
-                   "  seis-import direct.su --to gathers -o direct.h5",
+                   "  seis-import direct.su --to gathers -o direct.h5\n"
+                   "  seis-import shots.su --to gathers --slowness -0.2:0.2:0.1 -o waves.h5",
         .options = options,
         .serial = true,
         .resumable = true,
         .run = run};
-    arguments args = {.job = {.fmax = DBL_MAX, .z0 = NAN}};
+    arguments args = {.job = {.fmax = DBL_MAX, .azimuth = NAN, .z0 = NAN}};
     return cli_main(&program, argc, argv, &args);
 }

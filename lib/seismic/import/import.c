@@ -17,6 +17,13 @@ static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
         idle = "--fmin, --fmax and --nfft serve only --to slices";
     else if (job->target != TLRS_TO_GATHERS && job->traveltime)
         idle = "--traveltime serves only --to gathers";
+    else if (job->slowness && job->target != TLRS_TO_GATHERS)
+        idle = "--slowness serves only --to gathers";
+    else if (job->slowness ? job->traveltime != NULL
+                           : !isnan(job->azimuth) || job->aperture_taper > 0)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s; drop it",
+                         job->slowness ? "--traveltime does not serve plane waves"
+                                       : "--azimuth or --aperture-taper serves only --slowness");
     else if (!model && (job->dx != 0 || job->x0 != 0 || job->dz != 0 || !isnan(job->z0)))
         idle = "--x0, --dx, --z0 and --dz serve only --to model";
     else if (model &&

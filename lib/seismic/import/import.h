@@ -17,7 +17,7 @@ typedef struct {
 } tlrs_conditioning;
 
 /* Members are as the options of seis-import; one that is not given is 0 or NULL, except that
- * fmax is then DBL_MAX, z0 NaN and the gain 1. */
+ * fmax is then DBL_MAX, z0 and the azimuth NaN, and the gain 1. */
 typedef struct {
     tlrs_names inputs;
     const char *output; /* NULL to inspect */
@@ -32,6 +32,8 @@ typedef struct {
     int64_t batch; /* most gathers at a time; 0 to choose */
     tlrs_gather_key gather_by;
     const char *shots, *traveltime;
+    const char *slowness;
+    double azimuth, aperture_taper;
     double x0, dx, z0, dz;
 } tlrs_import_job;
 

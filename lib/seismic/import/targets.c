@@ -5,6 +5,7 @@
 #include "io/size_limits.h"
 #include "io/slices.h"
 #include "io/table.h"
+#include "seismic/import/slant_stack.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -138,6 +139,7 @@ tlrs_status tlrs_import_gathers(tlrs_pool *pool, const tlrs_assembly *assembly,
     gather_output out = {.axes = {*rows, assembly->index->columns, summary->dt, origin, 0}};
     int64_t before;
     TLRS_TRY(measure_axis(assembly, origin, &out.axes.sample_count, &before, err));
+    if (job->slowness) return tlrs_import_slant_stack(pool, assembly, &out.axes, summary, err);
     const int64_t nfft = tlrs_fast_length(2 * out.axes.sample_count);
     const tlrs_trace_target target = {
         summary->dt, origin, nfft, {0, nfft / 2 + 1}, out.axes.sample_count};
