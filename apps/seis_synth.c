@@ -35,6 +35,9 @@ static const cli_option options[] = {
      .help = "lowest frequency [the earth's]"},
     {"fmax", CLI_NUMBER(synth_arguments, job.fmax, "HZ", 0, DBL_MAX),
      .help = "highest frequency; equal to --fmin, the one slice nearest to it [the earth's]"},
+    {"shots", CLI_TEXT(synth_arguments, job.shots, "LIST"),
+     .help = "the stations whose shot gathers layers writes, such as 3,7,20:40:5 or all [the "
+             "central one]"},
     {"every", CLI_INTEGER(synth_arguments, job.every, 1, 1e6), .preset = "1",
      .help = "keep every Nth frequency of the band"},
     {"part", CLI_PART(synth_arguments, part), .preset = "0/1",
@@ -87,6 +90,7 @@ int main(int argc, char **argv) {
             "Earths:\n"
             "  seabed  under a free surface, for MDD: down.h5, up.h5, reflectivity_truth.h5\n"
             "  layers  for Marchenko: reflection.h5, direct.h5, green_truth.h5\n"
+            "          and for demultiple: shots.h5, primaries_truth.h5\n"
             "  carpet  the benchmark, 115 GB when whole: reflection.h5\n"
             "Example:\n"
             "  seis-synth carpet --fmin 25 --fmax 25 -o slice25",

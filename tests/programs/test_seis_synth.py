@@ -130,6 +130,30 @@ def test_layers_gathers_are_sums_of_delayed_wavelets(run, tmp_path):
         assert relative_error(got[0], want) < ROUNDING
 
 
+def test_layers_shots_are_its_reflections_with_a_wavelet(run, tmp_path):
+    options = ["--stations", "4x3", "--jitter", 0.5, "--peak", 14, "--fmin", 0, "--fmax", 62.5]
+    run("seis-synth", "layers", "-o", tmp_path, "--shots", "7,2", *options)
+    shots, primaries = load(tmp_path / "shots.h5"), load(tmp_path / "primaries_truth.h5")
+    assert np.array_equal(shots["gather_xyz"], shots["trace_xyz"][[7, 2]])
+    offsets = np.linalg.norm(shots["gather_xyz"][:, None] - shots["trace_xyz"], axis=2)[..., None]
+    loss = 1 - 0.55**2
+    for got, arrivals in (
+        (shots["data"], exact.arrivals(LAYERS, 0, 0, 1300)[UP]),
+        (primaries["data"], {160: 0.55, 440: -0.55 * loss, 820: 0.25 * loss**2}),
+        (primaries["compensated"], {160: 0.55, 440: -0.55, 820: 0.25}),
+    ):
+        want = np.zeros(got.shape)
+        for path, amplitude in arrivals.items():
+            d = np.hypot(offsets, path)
+            lag, size = shots["time"] - d / 2000, amplitude * exact.fade(d / 2000, 79 * 0.008)
+            pulse = exact.ricker(14, lag) + d / 2000 * exact.ricker_rate(14, lag)
+            want += size * path * pulse / (2 * np.pi * d**3)
+        assert relative_error(got, want) < ROUNDING
+    assert "drop --shots" in run.refused(
+        "seis-synth", "seabed", "-o", tmp_path / "no", "--shots", 0, status=2
+    )
+
+
 VARIED = ["carpet", "--sources", "17x16", "--receivers", "5x3", "--every", 30, "--noise", 0.1]
 
 

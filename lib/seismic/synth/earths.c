@@ -1,6 +1,9 @@
 #include "seismic/synth/earths.h"
 
+#include "io/number_list.h"
+
 #include <math.h>
+#include <string.h>
 
 static const tlrs_earth earths[] = {
     [TLRS_EARTH_SEABED] = {.name = "seabed",
@@ -78,6 +81,8 @@ static tlrs_status check_against_earth(const tlrs_scene *scene, tlrs_error *err)
                          earth->name);
     if (earth->peak_frequency == 0 && scene->job.peak_frequency != 0)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: carries no wavelet; drop --peak", earth->name);
+    if (earth->focal_depth == 0 && scene->job.shots)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no shot gathers; drop --shots", earth->name);
     const double slope = sin(earth->layers.dip * M_PI / 180);
     if (farthest_x(scene) * slope >= earth->layers.interfaces[0].depth)
         return TLRS_FAIL(err, TLRS_EUSAGE,
@@ -159,6 +164,20 @@ static tlrs_status place_survey(tlrs_pool *pool, tlrs_scene *scene, tlrs_error *
     return TLRS_OK;
 }
 
+static tlrs_status choose_shots(tlrs_pool *pool, tlrs_scene *scene, tlrs_error *err) {
+    const tlrs_stations *stations = &scene->survey.receivers;
+    tlrs_number_list list = {1, &scene->central_receiver};
+    if (scene->job.shots)
+        TLRS_TRY(
+            tlrs_number_list_parse(pool, "--shots", scene->job.shots, stations->count, &list, err));
+    scene->shots.count = list.count;
+    TLRS_ALLOC(pool, scene->shots.xyz, 3 * list.count, err);
+    for (int64_t i = 0; i < list.count; i++)
+        memcpy(scene->shots.xyz + 3 * i, stations->xyz + 3 * list.items[i],
+               3 * sizeof *stations->xyz);
+    return TLRS_OK;
+}
+
 tlrs_status tlrs_scene_lay_out(tlrs_pool *pool, const tlrs_synth_job *job, tlrs_scene *scene,
                                tlrs_error *err) {
     const tlrs_earth *earth = &earths[job->earth];
@@ -170,7 +189,8 @@ tlrs_status tlrs_scene_lay_out(tlrs_pool *pool, const tlrs_synth_job *job, tlrs_
     TLRS_TRY(check_against_earth(scene, err));
     TLRS_TRY(choose_band(scene, err));
     TLRS_TRY(choose_bins(pool, scene, err));
-    return place_survey(pool, scene, err);
+    TLRS_TRY(place_survey(pool, scene, err));
+    return choose_shots(pool, scene, err);
 }
 
 tlrs_status tlrs_scene_mirrors(tlrs_pool *pool, const tlrs_scene *scene, const tlrs_layers *layers,

@@ -38,6 +38,7 @@ typedef struct {
     tlrs_span band;                 /* every bin from fmin to fmax */
     double half_width, half_length; /* the stations' extent along x and y, jitter aside */
     int64_t central_receiver;
+    tlrs_stations shots; /* that have gathers of their own, in an earth with a focal point */
 } tlrs_scene;
 
 /* Anything wrong with the job is TLRS_EUSAGE. */

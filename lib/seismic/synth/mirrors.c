@@ -52,8 +52,8 @@ tlrs_status tlrs_mirrors_find(tlrs_pool *pool, const tlrs_layers *layers,
     *mirrors = (tlrs_mirrors){*experiment, layers->velocity, -sin(dip), .normal_z = cos(dip)};
     const double longest = record_distance(mirrors) + 2 * half_width * fabs(mirrors->normal_x);
     const int64_t steps = (int64_t)ceil(longest / layers->cell);
-    TLRS_ALLOC(pool, mirrors->path, steps, err);
-    TLRS_ALLOC(pool, mirrors->amplitude, steps, err);
+    TLRS_ALLOC(pool, mirrors->path, tlrs_max(steps, layers->interface_count), err);
+    TLRS_ALLOC(pool, mirrors->amplitude, tlrs_max(steps, layers->interface_count), err);
 
     lattice nodes;
     TLRS_TRY(make_lattice(pool, layers, fmax(experiment->source_depth, experiment->receiver_depth),
@@ -70,6 +70,17 @@ tlrs_status tlrs_mirrors_find(tlrs_pool *pool, const tlrs_layers *layers,
         mirrors->amplitude[mirrors->count++] = amplitude;
     }
     return TLRS_OK;
+}
+
+void tlrs_mirrors_keep_primaries(const tlrs_layers *layers, bool lossless, tlrs_mirrors *mirrors) {
+    double transmitted = 1;
+    mirrors->count = layers->interface_count;
+    for (int i = 0; i < layers->interface_count; i++) {
+        const double coefficient = layers->interfaces[i].coefficient;
+        mirrors->path[i] = 2 * layers->interfaces[i].depth;
+        mirrors->amplitude[i] = transmitted * coefficient;
+        if (!lossless) transmitted *= 1 - coefficient * coefficient;
+    }
 }
 
 /* Whole cycles are taken off in double precision, so the faster float sine loses nothing. */
@@ -94,6 +105,7 @@ static tlrs_c64 signature(const tlrs_experiment *experiment, double frequency) {
     const double ratio = frequency / experiment->peak_frequency;
     const double ricker =
         M_2_SQRTPI * ratio * ratio * exp(-ratio * ratio) / experiment->peak_frequency;
+    if (experiment->emission == TLRS_EMIT_SHOT) return ricker / experiment->sampling.dt;
     const double plain = ricker / (4 * M_PI * experiment->sampling.dt);
     return experiment->emission == TLRS_EMIT_INJECTION ? I * (2 * M_PI * frequency * plain) : plain;
 }
@@ -117,10 +129,11 @@ tlrs_c32 tlrs_mirrors_sum(const tlrs_mirrors *mirrors, int64_t bin, double sourc
         const double height = to_mirror * mirrors->normal_z;
         const double distance = sqrt(x_offset * x_offset + y_offset * y_offset + height * height);
         if (distance >= reach) break;
-        sum += mirrors->amplitude[i] * fade(distance, reach) *
-               (experiment->emission == TLRS_EMIT_REFLECTION
-                    ? tlrs_dipole(cycles_per_metre, distance, height)
-                    : tlrs_monopole(cycles_per_metre, distance));
+        sum +=
+            mirrors->amplitude[i] * fade(distance, reach) *
+            (experiment->emission == TLRS_EMIT_REFLECTION || experiment->emission == TLRS_EMIT_SHOT
+                 ? tlrs_dipole(cycles_per_metre, distance, height)
+                 : tlrs_monopole(cycles_per_metre, distance));
     }
     return (tlrs_c32)(sum * signature(experiment, frequency));
 }

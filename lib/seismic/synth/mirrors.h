@@ -21,6 +21,7 @@ typedef struct {
 
 typedef enum {
     TLRS_EMIT_REFLECTION, /* a vertical dipole with the factor 2 and no wavelet */
+    TLRS_EMIT_SHOT,       /* that dipole with a Ricker wavelet */
     TLRS_EMIT_WAVELET,    /* a Ricker wavelet over 4 pi distance */
     TLRS_EMIT_INJECTION   /* its time derivative over 4 pi distance */
 } tlrs_emission;
@@ -47,6 +48,10 @@ typedef struct {
 tlrs_status tlrs_mirrors_find(tlrs_pool *pool, const tlrs_layers *layers,
                               const tlrs_experiment *experiment, double half_width,
                               tlrs_mirrors *mirrors, tlrs_error *err);
+
+/* Replaces the arrivals of an experiment at the surface by those that were reflected once, with
+ * their two-way transmission loss unless `lossless`. */
+void tlrs_mirrors_keep_primaries(const tlrs_layers *layers, bool lossless, tlrs_mirrors *mirrors);
 
 /* One bin of the trace's plain DFT. Arrivals fade out over the last tenth of the record. */
 tlrs_c32 tlrs_mirrors_sum(const tlrs_mirrors *mirrors, int64_t bin, double source_x,

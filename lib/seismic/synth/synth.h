@@ -20,6 +20,7 @@ typedef struct {
     double jitter;                  /* most shift of a station along x and y, in spacings */
     double noise;                   /* rms, relative to each source's row of each slice */
     int64_t seed;
+    const char *shots;   /* a LIST of stations; NULL for the central one */
     int64_t every;       /* keeps the band's first bin and every such one after it */
     int64_t part, parts; /* of those, the zigzag share `part` of `parts` */
 } tlrs_synth_job;

@@ -1,4 +1,4 @@
-/* The gathers that go with an earth's slices: exact answers, and the direct arrival. */
+/* The gathers that go with an earth's slices: exact answers, and the inputs that they answer. */
 #ifndef TLRS_SEISMIC_SYNTH_TRUTHS_H
 #define TLRS_SEISMIC_SYNTH_TRUTHS_H
 
@@ -7,7 +7,7 @@
 
 typedef struct {
     int count;
-    tlrs_gather_writer *writers[2];
+    tlrs_gather_writer *writers[4];
 } tlrs_truth_files;
 
 /* Writes them into the job's folder and leaves them to be committed. They hold the whole band,
