@@ -126,6 +126,14 @@ def test_gpu_partition_and_dependencies(folder):
     assert not (folder / "the result.su.work").exists()
 
 
+def test_demultiple_chain_takes_its_gathers(folder):
+    chain = ("demultiple", "--reflection", MDD[2], "-o", "p.h5", "--dry-run")
+    solver = shlex.split(submit(*chain, "--input", MDD[4]).stdout.splitlines()[-1])
+    assert any(word.endswith("/marchenko-demultiple") for word in solver)
+    assert solver[solver.index("--input") + 1] == MDD[4]
+    assert submit(*chain).returncode == 2
+
+
 def test_half_a_chain_is_withdrawn(folder, calls):
     assert submit(*MDD, "--gpu-partition", "none").returncode == 1
     assert calls()[-1] == "scancel 7 7 7"
