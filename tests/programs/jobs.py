@@ -113,6 +113,25 @@ def image_job(run, folder):
     return Job("marchenko-image", args, BATCHES, ("--solver", "lsqr"), 1e-4, args[1])
 
 
+def demultiple_job(run, folder):
+    kernel = reflection(run, folder)[1]
+    data = np.random.default_rng(0).normal(size=(96, 64, 32)).astype("f4")
+    given = write_gathers(folder / "x.h5", data, np.ones((96, 3)), grid(8, 8), 0.004)
+    args = (
+        "--reflection",
+        kernel,
+        "--input",
+        given,
+        "--scale",
+        0.1,
+        "--iterations",
+        2,
+        "--stop",
+        0,
+    )
+    return Job("marchenko-demultiple", args, BATCHES, ("--tmax", 0.1), 1e-4, given)
+
+
 MAKERS = {
     "seis-import": import_job,
     "tlr-compress": compress_job,
@@ -122,6 +141,7 @@ MAKERS = {
     "direct-slices": direct_slices_job,
     "marchenko-invert": invert_job,
     "marchenko-image": image_job,
+    "marchenko-demultiple": demultiple_job,
 }
 
 

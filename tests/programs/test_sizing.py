@@ -12,6 +12,7 @@ from launch import command_line, environment
 from surveys import grid, noise_survey, wave_survey, write_gathers
 
 SOLVERS = ["mdc-apply", "mdd-invert", "marchenko-invert", "marchenko-image", "direct"]
+SOLVERS += ["marchenko-demultiple"]
 # Of an estimate over the truth. Memory counts a backlog of writes that a fast disk never has.
 MEMORY, OUTPUT = (0.75, 2), (0.8, 1.25)
 
@@ -52,6 +53,8 @@ def large(run, tmp_path_factory):
     kernel = compressed(run, survey, folder / "k.tlr", "--threads", 1)
     data = np.ones((64, 144, 256), "f4")
     given = write_gathers(folder / "x.h5", data, np.ones((64, 3)), survey.receivers, survey.dt)
+    shots = write_gathers(folder / "d.h5", data[:4], np.ones((4, 3)), survey.receivers, survey.dt)
+    primaries = ("--reflection", kernel, "--input", shots, "--scale", 0.01, "--window-offset", 0.02)
     np.savetxt(folder / "points.txt", grid(8, 8, 6.0, depth=600.0))
     focus = ("--reflection", kernel, "--velocity", 2000, "--wavelet", "ricker:15", "--scale", 0.01)
     steps = ("--iterations", 3, "--stop", 0)
@@ -60,6 +63,7 @@ def large(run, tmp_path_factory):
         "mdd-invert": ("--down", kernel, "--up", folder / "k.h5", *steps),
         "marchenko-invert": (*focus, *steps, "--points", folder / "points.txt"),
         "marchenko-image": (*focus, *steps, "--grid", "0:70:10,0:70:10,600"),
+        "marchenko-demultiple": (*primaries, *steps, "--tmax", 0.25),
     }
     common = ("--device", "cpu", "--threads", 1, "-o", folder / "out.h5")
     jobs = {name: (name, *args, *common) for name, args in arguments.items()}

@@ -6,6 +6,7 @@
 #include "seismic/job/gather_output.h"
 #include "seismic/marchenko/reflection.h"
 
+static const double FAINT_MINIMUM = 5e-4; /* flatter ones were seen 3 to 6 % from the truth */
 /* Of output - input beside the input. Less than this drowns in the errors. */
 static const double LEAST_CHANGE = 1e-4;
 
@@ -105,7 +106,7 @@ static tlrs_status find_scale(demultiple *work, tlrs_error *err) {
     tlrs_ranks_broadcast(&work->context->ranks, 0, scan, sizeof *scan);
     work->summary->scale = scan->best;
     work->summary->sharpness = scan->sharpness;
-    tlrs_scale_scan_tell(work->context, scan, "the output's norm",
+    tlrs_scale_scan_tell(work->context, scan, "the output's norm", FAINT_MINIMUM,
                          "a gather with stronger multiples");
     return TLRS_OK;
 }

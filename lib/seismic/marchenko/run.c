@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen 25 % from the truth */
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
 
@@ -130,7 +131,7 @@ static tlrs_status find_scale(tlrs_marchenko_run *run, tlrs_error *err) {
     tlrs_ranks_broadcast(&run->context->ranks, 0, scan, sizeof *scan);
     run->summary->scale = scan->best;
     run->summary->sharpness = scan->sharpness;
-    tlrs_scale_scan_tell(run->context, scan, "|G-| / scale", "deeper points");
+    tlrs_scale_scan_tell(run->context, scan, "|G-| / scale", FAINT_MINIMUM, "deeper points");
     return TLRS_OK;
 }
 

@@ -5,8 +5,7 @@
 enum { REFINEMENTS = 2 };
 /* A true earth sends back less than it gets, which bounds the scan in terms of the reflectivity. */
 static const double FIRST = 0.04, LAST = 2, STEP = 1.2;
-static const double NOISE = 3e-5;         /* a dip must be deeper than the solver's error */
-static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen 25 % from the truth */
+static const double NOISE = 3e-5; /* a dip must be deeper than the solver's error */
 
 typedef struct {
     tlrs_scale_measure *measure;
@@ -68,12 +67,12 @@ tlrs_status tlrs_scale_search(double reflectivity, tlrs_scale_measure *measure_a
 }
 
 void tlrs_scale_scan_tell(const tlrs_context *context, const tlrs_scale_scan *scan,
-                          const char *norm_name, const char *remedy) {
+                          const char *norm_name, double faint, const char *remedy) {
     tlrs_note(
         context,
         "scale %.4g, the first minimum of %s; the curve is %.2g %% higher 10 %% to either side",
         scan->best, norm_name, 100 * scan->sharpness);
-    if (scan->sharpness < FAINT_MINIMUM)
+    if (scan->sharpness < faint)
         tlrs_warn(context,
                   "the minimum at scale %.4g is too flat to trust; look at /scale_scan, and try %s",
                   scan->best, remedy);

@@ -23,9 +23,10 @@ typedef tlrs_status tlrs_scale_measure(void *state, double scale, double *norm, 
 tlrs_status tlrs_scale_search(double reflectivity, tlrs_scale_measure *measure_at, void *state,
                               tlrs_scale_scan *scan, tlrs_error *err);
 
-/* Says what was found, and warns of a flat minimum, for which the user may try `remedy`. */
+/* Says what was found, and warns of a sharpness below `faint`, for which the user may try `remedy`.
+ */
 void tlrs_scale_scan_tell(const tlrs_context *context, const tlrs_scale_scan *scan,
-                          const char *norm_name, const char *remedy);
+                          const char *norm_name, double faint, const char *remedy);
 
 static inline tlrs_curve tlrs_scale_scan_curve(const tlrs_scale_scan *scan,
                                                const char *description) {
