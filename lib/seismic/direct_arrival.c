@@ -26,7 +26,7 @@ struct tlrs_direct {
     bool warned_of_sparse, warned_of_late, warned_of_grazing;
 };
 
-static const double MOST_GRAZING = 0.02; /* less occurs at any sharp corner of a model */
+static const double MOST_GRAZING = 0.02; /* a few nodes at a sharp corner do no harm */
 
 static tlrs_status check_options(const tlrs_direct_options *options, tlrs_error *err) {
     if (options->levels && (options->gathers || options->points || options->grid))
