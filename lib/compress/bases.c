@@ -82,6 +82,7 @@ static tlrs_status factor_stack(tlrs_pool *scratch, const search *work, int64_t 
     for (int64_t i = 0, filled = 0; i < tiles_in(draft, index); i++)
         filled += stack_tile(work, tile_at(draft, index, i), side, buffer,
                              problem.matrix + filled * problem.rows);
+    problem.energy = tlrs_energy(problem.matrix, problem.rows * problem.columns);
     tlrs_svd_scratch *svd_scratch;
     TLRS_TRY(tlrs_svd_scratch_make(scratch, problem.rows, problem.columns, &svd_scratch, err));
     return tlrs_svd_compute(&strip->pool, svd_scratch, &problem, &strip->svd, err);
@@ -200,8 +201,9 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
     const tlrs_panel *panel = &draft->panels[index];
     if (panel->kind == TLRS_PANEL_ABSENT) return TLRS_OK;
     const int64_t stations = strip->stations, rank = strip->length;
-    tlrs_c32 *const *buffer = draft->scratch[thread].buffer, *rounded = buffer[0],
-                    *gram = buffer[1];
+    tlrs_c32 *const *buffer = draft->scratch[thread].buffer, *gram = buffer[1];
+    TLRS_ALLOC(&strip->pool, strip->rounded, stations * (rank + 1), err);
+    tlrs_c32 *rounded = strip->rounded;
     TLRS_ALLOC(&strip->pool, strip->basis, stations * (rank + 1), err);
     TLRS_ALLOC(&strip->pool, strip->dual, rank * (stations + 1), err);
     for (int64_t p = 0, k = 0; p < TLRS_PRECISION_COUNT; p++) {

@@ -9,11 +9,12 @@
 /* A tile is held as [source][receiver], so its SVD has the receivers on the left. */
 typedef struct {
     tlrs_pool pool;
-    tlrs_svd svd;                            /* of rank -1 for a tile that can only be dense */
-    tlrs_c32 *core;                          /* such a tile, when it is no longer the slice's own */
-    double lost;                             /* energy that no choice can bring back */
-    double energy;                           /* what is left to store */
-    float (*rounding)[TLRS_PRECISION_COUNT]; /* each term's share lost in each precision */
+    tlrs_svd svd;        /* of rank -1 for a tile that can only be dense */
+    tlrs_c32 *core;      /* such a tile, when it is no longer the slice's own */
+    double lost;         /* energy that no choice can bring back */
+    double beyond_bases; /* energy that their projection loses; NaN if not known */
+    double energy;       /* what is left to store */
+    float (*rounding)[TLRS_PRECISION_COUNT];     /* each term's share lost in each precision */
     double dense_rounding[TLRS_PRECISION_COUNT]; /* energy; infinite where not considered */
 } tlrs_draft_tile;
 
@@ -22,7 +23,8 @@ typedef struct {
     int64_t stations, length; /* length is that of the core's vectors */
     tlrs_svd svd;
     tlrs_c32 *basis; /* stations x length, before rounding; NULL for the identity */
-    tlrs_c32 *dual;  /* length x stations: the pseudo-inverse of the rounded basis */
+    tlrs_c32 *rounded;
+    tlrs_c32 *dual; /* length x stations: the pseudo-inverse of the rounded basis */
 } tlrs_draft_strip;
 
 typedef struct {
@@ -41,7 +43,7 @@ typedef struct {
     tlrs_draft_strip *strips;    /* by panel */
     tlrs_draft_tile *tiles;      /* by panel, less strip_count */
     tlrs_panel *panels;          /* the choices made so far */
-    double basis_loss;           /* estimated */
+    double basis_loss;           /* estimated, until the tiles are projected */
     tlrs_draft_scratch *scratch; /* by thread */
 } tlrs_draft;
 

@@ -47,7 +47,8 @@ static tlrs_status encode_panel(void *state, int64_t panel, int thread, tlrs_err
     return TLRS_OK;
 }
 
-static void compare_tile(void *state, int64_t row, int64_t column, tlrs_c32 *stored) {
+TLRS_VECTORISED static void compare_tile(void *state, int64_t row, int64_t column,
+                                         tlrs_c32 *stored) {
     const encoding *work = state;
     const tlrs_draft *draft = work->draft;
     const int64_t tile = row * draft->tiling[TLRS_RECEIVERS].tile_count + column;

@@ -18,7 +18,7 @@ static uint16_t float_to_half(float value) {
 }
 
 /* The bits of positive floats sort as integers, and an integer maximum vectorises. */
-static float largest_part(const float *parts, int64_t count) {
+static inline float largest_part(const float *parts, int64_t count) {
     int32_t largest = 0;
     for (int64_t i = 0; i < count; i++) {
         int32_t bits;
@@ -31,7 +31,8 @@ static float largest_part(const float *parts, int64_t count) {
     return value;
 }
 
-float tlrs_encode(tlrs_precision precision, const tlrs_c32 *vector, int64_t length, void *stored) {
+TLRS_VECTORISED float tlrs_encode(tlrs_precision precision, const tlrs_c32 *vector, int64_t length,
+                                  void *stored) {
     const float *parts = (const float *)vector;
     if (precision == TLRS_FP32) {
         memcpy(stored, vector, (size_t)length * sizeof *vector);
@@ -48,8 +49,8 @@ float tlrs_encode(tlrs_precision precision, const tlrs_c32 *vector, int64_t leng
     return gain > 0 ? peak / PEAK : 0;
 }
 
-void tlrs_decode(tlrs_precision precision, const void *stored, int64_t length, float scale,
-                 tlrs_c32 *vector) {
+TLRS_VECTORISED void tlrs_decode(tlrs_precision precision, const void *stored, int64_t length,
+                                 float scale, tlrs_c32 *vector) {
     float *parts = (float *)vector;
     if (precision == TLRS_FP32)
         for (int64_t i = 0; i < 2 * length; i++) parts[i] = scale * ((const float *)stored)[i];
@@ -70,8 +71,8 @@ double tlrs_rounding_energy(tlrs_precision precision, const tlrs_c32 *vector, in
     return tlrs_energy(lost, length);
 }
 
-double tlrs_energy(const tlrs_c32 *values, int64_t count) {
-    enum { LANES = 8 };
+TLRS_VECTORISED double tlrs_energy(const tlrs_c32 *values, int64_t count) {
+    enum { LANES = 16 };
     const float *parts = (const float *)values;
     double lanes[LANES] = {0}, sum = 0;
     int64_t i = 0;

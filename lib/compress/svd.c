@@ -7,7 +7,7 @@
 #include <lapacke.h>
 #include <math.h>
 
-enum { BLOCK = 16, QR_WORK_PER_ROW = 64 };
+enum { BLOCK = 8, QR_WORK_PER_ROW = 64 };
 
 /* The matrix is range * weights^H, plus what is left in the caller's array. */
 struct tlrs_svd_scratch {
@@ -85,7 +85,7 @@ static int64_t find_range(tlrs_svd_scratch *scratch, const tlrs_svd_problem *pro
     const int64_t most = problem->exact ? full : tlrs_min(full, problem->most_rank);
     const double allowed = problem->exact ? 0 : problem->allowed;
     int64_t rank = 0;
-    *residual = tlrs_energy(problem->matrix, rows * columns);
+    *residual = problem->energy;
     while (*residual > allowed && rank < most) {
         const int64_t count = extend_range(scratch, problem, rank, most - rank);
         tlrs_c32 *block = scratch->range + rank * rows,

@@ -17,6 +17,7 @@ tlrs_status tlrs_svd_scratch_make(tlrs_pool *pool, int64_t rows, int64_t columns
 typedef struct {
     int64_t rows, columns;
     tlrs_c32 *matrix; /* column-major, with a spare column; destroyed */
+    double energy;    /* its squared norm */
     double allowed;   /* squared norm that may be left */
     int64_t most_rank;
     uint64_t seed;

@@ -4,13 +4,14 @@
 #include "compress/storage.h"
 #include "core/parallel.h"
 
+#include <complex.h>
 #include <math.h>
 
 /* Shares of the budget that the two rounds of SVDs may leave out. They are small because the
  * budget buys more when singular vectors are dropped by size, over the whole slice. */
 static const double FIRST_SVD_SHARE = 0.12, CORE_SVD_SHARE = 0.02, THOROUGH_SHARE = 1e-3;
 
-void tlrs_draft_original(const tlrs_draft *draft, int64_t tile, tlrs_c32 *out) {
+TLRS_VECTORISED void tlrs_draft_original(const tlrs_draft *draft, int64_t tile, tlrs_c32 *out) {
     const tlrs_tiling *sources = &draft->tiling[TLRS_SOURCES],
                       *receivers = &draft->tiling[TLRS_RECEIVERS];
     const int64_t row = tile / receivers->tile_count, column = tile % receivers->tile_count;
@@ -52,8 +53,8 @@ static tlrs_svd_problem problem_for(const tlrs_draft *draft, int64_t tile, doubl
 }
 
 static tlrs_status factor(tlrs_draft_tile *tile, const tlrs_draft_scratch *scratch,
-                          const tlrs_svd_problem *problem, tlrs_error *err) {
-    tile->energy = tlrs_energy(problem->matrix, problem->rows * problem->columns);
+                          tlrs_svd_problem *problem, tlrs_error *err) {
+    tile->energy = problem->energy = tlrs_energy(problem->matrix, problem->rows * problem->columns);
     TLRS_TRY(tlrs_svd_compute(&tile->pool, scratch->svd, problem, &tile->svd, err));
     TLRS_ALLOC(&tile->pool, tile->rounding, tlrs_max(tile->svd.rank, 0), err);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
@@ -141,6 +142,39 @@ static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *b
                       sources->stations, 1, buffer[1], sources->dual, 0, buffer[0]);
 }
 
+/* The Gram matrix of what the strip's basis leaves of `count` vectors. */
+static void gram_of_rest(const tlrs_draft_strip *strip, const tlrs_c32 *vectors, int64_t count,
+                         tlrs_c32 *rest, tlrs_c32 *gram) {
+    if (!strip->dual) {
+        memset(gram, 0, (size_t)(count * count) * sizeof *gram);
+        return;
+    }
+    to_basis(strip, vectors, count, gram);
+    memcpy(rest, vectors, (size_t)(strip->stations * count) * sizeof *rest);
+    tlrs_multiply(CblasNoTrans, CblasNoTrans, strip->stations, count, strip->length, -1,
+                  strip->rounded, gram, 1, rest);
+    tlrs_multiply(CblasConjTrans, CblasNoTrans, count, count, strip->stations, 1, rest, rest, 0,
+                  gram);
+}
+
+/* What each side loses, less what both do. Knowing it spares a second pass over the slice. */
+static double energy_beyond_bases(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *buffer) {
+    const tlrs_draft_tile *tile = &draft->tiles[index];
+    const int64_t rank = tile->svd.rank;
+    if (rank < 0) return NAN;
+    for (int side = 0; side < 2; side++)
+        gram_of_rest(tlrs_draft_strip_of(draft, index, side), tlrs_draft_vectors(tile, side), rank,
+                     buffer[2], buffer[side]);
+    double lost = 0;
+    for (int64_t j = 0; j < rank; j++) {
+        lost += tile->svd.energy[j] * crealf(buffer[0][j * (rank + 1)] + buffer[1][j * (rank + 1)]);
+        for (int64_t k = 0; k < rank; k++)
+            lost -= sqrt(tile->svd.energy[j] * tile->svd.energy[k]) *
+                    crealf(buffer[0][j * rank + k] * buffer[1][j * rank + k]);
+    }
+    return lost;
+}
+
 static tlrs_status project_tile(void *state, int64_t index, int thread, tlrs_error *err) {
     const tlrs_draft *draft = state;
     tlrs_draft_tile *tile = &draft->tiles[index];
@@ -155,6 +189,7 @@ static tlrs_status project_tile(void *state, int64_t index, int thread, tlrs_err
         tile->energy = tile->svd.residual = 0;
         return TLRS_OK;
     }
+    tile->beyond_bases = energy_beyond_bases(draft, index, scratch->buffer);
     form_core(draft, index, scratch->buffer);
     memcpy(scratch->buffer[2], scratch->buffer[0], (size_t)size * sizeof(tlrs_c32));
     tlrs_pool_release(&tile->pool);
@@ -171,7 +206,11 @@ static tlrs_status project_tile(void *state, int64_t index, int thread, tlrs_err
 }
 
 tlrs_status tlrs_draft_project(tlrs_draft *draft, tlrs_error *err) {
-    return tlrs_parallel_for(draft->tile_count, project_tile, draft, err);
+    TLRS_TRY(tlrs_parallel_for(draft->tile_count, project_tile, draft, err));
+    double lost = 0;
+    for (int64_t i = 0; i < draft->tile_count; i++) lost += draft->tiles[i].beyond_bases;
+    if (!isnan(lost)) draft->basis_loss = lost;
+    return TLRS_OK;
 }
 
 void tlrs_draft_dense(const tlrs_draft *draft, int64_t index, const tlrs_draft_scratch *scratch) {

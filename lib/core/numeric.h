@@ -10,6 +10,13 @@
 #define TLRS_INLINE static inline
 #endif
 
+/* A plain loop that is also compiled for wider vectors, chosen when the program starts. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define TLRS_VECTORISED __attribute__((target_clones("default", "avx2")))
+#else
+#define TLRS_VECTORISED
+#endif
+
 #ifndef __cplusplus
 typedef float _Complex tlrs_c32;
 typedef double _Complex tlrs_c64;

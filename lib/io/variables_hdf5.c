@@ -1,5 +1,8 @@
+#include "core/parallel.h"
+#include "io/plain_file.h"
 #include "io/variables.h"
 
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
@@ -13,12 +16,48 @@ typedef H5L_info_t link_info;
 
 typedef struct {
     tlrs_h5_array array;
-    hid_t wide_type; /* doubles, under the names that the file gives the parts */
+    hid_t wide_type;        /* doubles, under the names that the file gives the parts */
+    tlrs_plain_file *plain; /* set if the values lie in this file just as they do in memory */
 } dataset;
+
+enum { PIECE_BYTES = 4 << 20 };
+
+typedef struct {
+    const tlrs_plain_file *file;
+    tlrs_span bytes;
+    char *values;
+} run;
+
+static tlrs_status read_piece(void *state, int64_t index, int thread, tlrs_error *err) {
+    (void)thread;
+    const run *whole = state;
+    const int64_t first = index * PIECE_BYTES;
+    return tlrs_plain_file_read(whole->file, whole->bytes.first + first,
+                                tlrs_min(PIECE_BYTES, whole->bytes.count - first),
+                                whole->values + first, err);
+}
+
+/* The bytes of a box that has no gaps in the file; none for any other box. */
+static tlrs_span bytes_of(const tlrs_variable *variable, const tlrs_span *box) {
+    int64_t first = 0, count = 1;
+    for (int axis = 0; axis < variable->rank; axis++) {
+        if (count > 1 && box[axis].count < variable->shape[axis]) return (tlrs_span){0};
+        first = first * variable->shape[axis] + box[axis].first;
+        count *= box[axis].count;
+    }
+    return (tlrs_span){variable->offset + first * variable->value_bytes,
+                       count * variable->value_bytes};
+}
 
 static tlrs_status read_dataset(const tlrs_variable *variable, const tlrs_span *box, bool as_c32,
                                 void *values, tlrs_error *err) {
     const dataset *set = variable->state;
+    /* HDF5 reads on one thread, which would leave the others idle for much of a compression. */
+    run whole = {set->plain, set->plain && as_c32 && box ? bytes_of(variable, box) : (tlrs_span){0},
+                 values};
+    if (whole.bytes.count > PIECE_BYTES)
+        return tlrs_parallel_for(tlrs_ceil_div(whole.bytes.count, PIECE_BYTES), read_piece, &whole,
+                                 err);
     /* Reading through the file's own type spares HDF5's slow conversion of compounds. */
     return tlrs_h5_array_read(&set->array, box, as_c32 ? set->array.type : set->wide_type, values,
                               err);
@@ -72,6 +111,13 @@ static tlrs_status understand_type(tlrs_pool *pool, dataset *set, tlrs_variable 
                      variable->path, variable->name);
 }
 
+/* A link can lead into another file, to which the dataset's offset then refers. */
+static bool lies_in(const tlrs_h5_array *array, const tlrs_h5 *file) {
+    char names[2][PATH_MAX] = {0};
+    return H5Fget_name(array->id, names[0], PATH_MAX) > 0 &&
+           H5Fget_name(file->id, names[1], PATH_MAX) > 0 && strcmp(names[0], names[1]) == 0;
+}
+
 static tlrs_status open_dataset(tlrs_pool *pool, const tlrs_variables *file, const char *name,
                                 tlrs_variable *variable, tlrs_error *err) {
     dataset *set;
@@ -92,7 +138,9 @@ static tlrs_status open_dataset(tlrs_pool *pool, const tlrs_variables *file, con
     variable->reversed = tlrs_h5_array_is_reversed(array);
     variable->read = read_dataset;
     variable->state = set;
-    return TLRS_OK;
+    return variable->is_c32 && variable->offset >= 0 && lies_in(array, file->h5)
+               ? tlrs_plain_file_open(pool, file->path, &set->plain, err)
+               : TLRS_OK;
 }
 
 typedef struct {

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
+from surveys import misfit, read, wave_survey
 
 NT, NFFT, DT, COUNT = 16, 31, 0.004, 12
 SOURCES = np.c_[10.5 * np.arange(5), np.zeros(5), np.full(5, 7.25)]
@@ -284,3 +285,21 @@ def test_a_full_disk_keeps_the_older_output(check, run, tmp_path, limit):
     )
     assert "k.tlr: cannot be written (File too large)" in line
     assert (tmp_path / "k.tlr").read_bytes() == older
+
+
+@pytest.mark.parametrize("place", ["plain", "after a user block", "behind a link"])
+def test_large_slices_are_read_from_where_they_lie(run, tmp_path, place):
+    survey = wave_survey((30, 28), (27, 26), bins=(2, 3))
+    path, other = survey.write(tmp_path / "a.h5"), tmp_path / "b.h5"
+    if place != "plain":
+        with h5py.File(path) as old, h5py.File(other, "w", userblock_size=512) as new:
+            new.attrs.update(old.attrs)
+            new.update({name: old[name][()] for name in old if name != "slices"})
+            if place == "behind a link":
+                new["slices"], new["filler"] = h5py.ExternalLink(path, "slices"), 2 * survey.slices
+            else:
+                new["slices"] = survey.slices
+        path = other
+    run("tlr-compress", path, "-o", tmp_path / "k.tlr", "--tol", 1e-3)
+    run("tlr-info", tmp_path / "k.tlr", "--expand", tmp_path / "back.h5")
+    assert misfit(read(tmp_path / "back.h5", "slices"), survey.slices) < 1e-3
