@@ -30,4 +30,8 @@ tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_pruned_dft_make(tlrs_pool *pool, tlrs_fft *fft, int64_t most_samples,
                                  double accuracy, tlrs_error *err);
 
+/* The same on the CPU, in half the operations. */
+tlrs_status tlrs_folded_dft_make(tlrs_pool *pool, tlrs_fft *fft, int64_t most_samples,
+                                 tlrs_error *err);
+
 #endif

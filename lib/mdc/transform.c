@@ -31,7 +31,8 @@ static bool matrix_is_cheaper(const tlrs_transform_shape *shape, int64_t signals
         gpu ? (awkward ? 4000 : 1000) : log2(length) * (awkward ? 200 : 10) + 100;
     const double table = (length + (double)shape->most_samples) * bins;
     if (table > 0x1p24 || signals > INT32_MAX) return false;
-    return 4 * bins * (double)shape->usual_samples + 20 * table / (double)signals <
+    const double per_term = gpu ? 4 : 1.5; /* the CPU folds its spans */
+    return per_term * bins * (double)shape->usual_samples + 20 * table / (double)signals <
            per_sample * length;
 }
 
@@ -56,7 +57,9 @@ static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, 
     if (fft->signals == 0) return TLRS_OK;
     if (shape->method == TLRS_TRANSFORM_CHEAPEST ? matrix_is_cheaper(shape, fft->signals)
                                                  : shape->method == TLRS_TRANSFORM_MATRIX)
-        return tlrs_pruned_dft_make(pool, fft, shape->most_samples, shape->accuracy, err);
+        return shape->device->is_gpu
+                   ? tlrs_pruned_dft_make(pool, fft, shape->most_samples, shape->accuracy, err)
+                   : tlrs_folded_dft_make(pool, fft, shape->most_samples, err);
 #ifdef TLRS_HAVE_CUDA
     if (shape->device->is_gpu) return tlrs_cufft_make(pool, fft, err);
 #endif

@@ -1,4 +1,5 @@
-/* The inner loops of the CPU product: one body, compiled for each instruction set. */
+/* The inner loops of the CPU's product and pruned transform: one body, compiled for each
+ * instruction set. */
 #ifndef TLRS_MDC_CPU_KERNELS_H
 #define TLRS_MDC_CPU_KERNELS_H
 
@@ -35,10 +36,24 @@ typedef struct {
                    float *scratch);
 } tlrs_stack_kernels;
 
+/* A transform of a span that is folded about its middle; a lag counts samples from there. */
+typedef struct {
+    int64_t samples, bins, signals, most_lags;
+    /* [bin][lag][cosine, sine] and [lag][bin][cosine, sine], each with TLRS_SPARE_ROWS. */
+    const float *by_bin, *by_lag;
+    float (*turns)[2][2]; /* [bin][real, imaginary][even, odd]: the gain and the middle's delay */
+} tlrs_folded_pass;
+
+/* Takes `count` signals, at most twice the wide kernels' columns. `scratch` has two such rows for
+ * each lag or bin. */
+typedef void tlrs_folded_kernel(const tlrs_folded_pass *pass, int64_t count, const float *from,
+                                float *to, float *scratch);
+
 typedef struct {
     const char *name;
     tlrs_stack_kernels narrow; /* one column, straight from memory */
     tlrs_stack_kernels wide;   /* many, from vectors decoded once */
+    tlrs_folded_kernel *to_spectrum, *to_time;
 } tlrs_cpu_kernels;
 
 extern const tlrs_cpu_kernels tlrs_portable_kernels, tlrs_avx2_kernels, tlrs_avx512_kernels;

@@ -195,9 +195,10 @@ static void expand_wide(const tlrs_stack *stack, const tlrs_operand *in, const t
     }
 }
 
+#include "mdc/cpu/folded_dft_body.h"
+
 #define KERNELS(name)                                                                              \
     {                                                                                              \
-        name, {1, project_narrow, expand_narrow}, {                                                \
-            LANES, project_wide, expand_wide                                                       \
-        }                                                                                          \
+        name, {1, project_narrow, expand_narrow}, {LANES, project_wide, expand_wide},              \
+            folded_to_spectrum, folded_to_time                                                     \
     }
