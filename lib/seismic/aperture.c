@@ -95,3 +95,15 @@ double tlrs_aperture_moveout(const tlrs_aperture *aperture, const double *travel
     }
     return tlrs_quantile(steps, aperture->probe_count, 0.9);
 }
+
+double tlrs_line_direction(const tlrs_stations *stations) {
+    double mean[2] = {0}, xx = 0, xy = 0, yy = 0;
+    for (int64_t i = 0; i < 2 * stations->count; i++)
+        mean[i % 2] += stations->xyz[3 * (i / 2) + i % 2] / (double)stations->count;
+    for (int64_t i = 0; i < stations->count; i++) {
+        const double x = stations->xyz[3 * i] - mean[0], y = stations->xyz[3 * i + 1] - mean[1];
+        xx += x * x, xy += x * y, yy += y * y;
+    }
+    const double azimuth = atan2(2 * xy, xx - yy) / 2;
+    return azimuth < 1e-6 - M_PI_2 ? azimuth + M_PI : azimuth;
+}

@@ -29,4 +29,7 @@ bool tlrs_aperture_covers(const tlrs_aperture *aperture, const double xyz[3]);
 /* The step in traveltime between neighbours that a tenth of the stations exceed. */
 double tlrs_aperture_moveout(const tlrs_aperture *aperture, const double *traveltime);
 
+/* Of the stations' long axis, in radians from +x to +y: towards +x, or else towards +y. */
+double tlrs_line_direction(const tlrs_stations *stations);
+
 #endif

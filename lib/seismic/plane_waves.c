@@ -1,28 +1,16 @@
 #include "seismic/plane_waves.h"
 
 #include "io/size_limits.h"
+#include "seismic/aperture.h"
 
 #include <math.h>
 
-static const double DEGREE = M_PI / 180, STEEPEST = 75;
+static const double DEGREE = M_PI / 180, KILOMETRE = 1000, STEEPEST = 75;
 
 typedef struct {
     tlrs_value_list levels, azimuths, angles;
     double low[3], high[3]; /* of the box round the stations */
 } layout;
-
-/* Of the stations' long axis: towards +x, or towards +y for a line that runs along y. */
-static double line_azimuth(const tlrs_stations *stations) {
-    double mean[2] = {0}, xx = 0, xy = 0, yy = 0;
-    for (int64_t i = 0; i < 2 * stations->count; i++)
-        mean[i % 2] += stations->xyz[3 * (i / 2) + i % 2] / (double)stations->count;
-    for (int64_t i = 0; i < stations->count; i++) {
-        const double x = stations->xyz[3 * i] - mean[0], y = stations->xyz[3 * i + 1] - mean[1];
-        xx += x * x, xy += x * y, yy += y * y;
-    }
-    const double azimuth = atan2(2 * xy, xx - yy) / 2 / DEGREE;
-    return azimuth < -89 ? azimuth + 180 : azimuth;
-}
 
 static tlrs_status parse_lists(tlrs_pool *pool, const tlrs_direct_options *options,
                                const tlrs_direct_survey *survey, layout *lists, tlrs_error *err) {
@@ -36,7 +24,8 @@ static tlrs_status parse_lists(tlrs_pool *pool, const tlrs_direct_options *optio
                                    &lists->angles, err));
     TLRS_TRY(tlrs_value_list_parse(pool, "--azimuths", options->azimuths ? options->azimuths : "0",
                                    &lists->azimuths, err));
-    if (survey->dimensions == 2) lists->azimuths.items[0] = line_azimuth(&survey->stations);
+    if (survey->dimensions == 2)
+        lists->azimuths.items[0] = tlrs_line_direction(&survey->stations) / DEGREE;
     if ((double)lists->levels.count * (double)lists->azimuths.count * (double)lists->angles.count >
         TLRS_MOST_STATIONS)
         return TLRS_FAIL(
@@ -76,7 +65,7 @@ static tlrs_status list_waves(tlrs_pool *pool, const layout *lists, tlrs_plane_w
     TLRS_ALLOC(pool, waves->angle, count, err);
     TLRS_ALLOC(pool, waves->azimuth, count, err);
     TLRS_ALLOC(pool, waves->level_velocity, count, err);
-    TLRS_ALLOC(pool, waves->ray_parameter, count, err);
+    TLRS_ALLOC(pool, waves->slowness, count, err);
     for (int64_t i = 0; i < count; i++) {
         double *xyz = waves->points.xyz + 3 * i;
         for (int axis = 0; axis < 2; axis++) xyz[axis] = (lists->low[axis] + lists->high[axis]) / 2;
@@ -85,15 +74,15 @@ static tlrs_status list_waves(tlrs_pool *pool, const layout *lists, tlrs_plane_w
         waves->azimuth[i] = lists->azimuths.items[i % tilts / lists->angles.count];
         waves->level_velocity[i] =
             i % tilts ? waves->level_velocity[i - 1] : level_velocity(waves, xyz[2]);
-        waves->ray_parameter[i] = sin(waves->angle[i] * DEGREE) / waves->level_velocity[i];
+        waves->slowness[i] = KILOMETRE * sin(waves->angle[i] * DEGREE) / waves->level_velocity[i];
         waves->tilted = waves->tilted || waves->angle[i] != 0;
     }
     return TLRS_OK;
 }
 
-static tlrs_plane plane_of(const tlrs_plane_waves *waves, int64_t wave, double ray_parameter) {
+static tlrs_plane plane_of(const tlrs_plane_waves *waves, int64_t wave, double slowness) {
     const double azimuth = waves->azimuth[wave] * DEGREE;
-    tlrs_plane plane = {.slowness = {ray_parameter * cos(azimuth), ray_parameter * sin(azimuth)}};
+    tlrs_plane plane = {.slowness = {slowness * cos(azimuth), slowness * sin(azimuth)}};
     tlrs_points_at(&waves->points, wave, plane.origin);
     return plane;
 }
@@ -117,7 +106,8 @@ static tlrs_status review_tilts(const tlrs_context *context, const layout *lists
     for (int64_t i = 0; i < waves->points.count; i++) {
         if (i % lists->angles.count == 0) reach = half_spread(waves, i);
         const double angle = waves->angle[i] * DEGREE, depth = waves->points.xyz[3 * i + 2],
-                     height = depth - lists->high[2], sweep = reach * fabs(waves->ray_parameter[i]),
+                     height = depth - lists->high[2],
+                     sweep = reach * fabs(waves->slowness[i]) / KILOMETRE,
                      arrival = sweep + height * cos(angle) / waves->level_velocity[i];
         if (2 * sweep > record)
             return TLRS_FAIL(err, TLRS_EDATA,
@@ -158,7 +148,8 @@ tlrs_status tlrs_plane_waves_times(const tlrs_plane_waves *waves, tlrs_arrival *
     const int64_t wave = arrival->point;
     arrival->grazing = 0;
     for (int way = 0; way < (arrival->opposite ? 2 : 1); way++) {
-        const tlrs_plane plane = plane_of(waves, wave, (1 - 2 * way) * waves->ray_parameter[wave]);
+        const tlrs_plane plane =
+            plane_of(waves, wave, (1 - 2 * way) * waves->slowness[wave] / KILOMETRE);
         double grazing;
         TLRS_TRY(tlrs_velocity_plane_traveltimes(waves->velocity, &plane, &waves->survey->stations,
                                                  way ? arrival->opposite : arrival->traveltime,

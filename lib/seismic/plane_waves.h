@@ -13,7 +13,7 @@ struct tlrs_plane_waves {
     tlrs_points points;      /* where each level fires at t = 0 */
     double *angle, *azimuth; /* degrees: from the vertical, and from +x towards +y */
     double *level_velocity;  /* the harmonic mean under the stations */
-    double *ray_parameter;   /* sin(angle) / level_velocity */
+    double *slowness;        /* s/km: sin(angle) / level_velocity */
     bool tilted;             /* any of them */
     int64_t lead;            /* no level fires under a station more than this many samples early */
     int64_t latest;          /* the wave that is likely to arrive last */

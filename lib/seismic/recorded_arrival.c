@@ -34,9 +34,9 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
         (tlrs_recorded){.context = context, .file = file, .dt = survey->sampling.dt, .gather = -1};
     TLRS_TRY(tlrs_gather_reader_open(pool, (tlrs_names){1, &self->file}, &self->reader, err));
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(self->reader);
-    double ray_parameter;
-    TLRS_TRY(tlrs_gather_reader_label(self->reader, 0, "/ray_parameter", &ray_parameter, err));
-    if (!isnan(ray_parameter))
+    double slowness;
+    TLRS_TRY(tlrs_gather_reader_label(self->reader, 0, "/slowness", &slowness, err));
+    if (!isnan(slowness))
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: holds plane waves, which a point's window does not fit; have them "
                          "made with --levels and --angles in place of --direct",

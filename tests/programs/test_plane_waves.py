@@ -77,7 +77,7 @@ def test_every_field_is_that_of_the_angle_asked_for(
         assert result["traveltime"][gather] == pytest.approx(own, abs=1e-7)
         assert (result["angle"][gather], result["azimuth"][gather]) == (angle, azimuth)
         assert result["gather_xyz"][gather] == pytest.approx(origin, abs=1e-6)
-        assert result["ray_parameter"][gather] == pytest.approx(
+        assert result["slowness"][gather] / 1000 == pytest.approx(
             np.sin(np.radians(angle)) / VELOCITY
         )
     assert result["residual"][:, -1].max() <= 1e-6
@@ -89,7 +89,7 @@ def test_a_model_bends_the_wave_and_may_turn_it_back(run, area, tmp_path):
     graded = model(tmp_path / "graded.h5", 1500 + 4 * z + 0 * x[:, None], x, z)
     run(*job(area, out, "--levels 125 --angles 30", graded))
     result, slowness = load(out), 0.5 / 2000
-    assert result["ray_parameter"] == pytest.approx([slowness])
+    assert result["slowness"] == pytest.approx([1000 * slowness])
     offsets = result["trace_xyz"] - MIDDLE
     depths = np.linspace(offsets[:, 2], 125, 1001)
     vertical = np.sqrt((1500 + 4 * depths) ** -2.0 - slowness**2)

@@ -41,19 +41,6 @@ static void find_centre(const tlrs_stations *stations, double centre[3]) {
         centre[i % 3] += stations->xyz[i] / (double)stations->count;
 }
 
-/* The principal axis, towards +x, or towards +y if it has no x. */
-static double direction_of_line(const tlrs_stations *stations) {
-    double centre[3];
-    tlrs_c64 squares = 0;
-    find_centre(stations, centre);
-    for (const double *at = stations->xyz; at < stations->xyz + 3 * stations->count; at += 3) {
-        const tlrs_c64 offset = at[0] - centre[0] + I * (at[1] - centre[1]);
-        squares += offset * offset;
-    }
-    const double angle = carg(squares) / 2;
-    return angle < 1e-6 - M_PI_2 ? angle + M_PI : angle;
-}
-
 static tlrs_status weigh_shots(tlrs_pool *pool, slant_stack *stack, int dimensions,
                                tlrs_error *err) {
     const tlrs_stations *shots = &stack->shots->gathers;
@@ -80,7 +67,7 @@ static tlrs_status lay_out(tlrs_pool *pool, slant_stack *stack, tlrs_error *err)
                          tlrs_trace_reader_set(stack->assembly->reader)->name);
     TLRS_TRY(tlrs_stations_dimensions(sides[0], &dimensions, err));
     stack->azimuth = !isnan(job->azimuth) ? job->azimuth * M_PI / 180
-                     : dimensions == 2    ? direction_of_line(sides[0])
+                     : dimensions == 2    ? tlrs_line_direction(sides[0])
                                           : 0;
     stack->extent[0] = INFINITY, stack->extent[1] = -INFINITY;
     for (int side = 0; side < 2; side++)

@@ -119,13 +119,12 @@ static tlrs_status make_room(tlrs_pool *pool, inversion *work, tlrs_error *err) 
 static tlrs_status label_waves(tlrs_gather_writer *writer, const tlrs_plane_waves *waves,
                                tlrs_error *err) {
     if (!writer || !waves) return TLRS_OK;
-    TLRS_TRY(tlrs_gather_writer_label(writer, "angle", "from the vertical, at the level", "degree",
+    TLRS_TRY(tlrs_gather_writer_label(writer, "angle", "from the vertical, at the level", "degrees",
                                       waves->angle, err));
-    TLRS_TRY(tlrs_gather_writer_label(writer, "azimuth", "from +x towards +y", "degree",
+    TLRS_TRY(tlrs_gather_writer_label(writer, "azimuth", "from +x towards +y", "degrees",
                                       waves->azimuth, err));
-    return tlrs_gather_writer_label(writer, "ray_parameter",
-                                    "of the firing times, along the azimuth", "s/m",
-                                    waves->ray_parameter, err);
+    return tlrs_gather_writer_label(writer, "slowness", "of the firing times, along the azimuth",
+                                    "s/km", waves->slowness, err);
 }
 
 static tlrs_status list_points(tlrs_pool *pool, const tlrs_points *points, tlrs_stations *list,
