@@ -64,6 +64,13 @@ def test_the_edge_shots_fade(run, tmp_path):
     assert relative_error(load(tmp_path / "waves.h5")["data"][0], wanted) < 1e-6
 
 
+def test_losing_the_delay_gets_a_warning(run, tmp_path):
+    line = grid(9, 1, 20)
+    run(*tape(tmp_path, line, line), "--slowness", 0.3)
+    again = run("seis-import", tmp_path / "waves.h5", "--to", "gathers", "-o", tmp_path / "x.h5")
+    assert "/delay, which is not carried over" in again["log"]
+
+
 def test_misuse_is_refused(run, tmp_path):
     line = grid(9, 1, 20)
     stack = tape(tmp_path, line, line)
