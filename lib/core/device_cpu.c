@@ -65,7 +65,7 @@ typedef struct {
 } sweep;
 
 /* sums[result][run] */
-static void sweep_run(const sweep *work, int64_t start, float *restrict sums) {
+TLRS_VECTORISED static void sweep_run(const sweep *work, int64_t start, float *restrict sums) {
     const int64_t count = tlrs_min(work->run, work->length - start);
     for (int k = 0; k < work->x.count; k++) {
         const float *x = work->x.at[k] + start, *a = work->a[k], *b = work->b;

@@ -22,7 +22,7 @@ static char *align_up(char *address, uintptr_t alignment) {
 /* Large arrays are swept from end to end, where small pages cost faults and TLB misses. */
 static void prefer_huge_pages(char *memory, size_t bytes) {
 #ifdef MADV_HUGEPAGE
-    if (bytes < 4 * (size_t)HUGE_PAGE) return;
+    if (bytes < 2 * (size_t)HUGE_PAGE) return;
     char *start = align_up(memory, HUGE_PAGE);
     madvise(start, (bytes - (size_t)(start - memory)) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 #endif

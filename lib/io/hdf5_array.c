@@ -141,11 +141,13 @@ static tlrs_status read_shape(tlrs_h5_array *array, hid_t space, tlrs_error *err
 static tlrs_status open_array(tlrs_pool *pool, const tlrs_h5 *file, const char *name, int depth,
                               tlrs_h5_array *array, tlrs_error *err) {
     *array = (tlrs_h5_array){.file = file, .name = name};
-    if (!tlrs_h5_has_dataset(file, name))
+    array->id = tlrs_h5_own(pool, H5Dopen2(file->id, name, H5P_DEFAULT));
+    if (array->id < 0 && !tlrs_h5_has_dataset(file, name))
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: has no dataset %s; check that it is the right file, or add one",
                          file->path, name);
-    array->id = tlrs_h5_own(pool, H5Dopen2(file->id, name, H5P_DEFAULT));
+    if (array->id < 0)
+        array->id = tlrs_h5_own(pool, H5Dopen2(file->id, name, H5P_DEFAULT)); /* for its cause */
     if (array->id < 0) return tlrs_h5_fail(file, name, err);
     array->type = tlrs_h5_own(pool, H5Dget_type(array->id));
     array->creation = tlrs_h5_own(pool, H5Dget_create_plist(array->id));

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { STRIP_ALIGNMENT = 128 };
+enum { STRIP_ALIGNMENT = 128, SHELF_BYTES = 256 << 20 };
 
 typedef struct {
     const tlrs_matrix *matrix;
@@ -158,8 +158,26 @@ static void place_strips(const tlrs_kernel *kernel, const tlrs_kernel_file *file
         }
 }
 
+/* Where slices are put. On the CPU they share large allocations, which get huge pages. */
+typedef struct {
+    int64_t device_room, expected; /* bytes: still allowed on a GPU, and still to come */
+    char *next;
+    int64_t left;
+} shelf;
+
+static tlrs_status take_from(tlrs_pool *pool, shelf *store, int64_t bytes, char **data,
+                             tlrs_error *err) {
+    if (bytes > store->left) {
+        store->left = tlrs_max(bytes, tlrs_min(store->expected, SHELF_BYTES));
+        TLRS_ALLOC(pool, store->next, store->left, err);
+    }
+    *data = store->next;
+    store->next += bytes, store->left -= bytes, store->expected -= bytes;
+    return TLRS_OK;
+}
+
 static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pack_request *request,
-                              int64_t position, int64_t *room, tlrs_packed *packed,
+                              int64_t position, shelf *store, tlrs_packed *packed,
                               tlrs_error *err) {
     const tlrs_kernel *kernel = request->kernel;
     const int64_t index = request->slices[position];
@@ -177,13 +195,15 @@ static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pa
     TLRS_TRY(lay_out(&work, slice, err));
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
     slice->is_real = tlrs_bin_is_real(&kernel->survey.sampling, kernel->survey.bins[index]);
-    *room -= slice->bytes;
-    slice->on_host = device->is_gpu && *room < 0;
+    store->device_room -= slice->bytes;
+    slice->on_host = device->is_gpu && store->device_room < 0;
     const bool upload = device->is_gpu && !slice->on_host;
     if (upload)
         TLRS_ALLOC(scratch, work.data, slice->bytes, err);
-    else
+    else if (device->is_gpu)
         TLRS_STAGING_ALLOC(pool, device, work.data, slice->bytes, err);
+    else
+        TLRS_TRY(take_from(pool, store, slice->bytes, &work.data, err));
     TLRS_TRY(tlrs_parallel_for(tlrs_tile_panel(matrix.tiling, 0, 0), pack_strip, &work, err));
     slice->data =
         upload ? tlrs_device_clone(pool, device, work.data, slice->bytes, err) : work.data;
@@ -232,12 +252,15 @@ tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_requ
         packed->first_strip[side] = first;
         TLRS_ALLOC(pool, packed->strips[side], first[request->count], err);
     }
-    int64_t room = request->device_budget;
+    shelf store = {.device_room = request->device_budget};
+    for (int64_t i = 0; i < request->count; i++)
+        if (request->slices[i] >= 0)
+            store.expected += tlrs_pack_estimate(kernel, request->slices[i]);
     for (int64_t i = 0; i < request->count; i++) {
         tlrs_pool scratch = {0};
         if (request->slices[i] >= 0)
             TLRS_TRY(tlrs_pool_finish(&scratch,
-                                      pack_slice(pool, &scratch, request, i, &room, packed, err)));
+                                      pack_slice(pool, &scratch, request, i, &store, packed, err)));
     }
     return TLRS_OK;
 }

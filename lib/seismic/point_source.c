@@ -50,24 +50,36 @@ tlrs_status tlrs_point_source_make(tlrs_pool *pool, const tlrs_wavelet *wavelet,
     return tlrs_fourier_make(pool, 2 * source->pulse.reach + 2, &source->fourier, err);
 }
 
+/* H0^(2)(x) exp(i x), which varies slowly. Far away its asymptotic series is good to 1e-8. */
+static tlrs_c64 hankel_envelope(double x) {
+    if (x < 12) return (j0(x) - I * y0(x)) * cexp(I * x);
+    const double u = 1 / x, v = u * u;
+    const double p = 1 + v * (-9. / 128 +
+                              v * (3675. / 32768 + v * (-2401245. / 4194304 + v * 6.074042))),
+                 q = u * (1. / 8 + v * (-75. / 1024 + v * (59535. / 262144 + v * -1.7277275)));
+    return sqrt(u / M_PI) * (p - q + I * (p + q));
+}
+
+static double bin_omega(const tlrs_point_source *source, int64_t bin) {
+    return 2 * M_PI * (double)bin / ((double)source->fourier.length * source->wavelet->sampling.dt);
+}
+
 /* A bin of i omega wavelet (-i/4) H0^(2)(omega T) on the short axis, as the DFT of its samples from
- * `start` on, and without the wavelet's scale. */
-static tlrs_c64 line_source_bin(const tlrs_point_source *source, int64_t bin, double traveltime,
-                                double start) {
+ * T on, and without the wavelet's scale. */
+static tlrs_c64 line_source_bin(const tlrs_point_source *source, int64_t bin, double traveltime) {
     const tlrs_sampling *sampling = &source->wavelet->sampling;
-    int64_t fine_bin = bin * (sampling->nfft / source->fourier.length);
-    double wavelet = source->wavelet->spectrum[fine_bin];
+    const double wavelet =
+                     source->wavelet->spectrum[bin * (sampling->nfft / source->fourier.length)],
+                 omega = bin_omega(source, bin);
     if (fabs(wavelet) < EMPTY_BIN) return 0;
-    double omega = 2 * M_PI * tlrs_bin_frequency(sampling, fine_bin);
-    tlrs_c64 hankel = j0(omega * traveltime) - I * y0(omega * traveltime);
-    return omega * wavelet / (4 * sampling->dt) * hankel * cexp(I * omega * start);
+    return omega * wavelet / (4 * sampling->dt) * hankel_envelope(omega * traveltime);
 }
 
 /* No sample at this or a later traveltime is larger. */
 static double line_source_bound(const tlrs_point_source *source, double traveltime) {
     double sum = 0;
     for (int64_t bin = 1; 2 * bin <= source->fourier.length; bin++)
-        sum += cabs(line_source_bin(source, bin, traveltime, 0));
+        sum += cabs(line_source_bin(source, bin, traveltime));
     return 2 * sum / (double)source->fourier.length;
 }
 
@@ -120,8 +132,10 @@ static void fill_trace(const tlrs_point_source *source, const tlrs_arrival *arri
         return;
     }
     tlrs_c64 *wave = tlrs_fourier_buffer(&source->fourier);
-    for (int64_t bin = 1; 2 * bin <= source->fourier.length; bin++)
-        wave[bin] = line_source_bin(source, bin, traveltime, (double)pulse.first * dt);
+    const tlrs_c64 turn = cexp(I * bin_omega(source, 1) * ((double)pulse.first * dt - traveltime));
+    tlrs_c64 shift = turn;
+    for (int64_t bin = 1; 2 * bin <= source->fourier.length; bin++, shift *= turn)
+        wave[bin] = shift * line_source_bin(source, bin, traveltime);
     tlrs_fourier_analytic(&source->fourier, wave);
     double gain = amplitude * source->wavelet->scale / arrival->scale;
     for (int64_t n = first; n < end; n++)

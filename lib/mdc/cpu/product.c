@@ -91,7 +91,7 @@ static int64_t offset_of(const pass *work, int64_t station) {
            work->stations[station].trace * work->product->width + work->first_column;
 }
 
-static void gather(const pass *work, const float *x) {
+TLRS_VECTORISED static void gather(const pass *work, const float *x) {
     enum { AHEAD = 4 };
     const int64_t columns = work->kernels->columns, stations = work->strip->stations;
     zero_padding(work, &work->at_stations, work->strip->stations);
@@ -118,7 +118,7 @@ static void gather(const pass *work, const float *x) {
     }
 }
 
-static void scatter(const pass *work, float *y) {
+TLRS_VECTORISED static void scatter(const pass *work, float *y) {
     const int64_t columns = work->kernels->columns;
     for (int64_t i = 0; i < work->strip->stations; i++) {
         float *restrict real = y + offset_of(work, i), *restrict imaginary = real + work->plane;

@@ -28,7 +28,7 @@ static int64_t position(const tlrs_mix *mix, const tlrs_traces *block, int64_t s
     return signal / mix->window.width * block->pitch + signal % mix->window.width;
 }
 
-static void mix_run(const tlrs_mix *mix, run signals, int64_t t) {
+TLRS_VECTORISED static void mix_run(const tlrs_mix *mix, run signals, int64_t t) {
     const tlrs_window *window = &mix->window;
     const float time = (float)t, *edge = window->edge + signals.first,
                 *centre = window->centre ? window->centre + signals.first : NULL;
