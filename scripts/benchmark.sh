@@ -1,18 +1,25 @@
 #!/usr/bin/env bash
 # Reproduces the figures of docs/performance.md with the programs in TLRS_BIN (build/bin).
 # Usage: scripts/benchmark.sh FOLDER STAGE...
-#   gpu        all 150 slices of carpet on a GPU
+#   carpet     makes all 150 slices of carpet, at each of TOLERANCES (1e-2 3e-2), and sizes them
+#   gpu        products and whole programs with that kernel, on a GPU
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
-#   cpu        every tenth slice on this machine's cores
-#   scale      ranks, sizes and memory
+#   direct     direct MDD and its triangular routines, on a GPU
+#   compress   every tenth slice, beside full SVDs
+#   cpu        products with those slices on this machine's cores
+#   baseline   the published method with those slices, on a GPU
+#   ranks      strong scaling, and ranks in place of threads
+#   growth     ten times the stations and the right-hand sides, and one large slice
 #   pylops     whole Marchenko runs beside PyLops
-# FOLDER keeps what is made, so a stage can be run again; it needs 25 GB and should be fast.
+# FOLDER keeps what is made, so a stage can be run again. It needs 30 GB and should be in memory,
+# such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,9s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,15s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
 cores=$(nproc)
+export TOLERANCES=${TOLERANCES:-1e-2 3e-2}
 mkdir -p "$1"
 cd "$1"
 shift
@@ -26,7 +33,7 @@ show() {
 compress_slice() {
     local folder=part$1 tolerance
     seis-synth carpet -o "$folder" --part "$1/150" --threads 1 --quiet
-    for tolerance in 1e-2 3e-2; do
+    for tolerance in $TOLERANCES; do
         tlr-compress "$folder/reflection.h5" -o "carpet$tolerance/$1.tlr" --tol "$tolerance" --threads 1 --quiet
     done
     rm -r "$folder"
@@ -41,84 +48,133 @@ make_carpet() {
     touch carpet.done
 }
 
-stage_gpu() {
-    make_carpet
-    for tolerance in 1e-2 3e-2; do
-        tlr-info "carpet$tolerance"/*.tlr | tail -n 2
-        echo "carpet at $tolerance"
-        tlr-bench "carpet$tolerance"/*.tlr --device cuda --repeats 301 --quiet "${BASELINE:---baseline}"
-    done
-    local kernel=(carpet1e-2/*.tlr)
-    echo "128 right-hand sides, and the same with --exact-products"
-    tlr-bench "${kernel[@]}" --device cuda --rhs 128 --dense --quiet
-    tlr-bench "${kernel[@]}" --device cuda --rhs 128 --exact-products --quiet
-    echo "mdd-invert, 512 virtual sources"
-    mdd-invert --down "${kernel[@]}" --up "${kernel[@]}" --virtual-sources 4644:5156 --stop 0 -o result.h5 --device cuda --json --quiet
-    echo "marchenko-image, 2048 points"
-    marchenko-image --reflection "${kernel[@]}" --velocity 2400 --wavelet ricker:20 --grid -465:465:30,0,100:1045:15 -o result.h5 --device cuda --json --quiet
-}
-
-stage_gpu-quick() {
-    for tolerance in 1e-2 3e-2; do
-        "$python" "$scripts/shapes.py" fill "$scripts/../data/carpet/shapes-$tolerance.npz" -o "filled$tolerance.tlr"
-        show tlr-bench "filled$tolerance.tlr" --device cuda
-    done
-    show tlr-bench filled1e-2.tlr --device cuda --rhs 128
-}
-
-make_tenth() {
-    [[ -e tenth.h5 ]] || { seis-synth carpet -o . --fmin 1.6 --every 10 --quiet && mv reflection.h5 tenth.h5; }
-    [[ -e tenth.tlr ]] || tlr-compress tenth.h5 -o tenth.tlr --quiet
+peers() {
+    "$python" -u "$scripts/peers.py" "$@"
 }
 
 # Runs a program, and shows its summary and the peak memory of its largest process.
 measure() {
-    "$python" "$scripts/peers.py" measure "$@" --json --quiet
+    peers measure "$@" --json --quiet
+}
+
+stage_carpet() {
+    make_carpet
+    for tolerance in $TOLERANCES; do
+        tlr-info "carpet$tolerance"/*.tlr --json
+    done
+    mpirun --allow-run-as-root --oversubscribe -np 8 tlr-bench carpet1e-2/*.tlr --device cpu --repeats 1 --json --quiet
+}
+
+stage_gpu() {
+    make_carpet
+    local kernel=(carpet1e-2/*.tlr) mdd image
+    for tolerance in $TOLERANCES; do
+        echo "carpet at $tolerance"
+        tlr-bench "carpet$tolerance"/*.tlr --device cuda --repeats 301 --dense --quiet
+    done
+    echo "128 right-hand sides"
+    tlr-bench "${kernel[@]}" --device cuda --rhs 128 --repeats 21 --dense --quiet
+    echo "mdd-invert: 512 virtual sources, then the first of them on the CPU"
+    mdd=(mdd-invert --down "${kernel[@]}" --up "${kernel[@]}" --stop 0 --json --quiet)
+    "${mdd[@]}" --virtual-sources 4644:5156 --device cuda -o result.h5
+    "${mdd[@]}" --virtual-sources 4644 --device cpu -o check.h5
+    peers compare result.h5 check.h5
+    rm result.h5
+    echo "marchenko-image: 2048 points, then those under the first position on the CPU"
+    image=(marchenko-image --reflection "${kernel[@]}" --velocity 2400 --wavelet ricker:20 --json --quiet)
+    "${image[@]}" --grid -465:465:30,0,100:1045:15 --device cuda -o result.h5
+    "${image[@]}" --grid -465,0,100:325:15 --device cpu -o check.h5
+    peers compare result.h5 check.h5
+}
+
+stage_gpu-quick() {
+    for tolerance in $TOLERANCES; do
+        [[ -e filled$tolerance.tlr ]] ||
+            "$python" "$scripts/shapes.py" fill "$scripts/../data/carpet/shapes-$tolerance.npz" -o "filled$tolerance.tlr"
+        show tlr-bench "filled$tolerance.tlr" --device cuda --repeats 301
+    done
+}
+
+stage_direct() {
+    make_carpet
+    local kernel=(carpet1e-2/*.tlr) mdd
+    show tlr-bench --triangular 16384 --device cuda
+    echo "all virtual sources, and the same in single precision"
+    tlr-bench "${kernel[@]}" --direct-mdd 0.03 --device cuda --quiet
+    tlr-bench "${kernel[@]}" --direct-mdd 0.03 --device cuda --quiet --exact-products
+    echo "two virtual sources, directly and by LSQR run to convergence"
+    mdd=(mdd-invert --down "${kernel[@]}" --up "${kernel[@]}" --virtual-sources 4644:4646 --damp 0.03 --device cuda --json --quiet)
+    "${mdd[@]}" --solver direct -o result.h5
+    "${mdd[@]}" --iterations 500 -o check.h5
+    peers compare result.h5 check.h5
+}
+
+make_tenth_slices() {
+    [[ -e tenth.h5 ]] || { seis-synth carpet -o . --fmin 1.6 --every 10 --quiet && mv reflection.h5 tenth.h5; }
+}
+
+make_tenth() {
+    [[ -e tenth.tlr ]] || { make_tenth_slices && tlr-compress tenth.h5 -o tenth.tlr --quiet; }
+}
+
+stage_compress() {
+    make_tenth_slices
+    measure tlr-compress tenth.h5 -o tenth.tlr
+    peers svd tenth.h5 tenth.tlr
+    measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26
+    measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26 --exact-svd
 }
 
 stage_cpu() {
     make_tenth
-    measure tlr-compress tenth.h5 -o tenth.tlr
-    "$python" "$scripts/peers.py" svd tenth.h5 tenth.tlr
-    show tlr-bench tenth.tlr --device cpu --baseline --memory 12G
-    show tlr-bench tenth.tlr --device cpu --rhs 64 --dense --repeats 7 --memory 12G
-    for exact in "" --exact-svd; do
-        measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26 $exact
+    show tlr-bench tenth.tlr --device cpu --baseline --memory 8G
+    show tlr-bench tenth.tlr --device cpu --rhs 64 --dense --repeats 7 --memory 8G
+}
+
+stage_baseline() {
+    make_tenth
+    show tlr-bench tenth.tlr --device cuda --baseline --repeats 301
+}
+
+stage_ranks() {
+    make_tenth
+    local job=(marchenko-image --reflection tenth.tlr --velocity 2400 --wavelet ricker:20 --grid "-465:465:30,0,700"
+        --iterations 3 --stop 0 --device cpu -o result.h5) ranks
+    measure "${job[@]}"
+    for ((ranks = cores; ranks >= 1; ranks /= 2)); do
+        measure mpirun --allow-run-as-root --oversubscribe --bind-to none -np "$ranks" "${job[@]}" --threads 1
     done
 }
 
-stage_scale() {
+stage_growth() {
     make_tenth
-    local launch=(mpirun --allow-run-as-root --bind-to none -np) ranks sources
-    local job=(--iterations 10 --stop 0 --device cpu -o result.h5) tenth=(--down tenth.tlr --up tenth.tlr)
-    for ((ranks = 1; ranks <= cores; ranks *= 2)); do
-        measure "${launch[@]}" "$ranks" mdd-invert "${tenth[@]}" "${job[@]}" --virtual-sources 0:64 --threads 1
-    done
-    for sources in 64 16 160; do
-        measure mdd-invert "${tenth[@]}" "${job[@]}" --virtual-sources "0:$sources"
+    local job=(--iterations 10 --stop 0 --device cpu -o result.h5) sources
+    for sources in 16 160; do
+        measure mdd-invert --down tenth.tlr --up tenth.tlr "${job[@]}" --virtual-sources "0:$sources" --batch 16
     done
     seis-synth carpet -o small --stations 38x26 --fmin 1.6 --every 10 --quiet
     measure tlr-compress small/reflection.h5 -o small.tlr
-    measure mdd-invert --down small.tlr --up small.tlr "${job[@]}" --virtual-sources 0:64
-    seis-synth carpet -o large --sources 217x120 --receivers 177x90 --fmin 25 --fmax 25 --quiet
+    measure mdd-invert --down small.tlr --up small.tlr "${job[@]}" --virtual-sources 0:160 --batch 16
+    seis-synth carpet -o large --sources 217x120 --receivers 177x90 --fmin 24.9 --fmax 25.1 --quiet
     measure tlr-compress large/reflection.h5 -o large.tlr
     rm -r large
     tlr-info large.tlr --verify
     show tlr-bench large.tlr --device cpu --rhs 64 --repeats 7
+    measure mdd-invert --down large.tlr --up large.tlr "${job[@]}" --virtual-sources 0:16
 }
 
 stage_pylops() {
-    seis-synth carpet -o one --stations 41x41 --quiet
-    tlr-compress one/reflection.h5 -o one.tlr --quiet
-    echo "0 0 700" >one.txt
     xz -dc "$scripts/../data/syncline/shots.su.xz" | seis-import - --fmax 45 -o line.h5 --quiet
     tlr-compress line.h5 -o line.tlr --quiet
     seq -f '%g 0 920' -500 10 500 >line.txt
-    "$python" "$scripts/peers.py" marchenko one/reflection.h5 one.tlr one.txt 20 1
-    "$python" "$scripts/peers.py" marchenko line.h5 line.tlr line.txt 15 2
-    tlr-bench one.tlr --device cpu --quiet | head -n 1
+    peers marchenko line.h5 line.tlr line.txt 15 2
+    [[ -e one.tlr ]] || { seis-synth carpet -o one --stations 41x41 --quiet && tlr-compress one/reflection.h5 -o one.tlr --quiet; }
+    echo "0 0 700" >one.txt
+    tlr-bench one.tlr --device cpu --quiet | sed -n 1p
+    peers marchenko one/reflection.h5 one.tlr one.txt 20 1
 }
 
 for stage in "$@"; do
+    echo "== $stage, after $SECONDS s"
     "stage_$stage"
 done

@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -16,6 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 SHOWN = ("ranks", "groups", "batch", "stored_bytes", "error", "solve_seconds", "seconds")
+# Its saveRt only costs time: a copy of the kernel for 22 adjoint products.
+PYLOPS_SETTINGS = (("scipy", True), ("numpy", True), ("numpy", False))
 TILE_STEP = 13  # every so many tiles are timed; an SVD's time hardly depends on the values
 
 
@@ -59,7 +62,9 @@ def pylops_seconds(
     from pylops.waveeqprocessing import Marchenko
 
     start = time.perf_counter()
-    solver = Marchenko(reflection, prescaled=True, dtype="float32", nsmooth=3, **settings)
+    solver = Marchenko(
+        reflection, prescaled=True, saveRt=False, dtype="float32", nsmooth=3, **settings
+    )
     common = {"greens": True, "iter_lim": 10, "usematmul": matmul}
     if len(direct) == 1:
         solver.apply_onepoint(traveltime[0], G0=direct[0], **common)
@@ -74,10 +79,15 @@ def marchenko(slices: str, kernel: str, points: str, peak: str, scale: str) -> N
     command += ["--velocity", "2400", "--wavelet", f"ricker:{peak}", "--device", "cpu", "--quiet"]
     ours = []
     for _ in range(5):
+        Path("green.h5").unlink(missing_ok=True)
         start = time.perf_counter()
         subprocess.run([*command, "-o", "green.h5"], check=True)
         ours.append(time.perf_counter() - start)
-    subprocess.run([*command, "-o", "direct.h5", "--window-offset", "99"], check=True)
+    subprocess.run(
+        [*command, "-o", "direct.h5", "--window-offset", "99"],
+        check=True,
+        stderr=subprocess.DEVNULL,
+    )
     with h5py.File("direct.h5") as file, h5py.File("green.h5") as green:
         direct, traveltime = file["green_plus"][()], file["traveltime"][()]
         offset = green.attrs["window_offset"]
@@ -86,26 +96,30 @@ def marchenko(slices: str, kernel: str, points: str, peak: str, scale: str) -> N
         delay = np.exp(-2j * np.pi * file["frequency"][()] * (nt - 1) * dt)
         reflection = file["slices"][()]
         reflection *= (float(scale) * dt * weight * delay).astype(np.complex64)[:, None, None]
-    settings = {
-        "dt": dt,
-        "nt": nt,
-        "toff": offset,
-        "saveRt": False,
-        "fftengine": "scipy",
-        "kwargs_fft": {"workers": -1},
-    }
-    theirs = min(
-        pylops_seconds(
-            reflection.transpose(1, 2, 0), direct, traveltime, settings | {"saveRt": both}, matmul
+    median, size = float(np.median(ours)), reflection.nbytes / 1e9
+    print(f"{len(direct)} point(s) of {slices} ({size:.3g} GB): ours {median:.3f} s")
+    for engine, matmul in PYLOPS_SETTINGS:
+        settings = {"dt": dt, "nt": nt, "toff": offset, "fftengine": engine}
+        settings["kwargs_fft"] = {"workers": -1} if engine == "scipy" else {}
+        theirs = pylops_seconds(reflection.transpose(1, 2, 0), direct, traveltime, settings, matmul)
+        print(
+            f"  PyLops, {engine} FFT, {matmul=}: {theirs:.2f} s, {theirs / median:.1f} times ours"
         )
-        for both, matmul in product((False, True), repeat=2)
-    )
-    median = float(np.median(ours))
-    size = reflection.nbytes / 1e9
-    print(f"{len(direct)} point(s) of {slices} ({size:.3g} GB): ours {median:.3f} s,")
-    print(f"  PyLops at its fastest {theirs:.2f} s, which is {theirs / median:.1f} times as long")
+
+
+def compare(result: str, check: str) -> None:
+    """The second file holds the start of the first."""
+    with h5py.File(result) as whole, h5py.File(check) as part:
+        wanted = part["data"][()].astype(float)
+        found = whole["data"][tuple(map(slice, wanted.shape))]
+    print(f"they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.2e}")
 
 
 if __name__ == "__main__":
-    actions: dict[str, Any] = {"measure": measure, "svd": svd, "marchenko": marchenko}
+    actions: dict[str, Any] = {
+        "measure": measure,
+        "svd": svd,
+        "marchenko": marchenko,
+        "compare": compare,
+    }
     actions[sys.argv[1]](*sys.argv[2:])

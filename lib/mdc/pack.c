@@ -167,7 +167,7 @@ typedef struct {
 
 static tlrs_status take_from(tlrs_pool *pool, shelf *store, int64_t bytes, char **data,
                              tlrs_error *err) {
-    if (bytes > store->left) {
+    if (!store->next || bytes > store->left) {
         store->left = tlrs_max(bytes, tlrs_min(store->expected, SHELF_BYTES));
         TLRS_ALLOC(pool, store->next, store->left, err);
     }

@@ -6,7 +6,7 @@
 
 enum {
     AT_ONCE = 4,       /* vectors that share each load of a single column */
-    READ_AHEAD = 2048, /* bytes */
+    READ_AHEAD = 4096, /* bytes */
     GROUP = 2 * LANES  /* floats in a row of a wide group */
 };
 

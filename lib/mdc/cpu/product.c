@@ -91,18 +91,38 @@ static int64_t offset_of(const pass *work, int64_t station) {
            work->stations[station].trace * work->product->width + work->first_column;
 }
 
+static void gather_column(const pass *work, const float *x) {
+    const int64_t width = work->product->width, plane = work->plane;
+    const float sign = work->sign[0];
+    float *restrict to = work->at_stations.values;
+    x += 2 * plane * work->strip->slice + work->first_column;
+    for (const tlrs_station *at = work->stations, *end = at + work->strip->stations; at < end;
+         at++) {
+        *to++ = at->weight * x[at->trace * width];
+        *to++ = at->weight * sign * x[plane + at->trace * width];
+    }
+}
+
+static void scatter_column(const pass *work, float *restrict y) {
+    const int64_t width = work->product->width, plane = work->plane;
+    const float gain = work->slice->gain * (work->a ? (float)work->a[work->first_column] : 1),
+                keep = work->b ? (float)work->b[work->first_column] : 0, sign = work->sign[0];
+    const float *from = work->at_stations.values;
+    y += 2 * plane * work->strip->slice + work->first_column;
+    for (const tlrs_station *at = work->stations, *end = at + work->strip->stations; at < end;
+         at++, from += 2) {
+        float *real = y + at->trace * width, *imaginary = real + plane;
+        *real = gain * at->weight * from[0] + (keep != 0 ? keep * *real : 0);
+        *imaginary = gain * at->weight * sign * from[1] + (keep != 0 ? keep * *imaginary : 0);
+    }
+}
+
 TLRS_VECTORISED static void gather(const pass *work, const float *x) {
     enum { AHEAD = 4 };
     const int64_t columns = work->kernels->columns, stations = work->strip->stations;
-    zero_padding(work, &work->at_stations, work->strip->stations);
     for (int64_t i = 0; i < stations; i++) {
         const float *real = x + offset_of(work, i), *imaginary = real + work->plane,
                     weight = work->stations[i].weight;
-        if (columns == 1) {
-            work->at_stations.values[2 * i] = weight * *real;
-            work->at_stations.values[2 * i + 1] = weight * work->sign[0] * *imaginary;
-            continue;
-        }
         const float *later = x + offset_of(work, tlrs_min(i + AHEAD, stations - 1));
         for (int64_t c = 0; c < work->columns; c += 16)
             __builtin_prefetch(later + c), __builtin_prefetch(later + work->plane + c);
@@ -123,14 +143,6 @@ TLRS_VECTORISED static void scatter(const pass *work, float *y) {
     for (int64_t i = 0; i < work->strip->stations; i++) {
         float *restrict real = y + offset_of(work, i), *restrict imaginary = real + work->plane;
         const float weight = work->slice->gain * work->stations[i].weight;
-        if (columns == 1) {
-            const float *value = work->at_stations.values + 2 * i;
-            const float gain = weight * (work->a ? (float)work->a[work->first_column] : 1),
-                        keep = work->b ? (float)work->b[work->first_column] : 0;
-            *real = gain * value[0] + (keep != 0 ? keep * *real : 0);
-            *imaginary = gain * work->sign[0] * value[1] + (keep != 0 ? keep * *imaginary : 0);
-            continue;
-        }
         for (int64_t group = 0, first = 0; first < work->columns; group++, first += columns) {
             const float *row = row_of(work, &work->at_stations, group, i);
             for (int64_t c = 0; c < tlrs_min(columns, work->columns - first); c++) {
@@ -143,7 +155,8 @@ TLRS_VECTORISED static void scatter(const pass *work, float *y) {
 
 static void project_strip(const pass *work, const float *x) {
     const tlrs_strip *strip = work->strip;
-    gather(work, x);
+    zero_padding(work, &work->at_stations, strip->stations);
+    (work->kernels->columns == 1 ? gather_column : gather)(work, x);
     if (strip->has_basis) {
         work->kernels->project(&work->basis, &work->at_stations, work->basis_links, &work->core,
                                work->scratch);
@@ -177,7 +190,7 @@ static void expand_strip(const pass *work, float *y) {
     }
     if (strip->has_basis)
         work->kernels->expand(&work->basis, &work->core, &work->at_stations, work->scratch);
-    scatter(work, y);
+    (work->kernels->columns == 1 ? scatter_column : scatter)(work, y);
 }
 
 /* What happens to each strip of one side: it expands into `result`, then projects `input`. */
