@@ -138,8 +138,8 @@ stage_baseline() {
 
 stage_ranks() {
     make_tenth
-    local job=(marchenko-image --reflection tenth.tlr --velocity 2400 --wavelet ricker:20 --grid "-465:465:30,0,700"
-        --iterations 3 --stop 0 --device cpu -o result.h5) ranks
+    local job=(marchenko-image --reflection tenth.tlr --velocity 2400 --wavelet ricker:20 --grid "-465:465:30,0:30:30,700"
+        --batch 16 --iterations 3 --stop 0 --device cpu -o result.h5) ranks
     measure "${job[@]}"
     for ((ranks = cores; ranks >= 1; ranks /= 2)); do
         measure mpirun --allow-run-as-root --oversubscribe --bind-to none -np "$ranks" "${job[@]}" --threads 1
