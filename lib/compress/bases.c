@@ -78,7 +78,7 @@ static tlrs_status factor_stack(tlrs_pool *scratch, const search *work, int64_t 
                                 .seed = tlrs_random_bits(~draft->rule->seed, (uint64_t)index)};
     for (int64_t i = 0; i < tiles_in(draft, index); i++)
         problem.columns += stack_tile(work, tile_at(draft, index, i), side, buffer, NULL);
-    TLRS_ALLOC(scratch, problem.matrix, problem.rows * (problem.columns + 1), err);
+    TLRS_RESERVE(scratch, problem.matrix, problem.rows * (problem.columns + 1), err);
     for (int64_t i = 0, filled = 0; i < tiles_in(draft, index); i++)
         filled += stack_tile(work, tile_at(draft, index, i), side, buffer,
                              problem.matrix + filled * problem.rows);

@@ -73,7 +73,7 @@ static tlrs_status visit_all(tlrs_pool *scratch, expansion *work, tlrs_error *er
     const int64_t basis_count = tlrs_tile_panel(matrix->tiling, 0, 0),
                   largest = tlrs_largest_tile(matrix->tiling);
     work->buffer_size = tlrs_padded_square(largest);
-    TLRS_ALLOC(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
+    TLRS_RESERVE(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
     TLRS_ALLOC(scratch, work->bases, basis_count, err);
     for (int64_t panel = 0; panel < basis_count; panel++) {
         const tlrs_panel *shape = &matrix->factors.panels[panel];

@@ -146,7 +146,7 @@ static tlrs_status place_strips(tlrs_pool *scratch, conversion *work, tlrs_side 
     const tlrs_tiling *tiling = &form->matrix->tiling[side];
     tlrs_c32 *basis = form->bases[side], *turn;
     TLRS_ALLOC(scratch, work->strips[side], tiling->tile_count, err);
-    TLRS_ALLOC(scratch, turn, work->extent.basis_values[side] + TLRS_LARGEST_TILE, err);
+    TLRS_RESERVE(scratch, turn, work->extent.basis_values[side] + TLRS_LARGEST_TILE, err);
     for (int64_t i = 0; i < tiling->tile_count; i++) {
         const int64_t length = tlrs_orthonormal_length(form->matrix, form->real, side, i);
         work->strips[side][i] = (strip){*filled, length, basis, turn};
@@ -171,7 +171,7 @@ static tlrs_status convert(tlrs_pool *scratch, conversion *work, tlrs_error *err
         work->heaviest = fmax(work->heaviest, form->weights[r]);
     if (work->heaviest == 0) work->heaviest = 1;
     work->buffer_size = tlrs_padded_square(tlrs_largest_tile(tiling));
-    TLRS_ALLOC(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
+    TLRS_RESERVE(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
     TLRS_TRY(tlrs_parallel_for(bases, convert_basis, work, err));
     return tlrs_parallel_for(tlrs_panel_total(tiling) - bases, convert_tile, work, err);
 }

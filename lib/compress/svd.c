@@ -7,7 +7,7 @@
 #include <lapacke.h>
 #include <math.h>
 
-enum { BLOCK = 8, QR_WORK_PER_ROW = 64 };
+enum { BLOCK = 8, WIDENED_ROWS = 256, QR_WORK_PER_ROW = 64 };
 
 /* The matrix is range * weights^H, plus what is left in the caller's array. */
 struct tlrs_svd_scratch {
@@ -24,18 +24,18 @@ tlrs_status tlrs_svd_scratch_make(tlrs_pool *pool, int64_t rows, int64_t columns
     const int64_t square = tlrs_padded_square(rows), tall = (columns + 8) * (rows + 2);
     TLRS_ALLOC(pool, made, 1, err);
     made->rows = rows;
-    TLRS_ALLOC(pool, made->range, square, err);
-    TLRS_ALLOC(pool, made->weights, tall, err);
-    TLRS_ALLOC(pool, made->sample, columns * (BLOCK + 1), err);
-    TLRS_ALLOC(pool, made->small, square, err);
-    TLRS_ALLOC(pool, made->tau, rows + 8, err);
-    TLRS_ALLOC(pool, made->qr_work, (rows + 2) * (QR_WORK_PER_ROW + 2), err);
-    TLRS_ALLOC(pool, made->wide_weights, tall, err);
-    TLRS_ALLOC(pool, made->gram, square, err);
-    TLRS_ALLOC(pool, made->eigen_work, 2 * square, err);
-    TLRS_ALLOC(pool, made->eigenvalues, rows + 8, err);
-    TLRS_ALLOC(pool, made->real_work, 2 * square, err);
-    TLRS_ALLOC(pool, made->integer_work, 5 * rows + 16, err);
+    TLRS_RESERVE(pool, made->range, square, err);
+    TLRS_RESERVE(pool, made->weights, tall, err);
+    TLRS_RESERVE(pool, made->sample, columns * (BLOCK + 1), err);
+    TLRS_RESERVE(pool, made->small, square, err);
+    TLRS_RESERVE(pool, made->tau, rows + 8, err);
+    TLRS_RESERVE(pool, made->qr_work, (rows + 2) * (QR_WORK_PER_ROW + 2), err);
+    TLRS_RESERVE(pool, made->wide_weights, (WIDENED_ROWS + 8) * (rows + 2), err);
+    TLRS_RESERVE(pool, made->gram, square, err);
+    TLRS_RESERVE(pool, made->eigen_work, 2 * square, err);
+    TLRS_RESERVE(pool, made->eigenvalues, rows + 8, err);
+    TLRS_RESERVE(pool, made->real_work, 2 * square, err);
+    TLRS_RESERVE(pool, made->integer_work, 5 * rows + 16, err);
     *scratch = made;
     return TLRS_OK;
 }
@@ -108,10 +108,14 @@ static int64_t find_range(tlrs_svd_scratch *scratch, const tlrs_svd_problem *pro
 
 /* The Gram matrix squares the condition number, which double precision can afford for floats. */
 static bool diagonalise(tlrs_svd_scratch *scratch, int columns, int rank) {
-    for (int64_t i = 0; i < (int64_t)columns * rank; i++)
-        scratch->wide_weights[i] = scratch->weights[i];
-    cblas_zherk(CblasColMajor, CblasLower, CblasConjTrans, rank, columns, 1, scratch->wide_weights,
-                columns, 0, scratch->gram, rank);
+    for (int first = 0; first < columns; first += WIDENED_ROWS) {
+        const int count = (int)tlrs_min(WIDENED_ROWS, columns - first);
+        for (int64_t k = 0; k < rank; k++)
+            for (int64_t i = 0; i < count; i++)
+                scratch->wide_weights[k * count + i] = scratch->weights[k * columns + first + i];
+        cblas_zherk(CblasColMajor, CblasLower, CblasConjTrans, rank, count, 1,
+                    scratch->wide_weights, count, first > 0, scratch->gram, rank);
+    }
     const int square = (int)tlrs_padded_square(scratch->rows);
     return LAPACKE_zheevd_work(LAPACK_COL_MAJOR, 'V', 'L', rank, scratch->gram, rank,
                                scratch->eigenvalues, scratch->eigen_work, square,
@@ -135,7 +139,7 @@ tlrs_status tlrs_svd_compute(tlrs_pool *pool, tlrs_svd_scratch *scratch,
         svd->residual += fmax(*weakest, 0);
     }
     TLRS_ALLOC(pool, svd->energy, svd->rank, err);
-    TLRS_ALLOC(pool, svd->left, rows * (svd->rank + 1), err);
+    TLRS_RESERVE(pool, svd->left, rows * (svd->rank + 1), err);
     for (int64_t k = 0; k < svd->rank; k++) {
         svd->energy[k] = scratch->eigenvalues[found - 1 - k];
         for (int64_t i = 0; i < found; i++)
@@ -145,7 +149,7 @@ tlrs_status tlrs_svd_compute(tlrs_pool *pool, tlrs_svd_scratch *scratch,
                   scratch->small, 0, svd->left);
     if (problem->left_only) return TLRS_OK;
 
-    TLRS_ALLOC(pool, svd->right, columns * (svd->rank + 1), err);
+    TLRS_RESERVE(pool, svd->right, columns * (svd->rank + 1), err);
     tlrs_multiply(CblasNoTrans, CblasNoTrans, columns, svd->rank, found, 1, scratch->weights,
                   scratch->small, 0, svd->right);
     for (int64_t k = 0; k < svd->rank; k++) {

@@ -99,7 +99,7 @@ tlrs_status tlrs_draft_start(tlrs_pool *pool, tlrs_draft *draft, tlrs_error *err
         tlrs_draft_scratch *scratch = &draft->scratch[thread];
         TLRS_TRY(tlrs_svd_scratch_make(pool, largest, largest, &scratch->svd, err));
         for (int i = 0; i < 3; i++)
-            TLRS_ALLOC(pool, scratch->buffer[i], tlrs_padded_square(largest), err);
+            TLRS_RESERVE(pool, scratch->buffer[i], tlrs_padded_square(largest), err);
     }
     return tlrs_parallel_for(draft->tile_count, factor_original, draft, err);
 }

@@ -22,18 +22,19 @@ static char *align_up(char *address, uintptr_t alignment) {
 /* Large arrays are swept from end to end, where small pages cost faults and TLB misses. */
 static void prefer_huge_pages(char *memory, size_t bytes) {
 #ifdef MADV_HUGEPAGE
-    if (bytes < 2 * (size_t)HUGE_PAGE) return;
+    if (bytes < 4 * (size_t)HUGE_PAGE) return;
     char *start = align_up(memory, HUGE_PAGE);
     madvise(start, (bytes - (size_t)(start - memory)) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 #endif
 }
 
-void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
+static char *take(tlrs_pool *pool, int64_t count, size_t size, bool zeroed, tlrs_error *err) {
     const size_t overhead = sizeof(struct tlrs_owned) + ALIGNMENT;
     const double bytes = (double)count * (double)size;
     const bool possible = count >= 0 && bytes < 0x1p62 &&
                           (bytes < HUGE_PAGE || bytes <= (double)tlrs_spare_address_space());
-    struct tlrs_owned *entry = possible ? calloc(1, (size_t)count * size + overhead) : NULL;
+    const size_t total = (size_t)count * size + overhead;
+    struct tlrs_owned *entry = !possible ? NULL : zeroed ? calloc(1, total) : malloc(total);
     if (!entry) {
         tlrs_error_set(err, TLRS_ENOMEM,
                        "out of memory: could not get %.3g GB more; ask for more memory or more "
@@ -41,11 +42,19 @@ void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *e
                        bytes / 1e9);
         return NULL;
     }
-    entry->older = pool->newest;
+    *entry = (struct tlrs_owned){.older = pool->newest};
     pool->newest = entry;
-    char *memory = align_up((char *)(entry + 1), ALIGNMENT);
-    prefer_huge_pages(memory, (size_t)count * size);
+    return align_up((char *)(entry + 1), ALIGNMENT);
+}
+
+void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
+    char *memory = take(pool, count, size, true, err);
+    if (memory) prefer_huge_pages(memory, (size_t)count * size);
     return memory;
+}
+
+void *tlrs_pool_reserve(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
+    return take(pool, count, size, false, err);
 }
 
 char *tlrs_pool_format(tlrs_pool *pool, tlrs_error *err, const char *format, ...) {

@@ -17,11 +17,16 @@ typedef struct {
  * fine. NULL, with TLRS_ENOMEM in *err, on failure or overflow. */
 void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err);
 
-/* Points `pointer` at `count` of its elements, or returns TLRS_ENOMEM from the caller. */
-#define TLRS_ALLOC(pool, pointer, count, err)                                                      \
+/* The same, but not zeroed: for scratch of which only a part may be used, and need be resident. */
+void *tlrs_pool_reserve(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err);
+
+/* Both point `pointer` at `count` of its elements, or return TLRS_ENOMEM from the caller. */
+#define TLRS_ALLOC(...) TLRS_ALLOC_WITH(tlrs_pool_alloc, __VA_ARGS__)
+#define TLRS_RESERVE(...) TLRS_ALLOC_WITH(tlrs_pool_reserve, __VA_ARGS__)
+#define TLRS_ALLOC_WITH(function, pool, pointer, count, err)                                       \
     do {                                                                                           \
-        (pointer) = (__typeof__(pointer))tlrs_pool_alloc(pool, count,                              \
-                                                         sizeof(__typeof__(*(pointer))), err);     \
+        (pointer) =                                                                                \
+            (__typeof__(pointer))function(pool, count, sizeof(__typeof__(*(pointer))), err);       \
         if (!(pointer)) return TLRS_ENOMEM;                                                        \
     } while (0)
 

@@ -123,7 +123,7 @@ static double gram_misfit(const tlrs_c32 *a, int64_t rows, bool triangle, double
 
 START_TEST(a_gram_matrix_is_made_and_factored) {
     const int64_t n = cases[_i].n, rows = 203;
-    const double shift = rows * pow(cases[_i].size, 2);
+    const double shift = (double)rows * pow(cases[_i].size, 2);
     open_algebra();
     const tlrs_c32 *a = random_matrix(rows, n, cases[_i].size);
     tlrs_c32 *diagonal = random_matrix(n, n, 0);
