@@ -67,7 +67,8 @@ static void warn_of_idle_cores(const tlrs_context *context, int64_t threads, int
                   remedy);
 }
 
-/* OpenBLAS's own threads would spin on every core for the first tenth of a second. */
+/* OpenBLAS's own threads would spin on every core for the first tenth of a second. Under
+ * `ulimit -v` they are left alone: one may be trying for ever to map its buffer. */
 int blas_thread_shutdown_(void) __attribute__((weak));
 
 void tlrs_context_use_threads(const tlrs_context *context, int64_t threads) {
@@ -79,6 +80,6 @@ void tlrs_context_use_threads(const tlrs_context *context, int64_t threads) {
     if (threads == 0) threads = cores;
     warn_of_idle_cores(context, threads, cores);
     openblas_set_num_threads(1); /* first, because OpenBLAS's OpenMP flavour passes it on */
-    if (blas_thread_shutdown_) blas_thread_shutdown_();
+    if (blas_thread_shutdown_ && tlrs_spare_address_space() == INT64_MAX) blas_thread_shutdown_();
     omp_set_num_threads((int)threads);
 }

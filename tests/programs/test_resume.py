@@ -74,7 +74,7 @@ def test_stop_and_resume(run, jobs, out, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["tlr-compress", "mdd-invert", "marchenko-image"])
+@pytest.mark.parametrize("name", ["tlr-compress", "mdd-invert", "direct-slices", "marchenko-image"])
 def test_usr1_under_mpi_and_the_same_summary(run, jobs, out, tmp_path, name):
     job = jobs[name]
     status, log = interrupt(job, out, how=signal.SIGUSR1, ranks=3)
@@ -82,7 +82,8 @@ def test_usr1_under_mpi_and_the_same_summary(run, jobs, out, tmp_path, name):
     resumed, whole = run(*job.to(out), "--resume", ranks=2), run(*job.to(tmp_path / "whole.h5"))
     assert resumed["resumed"] > 0
     job.check(out)
-    for key in {"error", "stored_bytes", "residual", "iterations", "converged"} & whole.keys():
+    keys = {"error", "stored_bytes", "residual", "iterations", "converged", "mdc_applications"}
+    for key in keys & whole.keys():
         assert resumed[key] == pytest.approx(whole[key], rel=1e-5)
 
 

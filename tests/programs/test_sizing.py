@@ -140,3 +140,17 @@ def test_refusals(run, large, tmp_path):
     assert "nowhere" in run.refused(*job[:-1], tmp_path / "nowhere" / "out.h5", "--dry-run")
     missing = ("tlr-compress", tmp_path / "none.h5", "-o", tmp_path / "k.tlr", "--dry-run")
     assert "none.h5" in run.refused(*missing)
+
+
+@pytest.mark.parametrize("name", ["marchenko-invert", "marchenko-demultiple"])
+def test_the_plan_counts_the_scan_of_the_scale(run, large, name):
+    def planned(solver, scale):
+        given = large["mdc-apply"]
+        job = (name, "--reflection", given[2], "--input", given[4], "--window-offset", 0.02)
+        if name == "marchenko-invert":
+            job = (*large[name][:7], "--points", given[2].with_name("points.txt"))
+        more = "--solver", solver, "--scale", scale, "--batch", 32, "-o", given[-1], "--dry-run"
+        return run(*job, *more)["memory_bytes_per_rank"]
+
+    least, scanning, most = planned("neumann", 1), planned("neumann", "auto"), planned("gmres", 1)
+    assert abs(scanning - most) < (most - least) / 2

@@ -114,6 +114,16 @@ static tlrs_status load_kernel(tlrs_pool *pool, tlrs_job *job, double room, tlrs
     return tlrs_pack(pool, job->device, &request, &job->packed, err);
 }
 
+static tlrs_job_footprint larger(tlrs_job_footprint a, tlrs_job_footprint b) {
+    return (tlrs_job_footprint){tlrs_max(a.spectrum_traces, b.spectrum_traces),
+                                tlrs_max(a.time_samples, b.time_samples)};
+}
+
+void tlrs_job_needs_cover(tlrs_job_needs *needs, const tlrs_job_needs *other) {
+    needs->device = larger(needs->device, other->device);
+    needs->host = larger(needs->host, other->host);
+}
+
 static double bytes_of(const tlrs_job *job, tlrs_job_footprint footprint) {
     return sizeof(float) * ((double)tlrs_job_spectrum_rows(job, footprint.spectrum_traces) +
                             (double)footprint.time_samples / job->group.size);
@@ -168,11 +178,12 @@ static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *wid
     const usage least = usage_at(job, 1);
     const bool host_is_short = least.device <= room.device;
     return TLRS_FAIL(err, TLRS_ENOMEM,
-                     "%s: one right-hand side needs %.3g GB of %s memory beside the kernel but a "
-                     "rank has %.3g GB to spare; give it more memory, or use more ranks",
+                     "%s: a batch of one needs %.3g GB of %s memory beside the kernel but a rank "
+                     "has %.3g GB to spare; give it more memory, %sor use more ranks",
                      job->needs.kernel->name, 1e-9 * (host_is_short ? least.host : least.device),
                      job->device->is_gpu && !host_is_short ? "GPU" : "host",
-                     1e-9 * fmax(0, host_is_short ? room.host : room.device));
+                     1e-9 * fmax(0, host_is_short ? room.host : room.device),
+                     tlrs_job_solves_each(job) > 1 ? "lower --times, " : "");
 }
 
 static tlrs_status settle_width(tlrs_job *job, int64_t asked, tlrs_error *err) {

@@ -46,6 +46,9 @@ typedef struct {
     int64_t tally_bytes;
 } tlrs_job_needs;
 
+/* Makes the footprints large enough for other work too, done before or after the job's own. */
+void tlrs_job_needs_cover(tlrs_job_needs *needs, const tlrs_job_needs *other);
+
 typedef struct {
     const tlrs_context *context;
     tlrs_job_needs needs;

@@ -7,6 +7,9 @@
 
 enum { TLRS_MOST_SCANNED = 64 };
 
+/* A scan uses GMRES, whatever the solver of the job. */
+enum { TLRS_SCAN_ITERATIONS = 30 };
+
 typedef struct {
     int64_t count;
     double scales[TLRS_MOST_SCANNED],

@@ -34,7 +34,7 @@ typedef struct {
     double sigma;
     int64_t other_applications;
     struct {
-        double residual, silent;
+        double residual, silent, fallbacks;
     } tallies;
 } deconvolution;
 
@@ -227,6 +227,10 @@ static tlrs_status solve(deconvolution *work, tlrs_job_summary *summary, tlrs_er
     tlrs_ranks_max(&job->context->ranks, &work->tallies.residual, 1);
     tlrs_ranks_sum(&job->context->ranks, &silent, 1);
     work->tallies.silent += silent;
+    double fallbacks = (double)work->batches.direct.refiner.fallbacks;
+    tlrs_ranks_sum(&job->context->ranks, &fallbacks, 1);
+    work->tallies.fallbacks += fallbacks;
+    work->batches.direct.refiner.fallbacks = 0;
     return TLRS_OK;
 }
 
@@ -276,9 +280,7 @@ static tlrs_status finish(const tlrs_context *context, deconvolution *work,
     const tlrs_mdd_options *options = work->options;
     static const char *const solvers[] = {"lsqr", "cgls", "direct"};
     const double silent = work->tallies.silent;
-    double fallbacks = (double)work->batches.direct.refiner.fallbacks;
-    tlrs_ranks_sum(&context->ranks, &fallbacks, 1);
-    summary->fallbacks = (int64_t)fallbacks;
+    summary->fallbacks = (int64_t)work->tallies.fallbacks;
     summary->job.solve_seconds -= work->batches.direct.read_seconds;
     summary->residual = work->tallies.residual;
     if (silent > 0)

@@ -41,5 +41,6 @@ static tlrs_status estimate(tlrs_pool *scratch, const tlrs_job *job, double *sig
 tlrs_status tlrs_mdd_sigma(const tlrs_job *job, double *sigma, int64_t *applications,
                            tlrs_error *err) {
     tlrs_pool scratch = {0};
+    *applications = 0;
     return tlrs_pool_finish(&scratch, estimate(&scratch, job, sigma, applications, err));
 }
