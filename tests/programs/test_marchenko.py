@@ -269,6 +269,7 @@ def test_a_resumed_job_keeps_the_scale_that_it_found(run, syncline, tmp_path):
     assert len(read(out, "scale_scan")) > 3
 
 
+@pytest.mark.slow
 def test_solvers_devices_ranks_and_batches_agree(syncline, device):
     options = ("--scale", 2, "--stop", 1e-5, "--iterations", 200)
     syncline(*syncline.points("0 0 920"), *options, "--device", "cpu")
@@ -316,6 +317,7 @@ def interfaces(x):
     )
 
 
+@pytest.mark.slow
 def test_the_image_has_the_interfaces_and_few_false_events(syncline, device):
     syncline(
         *syncline.MADE,

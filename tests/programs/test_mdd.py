@@ -299,6 +299,7 @@ def seabed(run, tmp_path_factory):
     return folder, deconvolve
 
 
+@pytest.mark.slow
 def test_finite_difference_data_match_pylops_and_the_truth(seabed, device):
     folder, deconvolve = seabed
     result = deconvolve("1e-3", 40, *device)[0]
@@ -309,6 +310,7 @@ def test_finite_difference_data_match_pylops_and_the_truth(seabed, device):
 
 
 @pytest.mark.parametrize("tolerance", ["1e-2", "1e-3"])
+@pytest.mark.slow
 def test_devices_ranks_and_batches_agree(seabed, device, tolerance):
     _, deconvolve = seabed
     alone = deconvolve(tolerance, 40, "--device", "cpu")[0]

@@ -111,6 +111,7 @@ def test_a_large_slice_is_factored_in_halves_on_a_gpu(run, tmp_path, device):
     assert "too small" in run.refused(*job, *DIRECT, 1e-7, "-o", tmp_path / "y.h5", *device)
 
 
+@pytest.mark.slow
 def test_it_agrees_with_lsqr_on_finite_difference_data(run, tmp_path, device):
     datasets.seabed(tmp_path)
     run("tlr-compress", tmp_path / "down.h5", "-o", tmp_path / "down.tlr")

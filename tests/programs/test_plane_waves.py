@@ -142,6 +142,7 @@ def test_doubtful_waves_are_warned_of_or_refused(run, area, tmp_path):
     assert "to cross the stations" in run.refused(*job(area, out, "--levels 20 --angles 60", 500))
 
 
+@pytest.mark.slow
 def test_a_job_is_sized_and_resumed_on_other_ranks(run, area, tmp_path):
     out, whole = tmp_path / "g.h5", tmp_path / "whole.h5"
     name, *args, _, _ = job(area, out, "--levels 100:150:10 --angles -30:30:1")

@@ -132,6 +132,7 @@ def test_plane_waves_in_layers_match_nearly_as_well_as_the_point(run, layers, tm
         assert np.all(found > bar - [0.01, 0.01, 0.04 if angle else 0.01])
 
 
+@pytest.mark.slow
 def test_plane_waves_on_a_long_line_match_as_well_as_the_point(run, tmp_path, device):
     survey = line_response(line(1200, 0), LAYERS, np.arange(1, 134))
     solved = partial(in_layers, run, compressed(run, survey, tmp_path / "r.tlr"), tmp_path / "g.h5")
@@ -165,6 +166,7 @@ def test_plane_waves_on_a_long_line_match_as_well_as_the_point(run, tmp_path, de
         assert matches(result | {name: {4: wrong}}, 4, *truth)[2 - field] < 0.5
 
 
+@pytest.mark.slow
 def test_the_chain_gives_the_response_below_the_datum(run, reflection, tmp_path, device):
     datum, green, down = line(700, DATUM), tmp_path / "green.h5", tmp_path / "down.tlr"
     run("marchenko-invert", *reflection, *points(tmp_path, datum), *MADE, "-o", green, *device)
@@ -245,6 +247,7 @@ def test_sparse_stations_are_warned_of(run, tmp_path):
     assert "too sparse" in run("marchenko-invert", "--reflection", kernel, *options)["log"]
 
 
+@pytest.mark.slow
 def test_a_faint_reflection_response_is_warned_of_and_its_scale_found(run, tmp_path, device):
     survey = line_response(line(900, 0))
     survey.slices *= 1e-8

@@ -113,6 +113,7 @@ def test_peak_stays_below_the_limit(run, large, name):
 
 
 @pytest.mark.parametrize("name", ["tlr-compress", *SOLVERS])
+@pytest.mark.slow
 def test_dry_run_leaves_saved_progress_alone(run, jobs, tmp_path, name):
     def files():
         return {path: path.read_bytes() for path in tmp_path.iterdir()}
