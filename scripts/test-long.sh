@@ -67,7 +67,7 @@ stage_conda() {
         -DCMAKE_PREFIX_PATH="$scratch/env"
     "${conda[@]}" cmake --build "$folder" --parallel "$(nproc)"
     # conda-forge's matio is not built for HDF5 2, so this build reads no MAT 5 files.
-    TLRS_LONG='' TLRS_BIN=$folder/bin "${conda[@]}" "${pytest[@]}" -m 'not slow' \
+    TLRS_LONG='' TLRS_BIN=$folder/bin "${conda[@]}" "${pytest[@]}" -m 'not slow' -n 2 \
         -k 'not (mat5 or layout_of_the_public)'
 }
 
