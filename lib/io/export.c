@@ -41,6 +41,7 @@ static tlrs_status write_gathers(exporter *out, tlrs_gather_reader *reader, tlrs
     tlrs_segy_writer *writer;
     for (int64_t i = 0; i < axes->gathers.count; i++) widen(&plan, axes->gathers.xyz + 3 * i);
     for (int64_t i = 0; i < axes->traces.count; i++) widen(&plan, axes->traces.xyz + 3 * i);
+    TLRS_TRY(tlrs_gather_reader_warn_of_delay(reader, out->context, out->job->input, err));
     TLRS_TRY(
         tlrs_segy_writer_create(&out->pool, out->context, out->job->output, &plan, &writer, err));
     for (const int64_t *gather = list.items; gather < list.items + list.count; gather++) {

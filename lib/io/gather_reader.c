@@ -241,3 +241,18 @@ tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather,
     if (status == TLRS_OK) *value = values[gather];
     return tlrs_pool_finish(&scratch, status);
 }
+
+tlrs_status tlrs_gather_reader_warn_of_delay(tlrs_gather_reader *reader,
+                                             const tlrs_context *context, const char *path,
+                                             tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    double *delay;
+    bool delayed = false;
+    TLRS_ALLOC(&scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
+    TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_gather_reader_delay(reader, 0, delay, &delayed, err)));
+    if (delayed)
+        tlrs_warn(context,
+                  "%s: has a plane wave's /delay, which is not carried over; demultiple needs it",
+                  path);
+    return TLRS_OK;
+}

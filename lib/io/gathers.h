@@ -37,6 +37,11 @@ tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t ga
 tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather, double *delay,
                                      bool *found, tlrs_error *err);
 
+/* For a caller that copies the traces to where /delay cannot follow. */
+tlrs_status tlrs_gather_reader_warn_of_delay(tlrs_gather_reader *reader,
+                                             const tlrs_context *context, const char *path,
+                                             tlrs_error *err);
+
 /* That gather's value of a label, such as "/angle"; NaN if its file has none. */
 tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather, const char *name,
                                      double *value, tlrs_error *err);

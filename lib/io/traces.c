@@ -97,15 +97,7 @@ static tlrs_status study_file(tlrs_trace_reader *reader, const tlrs_context *con
         *layout = (tlrs_segy_layout){.trace_count = axes->gathers.count * axes->traces.count,
                                      .sample_count = axes->sample_count,
                                      .dt = axes->dt};
-        double *delay;
-        bool delayed;
-        TLRS_ALLOC(&reader->handles, delay, axes->traces.count, err);
-        TLRS_TRY(tlrs_gather_reader_delay(reader->gathers, 0, delay, &delayed, err));
-        if (delayed)
-            tlrs_warn(
-                context,
-                "%s: has a plane wave's /delay, which is not carried over; demultiple needs it",
-                file->path);
+        TLRS_TRY(tlrs_gather_reader_warn_of_delay(reader->gathers, context, file->path, err));
     } else if (tlrs_segy_detect(reader->plain, &reader->options, layout, err) != TLRS_OK) {
         return refuse_format(file, err);
     }

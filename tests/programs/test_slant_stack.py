@@ -68,7 +68,8 @@ def test_losing_the_delay_gets_a_warning(run, tmp_path):
     line = grid(9, 1, 20)
     run(*tape(tmp_path, line, line), "--slowness", 0.3)
     again = run("seis-import", tmp_path / "waves.h5", "--to", "gathers", "-o", tmp_path / "x.h5")
-    assert "/delay, which is not carried over" in again["log"]
+    exported = run("seis-export", tmp_path / "waves.h5", "-o", tmp_path / "x.su")
+    assert all("/delay, which is not carried over" in done["log"] for done in (again, exported))
 
 
 def test_misuse_is_refused(run, tmp_path):
