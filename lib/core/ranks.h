@@ -38,6 +38,13 @@ void tlrs_ranks_sum(const tlrs_ranks *ranks, double *values, int64_t count);
 void tlrs_ranks_max(const tlrs_ranks *ranks, double *values, int64_t count);
 void tlrs_ranks_broadcast(const tlrs_ranks *ranks, int root, void *data, int64_t bytes);
 
+/* Collective. */
+static inline double tlrs_ranks_least(const tlrs_ranks *ranks, double value) {
+    value = -value;
+    tlrs_ranks_max(ranks, &value, 1);
+    return -value;
+}
+
 /* Blocking, between two different ranks that agree on the size. */
 void tlrs_ranks_send(const tlrs_ranks *ranks, int to, const void *data, int64_t bytes);
 void tlrs_ranks_receive(const tlrs_ranks *ranks, int from, void *data, int64_t bytes);

@@ -142,13 +142,14 @@ static tlrs_status open_array(tlrs_pool *pool, const tlrs_h5 *file, const char *
                               tlrs_h5_array *array, tlrs_error *err) {
     *array = (tlrs_h5_array){.file = file, .name = name};
     array->id = tlrs_h5_own(pool, H5Dopen2(file->id, name, H5P_DEFAULT));
-    if (array->id < 0 && !tlrs_h5_has_dataset(file, name))
+    if (array->id < 0) {
+        const tlrs_status status =
+            tlrs_h5_fail(file, name, err); /* before HDF5 forgets the cause */
+        if (tlrs_h5_has_dataset(file, name)) return status;
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: has no dataset %s; check that it is the right file, or add one",
                          file->path, name);
-    if (array->id < 0)
-        array->id = tlrs_h5_own(pool, H5Dopen2(file->id, name, H5P_DEFAULT)); /* for its cause */
-    if (array->id < 0) return tlrs_h5_fail(file, name, err);
+    }
     array->type = tlrs_h5_own(pool, H5Dget_type(array->id));
     array->creation = tlrs_h5_own(pool, H5Dget_create_plist(array->id));
     const hid_t space = tlrs_h5_own(pool, H5Dget_space(array->id));

@@ -63,6 +63,21 @@ tlrs_status tlrs_slice_writer_write(tlrs_slice_writer *writer, int64_t index, tl
     return tlrs_h5_array_write(&writer->slices, box, writer->slices.type, rows, err);
 }
 
+/* After a failed write rank 0 still takes the others' rows, so that none is stuck. */
+tlrs_status tlrs_slice_writer_collect(tlrs_slice_writer *writer, const tlrs_ranks *ranks,
+                                      tlrs_span slices, tlrs_span sources, int64_t receivers,
+                                      tlrs_c32 *rows, tlrs_error *err) {
+    const int64_t bytes = sources.count * receivers * (int64_t)sizeof *rows;
+    tlrs_status status = TLRS_OK;
+    if (ranks->rank > 0 && ranks->rank < slices.count) tlrs_ranks_send(ranks, 0, rows, bytes);
+    for (int maker = 0; ranks->rank == 0 && maker < slices.count; maker++) {
+        if (maker > 0) tlrs_ranks_receive(ranks, maker, rows, bytes);
+        if (status == TLRS_OK)
+            status = tlrs_slice_writer_write(writer, slices.first + maker, sources, rows, err);
+    }
+    return tlrs_agree(ranks, status, err);
+}
+
 tlrs_status tlrs_slice_writer_record(tlrs_slice_writer *writer, const tlrs_parameter *parameters,
                                      tlrs_error *err) {
     return tlrs_h5_write_parameters(writer->file, parameters, err);

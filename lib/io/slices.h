@@ -1,4 +1,5 @@
-/* Frequency slices: slice[source][receiver] is one bin of the traces' plain DFT. Not collective. */
+/* Frequency slices: slice[source][receiver] is one bin of the traces' plain DFT. Only
+ * tlrs_slice_writer_collect is collective. */
 #ifndef TLRS_IO_SLICES_H
 #define TLRS_IO_SLICES_H
 
@@ -64,6 +65,12 @@ tlrs_status tlrs_slice_writer_create(tlrs_pool *pool, const tlrs_context *contex
 /* Writes rows[sources.count][receiver] of slice `index`; pieces may come in any order. */
 tlrs_status tlrs_slice_writer_write(tlrs_slice_writer *writer, int64_t index, tlrs_span sources,
                                     const tlrs_c32 *rows, tlrs_error *err);
+
+/* Collective. Rank i holds these rows of slice slices.first + i, for i below slices.count. Rank 0
+ * has the writer, and receives the others' rows over its own. */
+tlrs_status tlrs_slice_writer_collect(tlrs_slice_writer *writer, const tlrs_ranks *ranks,
+                                      tlrs_span slices, tlrs_span sources, int64_t receivers,
+                                      tlrs_c32 *rows, tlrs_error *err);
 
 tlrs_status tlrs_slice_writer_record(tlrs_slice_writer *writer, const tlrs_parameter *parameters,
                                      tlrs_error *err);

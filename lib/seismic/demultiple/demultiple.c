@@ -73,11 +73,10 @@ static tlrs_status open_inputs(tlrs_pool *pool, demultiple *work, tlrs_error *er
     work->summary->window_offset =
         options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(&wavelet);
     TLRS_TRY(plan_times(work, err));
+    const tlrs_solver_settings scanning = tlrs_scan_settings(0);
     tlrs_job_needs scan = work->needs;
     tlrs_sweep_add_needs(&work->input, &work->schedule, &work->settings, &work->needs);
-    tlrs_sweep_add_needs(
-        &work->input, &work->schedule,
-        &(tlrs_solver_settings){.method = TLRS_GMRES, .iterations = TLRS_SCAN_ITERATIONS}, &scan);
+    tlrs_sweep_add_needs(&work->input, &work->schedule, &scanning, &scan);
     if (options->scale == 0) tlrs_job_needs_cover(&work->needs, &scan);
     return TLRS_OK;
 }

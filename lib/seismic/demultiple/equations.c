@@ -84,11 +84,6 @@ tlrs_status tlrs_equations_make(tlrs_pool *pool, const tlrs_job *job, const tlrs
     return TLRS_OK;
 }
 
-/* out = the sum of up to three tlrs_terms. */
-#define MIX(e, to, ...)                                                                            \
-    tlrs_mix_apply((e)->job->device,                                                               \
-                   &(tlrs_mix){.window = (e)->window, .out = (to), .terms = {__VA_ARGS__}})
-
 static tlrs_traces windowed(const tlrs_equations *e, const float *values) {
     return (tlrs_traces){(float *)values, e->span, e->window.width};
 }
@@ -122,7 +117,7 @@ void tlrs_equations_start(tlrs_equations *equations, const tlrs_schedule *schedu
         spread(e, (tlrs_traces){(float *)gathers, used, e->job->width}, 1, e->ones, e->data.values);
     e->plus.samples = (tlrs_span){schedule->window.first, 0};
     e->field.samples = schedule->field;
-    MIX(e, e->field, {e->data, .gain = 1});
+    TLRS_FOCUSING_MIX(e, e->field, {e->data, .gain = 1});
 }
 
 /* With a taper of one sample that ends on the sample outside, the window is a step. */
@@ -155,9 +150,9 @@ static void apply_reduced(void *state, bool adjoint, const float *x, float *y) {
     const tlrs_equations *e = state;
     const tlrs_traces in = windowed(e, x), out = windowed(e, y);
     convolve(e, false, false, in, out);
-    MIX(e, out, {out, .window_gain = e->gain});
+    TLRS_FOCUSING_MIX(e, out, {out, .window_gain = e->gain});
     convolve(e, true, false, out, out);
-    MIX(e, out, {in, .gain = 1}, {out, .window_gain = -e->gain});
+    TLRS_FOCUSING_MIX(e, out, {in, .gain = 1}, {out, .window_gain = -e->gain});
 }
 
 /* y = (v+ - W R* v-, v- - W R v+), or the transpose of that. */
@@ -166,7 +161,7 @@ static void apply_pair(void *state, bool adjoint, const float *x, float *y) {
     for (int half = PLUS; half <= MINUS; half++) {
         const tlrs_traces out = half_of(e, y, half);
         convolve(e, (half == PLUS) != adjoint, adjoint, half_of(e, x, !half), out);
-        MIX(e, out, {half_of(e, x, half), .gain = 1}, {out, .window_gain = -e->gain});
+        TLRS_FOCUSING_MIX(e, out, {half_of(e, x, half), .gain = 1}, {out, .window_gain = -e->gain});
     }
 }
 
@@ -178,7 +173,7 @@ static void sum_squares(const tlrs_equations *e, tlrs_traces x, double *energy) 
 
 /* Leaves W d in `to`, and its energy as the measure of the residuals. */
 static void window_data(const tlrs_equations *e, tlrs_traces to) {
-    MIX(e, to, {e->data, .window_gain = 1});
+    TLRS_FOCUSING_MIX(e, to, {e->data, .window_gain = 1});
     sum_squares(e, to, e->energy);
 }
 
@@ -192,12 +187,12 @@ tlrs_status tlrs_equations_solve(tlrs_equations *equations, tlrs_span wanted, tl
     window_data(e, residual);
     e->field.samples = tlrs_span_before(e->field.samples, e->span.first + e->span.count);
     const tlrs_traces field = spread(e, e->field, e->times, e->from_last, e->work);
-    MIX(e, residual, {field, .window_gain = 1});
+    TLRS_FOCUSING_MIX(e, residual, {field, .window_gain = 1});
     convolve(e, true, false, residual, residual);
     const tlrs_traces guess = spread(e, e->plus, e->times, e->from_last, e->work);
-    MIX(e, residual, {residual, .window_gain = e->gain}, {guess, .window_gain = -1});
+    TLRS_FOCUSING_MIX(e, residual, {residual, .window_gain = e->gain}, {guess, .window_gain = -1});
     if (pair) {
-        MIX(e, half_of(e, solver->rhs, MINUS), {.gain = 0});
+        TLRS_FOCUSING_MIX(e, half_of(e, solver->rhs, MINUS), {.gain = 0});
         apply_pair(e, true, solver->rhs, solver->gradient);
     }
     TLRS_TRY(tlrs_solver_run(solver,
@@ -210,10 +205,11 @@ tlrs_status tlrs_equations_solve(tlrs_equations *equations, tlrs_span wanted, tl
                                               .state = e},
                              err));
     e->plus.samples = e->span;
-    MIX(e, e->plus, {guess, .window_gain = 1}, {windowed(e, solver->solution), .gain = 1});
+    TLRS_FOCUSING_MIX(e, e->plus, {guess, .window_gain = 1},
+                      {windowed(e, solver->solution), .gain = 1});
     e->field.samples = wanted;
     convolve(e, false, false, e->plus, e->field);
-    MIX(e, e->field, {e->field, .gain = e->gain}, {e->data, .gain = 1});
+    TLRS_FOCUSING_MIX(e, e->field, {e->field, .gain = e->gain}, {e->data, .gain = 1});
     return TLRS_OK;
 }
 
@@ -223,7 +219,7 @@ double tlrs_equations_reflectivity(tlrs_equations *equations) {
     double energy[2];
     window_data(e, field);
     convolve(e, true, false, field, field);
-    MIX(e, field, {field, .window_gain = e->gain});
+    TLRS_FOCUSING_MIX(e, field, {field, .window_gain = e->gain});
     sum_squares(e, field, e->energy + e->window.width);
     for (int i = 0; i < 2; i++)
         tlrs_device_transfer(e->job->device, energy + i, e->energy + i * e->window.width,

@@ -12,8 +12,7 @@ static tlrs_status measure(void *state, double scale, double *norm, tlrs_error *
 
 static tlrs_status prepare(tlrs_pool *pool, const tlrs_job *job, const tlrs_gather_input *input,
                            const tlrs_schedule *schedule, tlrs_sweep *sweep, tlrs_error *err) {
-    const tlrs_solver_settings settings = {
-        .method = TLRS_GMRES, .iterations = TLRS_SCAN_ITERATIONS, .stop = 1e-3};
+    const tlrs_solver_settings settings = tlrs_scan_settings(1e-3);
     const int64_t middle = input->axes->gathers.count / 2;
     TLRS_TRY(tlrs_sweep_make(pool, job, input, schedule, &settings, sweep, err));
     sweep->silent = true;

@@ -55,12 +55,6 @@ static double host_room(const tlrs_job *job) {
     return USABLE * (double)tlrs_context_free_memory(&unlimited);
 }
 
-static double least_of(const tlrs_ranks *ranks, double value) {
-    value = -value;
-    tlrs_ranks_max(ranks, &value, 1);
-    return -value;
-}
-
 /* Groups need no messages between them, so there are as many as memory and the work allow. */
 static int64_t choose_groups(const tlrs_job *job, int64_t ranks, double room) {
     const tlrs_kernel *kernel = job->needs.kernel;
@@ -191,7 +185,7 @@ static tlrs_status settle_width(tlrs_job *job, int64_t asked, tlrs_error *err) {
     const int64_t each = tlrs_ceil_div(work_left(job), job->group_count);
     int64_t widest = 0;
     TLRS_TRY(tlrs_agree(world, widest_batch(job, asked, &widest, err), err));
-    widest = (int64_t)least_of(world, (double)widest);
+    widest = (int64_t)tlrs_ranks_least(world, (double)widest);
     if (widest < tlrs_min(asked, each))
         tlrs_warn(job->context, "--batch %lld is more than fits; using %lld", (long long)asked,
                   (long long)widest);
@@ -282,7 +276,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
     warn_of_gaps(context, needs->kernel);
     const progress_note earlier = recall(job);
     TLRS_TRY(tlrs_device_open(pool, context, options->device, &job->device, err));
-    const double room = least_of(world, tlrs_job_room(job));
+    const double room = tlrs_ranks_least(world, tlrs_job_room(job));
     job->group_count = options->groups ? options->groups : choose_groups(job, world->size, room);
     job->group_index = world->rank * job->group_count / world->size;
     TLRS_TRY(tlrs_ranks_split(pool, world, (int)job->group_index, &job->group, err));

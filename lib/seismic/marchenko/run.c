@@ -100,11 +100,10 @@ static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_er
 tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
     TLRS_TRY(tlrs_agree(&run->context->ranks, open_inputs(pool, run, err), err));
     const tlrs_solver_settings settings = settings_of(run);
+    const tlrs_solver_settings scanning = tlrs_scan_settings(0);
     tlrs_job_needs scan = run->needs;
     tlrs_focusing_add_needs(&run->problem, &settings, &run->needs);
-    tlrs_focusing_add_needs(
-        &run->problem,
-        &(tlrs_solver_settings){.method = TLRS_GMRES, .iterations = TLRS_SCAN_ITERATIONS}, &scan);
+    tlrs_focusing_add_needs(&run->problem, &scanning, &scan);
     if (run->options->scale == 0) tlrs_job_needs_cover(&run->needs, &scan);
     *run->summary = (tlrs_marchenko_summary){.scale = run->options->scale,
                                              .window_offset = run->problem.offset,

@@ -63,8 +63,7 @@ static tlrs_status measure(void *state, double scale, double *norm, tlrs_error *
 static tlrs_status make_room(tlrs_pool *pool, scanner *work, const tlrs_focusing_problem *problem,
                              tlrs_error *err) {
     const tlrs_job *job = work->job;
-    const tlrs_solver_settings settings = {
-        .method = TLRS_GMRES, .iterations = TLRS_SCAN_ITERATIONS, .stop = 1e-4};
+    const tlrs_solver_settings settings = tlrs_scan_settings(1e-4);
     TLRS_TRY(tlrs_focusing_make(pool, job, problem, &settings, tlrs_min(work->count, job->width),
                                 &work->focusing, err));
     work->green = tlrs_focusing_block(&work->focusing, NULL,

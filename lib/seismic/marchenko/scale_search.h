@@ -4,11 +4,14 @@
 
 #include "core/context.h"
 #include "io/parameters.h"
+#include "solvers/solver.h"
 
 enum { TLRS_MOST_SCANNED = 64 };
 
-/* A scan uses GMRES, whatever the solver of the job. */
-enum { TLRS_SCAN_ITERATIONS = 30 };
+/* A scan uses GMRES, whatever the solver of the job. Its memory does not depend on `stop`. */
+static inline tlrs_solver_settings tlrs_scan_settings(double stop) {
+    return (tlrs_solver_settings){.method = TLRS_GMRES, .iterations = 30, .stop = stop};
+}
 
 typedef struct {
     int64_t count;

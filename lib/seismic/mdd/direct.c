@@ -1,21 +1,22 @@
 #include "seismic/mdd/direct.h"
 
-static int64_t most_stations(const tlrs_direct *direct) {
+static int64_t most_stations(const tlrs_direct_solver *direct) {
     return tlrs_max(direct->down->survey.sources.count, direct->down->survey.receivers.count);
 }
 
-static int64_t rounded_values(const tlrs_direct *direct, int64_t width) {
+static int64_t rounded_values(const tlrs_direct_solver *direct, int64_t width) {
     const int64_t *size = direct->extents.most.size;
     return tlrs_max(size[0], size[1]) * tlrs_max(size[1], width);
 }
 
-double tlrs_factored_bytes(const tlrs_direct *direct, tlrs_extent extent) {
+double tlrs_factored_bytes(const tlrs_direct_solver *direct, tlrs_extent extent) {
     return sizeof(float) *
            (double)(tlrs_reduced_floats(extent) +
                     tlrs_dense_floats(extent.size[1], extent.size[1]) + 8 * most_stations(direct));
 }
 
-double tlrs_direct_bytes(const tlrs_direct *direct, const tlrs_device *device, int64_t width) {
+double tlrs_direct_bytes(const tlrs_direct_solver *direct, const tlrs_device *device,
+                         int64_t width) {
     const int64_t *size = direct->extents.most.size;
     const int64_t rows = most_stations(direct) + 2 * (size[0] + size[1]);
     return tlrs_factored_bytes(direct, direct->extents.most) +
@@ -23,8 +24,8 @@ double tlrs_direct_bytes(const tlrs_direct *direct, const tlrs_device *device, i
            (device->is_gpu ? (double)tlrs_halves_bytes(rounded_values(direct, width)) : 0);
 }
 
-tlrs_status tlrs_factored_make(tlrs_pool *pool, const tlrs_direct *direct, tlrs_extent extent,
-                               tlrs_factored *factored, tlrs_error *err) {
+tlrs_status tlrs_factored_make(tlrs_pool *pool, const tlrs_direct_solver *direct,
+                               tlrs_extent extent, tlrs_factored *factored, tlrs_error *err) {
     *factored = (tlrs_factored){.index = -1};
     TLRS_DEVICE_ALLOC(pool, direct->job->device, factored->equations.factor.at,
                       tlrs_dense_floats(extent.size[1], extent.size[1]), err);
@@ -32,7 +33,7 @@ tlrs_status tlrs_factored_make(tlrs_pool *pool, const tlrs_direct *direct, tlrs_
                              &factored->slice, err);
 }
 
-tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct *direct, const tlrs_job *job,
+tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const tlrs_job *job,
                              double sigma, int64_t width, tlrs_error *err) {
     tlrs_device *device = job->device;
     const tlrs_extent most = direct->extents.most;
@@ -52,7 +53,7 @@ tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct *direct, const tlrs_jo
     return tlrs_factored_make(pool, direct, most, &direct->current, err);
 }
 
-tlrs_status tlrs_direct_factor(tlrs_direct *direct, int64_t index, tlrs_factored *factored,
+tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index, tlrs_factored *factored,
                                tlrs_error *err) {
     if (factored->index == index) return TLRS_OK;
     const tlrs_survey *survey = &direct->down->survey;
@@ -73,7 +74,7 @@ tlrs_status tlrs_direct_factor(tlrs_direct *direct, int64_t index, tlrs_factored
     return TLRS_OK;
 }
 
-tlrs_status tlrs_direct_solve(tlrs_direct *direct, tlrs_factored *factored, tlrs_view traces,
+tlrs_status tlrs_direct_solve(tlrs_direct_solver *direct, tlrs_factored *factored, tlrs_view traces,
                               tlrs_dense model, tlrs_error *err) {
     const tlrs_dense data = tlrs_dense_at(direct->data, factored->slice.core.rows, model.columns);
     const tlrs_survey *survey = &direct->down->survey;
@@ -114,7 +115,7 @@ static tlrs_status seconds_a_multiplication(tlrs_pool *scratch, const tlrs_conte
     return TLRS_OK;
 }
 
-tlrs_status tlrs_direct_time(const tlrs_context *context, const tlrs_direct *direct,
+tlrs_status tlrs_direct_time(const tlrs_context *context, const tlrs_direct_solver *direct,
                              int64_t columns, double seconds[2], tlrs_error *err) {
     tlrs_pool scratch = {0};
     double each = 0;

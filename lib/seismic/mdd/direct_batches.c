@@ -5,7 +5,7 @@ enum { ONE, MINUS_ONE, DATA_ENERGY, MODEL_ENERGY, MISFIT_ENERGY, SCALARS };
 
 /* The largest come first, since they cost the most for their memory. */
 static tlrs_status keep_factors(tlrs_pool *pool, tlrs_direct_batches *batches, tlrs_error *err) {
-    tlrs_direct *direct = &batches->direct;
+    tlrs_direct_solver *direct = &batches->direct;
     const tlrs_job *job = direct->job;
     double spare = job->spare_bytes, lacking = 0;
     TLRS_ALLOC(pool, batches->factored, job->hand.count, err);
@@ -63,7 +63,7 @@ static tlrs_view plane_of(float *spectrum, int64_t position, int64_t traces, int
 
 static tlrs_status solve_slice(tlrs_direct_batches *batches, int64_t position,
                                const tlrs_solver *solver, tlrs_error *err) {
-    tlrs_direct *direct = &batches->direct;
+    tlrs_direct_solver *direct = &batches->direct;
     const tlrs_job *job = direct->job;
     const tlrs_survey *survey = &direct->down->survey;
     tlrs_factored *factored = batches->factored[position];
@@ -115,8 +115,9 @@ tlrs_status tlrs_direct_batches_run(tlrs_direct_batches *batches, const tlrs_ope
     return tlrs_device_check(job->device, &job->context->ranks, err);
 }
 
-tlrs_status tlrs_direct_batches_estimate(const tlrs_context *context, const tlrs_direct *direct,
-                                         int64_t total, tlrs_error *err) {
+tlrs_status tlrs_direct_batches_estimate(const tlrs_context *context,
+                                         const tlrs_direct_solver *direct, int64_t total,
+                                         tlrs_error *err) {
     tlrs_estimate *estimate = context->estimate;
     const int64_t slices = direct->down->survey.bin_count,
                   rounds = tlrs_ceil_div(total, estimate->batch * estimate->groups),

@@ -6,7 +6,7 @@
 #include "seismic/mdd/direct.h"
 
 typedef struct {
-    tlrs_direct direct;
+    tlrs_direct_solver direct;
     tlrs_factored **factored; /* by position in the rank's hand */
     float *predicted;
     double *scalars;
@@ -23,7 +23,8 @@ tlrs_status tlrs_direct_batches_run(tlrs_direct_batches *batches, const tlrs_ope
                                     tlrs_solver *solver, tlrs_error *err);
 
 /* Adds the factors, and the time that they take, to the estimate for `total` virtual sources. */
-tlrs_status tlrs_direct_batches_estimate(const tlrs_context *context, const tlrs_direct *direct,
-                                         int64_t total, tlrs_error *err);
+tlrs_status tlrs_direct_batches_estimate(const tlrs_context *context,
+                                         const tlrs_direct_solver *direct, int64_t total,
+                                         tlrs_error *err);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct {
     tlrs_survey survey; /* of the result */
     tlrs_slice_writer *writer;
     tlrs_job job;
-    tlrs_direct direct;
+    tlrs_direct_solver direct;
     int64_t width;
     float *field;   /* on the device: a piece at the stations */
     tlrs_c32 *rows; /* the same on the host */
@@ -71,7 +71,7 @@ static int64_t widest_piece(const inversion *work, const tlrs_device *device, do
 
 static tlrs_status make_room(tlrs_pool *pool, inversion *work, double sigma, tlrs_error *err) {
     tlrs_device *device = work->job.device;
-    tlrs_direct *direct = &work->direct;
+    tlrs_direct_solver *direct = &work->direct;
     const int64_t receivers = work->survey.receivers.count,
                   floats = field_floats(work, work->width);
     TLRS_TRY(tlrs_direct_make(pool, direct, &work->job, sigma, work->width, err));
@@ -91,7 +91,7 @@ static tlrs_status make_room(tlrs_pool *pool, inversion *work, double sigma, tlr
 /* The data are `scale` times the traces, which have that energy. */
 static tlrs_status solve(inversion *work, tlrs_view traces, double energy, double scale,
                          tlrs_dense model, tlrs_error *err) {
-    tlrs_direct *direct = &work->direct;
+    tlrs_direct_solver *direct = &work->direct;
     const tlrs_normal_equations *equations = &direct->current.equations;
     const tlrs_dense data = tlrs_dense_at(direct->data, equations->a.rows, model.columns);
     TLRS_TRY(tlrs_direct_solve(direct, &direct->current, traces, model, err));
@@ -109,7 +109,7 @@ static tlrs_dense mixed_answers(const inversion *work) {
 }
 
 static tlrs_status solve_for_kernel(inversion *work, tlrs_error *err) {
-    tlrs_direct *direct = &work->direct;
+    tlrs_direct_solver *direct = &work->direct;
     tlrs_reduced *up = &work->up_slice;
     const double norm = work->up.kernel->slices[work->up_index].norm;
     const tlrs_reduction request = {.kernel = work->up.kernel,
@@ -173,7 +173,7 @@ static tlrs_status begin_frequency(inversion *work, int64_t index, tlrs_error *e
 
 /* Leaves field[virtual source][receiver]. */
 static tlrs_status make_piece(inversion *work, tlrs_span piece, tlrs_error *err) {
-    tlrs_direct *direct = &work->direct;
+    tlrs_direct_solver *direct = &work->direct;
     const tlrs_reduced *down = &direct->current.slice;
     const tlrs_dense model = tlrs_dense_at(direct->model, down->core.columns, piece.count),
                      result = tlrs_dense_at(work->field, work->survey.receivers.count, piece.count);
@@ -197,23 +197,15 @@ static tlrs_status make_piece(inversion *work, tlrs_span piece, tlrs_error *err)
     return TLRS_OK;
 }
 
-/* Collective. After a failed write rank 0 still takes the others' rows, so that none is stuck. */
+/* Collective. */
 static tlrs_status deliver(const inversion *work, tlrs_span piece, tlrs_error *err) {
     const tlrs_ranks *ranks = &work->job.context->ranks;
-    const tlrs_span round = tlrs_job_batch(&work->job);
     const int64_t bytes = piece.count * work->survey.receivers.count * (int64_t)sizeof(tlrs_c32);
-    tlrs_status status = TLRS_OK;
     if (work->job.device->is_gpu)
         tlrs_device_transfer(work->job.device, work->rows, work->field, bytes);
     TLRS_TRY(tlrs_device_check(work->job.device, ranks, err));
-    if (ranks->rank > 0 && ranks->rank < round.count) tlrs_ranks_send(ranks, 0, work->rows, bytes);
-    for (int maker = 0; ranks->rank == 0 && maker < round.count; maker++) {
-        if (maker > 0) tlrs_ranks_receive(ranks, maker, work->rows, bytes);
-        if (status == TLRS_OK)
-            status =
-                tlrs_slice_writer_write(work->writer, round.first + maker, piece, work->rows, err);
-    }
-    return tlrs_agree(ranks, status, err);
+    return tlrs_slice_writer_collect(work->writer, ranks, tlrs_job_batch(&work->job), piece,
+                                     work->survey.receivers.count, work->rows, err);
 }
 
 static double residual_so_far(const inversion *work) {
@@ -299,9 +291,9 @@ static tlrs_status invert(tlrs_pool *pool, const tlrs_context *context, inversio
                                : TLRS_OK,
                         err));
     TLRS_TRY(tlrs_job_start(pool, context, &options, &needs, job, &summary->job, err));
-    double sigma = 0, narrowest = -(double)widest_piece(work, job->device, job->spare_bytes);
-    tlrs_ranks_max(&context->ranks, &narrowest, 1);
-    summary->job.batch = work->width = (int64_t)-narrowest;
+    double sigma = 0;
+    summary->job.batch = work->width = (int64_t)tlrs_ranks_least(
+        &context->ranks, (double)widest_piece(work, job->device, job->spare_bytes));
     summary->job.iterations = 1;
     const double start = tlrs_seconds();
     TLRS_TRY(tlrs_mdd_sigma(job, &sigma, &summary->job.applications, err));

@@ -326,7 +326,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, deconvoluti
     if (work->options->form == TLRS_MDD_SLICES)
         return tlrs_mdd_to_slices(pool, context, work->options, &work->down, work->up, summary,
                                   err);
-    work->batches.direct = (tlrs_direct){.down = &work->down, .damp = work->options->damp};
+    work->batches.direct = (tlrs_direct_solver){.down = &work->down, .damp = work->options->damp};
     if (is_direct(work))
         TLRS_TRY(tlrs_extents_find(pool, context, &work->down, &work->batches.direct.extents, err));
     if (context->estimate) return dry_run(pool, context, work, err);

@@ -33,23 +33,15 @@ static tlrs_status prepare(tlrs_pool *pool, const tlrs_context *context, const t
     return tlrs_wavefield_create(pool, scene, file, &stream->wavefield, err);
 }
 
-/* Collective. After a failed write rank 0 still takes the others' rows, so that none is stuck. */
+/* Collective. */
 static tlrs_status deliver(const slice_stream *stream, tlrs_error *err) {
     const row_block *block = &stream->made;
     if (block->sources.count == 0) return TLRS_OK;
     const tlrs_ranks *ranks = stream->ranks;
     const int64_t makers = tlrs_min(ranks->size, stream->survey->bin_count - block->first_slice);
-    const int64_t bytes =
-        block->sources.count * stream->survey->receivers.count * (int64_t)sizeof(tlrs_c32);
-    tlrs_status status = TLRS_OK;
-    if (ranks->rank > 0 && ranks->rank < makers) tlrs_ranks_send(ranks, 0, block->rows, bytes);
-    for (int maker = 0; ranks->rank == 0 && maker < makers; maker++) {
-        if (maker > 0) tlrs_ranks_receive(ranks, maker, block->rows, bytes);
-        if (status == TLRS_OK)
-            status = tlrs_slice_writer_write(stream->writer, block->first_slice + maker,
-                                             block->sources, block->rows, err);
-    }
-    return tlrs_agree(ranks, status, err);
+    return tlrs_slice_writer_collect(stream->writer, ranks, (tlrs_span){block->first_slice, makers},
+                                     block->sources, stream->survey->receivers.count, block->rows,
+                                     err);
 }
 
 /* Called by every thread of a parallel region. */
