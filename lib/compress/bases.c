@@ -201,9 +201,9 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
     const tlrs_panel *panel = &draft->panels[index];
     if (panel->kind == TLRS_PANEL_ABSENT) return TLRS_OK;
     const int64_t stations = strip->stations, rank = strip->length;
-    tlrs_c32 *const *buffer = draft->scratch[thread].buffer, *gram = buffer[1];
-    TLRS_ALLOC(&strip->pool, strip->rounded, stations * (rank + 1), err);
-    tlrs_c32 *rounded = strip->rounded;
+    tlrs_c32 *const *buffer = draft->scratch[thread].buffer, *rounded = buffer[0],
+                    *factor = buffer[1];
+    TLRS_ALLOC(&strip->pool, strip->gram, rank * (rank + 1), err);
     TLRS_ALLOC(&strip->pool, strip->basis, stations * (rank + 1), err);
     TLRS_ALLOC(&strip->pool, strip->dual, rank * (stations + 1), err);
     for (int64_t p = 0, k = 0; p < TLRS_PRECISION_COUNT; p++) {
@@ -218,8 +218,9 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
         for (int64_t i = 0; i < stations; i++)
             strip->dual[i * rank + k] = conjf(rounded[k * stations + i]);
     tlrs_multiply(CblasNoTrans, CblasNoTrans, rank, rank, stations, 1, strip->dual, rounded, 0,
-                  gram);
-    if (LAPACKE_cposv_work(LAPACK_COL_MAJOR, 'L', (int)rank, (int)stations, gram, (int)rank,
+                  strip->gram);
+    memcpy(factor, strip->gram, (size_t)(rank * rank) * sizeof *factor);
+    if (LAPACKE_cposv_work(LAPACK_COL_MAJOR, 'L', (int)rank, (int)stations, factor, (int)rank,
                            strip->dual, (int)rank) != 0)
         return TLRS_FAIL(err, TLRS_ENUMERIC, "a shared basis is singular; use --shared-bases off");
     return TLRS_OK;

@@ -23,13 +23,15 @@ typedef struct {
     int64_t stations, length; /* length is that of the core's vectors */
     tlrs_svd svd;
     tlrs_c32 *basis; /* stations x length, before rounding; NULL for the identity */
-    tlrs_c32 *rounded;
-    tlrs_c32 *dual; /* length x stations: the pseudo-inverse of the rounded basis */
+    tlrs_c32 *gram;  /* of the rounded basis */
+    tlrs_c32 *dual;  /* length x stations: its pseudo-inverse */
 } tlrs_draft_strip;
+
+enum { TLRS_DRAFT_BUFFERS = 6 };
 
 typedef struct {
     tlrs_svd_scratch *svd;
-    tlrs_c32 *buffer[3]; /* each holds a tile */
+    tlrs_c32 *buffer[TLRS_DRAFT_BUFFERS]; /* each holds a tile */
 } tlrs_draft_scratch;
 
 typedef struct {

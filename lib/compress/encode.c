@@ -5,7 +5,6 @@
 #include "core/parallel.h"
 
 #include <math.h>
-#include <omp.h>
 
 typedef struct {
     const tlrs_draft *draft;
@@ -47,17 +46,21 @@ static tlrs_status encode_panel(void *state, int64_t panel, int thread, tlrs_err
     return TLRS_OK;
 }
 
-TLRS_VECTORISED static void compare_tile(void *state, int64_t row, int64_t column,
-                                         tlrs_c32 *stored) {
+static int64_t tile_at(const tlrs_draft *draft, int64_t row, int64_t column) {
+    return row * draft->tiling[TLRS_RECEIVERS].tile_count + column;
+}
+
+static void fill_original(void *state, int64_t row, int64_t column, tlrs_c32 *tile) {
     const encoding *work = state;
-    const tlrs_draft *draft = work->draft;
-    const int64_t tile = row * draft->tiling[TLRS_RECEIVERS].tile_count + column;
-    const int64_t size = tlrs_tile_size(&draft->tiling[TLRS_SOURCES], row) *
-                         tlrs_tile_size(&draft->tiling[TLRS_RECEIVERS], column);
-    tlrs_c32 *original = draft->scratch[omp_get_thread_num()].buffer[0];
-    tlrs_draft_original(draft, tile, original);
-    for (int64_t i = 0; i < size; i++) stored[i] -= original[i];
-    work->tile_loss[tile] = tlrs_energy(stored, size);
+    tlrs_draft_original(work->draft, tile_at(work->draft, row, column), tile);
+}
+
+static void measure_difference(void *state, int64_t row, int64_t column, tlrs_c32 *difference) {
+    const encoding *work = state;
+    const tlrs_tiling *tiling = work->draft->tiling;
+    work->tile_loss[tile_at(work->draft, row, column)] =
+        tlrs_energy(difference, tlrs_tile_size(&tiling[TLRS_SOURCES], row) *
+                                    tlrs_tile_size(&tiling[TLRS_RECEIVERS], column));
 }
 
 tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
@@ -70,7 +73,7 @@ tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_mat
     memcpy(panels, draft->panels, (size_t)panel_count * sizeof *panels);
     TLRS_TRY(tlrs_matrix_allocate(pool, draft->tiling, panels, matrix, err));
     TLRS_TRY(tlrs_parallel_for(panel_count, encode_panel, &work, err));
-    TLRS_TRY(tlrs_matrix_visit_tiles(matrix, compare_tile, &work, err));
+    TLRS_TRY(tlrs_matrix_visit_differences(matrix, fill_original, measure_difference, &work, err));
     *loss = 0;
     for (int64_t tile = 0; tile < draft->tile_count; tile++) *loss += work.tile_loss[tile];
     return TLRS_OK;

@@ -13,7 +13,7 @@ typedef struct {
     tlrs_c32 **bases; /* by panel; NULL for the identity */
     tlrs_c32 *scratch;
     int64_t buffer_size;
-    tlrs_tile_visitor *visit;
+    tlrs_tile_visitor *fill, *visit;
     void *state;
 } expansion;
 
@@ -57,13 +57,18 @@ static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_erro
     const tlrs_c32 *left = station_vectors(work, panel, TLRS_SOURCES, row, core, tile + 2 * size);
     const tlrs_c32 *right =
         station_vectors(work, panel, TLRS_RECEIVERS, column, core, tile + 3 * size);
-    if (rank == 0)
-        memset(tile, 0, (size_t)(sources * receivers) * sizeof *tile);
-    else if (right)
-        tlrs_multiply(CblasNoTrans, CblasTrans, receivers, sources, rank, 1, right, left, 0, tile);
+    const float sign = work->fill ? -1 : 1;
+    if (work->fill)
+        work->fill(work->state, row, column, tile);
     else
-        for (int64_t s = 0; left && s < sources; s++)
-            for (int64_t r = 0; r < receivers; r++) tile[s * receivers + r] = left[r * sources + s];
+        memset(tile, 0, (size_t)(sources * receivers) * sizeof *tile);
+    if (rank > 0 && right)
+        tlrs_multiply(CblasNoTrans, CblasTrans, receivers, sources, rank, sign, right, left, 1,
+                      tile);
+    else if (rank > 0 && left)
+        for (int64_t s = 0; s < sources; s++)
+            for (int64_t r = 0; r < receivers; r++)
+                tile[s * receivers + r] += sign * left[r * sources + s];
     work->visit(work->state, row, column, tile);
     return TLRS_OK;
 }
@@ -84,11 +89,16 @@ static tlrs_status visit_all(tlrs_pool *scratch, expansion *work, tlrs_error *er
     return tlrs_parallel_for(matrix->factors.panel_count - basis_count, expand_tile, work, err);
 }
 
+tlrs_status tlrs_matrix_visit_differences(const tlrs_matrix *matrix, tlrs_tile_visitor *fill,
+                                          tlrs_tile_visitor *visit, void *state, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    expansion work = {.matrix = matrix, .fill = fill, .visit = visit, .state = state};
+    return tlrs_pool_finish(&scratch, visit_all(&scratch, &work, err));
+}
+
 tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor *visit,
                                     void *state, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    expansion work = {.matrix = matrix, .visit = visit, .state = state};
-    return tlrs_pool_finish(&scratch, visit_all(&scratch, &work, err));
+    return tlrs_matrix_visit_differences(matrix, NULL, visit, state, err);
 }
 
 typedef struct {

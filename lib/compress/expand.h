@@ -17,6 +17,10 @@ typedef void tlrs_tile_visitor(void *state, int64_t row, int64_t column, tlrs_c3
 tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor *visit,
                                     void *state, tlrs_error *err);
 
+/* The same with differences: `fill` writes a tile, and `visit` gets that less the matrix's own. */
+tlrs_status tlrs_matrix_visit_differences(const tlrs_matrix *matrix, tlrs_tile_visitor *fill,
+                                          tlrs_tile_visitor *visit, void *state, tlrs_error *err);
+
 /* Fills slice[source][receiver], in the user's order. */
 tlrs_status tlrs_matrix_expand(const tlrs_matrix *matrix, tlrs_c32 *slice, tlrs_error *err);
 

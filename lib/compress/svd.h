@@ -1,5 +1,5 @@
-/* Randomized SVD with an adaptive rank: random samples of the range are added in blocks until
- * what is left of the matrix is small enough. That remainder is computed, not estimated. */
+/* Randomized SVD with an adaptive rank, which grows until what is left of the matrix is small
+ * enough. */
 #ifndef TLRS_COMPRESS_SVD_H
 #define TLRS_COMPRESS_SVD_H
 
@@ -16,7 +16,7 @@ tlrs_status tlrs_svd_scratch_make(tlrs_pool *pool, int64_t rows, int64_t columns
 
 typedef struct {
     int64_t rows, columns;
-    tlrs_c32 *matrix; /* column-major, with a spare column; destroyed */
+    tlrs_c32 *matrix; /* column-major, with a spare column; may be destroyed */
     double energy;    /* its squared norm */
     double allowed;   /* squared norm that may be left */
     int64_t most_rank;

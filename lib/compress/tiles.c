@@ -10,6 +10,7 @@
 /* Shares of the budget that the two rounds of SVDs may leave out. They are small because the
  * budget buys more when singular vectors are dropped by size, over the whole slice. */
 static const double FIRST_SVD_SHARE = 0.12, CORE_SVD_SHARE = 0.02, THOROUGH_SHARE = 1e-3;
+static const double LEAST_RESOLVED = 5e-7; /* share of the energy, by a difference in floats */
 
 TLRS_VECTORISED void tlrs_draft_original(const tlrs_draft *draft, int64_t tile, tlrs_c32 *out) {
     const tlrs_tiling *sources = &draft->tiling[TLRS_SOURCES],
@@ -98,7 +99,7 @@ tlrs_status tlrs_draft_start(tlrs_pool *pool, tlrs_draft *draft, tlrs_error *err
     for (int thread = 0; thread < tlrs_thread_count(); thread++) {
         tlrs_draft_scratch *scratch = &draft->scratch[thread];
         TLRS_TRY(tlrs_svd_scratch_make(pool, largest, largest, &scratch->svd, err));
-        for (int i = 0; i < 3; i++)
+        for (int i = 0; i < TLRS_DRAFT_BUFFERS; i++)
             TLRS_RESERVE(pool, scratch->buffer[i], tlrs_padded_square(largest), err);
     }
     return tlrs_parallel_for(draft->tile_count, factor_original, draft, err);
@@ -122,7 +123,8 @@ static void apply_singular_values(const tlrs_svd *svd, int64_t length, const tlr
     }
 }
 
-/* Leaves the core tile in buffer 0 and, for a factored tile, columns that span it in buffer 1. */
+/* Leaves the core tile in buffer 0. For a factored tile it is buffer 1 times buffer 2 transposed.
+ */
 static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *buffer) {
     const tlrs_svd *svd = &draft->tiles[index].svd;
     const tlrs_draft_strip *sources = tlrs_draft_strip_of(draft, index, TLRS_SOURCES),
@@ -142,36 +144,25 @@ static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *b
                       sources->stations, 1, buffer[1], sources->dual, 0, buffer[0]);
 }
 
-/* The Gram matrix of what the strip's basis leaves of `count` vectors. */
-static void gram_of_rest(const tlrs_draft_strip *strip, const tlrs_c32 *vectors, int64_t count,
-                         tlrs_c32 *rest, tlrs_c32 *gram) {
-    if (!strip->dual) {
-        memset(gram, 0, (size_t)(count * count) * sizeof *gram);
-        return;
-    }
-    to_basis(strip, vectors, count, gram);
-    memcpy(rest, vectors, (size_t)(strip->stations * count) * sizeof *rest);
-    tlrs_multiply(CblasNoTrans, CblasNoTrans, strip->stations, count, strip->length, -1,
-                  strip->rounded, gram, 1, rest);
-    tlrs_multiply(CblasConjTrans, CblasNoTrans, count, count, strip->stations, 1, rest, rest, 0,
-                  gram);
-}
-
-/* What each side loses, less what both do. Knowing it spares a second pass over the slice. */
+/* After form_core. The rounded bases are not quite orthonormal, so the core's own energy will not
+ * do for what they keep. */
 static double energy_beyond_bases(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *buffer) {
-    const tlrs_draft_tile *tile = &draft->tiles[index];
-    const int64_t rank = tile->svd.rank;
+    const tlrs_svd *svd = &draft->tiles[index].svd;
+    const int64_t rank = svd->rank;
     if (rank < 0) return NAN;
-    for (int side = 0; side < 2; side++)
-        gram_of_rest(tlrs_draft_strip_of(draft, index, side), tlrs_draft_vectors(tile, side), rank,
-                     buffer[2], buffer[side]);
-    double lost = 0;
-    for (int64_t j = 0; j < rank; j++) {
-        lost += tile->svd.energy[j] * crealf(buffer[0][j * (rank + 1)] + buffer[1][j * (rank + 1)]);
-        for (int64_t k = 0; k < rank; k++)
-            lost -= sqrt(tile->svd.energy[j] * tile->svd.energy[k]) *
-                    crealf(buffer[0][j * rank + k] * buffer[1][j * rank + k]);
+    tlrs_c32 *weighted = buffer[3], *grams[2] = {buffer[4], buffer[5]};
+    for (int side = 0; side < 2; side++) {
+        const tlrs_draft_strip *strip = tlrs_draft_strip_of(draft, index, side);
+        const tlrs_c32 *vectors = buffer[side == TLRS_RECEIVERS ? 1 : 2];
+        if (strip->gram)
+            tlrs_multiply(CblasNoTrans, CblasNoTrans, strip->length, rank, strip->length, 1,
+                          strip->gram, vectors, 0, weighted);
+        tlrs_multiply(CblasConjTrans, CblasNoTrans, rank, rank, strip->length, 1, vectors,
+                      strip->gram ? weighted : vectors, 0, grams[side]);
     }
+    double lost = 0;
+    for (int64_t k = 0; k < rank; k++) lost += svd->energy[k];
+    for (int64_t i = 0; i < rank * rank; i++) lost -= creal((tlrs_c64)grams[0][i] * grams[1][i]);
     return lost;
 }
 
@@ -189,8 +180,8 @@ static tlrs_status project_tile(void *state, int64_t index, int thread, tlrs_err
         tile->energy = tile->svd.residual = 0;
         return TLRS_OK;
     }
-    tile->beyond_bases = energy_beyond_bases(draft, index, scratch->buffer);
     form_core(draft, index, scratch->buffer);
+    tile->beyond_bases = energy_beyond_bases(draft, index, scratch->buffer);
     memcpy(scratch->buffer[2], scratch->buffer[0], (size_t)size * sizeof(tlrs_c32));
     tlrs_pool_release(&tile->pool);
     TLRS_TRY(factor(tile, scratch, &problem, err));
@@ -209,7 +200,8 @@ tlrs_status tlrs_draft_project(tlrs_draft *draft, tlrs_error *err) {
     TLRS_TRY(tlrs_parallel_for(draft->tile_count, project_tile, draft, err));
     double lost = 0;
     for (int64_t i = 0; i < draft->tile_count; i++) lost += draft->tiles[i].beyond_bases;
-    if (!isnan(lost)) draft->basis_loss = lost;
+    /* Knowing this spares a second pass over the slice, where floats can resolve it. */
+    if (!isnan(lost) && draft->budget > LEAST_RESOLVED * draft->energy) draft->basis_loss = lost;
     return TLRS_OK;
 }
 
