@@ -34,8 +34,10 @@ endforeach()
 
 # Only these files use wider instructions, and they are chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(mdc/cpu/kernels_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(mdc/cpu/kernels_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+  set_source_files_properties(mdc/cpu/kernels_avx2.c compress/cpu/thin_avx2.c
+    PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(mdc/cpu/kernels_avx512.c compress/cpu/thin_avx512.c
+    PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
 endif()
 
 # The runtime is static and cuBLAS and cuFFT are opened on demand, so no CUDA library is needed

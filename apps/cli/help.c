@@ -1,4 +1,5 @@
-#include "mdc/cpu/kernels.h"
+#include "core/cpu/instructions.h"
+#include "core/device.h"
 #include "options.h"
 
 #include <stdio.h>
@@ -59,12 +60,13 @@ void cli_print_help(const cli_program *program, const cli_options *options) {
 
 static void print_processors(void) {
     const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
-    const tlrs_cpu_kernels *kernels;
+    tlrs_instructions set;
     tlrs_pool pool = {0};
     tlrs_device *gpu;
     tlrs_error err;
-    printf("CPU kernels: %s\n",
-           tlrs_cpu_kernels_choose(&kernels, &err) == TLRS_OK ? kernels->name : err.text);
+    printf("CPU kernels: %s\n", tlrs_instructions_choose(&set, &err) == TLRS_OK
+                                    ? tlrs_instruction_names[set]
+                                    : err.text);
     printf("CUDA: %s\n", tlrs_cuda_version() ? tlrs_cuda_version() : "not built in");
     printf("GPU: %s\n", tlrs_device_open(&pool, &alone, TLRS_DEVICE_CUDA, &gpu, &err) == TLRS_OK
                             ? gpu->name

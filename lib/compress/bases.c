@@ -1,8 +1,8 @@
 /* Shared bases. Waves fill only part of the wavenumber plane, so the tiles of a strip draw their
  * singular vectors from one subspace. A basis for it shortens them all. */
-#include "compress/blas.h"
 #include "compress/draft.h"
 #include "compress/storage.h"
+#include "compress/thin_product.h"
 #include "core/parallel.h"
 
 #include <complex.h>
@@ -192,7 +192,7 @@ static void turn(const tlrs_c32 *vectors, int64_t length, int64_t count, tlrs_c3
             (tlrs_c32)(cexp(2 * M_PI * I * (double)k / (double)count) / sqrt((double)count));
     for (int64_t k = 0; k < count; k++)
         for (int64_t j = 0; j < count; j++) dft[k * count + j] = dft[count * count + k * j % count];
-    tlrs_multiply(CblasNoTrans, CblasNoTrans, length, count, count, 1, vectors, dft, 0, out);
+    tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, length, count, count, 1, vectors, dft, 0, out);
 }
 
 static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_error *err) {
@@ -217,8 +217,8 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
     for (int64_t k = 0; k < rank; k++)
         for (int64_t i = 0; i < stations; i++)
             strip->dual[i * rank + k] = conjf(rounded[k * stations + i]);
-    tlrs_multiply(CblasNoTrans, CblasNoTrans, rank, rank, stations, 1, strip->dual, rounded, 0,
-                  strip->gram);
+    tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, rank, rank, stations, 1, strip->dual, rounded, 0,
+                       strip->gram);
     memcpy(factor, strip->gram, (size_t)(rank * rank) * sizeof *factor);
     if (LAPACKE_cposv_work(LAPACK_COL_MAJOR, 'L', (int)rank, (int)stations, factor, (int)rank,
                            strip->dual, (int)rank) != 0)

@@ -1,5 +1,6 @@
 #include "compress/draft.h"
 #include "compress/storage.h"
+#include "core/cpu/instructions.h"
 #include "core/parallel.h"
 
 #include <math.h>
@@ -71,6 +72,7 @@ tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
                                  const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
                                  tlrs_error *err) {
     tlrs_pool scratch = {0}, *result;
+    TLRS_TRY(tlrs_instructions_choose(&(tlrs_instructions){0}, err));
     TLRS_ALLOC(pool, result, 1, err);
     TLRS_TRY(tlrs_pool_adopt(pool, result, err));
     double energy = 0, loss = INFINITY;

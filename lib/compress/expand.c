@@ -1,7 +1,7 @@
 #include "compress/expand.h"
 
-#include "compress/blas.h"
 #include "compress/storage.h"
+#include "compress/thin_product.h"
 #include "core/parallel.h"
 
 #include <stdbool.h>
@@ -37,9 +37,9 @@ static const tlrs_c32 *station_vectors(const expansion *work, int64_t panel, tlr
     if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return basis;
     tlrs_matrix_decode(matrix, panel, side, side == TLRS_SOURCES, basis ? core : out);
     if (basis)
-        tlrs_multiply(CblasNoTrans, CblasNoTrans, tlrs_tile_size(&matrix->tiling[side], strip),
-                      tlrs_panel_rank(shape), tlrs_matrix_core_length(matrix, side, strip), 1,
-                      basis, core, 0, out);
+        tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, tlrs_tile_size(&matrix->tiling[side], strip),
+                           tlrs_panel_rank(shape), tlrs_matrix_core_length(matrix, side, strip), 1,
+                           basis, core, 0, out);
     return out;
 }
 
@@ -63,8 +63,8 @@ static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_erro
     else
         memset(tile, 0, (size_t)(sources * receivers) * sizeof *tile);
     if (rank > 0 && right)
-        tlrs_multiply(CblasNoTrans, CblasTrans, receivers, sources, rank, sign, right, left, 1,
-                      tile);
+        tlrs_multiply_thin(CblasNoTrans, CblasTrans, receivers, sources, rank, sign, right, left, 1,
+                           tile);
     else if (rank > 0 && left)
         for (int64_t s = 0; s < sources; s++)
             for (int64_t r = 0; r < receivers; r++)

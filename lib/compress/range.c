@@ -1,7 +1,7 @@
 #include "compress/range.h"
 
-#include "compress/blas.h"
 #include "compress/storage.h"
+#include "compress/thin_product.h"
 
 #include <math.h>
 
@@ -62,10 +62,10 @@ TLRS_VECTORISED static void draw_samples(const tlrs_svd_problem *problem, const 
 
 static void remove_basis(const tlrs_range *range, int64_t rows, int64_t count, tlrs_c32 *block) {
     if (range->rank == 0) return;
-    tlrs_multiply(CblasConjTrans, CblasNoTrans, range->rank, count, rows, 1, range->basis, block, 0,
-                  range->overlaps);
-    tlrs_multiply(CblasNoTrans, CblasNoTrans, rows, count, range->rank, -1, range->basis,
-                  range->overlaps, 1, block);
+    tlrs_multiply_thin(CblasConjTrans, CblasNoTrans, range->rank, count, rows, 1, range->basis,
+                       block, 0, range->overlaps);
+    tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, rows, count, range->rank, -1, range->basis,
+                       range->overlaps, 1, block);
 }
 
 static void remove_direction(const tlrs_c32 *direction, int64_t rows, tlrs_c32 *column) {
@@ -139,17 +139,17 @@ bool tlrs_range_find(const tlrs_svd_problem *problem, tlrs_range *range) {
         if (first == 0) absorb_known(problem, most, range);
         if (first == range->rank) absorb_samples(problem, most, energy, AIM * allowed, range);
         if (first == range->rank) return true;
-        tlrs_multiply(CblasConjTrans, CblasNoTrans, columns, range->rank - first, rows, 1,
-                      problem->matrix, range->basis + first * rows, 0,
-                      range->weights + first * columns);
+        tlrs_multiply_thin(CblasConjTrans, CblasNoTrans, columns, range->rank - first, rows, 1,
+                           problem->matrix, range->basis + first * rows, 0,
+                           range->weights + first * columns);
         range->residual -=
             tlrs_energy(range->weights + first * columns, columns * (range->rank - first));
         range->residual = fmax(range->residual, 0);
         if (DOUBT * energy <= allowed / 2) continue;
         /* The difference is too small to trust, so the rest is formed and measured. */
-        tlrs_multiply(CblasNoTrans, CblasConjTrans, rows, columns, range->rank - deflated, -1,
-                      range->basis + deflated * rows, range->weights + deflated * columns, 1,
-                      problem->matrix);
+        tlrs_multiply_thin(CblasNoTrans, CblasConjTrans, rows, columns, range->rank - deflated, -1,
+                           range->basis + deflated * rows, range->weights + deflated * columns, 1,
+                           problem->matrix);
         deflated = range->rank;
         range->residual = energy = tlrs_energy(problem->matrix, rows * columns);
     }

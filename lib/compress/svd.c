@@ -1,7 +1,7 @@
 #include "compress/svd.h"
 
-#include "compress/blas.h"
 #include "compress/range.h"
+#include "compress/thin_product.h"
 
 #include <complex.h>
 #include <lapacke.h>
@@ -70,13 +70,13 @@ TLRS_VECTORISED tlrs_status tlrs_svd_compute(tlrs_pool *pool, tlrs_svd_scratch *
         for (int64_t i = 0; i < found; i++)
             scratch->small[k * found + i] = (tlrs_c32)scratch->gram[(found - 1 - k) * found + i];
     }
-    tlrs_multiply(CblasNoTrans, CblasNoTrans, rows, svd->rank, found, 1, scratch->range.basis,
-                  scratch->small, 0, svd->left);
+    tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, rows, svd->rank, found, 1, scratch->range.basis,
+                       scratch->small, 0, svd->left);
     if (problem->left_only) return TLRS_OK;
 
     TLRS_RESERVE(pool, svd->right, columns * (svd->rank + 1), err);
-    tlrs_multiply(CblasNoTrans, CblasNoTrans, columns, svd->rank, found, 1, scratch->range.weights,
-                  scratch->small, 0, svd->right);
+    tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, columns, svd->rank, found, 1,
+                       scratch->range.weights, scratch->small, 0, svd->right);
     for (int64_t k = 0; k < svd->rank; k++) {
         const float gain = (float)(1 / sqrt(svd->energy[k]));
         for (int64_t i = k * columns; i < (k + 1) * columns; i++)

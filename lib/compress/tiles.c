@@ -1,7 +1,7 @@
 /* The draft's tiles: factored, moved into the shared bases, and tried in each precision. */
-#include "compress/blas.h"
 #include "compress/draft.h"
 #include "compress/storage.h"
+#include "compress/thin_product.h"
 #include "core/parallel.h"
 
 #include <complex.h>
@@ -109,8 +109,8 @@ tlrs_status tlrs_draft_start(tlrs_pool *pool, tlrs_draft *draft, tlrs_error *err
 static void to_basis(const tlrs_draft_strip *strip, const tlrs_c32 *vectors, int64_t count,
                      tlrs_c32 *out) {
     if (strip->dual)
-        tlrs_multiply(CblasNoTrans, CblasNoTrans, strip->length, count, strip->stations, 1,
-                      strip->dual, vectors, 0, out);
+        tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, strip->length, count, strip->stations, 1,
+                           strip->dual, vectors, 0, out);
     else
         memcpy(out, vectors, (size_t)(strip->length * count) * sizeof *out);
 }
@@ -133,15 +133,15 @@ static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *b
         to_basis(receivers, svd->left, svd->rank, buffer[1]);
         to_basis(sources, svd->right, svd->rank, buffer[2]);
         apply_singular_values(svd, sources->length, buffer[2], buffer[2]);
-        tlrs_multiply(CblasNoTrans, CblasTrans, receivers->length, sources->length, svd->rank, 1,
-                      buffer[1], buffer[2], 0, buffer[0]);
+        tlrs_multiply_thin(CblasNoTrans, CblasTrans, receivers->length, sources->length, svd->rank,
+                           1, buffer[1], buffer[2], 0, buffer[0]);
         return;
     }
     tlrs_draft_original(draft, index, buffer[2]);
     to_basis(receivers, buffer[2], sources->stations, buffer[sources->dual ? 1 : 0]);
     if (sources->dual)
-        tlrs_multiply(CblasNoTrans, CblasTrans, receivers->length, sources->length,
-                      sources->stations, 1, buffer[1], sources->dual, 0, buffer[0]);
+        tlrs_multiply_thin(CblasNoTrans, CblasTrans, receivers->length, sources->length,
+                           sources->stations, 1, buffer[1], sources->dual, 0, buffer[0]);
 }
 
 /* After form_core. The rounded bases are not quite orthonormal, so the core's own energy will not
@@ -155,10 +155,10 @@ static double energy_beyond_bases(const tlrs_draft *draft, int64_t index, tlrs_c
         const tlrs_draft_strip *strip = tlrs_draft_strip_of(draft, index, side);
         const tlrs_c32 *vectors = buffer[side == TLRS_RECEIVERS ? 1 : 2];
         if (strip->gram)
-            tlrs_multiply(CblasNoTrans, CblasNoTrans, strip->length, rank, strip->length, 1,
-                          strip->gram, vectors, 0, weighted);
-        tlrs_multiply(CblasConjTrans, CblasNoTrans, rank, rank, strip->length, 1, vectors,
-                      strip->gram ? weighted : vectors, 0, grams[side]);
+            tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, strip->length, rank, strip->length, 1,
+                               strip->gram, vectors, 0, weighted);
+        tlrs_multiply_thin(CblasConjTrans, CblasNoTrans, rank, rank, strip->length, 1, vectors,
+                           strip->gram ? weighted : vectors, 0, grams[side]);
     }
     double lost = 0;
     for (int64_t k = 0; k < rank; k++) lost += svd->energy[k];
@@ -212,8 +212,8 @@ void tlrs_draft_dense(const tlrs_draft *draft, int64_t index, const tlrs_draft_s
     tlrs_c32 *out = scratch->buffer[0], *other = scratch->buffer[1];
     if (!tile->core && !is_plain(draft, index)) {
         apply_singular_values(&tile->svd, sources, tile->svd.right, other);
-        tlrs_multiply(CblasNoTrans, CblasTrans, sources, receivers, tile->svd.rank, 1, other,
-                      tile->svd.left, 0, out);
+        tlrs_multiply_thin(CblasNoTrans, CblasTrans, sources, receivers, tile->svd.rank, 1, other,
+                           tile->svd.left, 0, out);
         return;
     }
     if (!tile->core) tlrs_draft_original(draft, index, other);

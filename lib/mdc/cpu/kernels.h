@@ -50,7 +50,6 @@ typedef void tlrs_folded_kernel(const tlrs_folded_pass *pass, int64_t count, con
                                 float *to, float *scratch);
 
 typedef struct {
-    const char *name;
     tlrs_stack_kernels narrow; /* one column, straight from memory */
     tlrs_stack_kernels wide;   /* many, from vectors decoded once */
     tlrs_folded_kernel *to_spectrum, *to_time;
@@ -58,7 +57,7 @@ typedef struct {
 
 extern const tlrs_cpu_kernels tlrs_portable_kernels, tlrs_avx2_kernels, tlrs_avx512_kernels;
 
-/* The fastest that this processor runs, or those that TLRS_CPU_KERNELS names. */
+/* Those of tlrs_instructions_choose. */
 tlrs_status tlrs_cpu_kernels_choose(const tlrs_cpu_kernels **kernels, tlrs_error *err);
 
 #endif

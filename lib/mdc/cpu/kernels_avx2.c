@@ -1,26 +1,7 @@
 #ifdef __x86_64__
-#define LANES 8
-#define TILE_ROWS 3
-#include "mdc/cpu/sum_avx.h"
-#include "mdc/cpu/vector.h"
-
-INLINE vec load_int8(const char *from) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)from)));
-}
-
-INLINE vec load_fp16(const char *from) {
-    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
-}
-
-INLINE vec swap_parts(vec v) {
-    return _mm256_permute_ps(v, 0xb1);
-}
-
-INLINE void sum_each(const vec *eight, float *sums) {
-    sum_each_avx((const __m256 *)eight, sums);
-}
+#include "core/cpu/avx2.h"
 
 #include "mdc/cpu/kernels_body.h"
 
-const tlrs_cpu_kernels tlrs_avx2_kernels = KERNELS("avx2");
+const tlrs_cpu_kernels tlrs_avx2_kernels = KERNELS;
 #endif

@@ -1,5 +1,5 @@
-/* The kernels of mdc/cpu/kernels.h. The including file gives LANES, TILE_ROWS, load_int8,
- * load_fp16, swap_parts and sum_each. A precision is always a constant after inlining. */
+/* The kernels of mdc/cpu/kernels.h. Include one instruction set of core/cpu first.
+ * A precision is always a constant after inlining. */
 #include "mdc/cpu/kernels.h"
 
 #include <string.h>
@@ -14,11 +14,6 @@ INLINE vec load_stored(int precision, const char *vector, int64_t part) {
     if (precision == TLRS_INT8) return load_int8(vector + part);
     return precision == TLRS_FP16 ? load_fp16(vector + 2 * part)
                                   : load((const float *)vector + part);
-}
-
-/* a + i b */
-INLINE vec join(vec a, vec b) {
-    return a + swap_parts(b) * alternate(-1, 1);
 }
 
 /* The last vector stands in for any that a final, short set lacks. */
@@ -197,8 +192,8 @@ static void expand_wide(const tlrs_stack *stack, const tlrs_operand *in, const t
 
 #include "mdc/cpu/folded_dft_body.h"
 
-#define KERNELS(name)                                                                              \
+#define KERNELS                                                                                    \
     {                                                                                              \
-        name, {1, project_narrow, expand_narrow}, {LANES, project_wide, expand_wide},              \
+        {1, project_narrow, expand_narrow}, {LANES, project_wide, expand_wide},                    \
             folded_to_spectrum, folded_to_time                                                     \
     }

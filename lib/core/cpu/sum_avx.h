@@ -1,5 +1,5 @@
-#ifndef TLRS_MDC_CPU_SUM_AVX_H
-#define TLRS_MDC_CPU_SUM_AVX_H
+#ifndef TLRS_CORE_CPU_SUM_AVX_H
+#define TLRS_CORE_CPU_SUM_AVX_H
 
 #include <immintrin.h>
 

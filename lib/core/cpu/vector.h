@@ -1,6 +1,6 @@
 /* A vector of LANES floats: complex numbers with their real and imaginary parts in turn. */
-#ifndef TLRS_MDC_CPU_VECTOR_H
-#define TLRS_MDC_CPU_VECTOR_H
+#ifndef TLRS_CORE_CPU_VECTOR_H
+#define TLRS_CORE_CPU_VECTOR_H
 
 #include <stdint.h>
 
@@ -22,6 +22,13 @@ INLINE vec alternate(float real, float imaginary) {
     vec pattern = {0};
     UNROLL for (int lane = 0; lane < LANES; lane++) pattern[lane] = lane % 2 ? imaginary : real;
     return pattern;
+}
+
+INLINE vec swap_parts(vec v);
+
+/* a + i b */
+INLINE vec join(vec a, vec b) {
+    return a + swap_parts(b) * alternate(-1, 1);
 }
 
 #endif

@@ -1,0 +1,9 @@
+#ifdef __x86_64__
+#include "core/cpu/avx2.h"
+
+#include "compress/cpu/thin_body.h"
+
+bool tlrs_thin_avx2(const tlrs_thin_product *product) {
+    return multiply(product);
+}
+#endif
