@@ -1,5 +1,7 @@
 #include "mdc/transform.h"
 
+#include "core/cpu/instructions.h"
+
 #include <math.h>
 
 struct tlrs_transform {
@@ -20,20 +22,30 @@ static bool has_large_factor(int64_t length) {
     return length > 1;
 }
 
-/* Costs are in flops of a matrix product. An FFT runs at a fraction of that rate, and must also
- * move its data in and out of the blocks' order. */
+/* Costs are in flops of a matrix product. An FFT runs at a fraction of that rate. */
+static double fft_cost(int64_t length, bool gpu) {
+    const bool awkward = has_large_factor(length);
+    if (gpu) return (double)length * (awkward ? 4000 : 1000);
+    return (double)length * log2((double)length) * (awkward ? 50 : 9) * (length % 2 ? 2.5 : 1);
+}
+
+/* For one sample and bin. The CPU folds its spans, and FFTW gains little from wider vectors. */
+static double term_cost(bool gpu) {
+    static const double on_cpu[TLRS_INSTRUCTION_SETS] = {3, 1.5, 0.8};
+    tlrs_instructions set;
+    tlrs_error ignored; /* the product reports it */
+    tlrs_instructions_choose(&set, &ignored);
+    return gpu ? 4 : on_cpu[set];
+}
+
 static bool matrix_is_cheaper(const tlrs_transform_shape *shape, int64_t signals) {
-    const double length = (double)shape->survey->sampling.nfft,
-                 bins = (double)shape->survey->bin_count;
-    const bool awkward = has_large_factor(shape->survey->sampling.nfft),
-               gpu = shape->device->is_gpu;
-    const double per_sample =
-        gpu ? (awkward ? 4000 : 1000) : log2(length) * (awkward ? 200 : 10) + 100;
-    const double table = (length + (double)shape->most_samples) * bins;
+    const int64_t length = shape->survey->sampling.nfft;
+    const double bins = (double)shape->survey->bin_count,
+                 table = (double)(length + shape->most_samples) * bins;
+    const bool gpu = shape->device->is_gpu;
     if (table > 0x1p24 || signals > INT32_MAX) return false;
-    const double per_term = gpu ? 4 : 1.5; /* the CPU folds its spans */
-    return per_term * bins * (double)shape->usual_samples + 20 * table / (double)signals <
-           per_sample * length;
+    return term_cost(gpu) * bins * (double)shape->usual_samples + 20 * table / (double)signals <
+           fft_cost(length, gpu);
 }
 
 static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, tlrs_fft *fft,

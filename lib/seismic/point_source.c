@@ -8,37 +8,55 @@
 static const double LEAST_DISTANCE = 1e-3; /* metres */
 static const double EMPTY_BIN = 1e-8;      /* of the wavelet's peak */
 
-/* Far away, the pressure is the wavelet in 1-D, and half a derivative more for each further one. */
+/* Far away, the pressure is the wavelet in 1-D, and half a derivative more for each further one.
+ * Fills pulse[sample][fraction of a sample], by one short transform for each fraction. */
+static tlrs_status oversample(tlrs_pool *scratch, const tlrs_point_source *source, double *pulse,
+                              tlrs_error *err) {
+    const tlrs_sampling *sampling = &source->wavelet->sampling;
+    const int64_t bins = sampling->nfft / 2 + 1;
+    tlrs_fourier fourier;
+    tlrs_c64 *spectrum, *advance;
+    TLRS_TRY(tlrs_fourier_make(scratch, sampling->nfft, &fourier, err));
+    TLRS_ALLOC(scratch, spectrum, bins, err);
+    TLRS_ALLOC(scratch, advance, bins, err);
+    for (int64_t bin = 0; bin < bins; bin++) {
+        const tlrs_c64 derivative = 2 * M_PI * I * tlrs_bin_frequency(sampling, bin);
+        advance[bin] = cexp(derivative * sampling->dt / TLRS_PULSE_OVERSAMPLING);
+        spectrum[bin] =
+            source->wavelet->spectrum[bin] * (source->dimensions == 3   ? derivative
+                                              : source->dimensions == 2 ? csqrt(derivative)
+                                                                        : 1);
+    }
+    for (int64_t fraction = 0; fraction < TLRS_PULSE_OVERSAMPLING; fraction++) {
+        tlrs_c64 *wave = tlrs_fourier_buffer(&fourier);
+        for (int64_t bin = 0; bin < bins; bin++)
+            wave[bin] = spectrum[bin], spectrum[bin] *= advance[bin];
+        tlrs_fourier_analytic(&fourier, wave);
+        for (int64_t i = 0; i < sampling->nfft; i++)
+            pulse[i * TLRS_PULSE_OVERSAMPLING + fraction] = creal(wave[i]);
+    }
+    return TLRS_OK;
+}
+
 static tlrs_status tabulate_pulse(tlrs_pool *pool, tlrs_pool *scratch, tlrs_point_source *source,
                                   tlrs_error *err) {
     const tlrs_sampling *sampling = &source->wavelet->sampling;
-    tlrs_fourier fine;
-    TLRS_TRY(tlrs_fourier_make(scratch, sampling->nfft * TLRS_PULSE_OVERSAMPLING, &fine, err));
-    tlrs_c64 *wave = tlrs_fourier_buffer(&fine);
-    if (source->dimensions == 1) wave[0] = source->wavelet->spectrum[0];
-    for (int64_t bin = 1; 2 * bin <= sampling->nfft; bin++) {
-        tlrs_c64 derivative = 2 * M_PI * I * tlrs_bin_frequency(sampling, bin);
-        wave[bin] = source->wavelet->spectrum[bin] * (tlrs_bin_is_real(sampling, bin) ? 0.5 : 1) *
-                    (source->dimensions == 3   ? derivative
-                     : source->dimensions == 2 ? csqrt(derivative)
-                                               : 1);
-    }
-    tlrs_fourier_analytic(&fine, wave);
-
-    double peak = 0;
-    for (int64_t i = 0; i < fine.length; i++) peak = fmax(peak, fabs(creal(wave[i])));
+    const int64_t length = sampling->nfft * TLRS_PULSE_OVERSAMPLING;
+    double *wave, peak = 0;
+    TLRS_ALLOC(scratch, wave, length, err);
+    TLRS_TRY(oversample(scratch, source, wave, err));
+    for (int64_t i = 0; i < length; i++) peak = fabs(wave[i]) > peak ? fabs(wave[i]) : peak;
     /* Close to a line source the tail is somewhat stronger than far away. */
     double level = TLRS_NEGLIGIBLE * peak / 2;
-    int64_t last = fine.length / 2 - 2 * (int64_t)TLRS_PULSE_OVERSAMPLING;
-    while (last > 1 && fmax(fabs(creal(wave[last])), fabs(creal(wave[fine.length - last]))) < level)
-        last--;
+    int64_t last = length / 2 - 2 * (int64_t)TLRS_PULSE_OVERSAMPLING;
+    while (last > 1 && fmax(fabs(wave[last]), fabs(wave[length - last])) < level) last--;
     int64_t reach = last / TLRS_PULSE_OVERSAMPLING + 1, centre = reach * TLRS_PULSE_OVERSAMPLING;
     float *values;
     TLRS_ALLOC(pool, values, 2 * centre + 1, err);
     for (int64_t i = -centre; i <= centre; i++)
-        values[centre + i] = (float)(creal(wave[tlrs_wrap(i, fine.length)]) / peak);
+        values[centre + i] = (float)(wave[tlrs_wrap(i, length)] / peak);
     source->pulse = (tlrs_pulse){reach, 2 * centre + 1, values};
-    source->pulse_scale = peak * TLRS_PULSE_OVERSAMPLING / sampling->dt;
+    source->pulse_scale = peak / sampling->dt;
     return TLRS_OK;
 }
 

@@ -215,15 +215,20 @@ START_TEST(mdc_matches_its_definition_and_its_adjoint) {
     }
 }
 
-/* Spans of both parities, an empty one, and one that laps the circle; ragged in every direction. */
-START_TEST(pruned_transform_matches_its_definition) {
-    enum { LENGTH = 24, COUNT = 13, SIGNALS = 37, MOST = 29 };
-    static const tlrs_span spans[] = {{3, 0}, {5, 1}, {-9, 2}, {0, 14}, {-30, 15}, {7, MOST}};
-    const tlrs_span span = spans[_i];
+enum { SPANS = 6, LENGTHS = 3, CPU_TRANSFORMS = 2 };
+
+/* Spans of both parities, an empty one, and one that laps the circle; ragged in every direction.
+ * The lengths are odd, and twice an odd and an even number. */
+START_TEST(cpu_transforms_match_their_definition) {
+    enum { COUNT = 13, SIGNALS = 37, MOST = 29 };
+    static const tlrs_span spans[SPANS] = {{3, 0}, {5, 1}, {-9, 2}, {0, 14}, {-30, 15}, {7, MOST}};
+    const tlrs_span span = spans[_i % SPANS];
+    const int length = 24 + _i / SPANS % LENGTHS;
     tlrs_fft_bin bins[COUNT];
     for (int k = 0; k < COUNT; k++) bins[k] = (tlrs_fft_bin){5 * k % COUNT, {0.5F, k % 3 ? 2 : 0}};
-    tlrs_fft fft = {.length = LENGTH, .signals = SIGNALS, .bin_count = COUNT, .bins = bins};
-    ASSERT_OK(tlrs_folded_dft_make(&pool, &fft, MOST, &err));
+    tlrs_fft fft = {.length = length, .signals = SIGNALS, .bin_count = COUNT, .bins = bins};
+    ASSERT_OK(_i < SPANS * LENGTHS ? tlrs_folded_dft_make(&pool, &fft, MOST, &err)
+                                   : tlrs_fftw_make(&pool, &fft, &err));
     const float *x = test_random_floats((int64_t)MOST * SIGNALS),
                 *z = test_random_floats(2L * COUNT * SIGNALS);
     float *spectrum = test_random_floats(2L * COUNT * SIGNALS),
@@ -235,7 +240,7 @@ START_TEST(pruned_transform_matches_its_definition) {
         for (int64_t row = 0; row < 2L * COUNT; row++) {
             const tlrs_fft_bin bin = bins[row / 2];
             for (int64_t t = 0; t < span.count; t++) {
-                const double phase = 2 * M_PI * bin.bin * (double)(span.first + t) / LENGTH,
+                const double phase = 2 * M_PI * bin.bin * (double)(span.first + t) / length,
                              entry = bin.gain[row % 2] * (row % 2 ? -sin(phase) : cos(phase));
                 forth[row] += entry * x[t * SIGNALS + i];
                 back[t] += entry * z[row * SIGNALS + i];
@@ -271,7 +276,8 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "mdc");
     tcase_add_loop_test(tests, mdc_matches_its_definition_and_its_adjoint, 0,
                         sizeof variants / sizeof *variants);
-    tcase_add_loop_test(tests, pruned_transform_matches_its_definition, 0, 6);
+    tcase_add_loop_test(tests, cpu_transforms_match_their_definition, 0,
+                        SPANS * LENGTHS * CPU_TRANSFORMS);
     tcase_add_loop_test(tests, the_variants_hold_every_kind_of_panel, 1, 3);
     return suite;
 }
