@@ -153,20 +153,33 @@ tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, 
     return list_slices(pool, kernel, err);
 }
 
-tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
-                             tlrs_matrix *matrix, tlrs_error *err) {
+tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
+                              tlrs_factors *factors, tlrs_error *err) {
     const tlrs_kernel_slice *slice = &kernel->slices[index];
-    tlrs_factors factors;
+    return slice->resident ? TLRS_OK
+                           : tlrs_kernel_file_read(pool, slice->file, slice->index, factors, err);
+}
+
+tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
+                               const tlrs_factors *factors, tlrs_matrix *matrix, tlrs_error *err) {
+    const tlrs_kernel_slice *slice = &kernel->slices[index];
     if (slice->resident) {
         *matrix = *slice->resident;
         return TLRS_OK;
     }
-    TLRS_TRY(tlrs_kernel_file_read(pool, slice->file, slice->index, &factors, err));
+    TLRS_TRY(tlrs_kernel_file_check(slice->file, slice->index, factors, err));
     const tlrs_status status =
-        tlrs_matrix_adopt(pool, slice->file->header.tiling, &factors, matrix, err);
+        tlrs_matrix_adopt(pool, slice->file->header.tiling, factors, matrix, err);
     if (status != TLRS_EDATA) return status;
     return TLRS_FAIL(err, TLRS_EDATA, "%s: is damaged (%s); run tlr-compress again",
                      slice->file->path, err->text);
+}
+
+tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
+                             tlrs_matrix *matrix, tlrs_error *err) {
+    tlrs_factors factors;
+    TLRS_TRY(tlrs_kernel_fetch(pool, kernel, index, &factors, err));
+    return tlrs_kernel_accept(pool, kernel, index, &factors, matrix, err);
 }
 
 static tlrs_status expand_slice(tlrs_pool *scratch, const tlrs_kernel *kernel, int64_t index,

@@ -1,6 +1,5 @@
 /* Products that have a side of a few dozen, and operands that lie in the cache. OpenBLAS copies
- * both operands and takes a lock that all threads share, which costs these a third of their time.
- */
+ * both operands and takes a lock that all threads share, which so short a product cannot repay. */
 #ifndef TLRS_COMPRESS_THIN_PRODUCT_H
 #define TLRS_COMPRESS_THIN_PRODUCT_H
 

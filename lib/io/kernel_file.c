@@ -1,5 +1,5 @@
-/* The header and the slices are each described once, as a list of arrays; reading, writing and
- * the checksums all walk those lists. */
+/* The header and the slices are each described once, as a list of arrays that reading and
+ * writing both walk. */
 #include "io/kernel_file.h"
 
 #include "core/checksum.h"
@@ -79,20 +79,16 @@ static slice_layout layout_of_slice(const tlrs_kernel_file *file, tlrs_factors *
          {"/int8", H5T_NATIVE_INT8, &values[TLRS_INT8], &count[TLRS_INT8], 2, 0}}};
 }
 
-static uint32_t checksum_of(uint32_t sum, const array *arrays, int count) {
-    for (const array *item = arrays; item < arrays + count; item++)
-        sum = tlrs_checksum(sum, *(void **)item->values,
-                            (*item->rows + item->extra_rows) * tlrs_max(1, item->columns) *
-                                (int64_t)H5Tget_size(item->type));
-    return sum;
-}
-
 static uint32_t checksum_of_header(const tlrs_kernel_header *header, const header_layout *layout) {
     const double numbers[] = {header->survey.sampling.dt, header->tolerance};
     uint32_t sum = tlrs_checksum(0, numbers, sizeof numbers);
     for (int i = 0; i < HEADER_INTEGERS; i++)
         sum = tlrs_checksum(sum, layout->integers[i].value, sizeof(int64_t));
-    return checksum_of(sum, layout->arrays, HEADER_ARRAYS);
+    for (const array *item = layout->arrays; item < layout->arrays + HEADER_ARRAYS; item++)
+        sum = tlrs_checksum(sum, *(void **)item->values,
+                            (*item->rows + item->extra_rows) * tlrs_max(1, item->columns) *
+                                (int64_t)H5Tget_size(item->type));
+    return sum;
 }
 
 static tlrs_status read_arrays(tlrs_pool *pool, const tlrs_h5 *h5, const char *group,
@@ -236,10 +232,25 @@ tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file,
     *factors = (tlrs_factors){
         .unit = header->unit[index], .norm = header->norm[index], .error = header->error[index]};
     const slice_layout layout = layout_of_slice(file, factors);
+    char group[NAME_LENGTH / 2];
+    name_group(file, index, group);
+    return read_arrays(pool, file->storage->h5, group, layout.arrays, SLICE_ARRAYS, err);
+}
+
+static uint32_t checksum_of_slice(const tlrs_factors *factors) {
+    uint32_t sum =
+        tlrs_checksum(0, factors->panels, factors->panel_count * (int64_t)sizeof *factors->panels);
+    sum = tlrs_checksum(sum, factors->scales, factors->scale_count * (int64_t)sizeof(float));
+    for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
+        sum = tlrs_checksum(sum, factors->values[p], factors->value_count[p] * tlrs_value_bytes(p));
+    return sum;
+}
+
+tlrs_status tlrs_kernel_file_check(const tlrs_kernel_file *file, int64_t index,
+                                   const tlrs_factors *factors, tlrs_error *err) {
+    const tlrs_kernel_header *header = &file->header;
     char text[NAME_LENGTH];
-    name_group(file, index, text);
-    TLRS_TRY(read_arrays(pool, file->storage->h5, text, layout.arrays, SLICE_ARRAYS, err));
-    if (checksum_of(0, layout.arrays, SLICE_ARRAYS) == header->checksum[index]) return TLRS_OK;
+    if (checksum_of_slice(factors) == header->checksum[index]) return TLRS_OK;
     snprintf(text, sizeof text, "the slice at %.4g Hz fails its checksum",
              tlrs_bin_frequency(&header->survey.sampling, header->survey.bins[index]));
     return damaged(file, text, err);
@@ -297,7 +308,7 @@ tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *
                                     tlrs_error *err) {
     slice_note note = {.factors = *factors};
     const slice_layout layout = layout_of_slice(file, &note.factors);
-    note.checksum = checksum_of(0, layout.arrays, SLICE_ARRAYS);
+    note.checksum = checksum_of_slice(factors);
     TLRS_TRY(add_slice(file, note, err));
     for (int i = 0; i < SLICE_ARRAYS; i++) *(void **)layout.arrays[i].values = NULL;
     return tlrs_checkpoint_save(file->storage->h5->checkpoint, &note, sizeof note, err);

@@ -33,9 +33,13 @@ typedef struct {
 tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel_file *file,
                                   tlrs_error *err);
 
-/* Reads one slice and checks its checksum. */
+/* Reads one slice, which may be damaged until tlrs_kernel_file_check has passed it. */
 tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t index,
                                   tlrs_factors *factors, tlrs_error *err);
+
+/* Calls no HDF5, so any thread may do this. */
+tlrs_status tlrs_kernel_file_check(const tlrs_kernel_file *file, int64_t index,
+                                   const tlrs_factors *factors, tlrs_error *err);
 
 /* Unless committed, the file vanishes with the pool. `order` and `precision` are for people. */
 tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context, const char *path,

@@ -3,9 +3,11 @@
 #include "core/parallel.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 enum { STRIP_ALIGNMENT = 128, SHELF_BYTES = 256 << 20 };
+enum { SMALL_SLICE = 2 << 20, MOST_WAITING = 8 << 20 }; /* stored bytes */
 
 typedef struct {
     const tlrs_matrix *matrix;
@@ -176,38 +178,103 @@ static tlrs_status take_from(tlrs_pool *pool, shelf *store, int64_t bytes, char 
     return TLRS_OK;
 }
 
-static tlrs_status pack_slice(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_pack_request *request,
-                              int64_t position, shelf *store, tlrs_packed *packed,
-                              tlrs_error *err) {
-    const tlrs_kernel *kernel = request->kernel;
-    const int64_t index = request->slices[position];
+typedef struct {
+    tlrs_pool *pool;
+    const tlrs_pack_request *request;
+    tlrs_packed *packed;
+    shelf store;
+} loading;
+
+/* Leaves *data where the slice is to be packed. One thread at a time. */
+static tlrs_status find_room(tlrs_pool *scratch, loading *load, const tlrs_matrix *matrix,
+                             tlrs_packed_slice *slice, char **data, tlrs_error *err) {
+    tlrs_packed *packed = load->packed;
     tlrs_device *device = packed->device;
+    packed->longest_vector =
+        tlrs_max(packed->longest_vector, tlrs_padded((int32_t)tlrs_largest_tile(matrix->tiling)));
+    if (!device->is_gpu) return take_from(load->pool, &load->store, slice->bytes, data, err);
+    load->store.device_room -= slice->bytes;
+    slice->on_host = load->store.device_room < 0;
+    if (slice->on_host)
+        TLRS_STAGING_ALLOC(load->pool, device, *data, slice->bytes, err);
+    else
+        TLRS_ALLOC(scratch, *data, slice->bytes, err);
+    return TLRS_OK;
+}
+
+static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t position,
+                              const tlrs_factors *factors, tlrs_error *err) {
+    const tlrs_kernel *kernel = load->request->kernel;
+    const int64_t index = load->request->slices[position];
+    tlrs_packed *packed = load->packed;
     tlrs_packed_slice *slice = &packed->slices[position];
     tlrs_matrix matrix;
     packing work = {.matrix = &matrix};
-    TLRS_TRY(tlrs_kernel_load(scratch, kernel, index, &matrix, err));
+    TLRS_TRY(tlrs_kernel_accept(scratch, kernel, index, factors, &matrix, err));
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
     for (int side = 0; side < 2; side++)
         work.strips[side] = packed->strips[side] + packed->first_strip[side][position];
-    packed->longest_vector =
-        tlrs_max(packed->longest_vector, tlrs_padded((int32_t)tlrs_largest_tile(matrix.tiling)));
     place_strips(kernel, kernel->slices[index].file, &work, position);
     TLRS_TRY(lay_out(&work, slice, err));
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
     slice->is_real = tlrs_bin_is_real(&kernel->survey.sampling, kernel->survey.bins[index]);
-    store->device_room -= slice->bytes;
-    slice->on_host = device->is_gpu && store->device_room < 0;
-    const bool upload = device->is_gpu && !slice->on_host;
-    if (upload)
-        TLRS_ALLOC(scratch, work.data, slice->bytes, err);
-    else if (device->is_gpu)
-        TLRS_STAGING_ALLOC(pool, device, work.data, slice->bytes, err);
-    else
-        TLRS_TRY(take_from(pool, store, slice->bytes, &work.data, err));
+    tlrs_status status;
+#pragma omp critical(tlrs_pack)
+    status = find_room(scratch, load, &matrix, slice, &work.data, err);
+    TLRS_TRY(status);
     TLRS_TRY(tlrs_parallel_for(tlrs_tile_panel(matrix.tiling, 0, 0), pack_strip, &work, err));
-    slice->data =
-        upload ? tlrs_device_clone(pool, device, work.data, slice->bytes, err) : work.data;
+    slice->data = packed->device->is_gpu && !slice->on_host
+                      ? tlrs_device_clone(load->pool, packed->device, work.data, slice->bytes, err)
+                      : work.data;
     return slice->data ? TLRS_OK : TLRS_ENOMEM;
+}
+
+/* Too small to keep the threads busy by itself. A GPU takes all its slices in turn. */
+static bool is_small(const loading *load, int64_t index) {
+    return !load->packed->device->is_gpu &&
+           load->request->kernel->slices[index].stored_bytes <= SMALL_SLICE;
+}
+
+/* This thread reads on while each of the others checks and packs a slice. */
+static tlrs_status pack_small_slices(loading *load, tlrs_error *err) {
+    const tlrs_pack_request *request = load->request;
+    atomic_bool failed = false;
+#pragma omp parallel
+#pragma omp master
+    for (int64_t i = 0, waiting = 0; i < request->count && !atomic_load(&failed); i++) {
+        const int64_t index = request->slices[i];
+        if (index < 0 || !is_small(load, index)) continue;
+        tlrs_pool scratch = {0};
+        tlrs_factors factors;
+        tlrs_error mine;
+        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &factors, &mine);
+#pragma omp task firstprivate(i, scratch, factors, mine, status)
+        {
+            if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &factors, &mine);
+            if (tlrs_pool_finish(&scratch, status) != TLRS_OK && !atomic_exchange(&failed, true))
+                *err = mine;
+        }
+        waiting += request->kernel->slices[index].stored_bytes;
+        if (waiting > MOST_WAITING) {
+#pragma omp taskwait
+            waiting = 0;
+        }
+    }
+    return atomic_load(&failed) ? err->status : TLRS_OK;
+}
+
+static tlrs_status pack_large_slices(loading *load, tlrs_error *err) {
+    const tlrs_pack_request *request = load->request;
+    for (int64_t i = 0; i < request->count; i++) {
+        const int64_t index = request->slices[i];
+        if (index < 0 || is_small(load, index)) continue;
+        tlrs_pool scratch = {0};
+        tlrs_factors factors;
+        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &factors, err);
+        if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &factors, err);
+        TLRS_TRY(tlrs_pool_finish(&scratch, status));
+    }
+    return TLRS_OK;
 }
 
 /* Each file has its own order of the stations. */
@@ -252,15 +319,10 @@ tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_requ
         packed->first_strip[side] = first;
         TLRS_ALLOC(pool, packed->strips[side], first[request->count], err);
     }
-    shelf store = {.device_room = request->device_budget};
+    loading load = {pool, request, packed, {.device_room = request->device_budget}};
     for (int64_t i = 0; i < request->count; i++)
         if (request->slices[i] >= 0)
-            store.expected += tlrs_pack_estimate(kernel, request->slices[i]);
-    for (int64_t i = 0; i < request->count; i++) {
-        tlrs_pool scratch = {0};
-        if (request->slices[i] >= 0)
-            TLRS_TRY(tlrs_pool_finish(&scratch,
-                                      pack_slice(pool, &scratch, request, i, &store, packed, err)));
-    }
-    return TLRS_OK;
+            load.store.expected += tlrs_pack_estimate(kernel, request->slices[i]);
+    TLRS_TRY(pack_small_slices(&load, err));
+    return pack_large_slices(&load, err);
 }

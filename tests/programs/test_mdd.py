@@ -50,6 +50,22 @@ def test_convolution(run, tmp_path, device, nfft, flags, ranks):
     assert (summary["device"], summary["ranks"]) == (device[1], ranks)
 
 
+def test_small_and_large_slices_load_into_one_kernel(run, tmp_path, device):
+    survey = noise_survey(sources=(30, 20), receivers=(25, 20), nfft=24, bins=range(1, 12))
+    survey.slices[[0, 1, 3, 4, 5, 6, 8, 9, 10], 300:] = 0
+    kernel = compress(run, survey, tmp_path / "k.tlr", "--tol", 1e-9)
+    small = read(kernel, "stored_bytes") <= 2 << 20  # these are packed several at a time
+    assert small.sum() == 9
+    x = np.random.default_rng(1).normal(size=(2, len(survey.receivers), survey.nfft))
+    given = write_gathers(tmp_path / "x.h5", x, np.ones((2, 3)), survey.receivers, survey.dt)
+    out = tmp_path / "y.h5"
+    run("mdc-apply", "--kernel", kernel, "--input", given, "-o", out, "--threads", 3, *device)
+    spectrum = np.zeros((2, len(survey.sources), survey.nfft // 2 + 1), complex)
+    weighted = np.fft.rfft(x)[..., survey.bins] * survey.weights[:, None] * survey.dt
+    spectrum[..., survey.bins] = np.einsum("fsr,grf->gsf", survey.slices, weighted)
+    assert misfit(read(out), np.fft.irfft(spectrum)) < 2e-6
+
+
 def krylov_solution(matrix, data, steps, damp=0.0):
     """What LSQR and CGLS give after `steps`, and the residual after each."""
     normal = matrix.T @ matrix + damp**2 * np.eye(matrix.shape[1])
