@@ -40,6 +40,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
 endif()
 
+# Checks on every pointer keep the kernels' sums out of the registers, and slow them 50 times.
+# Their addresses, indices and integers are still checked.
+if(TLRS_SANITIZE)
+  file(GLOB kernels mdc/cpu/kernels_*.c mdc/cpu/folded_dft.c compress/cpu/thin_*.c)
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -O2
+    -fno-sanitize=pointer-overflow,null,alignment,object-size -fno-sanitize-address-use-after-scope)
+endif()
+
 # The runtime is static and cuBLAS and cuFFT are opened on demand, so no CUDA library is needed
 # to start a program.
 if(TLRS_HAVE_CUDA)

@@ -8,6 +8,9 @@ BUILD_PACKAGES=(build-essential cmake pkg-config libfftw3-dev libhdf5-dev zlib1g
     liblapacke-dev libopenmpi-dev openmpi-bin libmatio-dev libpng-dev netcdf-bin check python3
     python3-venv)
 VENV=$PWD/build/venv
+# Python compiles a module when it is first used, which spares most of the time of installing.
+export PYTHONPYCACHEPREFIX=$PWD/build/pycache
+unset PYTHONDONTWRITEBYTECODE
 
 say() {
     printf '== %s\n' "$*" >&2
@@ -46,7 +49,8 @@ install_python() {
     cmp -s "$1" "$installed" && "$VENV/bin/python" -c '' 2>/dev/null && return
     say "Installing the Python packages of $1 into build/venv"
     "$VENV/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$VENV"
-    "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$1"
+    "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+        --requirement "$1"
     cp "$1" "$installed"
 }
 
@@ -68,12 +72,29 @@ install_tools() {
     install_python scripts/requirements.txt
 }
 
-# run_tests FOLDER [PYTEST OPTION]...: the Check suites and the program tests of that build.
+# run_tests FOLDER [PYTEST OPTION]...: the Check suites and the program tests of that build, less
+# the suites whose label is in $left_out.
 run_tests() {
     local folder=$1 jobs=$(($(nproc) < 2 ? 1 : $(nproc) < 4 ? $(nproc) + 1 : 4))
     shift
     # Tests share the cores, so a waiting thread must not spin.
     local -x OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 OMPI_MCA_pml=ob1 OMPI_MCA_mpi_yield_when_idle=1
-    ctest --test-dir "$folder" --output-on-failure --no-tests=error --parallel "$jobs"
+    local -x OMPI_MCA_btl=^tcp,ofi,openib,uct # the search for a network can take seconds
+    ctest --test-dir "$folder" --output-on-failure --no-tests=error --parallel "$jobs" \
+        ${left_out:+--label-exclude "$left_out"}
     TLRS_BIN=$folder/bin "$VENV/bin/python" -m pytest --quiet --numprocesses "$jobs" --dist worksteal "$@"
+}
+
+# run_sanitized all|light: the second leaves out the tests that are marked heavy.
+run_sanitized() {
+    local left_out=
+    [[ $1 == all ]] || left_out=heavy
+    build build/sanitize -DTLRS_SANITIZE=ON -DTLRS_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+        -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1'
+    say "Testing under AddressSanitizer and UndefinedBehaviorSanitizer"
+    # A small quarantine spares each short run most of its page faults.
+    local -x ASAN_OPTIONS=allocator_may_return_null=1:quarantine_size_mb=16 UBSAN_OPTIONS=print_stacktrace=1
+    # The ignored files test scripts, data or the memory that a sanitizer distorts.
+    run_tests build/sanitize -m "not slow${left_out:+ and not $left_out}" \
+        --ignore=tests/programs/test_{slurm,datasets,sizing}.py
 }

@@ -16,7 +16,11 @@
 
 enum { IDENTITY = 1, REGION, NOTE }; /* the journal's records */
 enum { LONGEST_STEM = 200, COPY_BYTES = 1 << 20, LEAST_QUEUE = 1 << 18, QUEUE_SHARE = 12 };
+#ifdef __SANITIZE_ADDRESS__ /* which marks all of it at the start, used or not */
+static const int64_t LARGEST_QUEUE = (int64_t)4 << 20;
+#else
 static const int64_t LARGEST_QUEUE = (int64_t)16 << 30;
+#endif
 /* Seconds. The ranks of a job that was just killed may linger. */
 static const double RESUMING_PATIENCE = 5, PATIENCE = 0.2;
 

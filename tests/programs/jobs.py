@@ -2,13 +2,16 @@
 
 import contextlib
 import signal
+import subprocess
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 import tapes
-from launch import Running
+from launch import Running, command_line
 from surveys import grid, misfit, noise_survey, wave_survey, write_gathers
 
 
@@ -20,7 +23,14 @@ class Job:
     change: tuple[object, ...]  # an option that gives another result
     bound: float  # on the difference between two paces; 0 where they agree in every bit
     input: Path
-    reference: Path | None = None
+    folder: Path | None = None
+
+    @cached_property
+    def reference(self):
+        """The undisturbed result."""
+        program, *args = self.to(self.folder / "reference.h5")
+        subprocess.run(command_line(program, [*args, "--quiet"]), check=True)
+        return self.folder / "reference.h5"
 
     def to(self, output, pace=0):
         return (self.program, *self.args, *self.paces[pace], "-o", output, "--threads", 1)
@@ -143,20 +153,23 @@ MAKERS = {
     "marchenko-image": image_job,
     "marchenko-demultiple": demultiple_job,
 }
+# These three have all the ways of saving progress; the other solvers share that of mdc-apply.
+QUICK = ("seis-import", "tlr-compress", "mdc-apply")
+EVERY_JOB = [
+    name if name in QUICK else pytest.param(name, marks=pytest.mark.heavy) for name in MAKERS
+]
 
 
 class Jobs(dict[str, Job]):
-    """Makes each job and its undisturbed result when first asked."""
+    """Makes each job when first asked."""
 
     def __init__(self, run, folders):
         self.run, self.folders = run, folders
 
     def __missing__(self, name):
         folder = self.folders.mktemp(name)
-        job = self[name] = MAKERS[name](self.run, folder)
-        job.reference = folder / "reference.h5"
-        self.run(*job.to(job.reference))
-        return job
+        self[name] = replace(MAKERS[name](self.run, folder), folder=folder)
+        return self[name]
 
 
 def journal_of(output):

@@ -22,7 +22,7 @@ def environment(ranks=1):
     # Open MPI leaks from plugins that it has unloaded, so no suppression can name them.
     mpi = {
         "LSAN_OPTIONS": "detect_leaks=0",
-        "OMPI_MCA_btl": "^tcp",
+        "OMPI_MCA_btl": "^tcp,ofi,openib,uct",
         "OMPI_MCA_orte_execute_quiet": "1",
     }
     return {**os.environ, **(mpi if ranks > 1 else {})}

@@ -13,7 +13,7 @@ import first_kernel
 import h5py
 import numpy as np
 import pytest
-from jobs import MAKERS, interrupt, saved_bytes
+from jobs import EVERY_JOB, MAKERS, interrupt, saved_bytes
 from launch import LONG, Running, command_line
 from surveys import edit, misfit, read, write_gathers
 
@@ -123,7 +123,7 @@ def size_limit(size):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
 
 
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", EVERY_JOB)
 def test_a_file_size_limit(run, jobs, out, name):
     job = jobs[name]
     line = run.refused(*job.to(out), **size_limit(job.reference.stat().st_size // 2))
@@ -191,6 +191,7 @@ def test_a_limit_on_virtual_memory_never_hangs(run, jobs, out, megabytes):
         assert "memory" in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.heavy
 def test_a_mistaken_command_leaves_the_progress_alone(run, jobs, out):
     job = jobs["mdd-invert"]
     interrupt(job, out)

@@ -146,7 +146,8 @@ def test_doubtful_waves_are_warned_of_or_refused(run, area, tmp_path):
 def test_a_job_is_sized_and_resumed_on_other_ranks(run, area, tmp_path):
     out, whole = tmp_path / "g.h5", tmp_path / "whole.h5"
     name, *args, _, _ = job(area, out, "--levels 100:150:10 --angles -30:30:1")
-    waves = Job(name, tuple(args), (("--batch", 1), ("--batch", 50)), (), 1e-4, area, whole)
+    waves = Job(name, tuple(args), (("--batch", 1), ("--batch", 50)), (), 1e-4, area)
+    waves.reference = whole
     estimate = run(*waves.to(whole, 1), "--dry-run")
     run(*waves.to(whole, 1))
     assert estimate["output_bytes"] == pytest.approx(whole.stat().st_size, rel=0.02)

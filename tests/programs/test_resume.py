@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from jobs import MAKERS, interrupt, journal_of, partial_of, saved_bytes
+from jobs import EVERY_JOB, MAKERS, interrupt, journal_of, partial_of, saved_bytes
 from launch import LONG, Running
 from surveys import edit, misfit, read
 
@@ -53,7 +53,7 @@ def test_random_kills(run, jobs, out, name):
     print(f"{name}: {kills} kills, {under_mpi} under MPI; {resumed} results from saved progress")
 
 
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", EVERY_JOB)
 def test_stop_and_resume(run, jobs, out, name):
     job = jobs[name]
     out.write_text("older")
@@ -108,7 +108,9 @@ def test_a_stop_is_forced_on_a_job_that_waits(tmp_path, out):
 def with_own_input(job, folder):
     copy = folder / "input.h5"
     shutil.copy(job.input, copy)
-    return replace(job, input=copy, args=[copy if arg == job.input else arg for arg in job.args])
+    own = replace(job, input=copy, args=[copy if arg == job.input else arg for arg in job.args])
+    own.reference = job.reference
+    return own
 
 
 def test_changed_input_is_never_mixed_in(run, jobs, out, tmp_path):
