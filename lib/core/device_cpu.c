@@ -1,4 +1,5 @@
 /* Blocks in host memory, worked on by the OpenMP threads. */
+#include "core/cpu/swap_axes.h"
 #include "core/device.h"
 #include "core/flush_to_zero.h"
 
@@ -144,21 +145,6 @@ static void dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_blocks x,
     sweep_all(&work, sums);
 }
 
-static void swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
-                      int64_t from_pitch, float *to, int64_t to_pitch) {
-    (void)device;
-    enum { EDGE = 16, MIDDLES = 16 };
-    const int64_t firsts = shape[0], middles = shape[1], lasts = shape[2];
-#pragma omp parallel for collapse(2) if (firsts * middles * lasts > WORTH_THREADS)
-    for (int64_t j0 = 0; j0 < middles; j0 += MIDDLES)
-        for (int64_t i0 = 0; i0 < firsts; i0 += EDGE)
-            for (int64_t j = j0; j < tlrs_min(middles, j0 + MIDDLES); j++)
-                for (int64_t k = 0; k < lasts; k++)
-                    for (int64_t i = i0; i < tlrs_min(firsts, i0 + EDGE); i++)
-                        to[(k * middles + j) * to_pitch + i] =
-                            from[(i * middles + j) * from_pitch + k];
-}
-
 static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
     (void)device;
 #pragma omp parallel if (product->rows * product->columns > WORTH_THREADS)
@@ -187,8 +173,9 @@ static void replay(tlrs_device *device, tlrs_replay *record, void (*work)(void *
 
 tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err) {
     (void)pool, (void)err;
-    static const tlrs_device_ops ops = {allocate, free_memory, wait,      zero,     copy_rows,
-                                        combine,  dot,         swap_axes, multiply, replay};
+    static const tlrs_device_ops ops = {allocate,  free_memory, wait, zero,
+                                        copy_rows, combine,     dot,  tlrs_cpu_swap_axes,
+                                        multiply,  replay};
     *device = (tlrs_device){.ops = &ops, .sharers = 1};
     snprintf(device->name, sizeof device->name, "%d CPU thread(s)", omp_get_max_threads());
     return TLRS_OK;

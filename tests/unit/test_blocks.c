@@ -64,9 +64,15 @@ START_TEST(a_sweep_takes_several_blocks) {
     for (int i = 0; i < x.count * COLUMNS; i++) ck_assert_double_eq_tol(dots[i], wanted[i], 1e-4);
 }
 
+static const int64_t swapped_shapes[][3] = {{70, 37, 1},  {1, 37, 70},  {16, 5, 33},  {45, 3, 16},
+                                            {70, 601, 1}, {1, 70, 601}, {7, 19, 261}, {1, 9, 1}};
+enum { SWAPPED_SHAPES = sizeof swapped_shapes / sizeof *swapped_shapes };
+
+/* Each shape with padded rows, then with none. */
 START_TEST(axes_are_swapped) {
-    static const int64_t shapes[][3] = {{70, 37, 1}, {1, 37, 70}, {16, 5, 33}, {45, 3, 16}};
-    const int64_t *shape = shapes[_i], from_pitch = shape[2] + 3, to_pitch = shape[0] + 2,
+    const bool padded = _i < SWAPPED_SHAPES;
+    const int64_t *shape = swapped_shapes[_i % SWAPPED_SHAPES],
+                  from_pitch = shape[2] + (padded ? 3 : 0), to_pitch = shape[0] + (padded ? 2 : 0),
                   size = shape[2] * shape[1] * to_pitch;
     tlrs_device *device = test_device();
     const float *from = test_random_floats(shape[0] * shape[1] * from_pitch),
@@ -154,7 +160,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "blocks");
     tcase_add_loop_test(tests, combine_and_dot_work_by_column, 0, sizeof widths / sizeof *widths);
     tcase_add_loop_test(tests, a_sweep_takes_several_blocks, 2, TLRS_MOST_BLOCKS + 1);
-    tcase_add_loop_test(tests, axes_are_swapped, 0, 4);
+    tcase_add_loop_test(tests, axes_are_swapped, 0, 2 * SWAPPED_SHAPES);
     tcase_add_loop_test(tests, every_method_finds_the_solution, TLRS_LSQR, TLRS_NEUMANN + 1);
     tcase_add_test(tests, the_limit_is_no_error_but_growth_is);
     return suite;

@@ -10,12 +10,13 @@
 #include <omp.h>
 #include <string.h>
 
-enum { LINES = 8, AHEAD = 32 }; /* signals */
+/* In signals. LINES fill a cache line, and the padded PITCH keeps rows from sharing cache sets. */
+enum { LINES = 16, PITCH = LINES + 4, AHEAD = 32 };
 
 #define EACH_LINE _Pragma("omp simd") for (int line = 0; line < LINES; line++)
 
 typedef float real_row[LINES];
-typedef float complex_row[LINES][2];
+typedef float complex_row[PITCH][2];
 
 typedef struct {
     int64_t term[2];
@@ -160,8 +161,8 @@ static void destroy_plans(void *state) {
 }
 
 static fftwf_plan plan(int terms, complex_row *from, complex_row *to, int sign) {
-    return fftwf_plan_many_dft(1, &terms, LINES, (fftwf_complex *)from, NULL, LINES, 1,
-                               (fftwf_complex *)to, NULL, LINES, 1, sign,
+    return fftwf_plan_many_dft(1, &terms, LINES, (fftwf_complex *)from, NULL, PITCH, 1,
+                               (fftwf_complex *)to, NULL, PITCH, 1, sign,
                                FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
 }
 
