@@ -2,6 +2,7 @@
 #include "core/cpu/swap_axes.h"
 #include "core/device.h"
 #include "core/flush_to_zero.h"
+#include "core/parallel.h"
 
 #include <cblas.h>
 #include <omp.h>
@@ -9,7 +10,6 @@
 #include <string.h>
 
 enum {
-    WORTH_THREADS = 1 << 15, /* values; below this, waking the threads costs more */
     SHORTEST_RUN = 128,
     LONGEST_RUN = TLRS_WIDEST_BLOCK + SHORTEST_RUN,
     RUNS_IN_FLOAT = 32 /* longer sums move to doubles */
@@ -36,7 +36,7 @@ static tlrs_span my_share(int64_t total) {
 
 static void zero(tlrs_device *device, void *to, int64_t bytes) {
     (void)device;
-#pragma omp parallel if (bytes > 16L * WORTH_THREADS)
+#pragma omp parallel if (bytes > 16L * TLRS_WORTH_THREADS)
     {
         const tlrs_span mine = my_share(bytes);
         memset((char *)to + mine.first, 0, (size_t)mine.count);
@@ -46,7 +46,7 @@ static void zero(tlrs_device *device, void *to, int64_t bytes) {
 static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const void *from,
                       int64_t from_pitch, int64_t bytes, int64_t rows) {
     (void)device;
-#pragma omp parallel if (bytes * rows > 16L * WORTH_THREADS)
+#pragma omp parallel if (bytes * rows > 16L * TLRS_WORTH_THREADS)
     {
         const tlrs_span my_rows = rows > 1 ? my_share(rows) : (tlrs_span){0, rows};
         const tlrs_span part = rows > 1 ? (tlrs_span){0, bytes} : my_share(bytes);
@@ -89,7 +89,7 @@ TLRS_VECTORISED static void sweep_run(const sweep *work, int64_t start, float *r
 static void sweep_all(const sweep *work, double *sums) {
     const int64_t results = work->y ? 1 : work->x.count, size = results * work->run;
     if (sums) memset(sums, 0, (size_t)(results * work->width) * sizeof *sums);
-#pragma omp parallel if (work->length > WORTH_THREADS)
+#pragma omp parallel if (work->length > TLRS_WORTH_THREADS)
     {
         const unsigned mode = tlrs_flush_to_zero_begin();
         const tlrs_span runs = my_share(tlrs_ceil_div(work->length, work->run));
@@ -147,7 +147,7 @@ static void dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_blocks x,
 
 static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
     (void)device;
-#pragma omp parallel if (product->rows * product->columns > WORTH_THREADS)
+#pragma omp parallel if (product->rows * product->columns > TLRS_WORTH_THREADS)
     {
         const unsigned mode = tlrs_flush_to_zero_begin();
         const bool tall = product->rows > product->columns && !product->transposed;

@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+enum { TLRS_WORTH_THREADS = 1 << 15 }; /* values; below this, waking the threads costs more */
+
 /* `thread` is below tlrs_thread_count(), and picks the caller's scratch. */
 typedef tlrs_status tlrs_task(void *state, int64_t index, int thread, tlrs_error *err);
 

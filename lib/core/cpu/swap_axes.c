@@ -1,8 +1,9 @@
 #include "core/cpu/swap_axes.h"
 
 #include "core/cpu/portable.h"
+#include "core/parallel.h"
 
-enum { EDGE = 16, MIDDLES = 16, WORTH_THREADS = 1 << 15 };
+enum { EDGE = 16, MIDDLES = 16 };
 
 INLINE vec low_halves(vec a, vec b) {
     return (vec){a[0], b[0], a[1], b[1]};
@@ -30,15 +31,16 @@ static void transpose(int64_t rows, int64_t columns, const float *from, int64_t 
         for (int64_t i = 0; i < whole_rows; i += LANES)
             transpose_square(from + i * from_pitch + k, from_pitch, to + k * to_pitch + i,
                              to_pitch);
-    for (int64_t k = whole_rows < rows ? 0 : whole_columns; k < columns; k++)
-        for (int64_t i = k < whole_columns ? whole_rows : 0; i < rows; i++)
-            to[k * to_pitch + i] = from[i * from_pitch + k];
+    for (int64_t k = whole_columns; k < columns; k++)
+        for (int64_t i = 0; i < whole_rows; i++) to[k * to_pitch + i] = from[i * from_pitch + k];
+    for (int64_t i = whole_rows; i < rows; i++)
+        for (int64_t k = 0; k < columns; k++) to[k * to_pitch + i] = from[i * from_pitch + k];
 }
 
 static void swap(int64_t firsts, int64_t middles, int64_t lasts, const float *from,
                  int64_t from_pitch, float *to, int64_t to_pitch) {
     const int64_t widest = (int64_t)EDGE * MIDDLES;
-#pragma omp parallel for collapse(3) if (firsts * middles * lasts > WORTH_THREADS)
+#pragma omp parallel for collapse(3) if (firsts * middles * lasts > TLRS_WORTH_THREADS)
     for (int64_t j0 = 0; j0 < middles; j0 += MIDDLES)
         for (int64_t k = 0; k < lasts; k += widest)
             for (int64_t i = 0; i < firsts; i += EDGE)
