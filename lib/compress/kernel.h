@@ -25,6 +25,10 @@ typedef struct {
     tlrs_kernel_slice *slices; /* by position in survey.bins */
 } tlrs_kernel;
 
+static inline bool tlrs_kernel_slice_is_real(const tlrs_kernel *kernel, int64_t index) {
+    return tlrs_bin_is_real(&kernel->survey.sampling, kernel->survey.bins[index]);
+}
+
 /* Reads the headers only. A missing, repeated or foreign part is TLRS_EDATA, unless there is a
  * single file and `lone_part` allows it. Not collective. */
 tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, tlrs_kernel *kernel,

@@ -1,15 +1,15 @@
 #include "compress/orthonormal.h"
 
-#include "compress/blas.h"
 #include "compress/expand.h"
 #include "compress/storage.h"
+#include "compress/thin_product.h"
 #include "core/parallel.h"
 
 #include <complex.h>
 #include <lapacke.h>
 #include <math.h>
 
-enum { BUFFERS = 4, QR_BLOCK = 32, PADDING = 8 };
+enum { BUFFERS = 4, PADDING = 8 };
 
 typedef struct {
     int64_t first, length; /* in M */
@@ -50,14 +50,29 @@ static void set_identity(tlrs_c32 *values, int64_t rows, int64_t columns) {
     for (int64_t i = 0; i < tlrs_min(rows, columns); i++) values[i * (rows + 1)] = 1;
 }
 
-/* Householder's method, which minds neither a weight of zero nor columns that repeat. */
-static void span_columns(tlrs_c32 *columns, int rows, int count, tlrs_c32 *basis,
-                         tlrs_c32 *room[2]) {
-    const int block = (int)tlrs_min(QR_BLOCK, count);
-    LAPACKE_cgeqrt_work(LAPACK_COL_MAJOR, rows, count, block, columns, rows, room[0], block,
-                        room[1]);
-    LAPACKE_cgemqrt_work(LAPACK_COL_MAJOR, 'L', 'N', rows, count, count, block, columns, rows,
-                         room[0], block, basis, rows, room[1]);
+/* column -= gain v v^H column */
+static void reflect(const tlrs_c32 *v, int64_t length, tlrs_c32 gain, tlrs_c32 *column) {
+    tlrs_c32 overlap;
+    cblas_cdotc_sub((int)length, v, 1, column, 1, &overlap);
+    overlap *= -gain;
+    cblas_caxpy((int)length, &overlap, v, 1, column, 1);
+}
+
+/* Turns `basis` from the identity into one for the columns, by Householder's method, which minds
+ * neither a weight of zero nor columns that repeat. LAPACK's own would keep the threads waiting for
+ * OpenBLAS's lock, which operations on vectors do not take. */
+static void span_columns(tlrs_c32 *columns, int64_t rows, int64_t count, tlrs_c32 *gains,
+                         tlrs_c32 *basis) {
+    for (int64_t k = 0; k < count; k++) {
+        tlrs_c32 *v = columns + k * rows + k;
+        LAPACKE_clarfg_work((int)(rows - k), v, v + 1, 1, &gains[k]);
+        v[0] = 1;
+        for (int64_t j = k + 1; j < count; j++)
+            reflect(v, rows - k, conjf(gains[k]), columns + j * rows + k);
+    }
+    for (int64_t k = count - 1; k >= 0; k--)
+        for (int64_t j = k; j < count; j++)
+            reflect(columns + k * rows + k, rows - k, gains[k], basis + j * rows + k);
 }
 
 static tlrs_status convert_basis(void *state, int64_t panel, int thread, tlrs_error *err) {
@@ -86,11 +101,12 @@ static tlrs_status convert_basis(void *state, int64_t panel, int thread, tlrs_er
         if (!form->real) memcpy(columns, stored, (size_t)values * sizeof *stored);
         for (int64_t i = 0; form->real && i < values; i++)
             columns[i] = crealf(stored[i]), columns[values + i] = cimagf(stored[i]);
-        span_columns(columns, (int)stations, (int)made->length, made->basis,
-                     (tlrs_c32 *[]){stored + 2 * size, stored + 3 * size});
+        span_columns(columns, stations, made->length, stored + 2 * size, made->basis);
+        tlrs_multiply_thin(CblasConjTrans, CblasNoTrans, made->length, rank, stations, 1,
+                           made->basis, stored, 0, made->turn);
+    } else {
+        memcpy(made->turn, stored, (size_t)(made->length * rank) * sizeof *stored);
     }
-    tlrs_multiply(CblasConjTrans, CblasNoTrans, made->length, rank, stations, 1, made->basis,
-                  stored, 0, made->turn);
     for (int64_t i = 0; side == TLRS_RECEIVERS && i < stations * made->length; i++)
         made->basis[i] = conjf(made->basis[i]); /* a slice is stored with P^T */
     return TLRS_OK;
@@ -104,8 +120,8 @@ static const tlrs_c32 *turned_vectors(const conversion *work, int64_t panel, tlr
     if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return own->turn;
     tlrs_c32 *stored = room + work->buffer_size;
     tlrs_matrix_decode(matrix, panel, side, side == TLRS_SOURCES, stored);
-    tlrs_multiply(CblasNoTrans, CblasNoTrans, own->length, tlrs_panel_rank(shape),
-                  tlrs_matrix_core_length(matrix, side, index), 1, own->turn, stored, 0, room);
+    tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, own->length, tlrs_panel_rank(shape),
+                       tlrs_matrix_core_length(matrix, side, index), 1, own->turn, stored, 0, room);
     return room;
 }
 
@@ -126,16 +142,16 @@ static tlrs_status convert_tile(void *state, int64_t index, int thread, tlrs_err
     for (int64_t j = 0; rank == 0 && j < columns->length; j++)
         memset(block + j * pitch, 0, (size_t)rows->length * sizeof *block);
     if (rank == 0) return TLRS_OK;
-    const tlrs_c32 alpha = (float)(form->factor * work->heaviest * form->matrix->factors.unit),
-                   zero = 0;
-    cblas_cgemm(CblasColMajor, CblasNoTrans, CblasTrans, (int)rows->length, (int)columns->length,
-                (int)rank, &alpha, turned_vectors(work, panel, TLRS_SOURCES, row, room),
-                (int)rows->length,
-                turned_vectors(work, panel, TLRS_RECEIVERS, column, room + 2 * work->buffer_size),
-                (int)columns->length, &zero, block, (int)pitch);
-    for (int64_t j = 0; form->real && j < columns->length; j++)
+    const float gain = (float)(form->factor * work->heaviest * form->matrix->factors.unit);
+    const tlrs_c32 *left = turned_vectors(work, panel, TLRS_SOURCES, row, room),
+                   *right = turned_vectors(work, panel, TLRS_RECEIVERS, column,
+                                           room + 2 * work->buffer_size);
+    tlrs_c32 *tile = room + work->buffer_size;
+    tlrs_multiply_thin(CblasNoTrans, CblasTrans, rows->length, columns->length, rank, 1, left,
+                       right, 0, tile);
+    for (int64_t j = 0; j < columns->length; j++, tile += rows->length, block += pitch)
         for (int64_t i = 0; i < rows->length; i++)
-            block[i + j * pitch] = crealf(block[i + j * pitch]);
+            block[i] = gain * (form->real ? crealf(tile[i]) : tile[i]);
     return TLRS_OK;
 }
 

@@ -55,13 +55,6 @@ typedef struct {
     tlrs_view from, to;
 } tlrs_dense_copy;
 
-TLRS_INLINE void tlrs_copy_value(const tlrs_dense_copy *copy, int64_t i, int64_t j) {
-    const float *from = tlrs_view_value(&copy->from, i, j);
-    float *to = tlrs_view_value(&copy->to, i, j);
-    to[0] = (float)(copy->factor * from[0]);
-    to[copy->to.imaginary_step] = (float)(copy->factor * from[copy->from.imaginary_step]);
-}
-
 /* What a product's factors may be rounded to. Sums are always in single precision. */
 typedef enum { TLRS_SINGLE, TLRS_TWO_HALVES, TLRS_ONE_HALF } tlrs_arithmetic;
 
@@ -91,8 +84,8 @@ typedef struct tlrs_algebra {
     void *state;
 } tlrs_algebra;
 
-/* On a GPU, room to round factors of up to `values` takes this many bytes. Larger factors are
- * multiplied in single precision. */
+/* On a GPU, room to round factors of up to `values` takes this many bytes. Larger factors, and
+ * those whose rows are no multiple of 4, are multiplied in single precision. */
 TLRS_INLINE int64_t tlrs_halves_bytes(int64_t values) {
     return 24 * values;
 }

@@ -47,6 +47,13 @@ static void multiply(const tlrs_algebra *algebra, const tlrs_dense_product *prod
     }
 }
 
+static inline void copy_value(const tlrs_dense_copy *copy, int64_t i, int64_t j) {
+    const float *from = tlrs_view_value(&copy->from, i, j);
+    float *to = tlrs_view_value(&copy->to, i, j);
+    to[0] = (float)(copy->factor * from[0]);
+    to[copy->to.imaginary_step] = (float)(copy->factor * from[copy->from.imaginary_step]);
+}
+
 static void copy(const tlrs_algebra *algebra, const tlrs_dense_copy *work) {
     (void)algebra;
 #pragma omp parallel for collapse(2) if (threads_for(8 * work->rows * work->columns) > 1)
@@ -54,7 +61,7 @@ static void copy(const tlrs_algebra *algebra, const tlrs_dense_copy *work) {
         for (int64_t top = 0; top < work->rows; top += COPY_TILE)
             for (int64_t j = left; j < tlrs_min(left + COPY_TILE, work->columns); j++)
                 for (int64_t i = top; i < tlrs_min(top + COPY_TILE, work->rows); i++)
-                    tlrs_copy_value(work, i, j);
+                    copy_value(work, i, j);
 }
 
 static void by_columns(__typeof__(cblas_ctrsm) *routine, bool adjoint, tlrs_dense r, tlrs_dense b) {

@@ -217,7 +217,7 @@ static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t positio
     place_strips(kernel, kernel->slices[index].file, &work, position);
     TLRS_TRY(lay_out(&work, slice, err));
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
-    slice->is_real = tlrs_bin_is_real(&kernel->survey.sampling, kernel->survey.bins[index]);
+    slice->is_real = tlrs_kernel_slice_is_real(kernel, index);
     tlrs_status status;
 #pragma omp critical(tlrs_pack)
     status = find_room(scratch, load, &matrix, slice, &work.data, err);

@@ -90,7 +90,7 @@ static const struct {
     double size, bound;
 } cases[] = {{1, TLRS_SINGLE, 1, 1e-6},          {67, TLRS_SINGLE, 1, 2e-6},
              {256, TLRS_SINGLE, 1, 2e-6},        {601, TLRS_SINGLE, 1, 2e-6},
-             {601, TLRS_TWO_HALVES, 1e-9, 2e-5}, {601, TLRS_ONE_HALF, 1e9, 6e-4},
+             {600, TLRS_TWO_HALVES, 1e-9, 2e-5}, {601, TLRS_ONE_HALF, 1e9, 6e-4},
              {520, TLRS_ONE_HALF, 1e-9, 6e-4},   {300, TLRS_ONE_HALF, 1, 6e-4}};
 
 START_TEST(triangles_multiply_and_divide) {
@@ -122,7 +122,7 @@ static double gram_misfit(const tlrs_c32 *a, int64_t rows, bool triangle, double
 }
 
 START_TEST(a_gram_matrix_is_made_and_factored) {
-    const int64_t n = cases[_i].n, rows = 203;
+    const int64_t n = cases[_i].n, rows = n % 2 ? 203 : 204;
     const double shift = (double)rows * pow(cases[_i].size, 2);
     open_algebra();
     const tlrs_c32 *a = random_matrix(rows, n, cases[_i].size);

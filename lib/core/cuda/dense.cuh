@@ -3,21 +3,19 @@
 
 #include "core/cuda/blas.cuh"
 
-#include <cuda_fp16.h>
-
 extern "C" {
 #include "core/dense.h"
 }
 
-enum { TLRS_FACTOR_LEAF = 64 };
+enum { TLRS_FACTOR_LEAF = 64, TLRS_SWEEP_THREADS = 256, TLRS_SWEEP_COLUMNS = 4 };
 
-/* The state of an algebra; its pointers are to the device. */
+struct tlrs_halves;
+
+/* The state of an algebra. */
 struct tlrs_dense_workspace {
-    int64_t values;            /* the most in a rounded factor */
-    __half2 *high[2], *low[2]; /* the left factor and the right one, and what rounding left over */
-    unsigned *largest;         /* [2]: the bits of each factor's largest magnitude */
-    float *scalars;            /* alpha, beta and 1, for cuBLAS */
-    float2 *leaf;              /* a triangle as the substitution wants it, then 1 / its diagonal */
+    tlrs_halves *halves;
+    float2
+        *leaf; /* on the device: a triangle as the substitution wants it, then 1 / its diagonal */
 };
 
 static inline tlrs_dense_workspace *tlrs_workspace_of(const tlrs_algebra *algebra) {
@@ -27,6 +25,19 @@ static inline tlrs_dense_workspace *tlrs_workspace_of(const tlrs_algebra *algebr
 __host__ __device__ static inline float2 *tlrs_complex(const tlrs_dense &matrix) {
     return reinterpret_cast<float2 *>(matrix.at);
 }
+
+/* Enough blocks to fill the card. A thread takes a row, and a few of its columns at once. */
+static inline dim3 tlrs_sweep_grid(const tlrs_device *device, int64_t rows, int64_t columns) {
+    const int64_t down = tlrs_ceil_div(rows, TLRS_SWEEP_THREADS),
+                  most = tlrs_ceil_div(16 * tlrs_gpu_of(device)->processors, tlrs_max(1, down));
+    return {(unsigned)down, (unsigned)tlrs_min(most, tlrs_ceil_div(columns, TLRS_SWEEP_COLUMNS))};
+}
+
+/* halves.cu. A product that halves do not suit gives false, with nothing done. */
+tlrs_status tlrs_halves_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
+                             tlrs_halves **halves, tlrs_error *err);
+bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_halves *room,
+                          const tlrs_dense_product &product);
 
 /* leaves.cu */
 void tlrs_cuda_substitute(const tlrs_algebra *algebra, bool adjoint, tlrs_dense r, tlrs_dense b);

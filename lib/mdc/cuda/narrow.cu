@@ -12,10 +12,19 @@ namespace {
 
 constexpr int THREADS = 128, PIECE = TLRS_VECTOR_STEP;
 constexpr int IN_FLIGHT = 4;                               /* 16-byte loads a thread */
-constexpr int PROJECTING_BLOCKS = 6, EXPANDING_BLOCKS = 8; /* a processor, as the registers allow */
+constexpr int PROJECTING_BLOCKS = 5, EXPANDING_BLOCKS = 8; /* a processor, as the registers allow */
 constexpr int SCRATCH =
     3 * IN_FLIGHT * THREADS; /* two buffers, and an odd pitch adds up to a half */
-[[maybe_unused]] constexpr int EARLY_BYTES = 40 << 10;
+constexpr int AHEAD_BYTES = 12 << 10, EARLY_BYTES = 40 << 10;
+
+/* Asks for whole pieces of 16 bytes in the L2 cache. It takes one instruction, on Hopper only. */
+__device__ void prefetch([[maybe_unused]] const void *from, [[maybe_unused]] int64_t bytes) {
+#if __CUDA_ARCH__ >= 900
+    if (bytes >= 16)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((uintptr_t)from / 16 * 16),
+                     "r"((int)bytes / 16 * 16));
+#endif
+}
 
 template <int PRECISION> struct piece {
     static constexpr int WORDS = 4 >> PRECISION;
@@ -67,9 +76,9 @@ struct place {
 /* Partial sums meet in shared memory, in two buffers by turns so that one barrier a round will do.
  */
 template <int P>
-__device__ void project_run(const place &at, const char *&values, const tlrs_link *&links,
-                            int count, const float2 (&x)[PIECE], float2 *scratch, int &turn,
-                            float2 *out) {
+__device__ void project_run(const place &at, const char *&values, const char *end,
+                            const tlrs_link *&links, int count, const float2 (&x)[PIECE],
+                            float2 *scratch, int &turn, float2 *out) {
     constexpr int AT_ONCE = piece<P>::AT_ONCE;
     const int step = AT_ONCE * at.rows, pitch = at.pieces | 1;
     piece<P> loaded[AT_ONCE];
@@ -78,6 +87,11 @@ __device__ void project_run(const place &at, const char *&values, const tlrs_lin
     for (int first = 0; first < count; first += step, turn ^= 1) {
         float2 *partial = scratch + turn * (SCRATCH / 2);
         const int round = min(step, count - first);
+        if (threadIdx.x == THREADS - 1) {
+            const int vector_bytes = at.pieces * sizeof(piece<P>);
+            const char *ahead = values + first * vector_bytes + AHEAD_BYTES;
+            prefetch(ahead, min(round * vector_bytes, (int)(end - ahead)));
+        }
         tlrs_link link = threadIdx.x < round ? links[first + threadIdx.x] : tlrs_link{};
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++) {
@@ -102,8 +116,9 @@ __device__ void project_run(const place &at, const char *&values, const tlrs_lin
     links += count;
 }
 
-/* out[link.target] = link.scale * (vector)^T in. Starts with a barrier. */
-__device__ void project(const char *values, const int32_t *count, int length,
+/* out[link.target] = link.scale * (vector)^T in, in a strip whose values stop at `end`. Starts with
+ * a barrier. */
+__device__ void project(const char *values, const char *end, const int32_t *count, int length,
                         const tlrs_link *links, const float2 *in, float2 *scratch, float2 *out) {
     const place at(length);
     float2 x[PIECE];
@@ -111,9 +126,9 @@ __device__ void project(const char *values, const int32_t *count, int length,
     __syncthreads();
     for (int i = 0; i < PIECE; i++)
         x[i] = at.column * PIECE + i < length ? in[at.column * PIECE + i] : float2{};
-    project_run<TLRS_FP32>(at, values, links, count[TLRS_FP32], x, scratch, turn, out);
-    project_run<TLRS_FP16>(at, values, links, count[TLRS_FP16], x, scratch, turn, out);
-    project_run<TLRS_INT8>(at, values, links, count[TLRS_INT8], x, scratch, turn, out);
+    project_run<TLRS_FP32>(at, values, end, links, count[TLRS_FP32], x, scratch, turn, out);
+    project_run<TLRS_FP16>(at, values, end, links, count[TLRS_FP16], x, scratch, turn, out);
+    project_run<TLRS_INT8>(at, values, end, links, count[TLRS_INT8], x, scratch, turn, out);
 }
 
 template <int P>
@@ -186,6 +201,12 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
 #endif
     const tlrs_strip_task &task = fetch_task(work, copy);
     const int column = blockIdx.x % work.phase.width;
+    const char *end = task.basis_values + tlrs_strip_bytes(&task);
+    if (threadIdx.x == THREADS - 1) {
+        prefetch(task.basis_values, tlrs_min(AHEAD_BYTES, end - task.basis_values));
+        prefetch(task.basis_links, (tlrs_vector_total(task.basis) + tlrs_vector_total(task.stack)) *
+                                       sizeof(tlrs_link));
+    }
     float2 *core = task.has_basis ? at_stations + work.longest : at_stations,
            *slots = work.slots + column * work.slot_count + task.slice_slot;
     for (int i = threadIdx.x; i < task.stations; i += THREADS) {
@@ -196,7 +217,7 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
     }
 #pragma unroll 1
     for (int basis = task.has_basis; basis >= 0; basis--)
-        project(basis ? task.basis_values : task.stack_values, basis ? task.basis : task.stack,
+        project(basis ? task.basis_values : task.stack_values, end, basis ? task.basis : task.stack,
                 basis ? task.stations : task.length, basis ? task.basis_links : task.links,
                 basis ? at_stations : core, scratch, basis ? core : slots);
     for (int i = threadIdx.x; i < task.dense_tiles * task.length; i += THREADS) {
@@ -207,14 +228,11 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
 }
 
 /* On Hopper this kernel starts as the one before it drains, and uses the idle bandwidth. */
-__device__ void wait_for_slots([[maybe_unused]] const launch &work,
-                               [[maybe_unused]] const tlrs_strip_task &task) {
+__device__ void wait_for_slots(const launch &work, const tlrs_strip_task &task) {
+    if (blockIdx.x < work.early_blocks && threadIdx.x == 0)
+        prefetch(task.stack_values,
+                 tlrs_min(EARLY_BYTES, tlrs_vector_bytes(task.stack, task.length)));
 #if __CUDA_ARCH__ >= 900
-    const int bytes = blockIdx.x < work.early_blocks
-                          ? (int)tlrs_min(EARLY_BYTES, tlrs_vector_bytes(task.stack, task.length))
-                          : 0;
-    for (int at = 128 * threadIdx.x; at < bytes; at += 128 * THREADS)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(task.stack_values + at));
     cudaGridDependencySynchronize();
 #endif
 }

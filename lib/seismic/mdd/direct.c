@@ -42,10 +42,15 @@ tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const 
                                &direct->algebra, err));
     TLRS_TRY(tlrs_refiner_make(pool, &direct->algebra, direct->damp * sigma, sigma, most.size,
                                width, &direct->refiner, err));
-    if (device->is_gpu)
-        TLRS_STAGING_ALLOC(pool, device, direct->staging,
-                           tlrs_max(tlrs_reduced_floats(most), tlrs_reduced_floats(direct->other)),
-                           err);
+    const tlrs_survey *survey = &direct->down->survey;
+    const tlrs_reduction fields[TLRS_MDD_FIELDS] = {
+        [TLRS_DOWNGOING] = {.kernel = direct->down,
+                            .most = most,
+                            .source_trace = direct->source_trace,
+                            .weights = survey->receiver_weight,
+                            .factor = survey->sampling.dt / job->unit},
+        [TLRS_UPGOING] = direct->up};
+    TLRS_TRY(tlrs_reducer_make(pool, device, fields, &direct->read_seconds, &direct->reducer, err));
     TLRS_DEVICE_ALLOC(pool, device, direct->spare, tlrs_dense_floats(most_stations(direct), width),
                       err);
     TLRS_DEVICE_ALLOC(pool, device, direct->data, tlrs_dense_floats(most.size[0], width), err);
@@ -53,18 +58,12 @@ tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const 
     return tlrs_factored_make(pool, direct, most, &direct->current, err);
 }
 
-tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index, tlrs_factored *factored,
+tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index,
+                               const int64_t next[TLRS_MDD_FIELDS], tlrs_factored *factored,
                                tlrs_error *err) {
     if (factored->index == index) return TLRS_OK;
-    const tlrs_survey *survey = &direct->down->survey;
-    const tlrs_reduction request = {.kernel = direct->down,
-                                    .index = index,
-                                    .source_trace = direct->source_trace,
-                                    .weights = survey->receiver_weight,
-                                    .factor = survey->sampling.dt / direct->job->unit,
-                                    .staging = direct->staging,
-                                    .read_seconds = &direct->read_seconds};
-    TLRS_TRY(tlrs_reduced_load(&factored->slice, &request, err));
+    TLRS_TRY(tlrs_reducer_load(direct->reducer, TLRS_DOWNGOING, index, &factored->slice, err));
+    tlrs_reducer_look_ahead(direct->reducer, next);
     tlrs_normal_equations *equations = &factored->equations;
     equations->a = factored->slice.core;
     equations->factor =

@@ -3,7 +3,7 @@
 #define TLRS_SEISMIC_MDD_DIRECT_H
 
 #include "seismic/job/job.h"
-#include "seismic/mdd/reduced.h"
+#include "seismic/mdd/reducer.h"
 #include "solvers/normal_equations.h"
 
 /* A slice of the down-going field, in the job's unit, with its factor. */
@@ -18,14 +18,14 @@ typedef struct {
     const tlrs_kernel *down;
     tlrs_extents extents;
     const int64_t *source_trace; /* as for tlrs_reduction */
-    tlrs_extent other;           /* of further slices that will pass through the staging */
+    tlrs_reduction up;           /* where an up-going kernel is to be reduced as well */
     double damp;                 /* relative */
 
     const tlrs_job *job;
     tlrs_algebra algebra;
     tlrs_refiner refiner;
     tlrs_factored current; /* has room for any slice */
-    float *staging;
+    tlrs_reducer *reducer;
     float *spare, *data, *model; /* for a batch: at the stations, and in M's two spaces */
     double read_seconds;
 } tlrs_direct_solver;
@@ -42,8 +42,10 @@ tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const 
 tlrs_status tlrs_factored_make(tlrs_pool *pool, const tlrs_direct_solver *direct,
                                tlrs_extent extent, tlrs_factored *factored, tlrs_error *err);
 
-/* Loads and factors a slice, unless `factored` holds it already. */
-tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index, tlrs_factored *factored,
+/* Loads and factors a slice, unless `factored` holds it already. `next` is as for
+ * tlrs_reducer_look_ahead. */
+tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index,
+                               const int64_t next[TLRS_MDD_FIELDS], tlrs_factored *factored,
                                tlrs_error *err);
 
 /* Solves for the up-going traces[source][model.columns]; their projection stays in direct->data. */

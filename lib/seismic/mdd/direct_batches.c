@@ -67,8 +67,11 @@ static tlrs_status solve_slice(tlrs_direct_batches *batches, int64_t position,
     const tlrs_job *job = direct->job;
     const tlrs_survey *survey = &direct->down->survey;
     tlrs_factored *factored = batches->factored[position];
+    const int64_t *index = job->deal.slices + job->hand.first + position;
+    const bool more =
+        position + 1 < job->hand.count && batches->factored[position + 1]->index != index[1];
     TLRS_TRY(
-        tlrs_direct_factor(direct, job->deal.slices[job->hand.first + position], factored, err));
+        tlrs_direct_factor(direct, *index, (int64_t[]){more ? index[1] : -1, -1}, factored, err));
     const tlrs_dense model = tlrs_dense_at(direct->model, factored->slice.core.columns, job->width);
     TLRS_TRY(tlrs_direct_solve(direct, factored,
                                plane_of(solver->rhs, position, survey->sources.count, job->width),

@@ -45,7 +45,7 @@ static int64_t model_floats(const inversion *work, int64_t columns) {
 }
 
 static double bytes_at(const inversion *work, const tlrs_device *device, int64_t width) {
-    const tlrs_extent up = work->direct.other;
+    const tlrs_extent up = work->direct.up.most;
     const int64_t for_kernel =
         tlrs_reduced_floats(up) + model_floats(work, up.size[1] + work->survey.receivers.count);
     return tlrs_direct_bytes(&work->direct, device, width) +
@@ -62,7 +62,7 @@ static int64_t widest_piece(const inversion *work, const tlrs_device *device, do
     int64_t width = tlrs_min(asked            ? asked
                              : device->is_gpu ? GPU_WIDTH
                                               : CPU_WIDTH,
-                             tlrs_max(work->survey.sources.count, work->direct.other.size[1]));
+                             tlrs_max(work->survey.sources.count, work->direct.up.most.size[1]));
     while (width > NARROWEST &&
            bytes_at(work, device, width) - bytes_at(work, device, NARROWEST) > spare)
         width = tlrs_round_up(width / 2, NARROWEST);
@@ -79,12 +79,13 @@ static tlrs_status make_room(tlrs_pool *pool, inversion *work, double sigma, tlr
     work->rows = (tlrs_c32 *)work->field;
     if (device->is_gpu) TLRS_STAGING_ALLOC(pool, device, work->rows, floats / 2, err);
     if (!work->up.kernel) return TLRS_OK;
-    TLRS_DEVICE_ALLOC(pool, device, work->answers, model_floats(work, direct->other.size[1]), err);
+    TLRS_DEVICE_ALLOC(pool, device, work->answers, model_floats(work, direct->up.most.size[1]),
+                      err);
     TLRS_DEVICE_ALLOC(pool, device, work->mixed, model_floats(work, receivers), err);
     TLRS_ALLOC(pool, work->place, receivers, err);
     TLRS_ALLOC(pool, work->picks, work->survey.sources.count, err);
     TLRS_DEVICE_ALLOC(pool, device, work->picks_there, work->survey.sources.count, err);
-    return tlrs_reduced_make(pool, &direct->algebra, work->up.survey, direct->other,
+    return tlrs_reduced_make(pool, &direct->algebra, work->up.survey, direct->up.most,
                              &work->up_slice, err);
 }
 
@@ -110,14 +111,8 @@ static tlrs_dense mixed_answers(const inversion *work) {
 
 static tlrs_status solve_for_kernel(inversion *work, tlrs_error *err) {
     tlrs_direct_solver *direct = &work->direct;
-    tlrs_reduced *up = &work->up_slice;
+    const tlrs_reduced *up = &work->up_slice;
     const double norm = work->up.kernel->slices[work->up_index].norm;
-    const tlrs_reduction request = {.kernel = work->up.kernel,
-                                    .index = work->up_index,
-                                    .factor = tlrs_ratio(1, norm),
-                                    .staging = direct->staging,
-                                    .read_seconds = &direct->read_seconds};
-    TLRS_TRY(tlrs_reduced_load(up, &request, err));
     const tlrs_dense answers =
         tlrs_dense_at(work->answers, direct->current.slice.core.columns, up->core.columns);
     for (int64_t first = 0; first < answers.columns; first += work->width) {
@@ -162,12 +157,25 @@ static tlrs_status solve_for_columns(inversion *work, tlrs_span piece, tlrs_dens
     return solve(work, traces, 1, *scale, model, err);
 }
 
+/* Negative where the up-going field lacks that frequency of the kernel, or the kernel has ended. */
+static int64_t up_index_of(const inversion *work, int64_t index) {
+    return index < work->survey.bin_count
+               ? tlrs_survey_find_bin(work->up.survey, work->survey.bins[index])
+               : -1;
+}
+
 static tlrs_status begin_frequency(inversion *work, int64_t index, tlrs_error *err) {
-    const int64_t bin = work->survey.bins[index];
-    work->up_index = tlrs_survey_find_bin(work->up.survey, bin);
-    work->gain = pow(tlrs_transform_gain(&work->survey.sampling, bin), 2);
+    tlrs_direct_solver *direct = &work->direct;
+    const int64_t later = index + tlrs_job_batch(&work->job).count,
+                  up_later = up_index_of(work, later);
+    work->up_index = up_index_of(work, index);
+    work->gain = pow(tlrs_transform_gain(&work->survey.sampling, work->survey.bins[index]), 2);
     if (work->up_index < 0) return TLRS_OK;
-    TLRS_TRY(tlrs_direct_factor(&work->direct, index, &work->direct.current, err));
+    if (work->up.kernel)
+        TLRS_TRY(
+            tlrs_reducer_load(direct->reducer, TLRS_UPGOING, work->up_index, &work->up_slice, err));
+    TLRS_TRY(tlrs_direct_factor(direct, index, (int64_t[]){up_later < 0 ? -1 : later, up_later},
+                                &direct->current, err));
     return work->up.kernel ? solve_for_kernel(work, err) : TLRS_OK;
 }
 
@@ -329,6 +337,6 @@ tlrs_status tlrs_mdd_to_slices(tlrs_pool *pool, const tlrs_context *context,
     tlrs_extents of_up = {0};
     TLRS_TRY(tlrs_extents_find(pool, context, down, &work->direct.extents, err));
     if (work->up.kernel) TLRS_TRY(tlrs_extents_find(pool, context, work->up.kernel, &of_up, err));
-    work->direct.other = of_up.most;
+    work->direct.up = (tlrs_reduction){.kernel = work->up.kernel, .most = of_up.most};
     return invert(pool, context, work, summary, err);
 }

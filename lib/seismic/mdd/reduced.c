@@ -2,17 +2,14 @@
 
 enum { DRY_RUN_SAMPLES = 8, NUMBERS = 4, SPARE_FLOATS = 2 * TLRS_LARGEST_TILE };
 
-static bool is_real(const tlrs_kernel *kernel, int64_t index) {
-    return tlrs_bin_is_real(&kernel->survey.sampling, kernel->survey.bins[index]);
-}
-
 static tlrs_status measure(const tlrs_kernel *kernel, int64_t index, double *numbers,
                            tlrs_error *err) {
     tlrs_pool scratch = {0};
     tlrs_matrix matrix;
     const tlrs_status status = tlrs_kernel_load(&scratch, kernel, index, &matrix, err);
     for (int side = 0; status == TLRS_OK && side < 2; side++) {
-        const tlrs_extent extent = tlrs_orthonormal_extent(&matrix, is_real(kernel, index));
+        const tlrs_extent extent =
+            tlrs_orthonormal_extent(&matrix, tlrs_kernel_slice_is_real(kernel, index));
         numbers[side] = (double)extent.size[side];
         numbers[2 + side] = (double)extent.basis_values[side];
     }
@@ -65,48 +62,42 @@ tlrs_status tlrs_reduced_make(tlrs_pool *pool, const tlrs_algebra *algebra,
     return TLRS_OK;
 }
 
-static tlrs_status load(tlrs_pool *scratch, tlrs_reduced *slice, const tlrs_reduction *request,
-                        tlrs_error *err) {
-    tlrs_device *device = slice->algebra->device;
-    const bool real = is_real(request->kernel, request->index);
-    const double start = tlrs_seconds();
-    tlrs_matrix matrix;
-    TLRS_TRY(tlrs_kernel_load(scratch, request->kernel, request->index, &matrix, err));
-    *request->read_seconds += tlrs_seconds() - start;
-    const tlrs_extent extent = tlrs_orthonormal_extent(&matrix, real);
-    const int64_t second = basis_floats(extent, 0), third = second + basis_floats(extent, 1);
-    float *host = device->is_gpu ? request->staging : slice->values;
-    const tlrs_orthonormal_form form = {.matrix = &matrix,
-                                        .real = real,
-                                        .weights = request->weights,
-                                        .factor = request->factor,
-                                        .bases = {(tlrs_c32 *)host, (tlrs_c32 *)(host + second)},
-                                        .core = (tlrs_c32 *)(host + third)};
-    TLRS_TRY(tlrs_orthonormal_fill(&form, err));
-    slice->tiling = matrix.tiling;
-    slice->bases[0] = slice->values, slice->bases[1] = slice->values + second;
-    slice->core = tlrs_dense_at(slice->values + third, extent.size[0], extent.size[1]);
-    for (int side = 0; side < 2; side++) {
-        const tlrs_tiling *tiling = &matrix.tiling[side];
-        const int64_t *renumber = side == TLRS_SOURCES ? request->source_trace : NULL;
-        int64_t *trace;
-        TLRS_ALLOC(scratch, trace, tiling->station_count, err);
-        for (int64_t i = 0; i < tiling->station_count; i++)
-            trace[i] = renumber ? renumber[tiling->station[i]] : tiling->station[i];
-        tlrs_device_transfer(device, slice->trace[side], trace,
-                             tiling->station_count * (int64_t)sizeof *trace);
-        for (int64_t i = 0; i < tiling->tile_count; i++)
-            slice->length[side][i] = tlrs_orthonormal_length(&matrix, real, side, i);
-    }
-    if (device->is_gpu)
-        tlrs_device_transfer(device, slice->values, host,
-                             tlrs_reduced_floats(extent) * (int64_t)sizeof *host);
+tlrs_orthonormal_form tlrs_reduced_layout(tlrs_extent extent, float *values) {
+    float *second = values + basis_floats(extent, 0), *third = second + basis_floats(extent, 1);
+    return (tlrs_orthonormal_form){.bases = {(tlrs_c32 *)values, (tlrs_c32 *)second},
+                                   .core = (tlrs_c32 *)third};
+}
+
+static tlrs_status list_traces(tlrs_pool *scratch, const tlrs_reduced *slice, tlrs_side side,
+                               const int64_t *renumber, tlrs_error *err) {
+    const tlrs_tiling *tiling = &slice->tiling[side];
+    int64_t *trace;
+    TLRS_ALLOC(scratch, trace, tiling->station_count, err);
+    for (int64_t i = 0; i < tiling->station_count; i++)
+        trace[i] = renumber ? renumber[tiling->station[i]] : tiling->station[i];
+    tlrs_device_transfer(slice->algebra->device, slice->trace[side], trace,
+                         tiling->station_count * (int64_t)sizeof *trace);
     return TLRS_OK;
 }
 
-tlrs_status tlrs_reduced_load(tlrs_reduced *slice, const tlrs_reduction *request, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, load(&scratch, slice, request, err));
+tlrs_status tlrs_reduced_adopt(tlrs_reduced *slice, const tlrs_matrix *matrix, bool real,
+                               const int64_t *source_trace, tlrs_error *err) {
+    const tlrs_extent extent = tlrs_orthonormal_extent(matrix, real);
+    const tlrs_orthonormal_form form = tlrs_reduced_layout(extent, slice->values);
+    const bool same_order = slice->tiling == matrix->tiling;
+    slice->tiling = matrix->tiling;
+    slice->core = tlrs_dense_at((float *)form.core, extent.size[0], extent.size[1]);
+    for (int side = 0; side < 2; side++) {
+        tlrs_pool scratch = {0};
+        slice->bases[side] = (float *)form.bases[side];
+        for (int64_t i = 0; i < matrix->tiling[side].tile_count; i++)
+            slice->length[side][i] = tlrs_orthonormal_length(matrix, real, side, i);
+        if (!same_order)
+            TLRS_TRY(tlrs_pool_finish(
+                &scratch, list_traces(&scratch, slice, side,
+                                      side == TLRS_SOURCES ? source_trace : NULL, err)));
+    }
+    return TLRS_OK;
 }
 
 typedef enum { PROJECT, EXPAND, WIDEN } direction;

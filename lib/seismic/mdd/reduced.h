@@ -32,17 +32,13 @@ tlrs_status tlrs_reduced_make(tlrs_pool *pool, const tlrs_algebra *algebra,
                               const tlrs_survey *survey, tlrs_extent extent, tlrs_reduced *slice,
                               tlrs_error *err);
 
-typedef struct {
-    const tlrs_kernel *kernel;
-    int64_t index;
-    const int64_t *source_trace; /* NULL for each source's own number */
-    const double *weights;       /* NULL for none */
-    double factor;
-    float *staging;       /* on a GPU, as large as the slice's values */
-    double *read_seconds; /* grows by the time taken by the file */
-} tlrs_reduction;
+/* Where Y, Z and M lie among a slice's values. */
+tlrs_orthonormal_form tlrs_reduced_layout(tlrs_extent extent, float *values);
 
-tlrs_status tlrs_reduced_load(tlrs_reduced *slice, const tlrs_reduction *request, tlrs_error *err);
+/* Takes over the shape of `matrix`, whose values are in place. `source_trace` is NULL for each
+ * source's own number, and the same in every call. */
+tlrs_status tlrs_reduced_adopt(tlrs_reduced *slice, const tlrs_matrix *matrix, bool real,
+                               const int64_t *source_trace, tlrs_error *err);
 
 /* In both, `spare` has room for the side's stations in each of core's columns. */
 
