@@ -2,19 +2,18 @@
 # Reproduces the figures of docs/performance.md with the programs in TLRS_BIN (build/bin).
 # Usage: scripts/benchmark.sh FOLDER STAGE...
 #   carpet     makes all 150 slices of carpet, at each of TOLERANCES (1e-2 3e-2), and sizes them
-#   gpu        products and whole programs with that kernel, on a GPU
+#   gpu        products beside the published method, and whole programs, with that kernel on a GPU
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
 #   direct     direct MDD and its triangular routines, on a GPU
 #   compress   every tenth slice, beside full SVDs
 #   cpu        products with those slices on this machine's cores
-#   baseline   the published method with those slices, on a GPU
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
 #   pylops     whole Marchenko runs beside PyLops
 # FOLDER keeps what is made, so a stage can be run again. It needs 30 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,15s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,14s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
@@ -70,7 +69,7 @@ stage_gpu() {
     local kernel=(carpet1e-2/*.tlr) mdd image
     for tolerance in $TOLERANCES; do
         echo "carpet at $tolerance"
-        tlr-bench "carpet$tolerance"/*.tlr --device cuda --repeats 301 --dense --quiet
+        tlr-bench "carpet$tolerance"/*.tlr --device cuda --repeats 301 --baseline --quiet
     done
     echo "128 right-hand sides"
     tlr-bench "${kernel[@]}" --device cuda --rhs 128 --repeats 21 --dense --quiet
@@ -119,7 +118,7 @@ make_tenth() {
 
 stage_compress() {
     make_tenth_slices
-    measure tlr-compress tenth.h5 -o tenth.tlr
+    for _ in 1 2 3; do measure tlr-compress tenth.h5 -o tenth.tlr; done
     peers svd tenth.h5 tenth.tlr
     measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26
     measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26 --exact-svd
@@ -129,11 +128,6 @@ stage_cpu() {
     make_tenth
     show tlr-bench tenth.tlr --device cpu --baseline --memory 8G
     show tlr-bench tenth.tlr --device cpu --rhs 64 --dense --repeats 7 --memory 8G
-}
-
-stage_baseline() {
-    make_tenth
-    show tlr-bench tenth.tlr --device cuda --baseline --repeats 301
 }
 
 stage_ranks() {

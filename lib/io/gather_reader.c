@@ -1,16 +1,20 @@
 #include "io/checks.h"
 #include "io/gathers.h"
 #include "io/hdf5_axes.h"
+#include "io/read_ahead.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+enum { MOST_AHEAD = 2048 }; /* gathers */
+
 typedef struct {
     tlrs_input_name name;
     tlrs_gather_axes axes;
     int64_t first_gather;
-    int64_t *trace_order; /* this file's number for each trace; NULL in the first file */
+    tlrs_span first_bytes; /* of its first gather; none unless the gathers follow one another */
+    int64_t *trace_order;  /* this file's number for each trace; NULL in the first file */
 } gather_file;
 
 /* The times that a file may give for each trace. */
@@ -21,6 +25,7 @@ struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
     double *values; /* one gather, as stored */
+    tlrs_read_ahead *ahead;
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
     const gather_file *open_file;
@@ -95,6 +100,12 @@ static tlrs_status read_axes(tlrs_pool *pool, tlrs_gather_reader *reader, tlrs_g
     return tlrs_h5_read_stations(pool, h5, "/trace_xyz", data->shape[1], &axes->traces, err);
 }
 
+static tlrs_span first_gather_bytes(const tlrs_h5_array *data) {
+    const haddr_t offset = H5Dget_offset(data->id);
+    const int64_t bytes = data->shape[1] * data->shape[2] * (int64_t)H5Tget_size(data->type);
+    return offset == HADDR_UNDEF ? (tlrs_span){0} : (tlrs_span){(int64_t)offset, bytes};
+}
+
 static tlrs_status match_first(tlrs_pool *pool, const gather_file *first, gather_file *file,
                                tlrs_error *err) {
     const tlrs_gather_axes *wanted = &first->axes, *given = &file->axes;
@@ -138,8 +149,10 @@ tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gat
         TLRS_TRY(tlrs_input_name_parse(pool, inputs.items[i], &file->name, err));
         TLRS_TRY(open_handles(*reader, file, err));
         TLRS_TRY(read_axes(pool, *reader, &file->axes, err));
+        file->first_bytes = first_gather_bytes(&(*reader)->data);
         if (i > 0) TLRS_TRY(match_first(pool, (*reader)->files, file, err));
     }
+    TLRS_TRY(tlrs_read_ahead_create(pool, MOST_AHEAD, &(*reader)->ahead, err));
     return join_files(pool, *reader, inputs.count, err);
 }
 
@@ -147,13 +160,32 @@ const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader
     return &reader->axes;
 }
 
+static const gather_file *file_of(const tlrs_gather_reader *reader, int64_t gather) {
+    const gather_file *file = reader->files;
+    while (gather >= file->first_gather + file->axes.gathers.count) file++;
+    return file;
+}
+
+void tlrs_gather_reader_prefetch(tlrs_gather_reader *reader, const int64_t *gathers,
+                                 tlrs_span span) {
+    for (int64_t i = span.first; i < span.first + span.count; i++) {
+        const int64_t gather = gathers ? gathers[i] : i;
+        if (gather < 0 || gather >= reader->axes.gathers.count) continue;
+        const gather_file *file = file_of(reader, gather);
+        tlrs_span bytes = file->first_bytes;
+        bytes.first += (gather - file->first_gather) * bytes.count;
+        if (bytes.count > 0)
+            tlrs_read_ahead_add(reader->ahead, (tlrs_file_runs){file->name.path, bytes, 1, 0});
+    }
+    tlrs_read_ahead_start(reader->ahead);
+}
+
 /* Opens the file that holds *gather, which becomes its number there. */
 static tlrs_status seek(tlrs_gather_reader *reader, int64_t *gather, tlrs_error *err) {
     if (*gather < 0 || *gather >= reader->axes.gathers.count)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no gather %" PRId64 "; count them from 0",
                          reader->files->name.path, *gather);
-    const gather_file *file = reader->files;
-    while (*gather >= file->first_gather + file->axes.gathers.count) file++;
+    const gather_file *file = file_of(reader, *gather);
     *gather -= file->first_gather;
     return open_handles(reader, file, err);
 }

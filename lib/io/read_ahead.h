@@ -1,4 +1,4 @@
-/* Brings part of a file into the system's cache while the caller works. */
+/* Brings parts of files into the system's cache while the caller works. */
 #ifndef TLRS_IO_READ_AHEAD_H
 #define TLRS_IO_READ_AHEAD_H
 
@@ -7,9 +7,21 @@
 
 typedef struct tlrs_read_ahead tlrs_read_ahead;
 
-tlrs_status tlrs_read_ahead_create(tlrs_pool *pool, tlrs_read_ahead **ahead, tlrs_error *err);
+/* The bytes, and those that lie 1, 2 ... count - 1 pitches further on. */
+typedef struct {
+    const char *path;
+    tlrs_span bytes;
+    int64_t count, pitch;
+} tlrs_file_runs;
 
-/* Returns at once, and drops any earlier request. It is only advice, so it cannot fail. */
-void tlrs_read_ahead_start(tlrs_read_ahead *ahead, const char *path, tlrs_span bytes);
+/* Keeps up to `room` requests at a time. They are only advice, so the other calls cannot fail. */
+tlrs_status tlrs_read_ahead_create(tlrs_pool *pool, int64_t room, tlrs_read_ahead **ahead,
+                                   tlrs_error *err);
+
+/* Drops what is left of requests that were started. */
+void tlrs_read_ahead_add(tlrs_read_ahead *ahead, tlrs_file_runs runs);
+
+/* Starts on what was added, and returns at once. */
+void tlrs_read_ahead_start(tlrs_read_ahead *ahead);
 
 #endif

@@ -87,7 +87,7 @@ tlrs_status tlrs_slice_reader_open_as(tlrs_pool *pool, const tlrs_context *conte
     reader->cache_limit = tlrs_context_free_memory(context) / CACHE_SHARE /
                           (survey->sources.count * survey->receivers.count) /
                           (int64_t)sizeof(tlrs_c32);
-    TLRS_TRY(tlrs_read_ahead_create(pool, &reader->ahead, err));
+    TLRS_TRY(tlrs_read_ahead_create(pool, survey->bin_count, &reader->ahead, err));
     return tlrs_pool_defer(pool, close_file, reader, err);
 }
 
@@ -104,12 +104,40 @@ const char *tlrs_slice_reader_path(const tlrs_slice_reader *reader, int64_t inde
     return reader->places[index].array->path;
 }
 
-void tlrs_slice_reader_prefetch(tlrs_slice_reader *reader, int64_t index) {
-    if (index < 0 || index >= reader->survey.bin_count) return;
-    const tlrs_slice_array *array = reader->places[index].array;
-    const int64_t start = array->offset + reader->places[index].position * array->slice_bytes;
-    if (array->offset >= 0)
-        tlrs_read_ahead_start(reader->ahead, array->path, (tlrs_span){start, array->slice_bytes});
+/* From the first to the last of the receivers, as they are stored. */
+static tlrs_span stored_range(const tlrs_slice_array *array, const int64_t *receivers,
+                              int64_t count) {
+    int64_t first = INT64_MAX, last = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t r = array->map.receivers ? array->map.receivers[receivers[i]] : receivers[i];
+        first = tlrs_min(first, r), last = tlrs_max(last, r);
+    }
+    return (tlrs_span){first, last + 1 - first};
+}
+
+static void request_columns(tlrs_slice_reader *reader, const tlrs_slice_place *place,
+                            const int64_t *receivers, int64_t count) {
+    const tlrs_slice_array *array = place->array;
+    const int64_t all = reader->survey.receivers.count,
+                  rows =
+                      array->source_axis < array->receiver_axis ? reader->survey.sources.count : 1,
+                  pitch = array->slice_bytes / rows, each = pitch / all;
+    const tlrs_span range = receivers ? stored_range(array, receivers, count) : (tlrs_span){0, all};
+    if (array->offset < 0 || (receivers && range.count > 2 * count + (rows > 1 ? PAGE_VALUES : 0)))
+        return; /* scattered receivers would bring in far more than is read */
+    const int64_t start = array->offset + place->position * array->slice_bytes + range.first * each;
+    tlrs_read_ahead_add(
+        reader->ahead,
+        all - range.count < PAGE_VALUES && rows > 1
+            ? (tlrs_file_runs){array->path, {start, array->slice_bytes - range.first * each}, 1, 0}
+            : (tlrs_file_runs){array->path, {start, range.count * each}, rows, pitch});
+}
+
+void tlrs_slice_reader_prefetch(tlrs_slice_reader *reader, const int64_t *indices,
+                                int64_t slice_count, const int64_t *receivers, int64_t count) {
+    for (int64_t i = 0; i < slice_count && (!receivers || count > 0); i++)
+        if (indices[i] >= 0) request_columns(reader, &reader->places[indices[i]], receivers, count);
+    tlrs_read_ahead_start(reader->ahead);
 }
 
 static void make_box(const tlrs_slice_array *array, tlrs_span positions, tlrs_span sources,

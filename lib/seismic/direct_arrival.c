@@ -249,6 +249,10 @@ tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arri
     return TLRS_OK;
 }
 
+void tlrs_direct_prefetch(const tlrs_direct *direct, tlrs_span points) {
+    if (direct->recorded) tlrs_recorded_prefetch(direct->recorded, points);
+}
+
 void tlrs_direct_turn(const tlrs_direct *direct, tlrs_arrival *arrival) {
     for (int64_t i = 0; i < direct->survey.stations.count; i++) {
         const double own = arrival->traveltime[i];

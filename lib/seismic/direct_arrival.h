@@ -81,6 +81,9 @@ tlrs_status tlrs_direct_alloc(tlrs_pool *pool, const tlrs_direct *direct, int64_
 tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arrival *arrivals,
                                 tlrs_error *err);
 
+/* Starts reading arrivals that come in a file and will be wanted soon. */
+void tlrs_direct_prefetch(const tlrs_direct *direct, tlrs_span points);
+
 /* Makes a prepared arrival that of the opposite tilt, at the same scale. */
 void tlrs_direct_turn(const tlrs_direct *direct, tlrs_arrival *arrival);
 

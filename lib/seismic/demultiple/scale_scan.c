@@ -24,7 +24,7 @@ tlrs_status tlrs_demultiple_scan(const tlrs_job *job, const tlrs_gather_input *i
                                  tlrs_error *err) {
     tlrs_pool pool = {0};
     tlrs_job one_gather = *job;
-    one_gather.width = 1;
+    one_gather.width = one_gather.needs.total = 1;
     one_gather.group_index = one_gather.resumed = one_gather.round = 0;
     tlrs_sweep sweep;
     tlrs_status status =

@@ -49,5 +49,6 @@ tlrs_status tlrs_gather_input_load(const tlrs_gather_input *input, const tlrs_jo
         }
         tlrs_shuttle_to_block(shuttle, shape, columns, block);
     }
+    tlrs_gather_reader_prefetch(input->reader, gathers, tlrs_job_next_batch(job));
     return TLRS_OK;
 }

@@ -20,7 +20,7 @@ tlrs_status tlrs_gather_input_open(tlrs_pool *pool, tlrs_names paths, const tlrs
 
 /* Fills this rank's traces of `block` with the job's batch, and the other columns with zeros.
  * Right-hand side i is gathers[i], or gather i if that is NULL. Column c is 1 / scales[c] times
- * its gather. Not collective. */
+ * its gather. The next batch is then read ahead. Not collective. */
 tlrs_status tlrs_gather_input_load(const tlrs_gather_input *input, const tlrs_job *job,
                                    const tlrs_shuttle *shuttle, const int64_t *gathers,
                                    float *block, double *scales, tlrs_error *err);

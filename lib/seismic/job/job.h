@@ -100,6 +100,11 @@ static inline tlrs_span tlrs_job_batch(const tlrs_job *job) {
     return tlrs_job_batch_of(job, job->group_index);
 }
 
+/* That of the next round. */
+static inline tlrs_span tlrs_job_next_batch(const tlrs_job *job) {
+    return tlrs_job_batch_of(job, job->group_index + job->group_count);
+}
+
 static inline tlrs_span tlrs_job_traces(const tlrs_job *job, int64_t traces) {
     return tlrs_share(traces, job->group.rank, job->group.size);
 }

@@ -164,6 +164,7 @@ static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
                             tlrs_direct_prepare(run->problem.direct, batch, f->arrivals, err),
                             err));
     TLRS_TRY(tlrs_focusing_load(f, batch.count, err));
+    tlrs_direct_prefetch(run->problem.direct, tlrs_job_next_batch(&run->job));
     tlrs_status status = tlrs_focusing_solve(f, run->summary->scale, err);
     for (int64_t c = 0; status == TLRS_OK && c < batch.count; c++) {
         const double *xyz = f->arrivals[c].xyz;

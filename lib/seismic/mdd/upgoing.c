@@ -25,7 +25,9 @@ struct tlrs_upgoing {
 
     const tlrs_survey *survey; /* slices and kernels */
     tlrs_survey_map map;
-    int64_t *beyond, beyond_count; /* this rank's share of their slices outside the band */
+    /* Their slice at each frequency of this rank's, or -1; behind those, its share of the others.
+     */
+    int64_t *inside, *beyond, beyond_count;
     tlrs_slice_reader *slices;
     tlrs_c32 *columns;
     float *staging;
@@ -208,11 +210,7 @@ static tlrs_status make_picker(tlrs_pool *pool, const tlrs_upgoing *up, int64_t 
 
 static tlrs_status prepare_kernel(tlrs_pool *pool, tlrs_upgoing *up, tlrs_error *err) {
     const tlrs_job *job = up->job;
-    int64_t *inside;
-    TLRS_ALLOC(pool, inside, job->hand.count, err);
-    for (int64_t i = 0; i < job->hand.count; i++)
-        inside[i] = tlrs_survey_find_bin(up->survey, tlrs_job_bin(job, i));
-    TLRS_TRY(make_picker(pool, up, inside, job->hand.count, &up->pickers[0], err));
+    TLRS_TRY(make_picker(pool, up, up->inside, job->hand.count, &up->pickers[0], err));
     TLRS_TRY(make_picker(pool, up, up->beyond, up->beyond_count, &up->pickers[1], err));
     for (int side = 0; side < 2; side++)
         TLRS_DEVICE_ALLOC(pool, job->device, up->beyond_blocks[side],
@@ -233,7 +231,10 @@ tlrs_status tlrs_upgoing_prepare(tlrs_pool *pool, tlrs_upgoing *up, const tlrs_j
         return tlrs_job_transform(pool, job, sources, job->width, up->samples.count,
                                   up->samples.count, &up->transform, err);
     }
-    TLRS_ALLOC(pool, up->beyond, up->survey->bin_count, err);
+    TLRS_ALLOC(pool, up->inside, job->hand.count + up->survey->bin_count, err);
+    for (int64_t i = 0; i < job->hand.count; i++)
+        up->inside[i] = tlrs_survey_find_bin(up->survey, tlrs_job_bin(job, i));
+    up->beyond = up->inside + job->hand.count;
     for (int64_t i = 0, seen = 0; i < up->survey->bin_count; i++)
         if (tlrs_survey_find_bin(&up->down->survey, up->survey->bins[i]) < 0 &&
             tlrs_zigzag(seen++, job->group.size) == job->group.rank)
@@ -285,12 +286,14 @@ static tlrs_status load_slices(const tlrs_upgoing *up, float *spectrum, double *
     const bool idle = tlrs_job_batch(job).count == 0;
     float *host = up->staging ? up->staging : spectrum;
     memset(host, 0, (size_t)bytes);
-    for (int64_t i = 0; i < job->hand.count && !idle; i++) {
-        const int64_t index = tlrs_survey_find_bin(up->survey, tlrs_job_bin(job, i));
-        if (index >= 0) TLRS_TRY(read_slice(up, index, host + i * slice_size, inside, err));
-    }
+    for (int64_t i = 0; i < job->hand.count && !idle; i++)
+        if (up->inside[i] >= 0)
+            TLRS_TRY(read_slice(up, up->inside[i], host + i * slice_size, inside, err));
     for (int64_t i = 0; i < up->beyond_count && !idle; i++)
         TLRS_TRY(read_slice(up, up->beyond[i], NULL, outside, err));
+    const tlrs_span next = tlrs_job_next_batch(job);
+    tlrs_slice_reader_prefetch(up->slices, up->inside, job->hand.count + up->beyond_count,
+                               up->column + next.first, next.count);
     if (up->staging) tlrs_device_transfer(job->device, spectrum, host, bytes);
     return TLRS_OK;
 }
