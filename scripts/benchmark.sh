@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Reproduces the figures of docs/performance.md with the programs in TLRS_BIN (build/bin).
 # Usage: scripts/benchmark.sh FOLDER STAGE...
-#   carpet     makes all 150 slices of carpet, at each of TOLERANCES (1e-2 3e-2), and sizes them
+#   carpet     makes all 150 slices of carpet, at each of TOLERANCES (1e-2 3e-2), and sizes them;
+#              then times a pass over them on the CPU
 #   gpu        products beside the published method, and whole programs, with that kernel on a GPU
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
 #   direct     direct MDD and its triangular routines, on a GPU
@@ -13,7 +14,7 @@
 # FOLDER keeps what is made, so a stage can be run again. It needs 30 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,14s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,15s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
@@ -61,6 +62,7 @@ stage_carpet() {
     for tolerance in $TOLERANCES; do
         tlr-info "carpet$tolerance"/*.tlr --json
     done
+    tlr-bench carpet1e-2/*.tlr --device cpu --dense --memory 16G --quiet
     mpirun --allow-run-as-root --oversubscribe -np 8 tlr-bench carpet1e-2/*.tlr --device cpu --repeats 1 --json --quiet
 }
 

@@ -21,6 +21,10 @@ typedef struct tlrs_product {
      * the sources' side only once. y may be x. NULL where two products are as fast. */
     void (*round_trip)(const struct tlrs_product *, const double *a, const float *x,
                        const double *b, float *u, float *y);
+    /* y = a (the product of x) + b y, and its energy, as the device's combine would give them. It
+     * passes over a slice that the kernel lacks. NULL where that would be no faster. */
+    void (*update)(const struct tlrs_product *, tlrs_product_mode mode, const double *a,
+                   const float *x, const double *b, float *y, double *energy);
     const tlrs_packed *packed;
     int64_t width;
     void *state;

@@ -52,6 +52,20 @@ static void dot(const solve *run, int64_t rows, const float *x, const float *y, 
     dot_blocks(run, rows, (tlrs_blocks){1, {x}}, y, sum);
 }
 
+/* y = a (A x, or A' x) + b y by the first pair of coefficients, with its energy in the first sum.
+ */
+static void update(const solve *run, bool adjoint, const float *x, float *y, float *spare) {
+    const tlrs_recurrence *scalars = &run->solver->recurrence;
+    const tlrs_operator *op = run->op;
+    if (op->update) {
+        op->update(op->state, adjoint, scalars->a[0], x, scalars->b[0], y, scalars->sum[0]);
+        tlrs_device_sum(op->device, op->ranks, scalars->sum[0], op->width);
+    } else {
+        apply(run, adjoint, x, spare);
+        combine(run, adjoint ? op->domain_rows : op->range_rows, 0, spare, y, 0);
+    }
+}
+
 static void start(const solve *run) {
     static const tlrs_step_kind first_step[] = {TLRS_LSQR_START, TLRS_CGLS_START, TLRS_GMRES_START,
                                                 TLRS_NEUMANN_START};
@@ -76,13 +90,13 @@ static void iterate_lsqr(void *state) {
         run->op->round_trip(run->op->state, solver->recurrence.a[0], v, solver->recurrence.b[0], u,
                             product);
         dot(run, run->op->range_rows, u, u, 0);
+        advance(run, TLRS_LSQR_LEFT);
+        combine(run, domain, 0, product, v, 0);
     } else {
-        apply(run, false, v, product);
-        combine(run, run->op->range_rows, 0, product, u, 0);
-        apply(run, true, u, product);
+        update(run, false, v, u, product);
+        advance(run, TLRS_LSQR_LEFT);
+        update(run, true, u, v, product);
     }
-    advance(run, TLRS_LSQR_LEFT);
-    combine(run, domain, 0, product, v, 0);
     advance(run, TLRS_LSQR_RIGHT);
     combine(run, domain, 0, direction, solver->solution, solver->settings.damp > 0 ? 0 : NO_SUM);
     combine(run, domain, 1, v, direction, NO_SUM);

@@ -17,6 +17,9 @@ typedef struct {
     /* Optional and collective: u = a A x + b u by column, then y = A' u, faster than in turn. */
     void (*round_trip)(void *state, const double *a, const float *x, const double *b, float *u,
                        float *y);
+    /* Likewise: y = a (A x, or A' x) + b y, with the energy of this rank's part of each column. */
+    void (*update)(void *state, bool adjoint, const double *a, const float *x, const double *b,
+                   float *y, double *energy);
 } tlrs_operator;
 
 /* GMRES and the Neumann series (in I - A) need a square operator and no adjoint. */

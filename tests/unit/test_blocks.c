@@ -117,8 +117,8 @@ static tlrs_status solve_square(tlrs_method method, double radius, int64_t itera
     for (int i = 0; i < SIZE * WIDTH; i++)
         for (int j = 0; j < SIZE; j++)
             b[i] += op.matrix[i / WIDTH * SIZE + j] * x[j * WIDTH + i % WIDTH];
-    const tlrs_operator shape = {op.device, &context.ranks, WIDTH, SIZE,
-                                 SIZE,      apply_square,   &op,   NULL};
+    const tlrs_operator shape = {op.device, &context.ranks, WIDTH, SIZE, SIZE, apply_square,
+                                 &op,       NULL,           NULL};
     const tlrs_solver_settings settings = {.method = method,
                                            .iterations = iterations,
                                            .stop = 1e-6,

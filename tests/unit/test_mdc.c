@@ -215,6 +215,44 @@ START_TEST(mdc_matches_its_definition_and_its_adjoint) {
     }
 }
 
+/* A b of zero must not let the old values through, whatever they are. */
+START_TEST(an_update_is_a_product_and_a_combination) {
+    fixture f;
+    set_up(&f, _i);
+    ck_assert_int_eq(f.product.update != NULL, f.is.width > 4 && f.is.tolerance >= 2.5e-4);
+    const int64_t width = f.is.width, planes = 2 * f.packed.slice_count;
+    double *scalars = test_alloc(3 * width, sizeof *scalars);
+    for (int64_t c = 0; c < width; c++)
+        scalars[c] = test_random(), scalars[width + c] = c == 1 ? 0 : test_random();
+    double *a = test_upload(f.device, scalars, 3 * width, sizeof *a), *b = a + width;
+    for (int adjoint = 0; f.product.update && adjoint < 2; adjoint++) {
+        const tlrs_product_mode mode = {adjoint, 1};
+        const int in = tlrs_input_side(mode);
+        const int64_t taken = planes * f.packed.trace_count[in] * width,
+                      given = planes * f.packed.trace_count[!in] * width;
+        float *old = test_random_floats(given);
+        for (int64_t i = 1; i < given; i += width) old[i] = NAN;
+        const float *x = test_upload(f.device, test_random_floats(taken), taken, sizeof *x);
+        float *plain = test_upload(f.device, old, given, sizeof *x),
+              *y = test_upload(f.device, old, given, sizeof *x);
+        f.product.apply(&f.product, mode, x, plain);
+        f.product.update(&f.product, mode, a, x, b, y, b + width);
+        plain = test_download(f.device, plain, given, sizeof *x);
+        y = test_download(f.device, y, given, sizeof *x);
+        const double *found = test_download(f.device, b + width, width, sizeof *found);
+        for (int64_t c = 0; c < width; c++) {
+            double energy = 0, missed = 0;
+            for (int64_t i = c; i < given; i += width) {
+                const double wanted =
+                    scalars[c] * plain[i] + (c == 1 ? 0 : scalars[width + c] * old[i]);
+                energy += wanted * wanted, missed += pow(wanted - y[i], 2);
+            }
+            ck_assert_double_le(missed, 1e-13 * energy);
+            ck_assert_double_le(fabs(found[c] - energy), 1e-6 * energy);
+        }
+    }
+}
+
 enum { SPANS = 6, LENGTHS = 3, CPU_TRANSFORMS = 2 };
 
 /* Spans of both parities, an empty one, and one that laps the circle; ragged in every direction.
@@ -276,6 +314,9 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "mdc");
     tcase_add_loop_test(tests, mdc_matches_its_definition_and_its_adjoint, 0,
                         sizeof variants / sizeof *variants);
+    if (test_wants_gpu())
+        tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0,
+                            sizeof variants / sizeof *variants);
     tcase_add_loop_test(tests, cpu_transforms_match_their_definition, 0,
                         SPANS * LENGTHS * CPU_TRANSFORMS);
     tcase_add_loop_test(tests, the_variants_hold_every_kind_of_panel, 1, 3);

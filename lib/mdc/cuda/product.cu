@@ -34,14 +34,15 @@ int64_t largest_streamed(const tlrs_packed *packed) {
     return bytes;
 }
 
-void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, float *y) {
+void run_waves(const tlrs_product *product, tlrs_product_mode mode, const double *a, const float *x,
+               const double *b, float *y) {
     const plan *work = static_cast<plan *>(tlrs_schedule_of(product));
     const tlrs_packed *packed = product->packed;
     tlrs_device *device = packed->device;
     const cudaStream_t stream = tlrs_stream(device);
     const int side = tlrs_input_side(mode), width = (int)product->width;
-    const tlrs_phase in = {mode, width, packed->trace_count[side] * width},
-                     out = {mode, width, packed->trace_count[!side] * width};
+    const tlrs_phase in = {mode, width, packed->trace_count[side] * width, nullptr, nullptr},
+                     out = {mode, width, packed->trace_count[!side] * width, a, b};
     for (int turn = 0; work->copier && turn < 2; turn++)
         tlrs_cuda_ok(device, cudaEventRecord(work->vacated[turn], stream));
     for (int64_t wave = 0; wave < work->waves.count; wave++) {
@@ -57,6 +58,19 @@ void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, 
         work->run_wave(product, wave, in, out, x, y);
         if (slice->on_host) tlrs_cuda_ok(device, cudaEventRecord(work->vacated[turn], stream));
     }
+}
+
+void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, float *y) {
+    run_waves(product, mode, nullptr, x, nullptr, y);
+}
+
+void update(const tlrs_product *product, tlrs_product_mode mode, const double *a, const float *x,
+            const double *b, float *y, double *energy) {
+    const tlrs_schedule *schedule = tlrs_schedule_of(product);
+    const int side = !tlrs_input_side(mode);
+    run_waves(product, mode, a, x, b, y);
+    tlrs_device_dot(product->packed->device, schedule->norm_rows[side], product->width,
+                    schedule->norms[side], schedule->norms[side], energy);
 }
 
 void stop_streaming(void *state) {
@@ -123,9 +137,13 @@ int64_t tlrs_cuda_product_bytes(const tlrs_packed *packed, int64_t width) {
     const int64_t terms = terms_for(packed, width), slots = tlrs_min(all, most);
     const int64_t stations =
         tlrs_max(resident, 1) * tlrs_max(packed->trace_count[0], packed->trace_count[1]);
-    return 2 * largest_streamed(packed) +
-           (terms ? 4 * terms * tlrs_round_up(width, TLRS_WIDE_COLUMNS) * (slots + 2 * stations)
-                  : 8 * width * slots);
+    int64_t norms = 0;
+    for (int side = 0; side < 2; side++)
+        norms += 4 * packed->first_strip[side][packed->slice_count] +
+                 packed->slice_count * packed->trace_count[side] / 16;
+    return 2 * largest_streamed(packed) + (terms ? 4 * tlrs_round_up(width, TLRS_WIDE_COLUMNS) *
+                                                       (terms * (slots + 2 * stations) + norms)
+                                                 : 8 * width * slots);
 }
 
 tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
@@ -134,6 +152,7 @@ tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_
     plan *work;
     TLRS_ALLOC(pool, work, 1, err);
     product->apply = apply;
+    product->update = terms ? update : nullptr;
     product->state = static_cast<tlrs_schedule *>(work);
     TLRS_TRY(
         tlrs_waves_make(pool, packed, wave_slots(packed, product->width), 1, &work->waves, err));

@@ -22,7 +22,8 @@ struct tlrs_strip_task : tlrs_strip {
 struct tlrs_phase {
     tlrs_product_mode mode;
     int width;
-    int64_t plane; /* floats in the real part of a slice */
+    int64_t plane;       /* floats in the real part of a slice */
+    const double *a, *b; /* of an update, by column; NULL for a plain product */
 
     __device__ int64_t offset(const tlrs_strip_task &task, int trace) const {
         return 2 * plane * task.slice + (int64_t)trace * width;
@@ -38,6 +39,10 @@ struct tlrs_schedule {
     /* Queues the two phases of one wave. */
     void (*run_wave)(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_phase out,
                      const float *x, float *y);
+    /* If the kernels can update: by output side, [norm_rows][column]. Its squares add up to the
+     * energy of the last update. */
+    float *norms[2];
+    int64_t norm_rows[2];
     void *state;
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 using namespace tensor;
 
-constexpr int INPUT_EXPONENT = 14;
+constexpr int INPUT_EXPONENT = 14, WARPS_DOWN = ROWS / WARP_EDGE;
 constexpr float SLOT_GAIN = 64;
 
 enum step { PROJECT_BASIS, PROJECT_STACK, EXPAND_STACK, EXPAND_BASIS, STEP_COUNT };
@@ -33,6 +33,7 @@ struct launch {
     uint32_t *arena; /* [row][term][pitch] */
     double *energy;  /* [strip][pitch] */
     float *unscale;  /* [slice][pitch] */
+    float *norms;    /* of an update: [tile][warp down the tile][column] */
 };
 
 struct workspace {
@@ -73,8 +74,7 @@ __device__ void add_row(const launch &work, int row, int column, float gain,
         }
 }
 
-__device__ void load_four(const tlrs_phase &phase, const float *row, int column,
-                          float (&values)[4]) {
+__device__ void load_four(const tlrs_phase &phase, const float *row, int column, float *values) {
     if (phase.width % 4 == 0 && column < phase.width)
         *reinterpret_cast<float4 *>(values) = *reinterpret_cast<const float4 *>(row + column);
     else
@@ -170,9 +170,23 @@ template <int TERMS> __global__ void __launch_bounds__(THREADS) project_unit_vec
     }
 }
 
+/* Has the rows that an update will read wait in the L2 cache. Four neighbouring threads share them.
+ */
+__device__ void prefetch_output(const launch &work, const tlrs_strip_task &task, int row,
+                                int column, const float *y) {
+    const float *real = y + work.phase.offset(task, task.station[row].trace) + column;
+    for (int part = 0; part < 2 && column < work.phase.width; part++)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(real + part * work.phase.plane));
+}
+
 __device__ void scatter(const launch &work, const tlrs_strip_task &task, tlrs_station station,
-                        int column, const float2 (&values)[8], float *y) {
-    float *real = y + work.phase.offset(task, station.trace);
+                        int column, const float2 (&values)[8], float *y, float (&energy)[8]) {
+    const tlrs_phase &phase = work.phase;
+    float *real = y + phase.offset(task, station.trace);
+    alignas(16) float old[2][8];
+    for (int run = 0; phase.a && run < 8; run += 4)
+        for (int part = 0; part < 2; part++)
+            load_four(phase, real + part * phase.plane, column_of(column, run), old[part] + run);
     for (int run = 0; run < 8; run += 4) {
         const int first = column_of(column, run);
         const float4 unscale = __ldg(reinterpret_cast<const float4 *>(
@@ -182,10 +196,28 @@ __device__ void scatter(const launch &work, const tlrs_strip_task &task, tlrs_st
         float parts[2][4];
         for (int j = 0; j < 4; j++) {
             parts[0][j] = gain[j] * (weight * values[run + j].x);
-            parts[1][j] = gain[j] * (weight * values[run + j].y) * work.phase.sign(task, first + j);
+            parts[1][j] = gain[j] * (weight * values[run + j].y) * phase.sign(task, first + j);
+        }
+        for (int j = 0; phase.a && j < 4; j++) {
+            const int at = min(first + j, phase.width - 1);
+            const float a = (float)__ldg(phase.a + at), b = (float)__ldg(phase.b + at);
+            for (int part = 0; part < 2; part++) {
+                parts[part][j] = a * parts[part][j] + (b != 0 ? b * old[part][run + j] : 0);
+                energy[run + j] += parts[part][j] * parts[part][j];
+            }
         }
         for (int part = 0; part < 2; part++)
-            store_four(work.phase, real + part * work.phase.plane, first, parts[part]);
+            store_four(phase, real + part * phase.plane, first, parts[part]);
+    }
+}
+
+/* For a whole warp. Gives its rows' norm in each of its columns. */
+__device__ void store_norms(const tlrs_phase &phase, int column, float (&energy)[8], float *norms) {
+    for (int j = 0; j < 8; j++) {
+        for (int apart = 4; apart < 32; apart *= 2)
+            energy[j] += __shfl_xor_sync(~0U, energy[j], apart);
+        if (threadIdx.x % 32 < 4 && column_of(column, j) < phase.width)
+            norms[column_of(column, j)] = sqrtf(energy[j]);
     }
 }
 
@@ -234,7 +266,11 @@ __global__ void __launch_bounds__(THREADS, 2)
     } to[4];
     for (int i = 0; i < 4; i++)
         to[i] = static_cast<const route *>(routes)[min(first_row + i, product.rows - 1)];
+    if (scatters && work.phase.a)
+        prefetch_output(work, task, min(first_row + (int)threadIdx.x % 4, product.rows - 1), column,
+                        y);
     product.compute(reinterpret_cast<stage<TERMS, INNER> *>(shared));
+    float energy[8] = {};
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         if (first_row + i >= product.rows || column >= work.pitch) break;
@@ -244,7 +280,7 @@ __global__ void __launch_bounds__(THREADS, 2)
             add_row<TERMS>(work, slots + product.a.total + dense * task.length + first_row + i,
                            column, TLRS_UNIT_HEIGHT, values);
         if (scatters) {
-            scatter(work, task, to[i].station, column, values, y);
+            scatter(work, task, to[i].station, column, values, y, energy);
             continue;
         }
         const float scale = to[i].link.scale * (STEP == PROJECT_STACK ? SLOT_GAIN : 1);
@@ -253,12 +289,24 @@ __global__ void __launch_bounds__(THREADS, 2)
                          (STEP == PROJECT_STACK ? task.slice_slot : rows.core) + to[i].link.target,
                          column, values);
     }
+    if (scatters && work.phase.a)
+        store_norms(work.phase, column, energy,
+                    work.norms +
+                        ((int64_t)blockIdx.x / chunks * WARPS_DOWN + product.row() / WARP_EDGE) *
+                            work.phase.width);
 }
 
 template <int TERMS, int INNER>
 void (*const KERNELS[STEP_COUNT])(launch, const tile_of *, float *) = {
     multiply_tiles<TERMS, INNER, PROJECT_BASIS>, multiply_tiles<TERMS, INNER, PROJECT_STACK>,
     multiply_tiles<TERMS, INNER, EXPAND_STACK>, multiply_tiles<TERMS, INNER, EXPAND_BASIS>};
+
+/* Where the norms of a wave's tiles begin. Both steps of the expansion may write output. */
+int64_t norm_row(const tlrs_schedule *schedule, int side, int step, int64_t wave) {
+    int64_t *const *first = static_cast<workspace *>(schedule->state)->first_tile[side];
+    return WARPS_DOWN * (first[step][wave] +
+                         (step == EXPAND_BASIS ? first[EXPAND_STACK][schedule->waves.count] : 0));
+}
 
 template <int TERMS, int INNER>
 void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_phase out,
@@ -281,8 +329,12 @@ void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_pha
     for (int step = 0; step < STEP_COUNT; step++) {
         const int side = input ^ (step >= EXPAND_STACK);
         const int64_t *first = space->first_tile[side][step] + wave;
+        launch work = on_side(side, 0);
+        if (step >= EXPAND_STACK)
+            work.norms =
+                schedule->norms[side] + norm_row(schedule, side, step, wave) * product->width;
         tlrs_launch(device, KERNELS<TERMS, INNER>[step], (unsigned)(first[1] - first[0]) * grid.y,
-                    THREADS, 2 * sizeof(stage<TERMS, INNER>), on_side(side, 0),
+                    THREADS, 2 * sizeof(stage<TERMS, INNER>), work,
                     space->tiles[side][step] + first[0], y);
         if (step == PROJECT_STACK && side == TLRS_RECEIVERS && space->has_dense_tiles)
             tlrs_launch(device, project_unit_vectors<TERMS>, grid, THREADS, 0,
@@ -361,10 +413,14 @@ tlrs_status tlrs_wide_make(tlrs_pool *pool, const tlrs_product *product, int ter
     workspace *space;
     int64_t arena_rows = 0, strips = 0;
     TLRS_ALLOC(pool, space, 1, err);
+    schedule->state = space;
     for (int side = 0; side < 2; side++) {
         TLRS_TRY(place_rows(pool, product, side, space, &arena_rows, err));
         for (int step = 0; step < STEP_COUNT; step++)
             TLRS_TRY(list_tiles(pool, product, side, step, space, err));
+        schedule->norm_rows[side] = norm_row(schedule, side, EXPAND_BASIS, schedule->waves.count);
+        TLRS_DEVICE_ALLOC(pool, packed->device, schedule->norms[side],
+                          schedule->norm_rows[side] * product->width, err);
         strips = tlrs_max(strips, packed->first_strip[side][packed->slice_count]);
     }
     const int64_t pitch = space->base.pitch = (int)tlrs_round_up(product->width, TLRS_WIDE_COLUMNS);
@@ -375,6 +431,5 @@ tlrs_status tlrs_wide_make(tlrs_pool *pool, const tlrs_product *product, int ter
         choose_kernels<1, 32>(packed->device, schedule);
     else if (!choose_kernels<2, 32>(packed->device, schedule))
         choose_kernels<2, 16>(packed->device, schedule);
-    schedule->state = space;
     return TLRS_OK;
 }

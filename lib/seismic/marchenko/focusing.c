@@ -93,7 +93,7 @@ tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_erro
     }
     TLRS_TRY(tlrs_solver_run(solver,
                              &(tlrs_operator){job->device, &job->group, f->window.width, rows, rows,
-                                              pair ? apply_pair : apply_reduced, f, NULL},
+                                              pair ? apply_pair : apply_reduced, f, NULL, NULL},
                              err));
 
     /* The solver is done with these blocks, so the fields outlast any use of the scratch. */

@@ -60,6 +60,12 @@ static void round_trip(void *state, const double *a, const float *x, const doubl
     if (k->causal) tlrs_transform_to_time(k->causal, k->samples, k->spectrum, y);
 }
 
+static void update(void *state, bool adjoint, const double *a, const float *x, const double *b,
+                   float *y, double *energy) {
+    const convolver *k = state;
+    k->product.update(&k->product, (tlrs_product_mode){adjoint, 0}, a, x, b, y, energy);
+}
+
 static tlrs_operator operator_of(const tlrs_job *job, convolver *k) {
     const tlrs_survey *survey = &job->needs.kernel->survey;
     return (tlrs_operator){
@@ -69,6 +75,7 @@ static tlrs_operator operator_of(const tlrs_job *job, convolver *k) {
         .apply = apply,
         .state = k,
         .round_trip = k->product.round_trip ? round_trip : NULL,
+        .update = k->product.update && !k->causal ? update : NULL,
         .range_rows = tlrs_job_spectrum_rows(job, survey->sources.count),
         .domain_rows = k->causal
                            ? k->samples.count * tlrs_job_traces(job, survey->receivers.count).count
