@@ -171,6 +171,7 @@ stage_pylops() {
 }
 
 for stage in "$@"; do
+    declare -F "stage_$stage" >/dev/null || { echo "$0: no stage '$stage'; run it without arguments for the list" >&2; exit 2; }
     echo "== $stage, after $SECONDS s"
     "stage_$stage"
 done

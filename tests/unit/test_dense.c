@@ -91,7 +91,8 @@ static const struct {
 } cases[] = {{1, TLRS_SINGLE, 1, 1e-6},          {67, TLRS_SINGLE, 1, 2e-6},
              {256, TLRS_SINGLE, 1, 2e-6},        {601, TLRS_SINGLE, 1, 2e-6},
              {600, TLRS_TWO_HALVES, 1e-9, 2e-5}, {601, TLRS_ONE_HALF, 1e9, 6e-4},
-             {520, TLRS_ONE_HALF, 1e-9, 6e-4},   {300, TLRS_ONE_HALF, 1, 6e-4}};
+             {600, TLRS_ONE_HALF, 1e9, 6e-4},    {520, TLRS_ONE_HALF, 1e-9, 6e-4},
+             {300, TLRS_ONE_HALF, 1, 6e-4}};
 
 START_TEST(triangles_multiply_and_divide) {
     const int64_t n = cases[_i].n, width = 37;

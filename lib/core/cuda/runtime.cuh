@@ -46,14 +46,17 @@ void *tlrs_cuda_symbol(tlrs_device *device, const char *library, int major_versi
                        const char *name);
 
 #define TLRS_STRINGIFY(name) #name
-#define TLRS_CUDA_CALL(device, library, version, function, ...)                                    \
+/* The function's status, or -1 if it is missing. */
+#define TLRS_CUDA_STATUS(device, library, version, function, ...)                                  \
     [&] {                                                                                          \
         static decltype(&function) found;                                                          \
         if (!found)                                                                                \
             found = (decltype(&function))tlrs_cuda_symbol(device, library, version,                \
                                                           TLRS_STRINGIFY(function));               \
-        return found && tlrs_cuda_library_ok(device, library, found(__VA_ARGS__));                 \
+        return found ? (int)found(__VA_ARGS__) : -1;                                               \
     }()
+#define TLRS_CUDA_CALL(device, library, ...)                                                       \
+    tlrs_cuda_library_ok(device, library, TLRS_CUDA_STATUS(device, library, __VA_ARGS__))
 
 /* blocks.cu and blas.cu, for the table in device.cu. */
 void tlrs_cuda_combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,

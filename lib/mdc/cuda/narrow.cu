@@ -19,7 +19,7 @@ constexpr int AHEAD_BYTES = 12 << 10, EARLY_BYTES = 40 << 10;
 
 /* Asks for whole pieces of 16 bytes in the L2 cache. It takes one instruction, on Hopper only. */
 __device__ void prefetch([[maybe_unused]] const void *from, [[maybe_unused]] int64_t bytes) {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
     if (bytes >= 16)
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((uintptr_t)from / 16 * 16),
                      "r"((int)bytes / 16 * 16));
