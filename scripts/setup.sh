@@ -85,12 +85,16 @@ run_tests() {
     TLRS_BIN=$folder/bin "$VENV/bin/python" -m pytest --quiet --numprocesses "$jobs" --dist worksteal "$@"
 }
 
+build_sanitized() {
+    build build/sanitize -DTLRS_SANITIZE=ON -DTLRS_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+        -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1'
+}
+
 # run_sanitized all|light: the second leaves out the tests that are marked heavy.
 run_sanitized() {
     local left_out=
     [[ $1 == all ]] || left_out=heavy
-    build build/sanitize -DTLRS_SANITIZE=ON -DTLRS_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
-        -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1'
+    build_sanitized
     say "Testing under AddressSanitizer and UndefinedBehaviorSanitizer"
     # A small quarantine spares each short run most of its page faults.
     local -x ASAN_OPTIONS=allocator_may_return_null=1:quarantine_size_mb=16 UBSAN_OPTIONS=print_stacktrace=1

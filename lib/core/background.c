@@ -52,7 +52,9 @@ void tlrs_background_start(tlrs_background *background, void (*work)(void *), vo
 static void release(void *object) {
     tlrs_background *background = object;
     if (background->started) {
-        tlrs_background_start(background, NULL, NULL);
+        tlrs_background_wait(background);
+        background->work = NULL;
+        sem_post(&background->asked);
         pthread_join(background->thread, NULL);
     }
     sem_destroy(&background->asked);

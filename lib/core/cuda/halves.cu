@@ -8,8 +8,8 @@
 #include <initializer_list>
 
 #define TLRS_LT(device, ...) TLRS_CUDA_CALL(device, "cublasLt", CUBLAS_VER_MAJOR, __VA_ARGS__)
-#define TLRS_LT_CAN(device, ...)                                                                   \
-    (TLRS_CUDA_STATUS(device, "cublasLt", CUBLAS_VER_MAJOR, __VA_ARGS__) == 0)
+#define TLRS_LT_STATUS(device, ...)                                                                \
+    TLRS_CUDA_STATUS(device, "cublasLt", CUBLAS_VER_MAJOR, __VA_ARGS__)
 
 /* Left to itself, cuBLAS picks a kernel for each shape, and takes longer to prepare one than a
  * whole slice takes to solve. So a few are picked once, for results of these sides. */
@@ -156,17 +156,17 @@ void find_kernel(tlrs_device *device, cublasLtHandle_t blas, bool adjoint, int s
     for (auto which :
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
         TLRS_LT(device, cublasLtMatmulPreferenceSetAttribute, limits, which, &bytes, sizeof bytes);
-    if (!TLRS_LT_CAN(device, cublasLtMatmulAlgoGetHeuristic, blas, typical.product,
-                     typical.layouts[0], typical.layouts[1], typical.layouts[2], typical.layouts[2],
-                     limits, 1, &room.kernels[adjoint][size], &room.found[adjoint][size]))
+    if (TLRS_LT_STATUS(device, cublasLtMatmulAlgoGetHeuristic, blas, typical.product,
+                       typical.layouts[0], typical.layouts[1], typical.layouts[2],
+                       typical.layouts[2], limits, 1, &room.kernels[adjoint][size],
+                       &room.found[adjoint][size]) != CUBLAS_STATUS_SUCCESS)
         room.found[adjoint][size] = 0;
     TLRS_LT(device, cublasLtMatmulPreferenceDestroy, limits);
 }
 
-/* NULL, which leaves the choice to cuBLAS, if the usual kernel cannot take this shape. */
+/* NULL leaves the choice to cuBLAS. */
 const cublasLtMatmulAlgo_t *kernel_for(tlrs_device *device, cublasLtHandle_t blas,
-                                       tlrs_halves &room, const tlrs_dense_product &product,
-                                       const description &real) {
+                                       tlrs_halves &room, const tlrs_dense_product &product) {
     const tlrs_dense &c = product.c;
     int size = 0;
     while (size + 1 < SIZES &&
@@ -174,14 +174,8 @@ const cublasLtMatmulAlgo_t *kernel_for(tlrs_device *device, cublasLtHandle_t bla
         size++;
     if (!room.found[product.adjoint_a][size])
         find_kernel(device, blas, product.adjoint_a, size, room);
-    const cublasLtMatmulAlgo_t *usual = &room.kernels[product.adjoint_a][size].algo;
-    cublasLtMatmulHeuristicResult_t check;
-    const bool fits =
-        room.found[product.adjoint_a][size] &&
-        TLRS_LT_CAN(device, cublasLtMatmulAlgoCheck, blas, real.product, real.layouts[0],
-                    real.layouts[1], real.layouts[2], real.layouts[2], usual, &check) &&
-        check.workspaceSize == 0;
-    return fits ? usual : nullptr;
+    return room.found[product.adjoint_a][size] ? &room.kernels[product.adjoint_a][size].algo
+                                               : nullptr;
 }
 
 /* The fast kernels move 16 bytes at a time. */
@@ -201,16 +195,23 @@ bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_halve
         return false;
     const auto blas = reinterpret_cast<cublasLtHandle_t>(handle); /* the one contains the other */
     const description real(device, product.adjoint_a, a, b, c);
-    const cublasLtMatmulAlgo_t *kernel = kernel_for(device, blas, *room, product, real);
+    const cublasLtMatmulAlgo_t *kernel = kernel_for(device, blas, *room, product);
     round_factors(device, *room, product);
     const __half2 *terms[3][2] = {{room->high[0], room->high[1]},
                                   {room->low[0], room->high[1]},
                                   {room->high[0], room->low[1]}};
-    for (int term = 0; term < (product.arithmetic == TLRS_TWO_HALVES ? 3 : 1); term++)
-        TLRS_LT(device, cublasLtMatmul, blas, real.product, room->scalars, terms[term][0],
-                real.layouts[0], terms[term][1], real.layouts[1],
-                room->scalars + (term == 0 ? 1 : 2), c.at, real.layouts[2], c.at, real.layouts[2],
-                kernel, nullptr, 0, tlrs_stream(device));
+    const auto add_term = [&](int term, const cublasLtMatmulAlgo_t *with) {
+        return TLRS_LT_STATUS(device, cublasLtMatmul, blas, real.product, room->scalars,
+                              terms[term][0], real.layouts[0], terms[term][1], real.layouts[1],
+                              room->scalars + (term == 0 ? 1 : 2), c.at, real.layouts[2], c.at,
+                              real.layouts[2], with, nullptr, 0, tlrs_stream(device));
+    };
+    for (int term = 0; term < (product.arithmetic == TLRS_TWO_HALVES ? 3 : 1); term++) {
+        int status = add_term(term, kernel);
+        if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE)
+            status = add_term(term, nullptr); /* that kernel refused the shape, and did nothing */
+        tlrs_cuda_library_ok(device, "cublasLt", status);
+    }
     return true;
 }
 
