@@ -169,6 +169,7 @@ def test_doubtful_results_get_a_warning(run, noise, tmp_path):
     assert "no multiple was removed" in run(*arguments)["log"]
 
 
+@pytest.mark.heavy
 def test_the_scale_of_a_lone_station_is_found(run, tmp_path, device):
     """In 1-D, with R a third of its true size, and depths in samples."""
     time, station = 0.004 * np.arange(128), np.zeros((1, 3))

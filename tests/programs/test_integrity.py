@@ -124,6 +124,7 @@ def size_limit(size):
 
 
 @pytest.mark.parametrize("name", EVERY_JOB)
+@pytest.mark.heavy
 def test_a_file_size_limit(run, jobs, out, name):
     job = jobs[name]
     line = run.refused(*job.to(out), **size_limit(job.reference.stat().st_size // 2))
@@ -215,6 +216,7 @@ def test_one_of_three_ranks_finds_a_damaged_slice(run, jobs, tmp_path, out):
     assert out.read_text() == "older"
 
 
+@pytest.mark.heavy
 def test_one_of_three_groups_finds_nan_in_a_later_round(run, jobs, tmp_path, out):
     job = jobs["mdc-apply"]
     given = shutil.copy(job.input, tmp_path / "x.h5")

@@ -237,6 +237,7 @@ def syncline(run, tmp_path_factory):
     return Syncline(run, tmp_path_factory.mktemp("syncline"))
 
 
+@pytest.mark.heavy
 def test_the_coda_matches_finite_differences(syncline, device):
     summary = syncline(*syncline.direct, "--scale", 2, *device)
     assert syncline.coda_match() >= 0.985
@@ -247,6 +248,7 @@ def test_the_coda_matches_finite_differences(syncline, device):
     assert syncline.coda_match() >= 0.975
 
 
+@pytest.mark.heavy
 def test_the_scale_is_found(syncline, device):
     summary = syncline(*syncline.direct, "--scale", "auto", *device)
     assert summary["scale"] == pytest.approx(2, rel=0.1)

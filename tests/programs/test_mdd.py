@@ -50,6 +50,7 @@ def test_convolution(run, tmp_path, device, nfft, flags, ranks):
     assert (summary["device"], summary["ranks"]) == (device[1], ranks)
 
 
+@pytest.mark.heavy
 def test_small_and_large_slices_load_into_one_kernel(run, tmp_path, device):
     survey = noise_survey(sources=(30, 20), receivers=(25, 20), nfft=24, bins=range(1, 12))
     survey.slices[[0, 1, 3, 4, 5, 6, 8, 9, 10], 300:] = 0

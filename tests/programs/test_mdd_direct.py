@@ -97,6 +97,7 @@ def test_the_smaller_space_loses_nothing(run, tmp_path, device, waves, damp):
     assert again["stored_bytes"] < again["dense_bytes"] / 4
 
 
+@pytest.mark.heavy
 def test_a_large_slice_is_factored_in_halves_on_a_gpu(run, tmp_path, device):
     down = up = noise_survey(0, (25, 24), (24, 23), bins=[3])
     down.slices[0, :, 276:] = down.slices[0, :, :276]  # so that the damping matters

@@ -54,6 +54,7 @@ def test_random_kills(run, jobs, out, name):
 
 
 @pytest.mark.parametrize("name", EVERY_JOB)
+@pytest.mark.heavy
 def test_stop_and_resume(run, jobs, out, name):
     job = jobs[name]
     out.write_text("older")
@@ -113,6 +114,7 @@ def with_own_input(job, folder):
     return own
 
 
+@pytest.mark.heavy
 def test_changed_input_is_never_mixed_in(run, jobs, out, tmp_path):
     job = with_own_input(jobs["mdc-apply"], tmp_path)
     interrupt(job, out)
@@ -161,6 +163,7 @@ def test_damaged_progress_starts_afresh(run, jobs, out, harm):
 
 
 @pytest.mark.parametrize("locks_work", [True, False])
+@pytest.mark.heavy
 def test_two_jobs_with_one_output(run, jobs, out, locks_work):
     job = jobs["mdc-apply"]
     with Running(*job.to(out), *([] if locks_work else job.change)) as first:

@@ -160,6 +160,7 @@ def test_plot_draws_gathers_with_window_and_residuals(tmp_path):
     np.testing.assert_array_equal(history.lines[-1].get_ydata(), residual[2])
 
 
+@pytest.mark.heavy
 def test_plot_draws_images_slices_and_kernels(run, tmp_path):
     image = save(tmp_path / "image.h5", data=DATA, single_scattering=-DATA, **GRID)
     np.testing.assert_array_equal(

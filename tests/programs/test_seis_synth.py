@@ -158,6 +158,7 @@ VARIED = ["carpet", "--sources", "17x16", "--receivers", "5x3", "--every", 30, "
 
 
 @pytest.mark.parametrize("jitter", [0, 0.2])
+@pytest.mark.heavy
 def test_no_bit_depends_on_threads_ranks_memory_or_parts(run, tmp_path, jitter):
     def made(*options, ranks=1):
         run("seis-synth", *VARIED, "--jitter", jitter, "-o", tmp_path, *options, ranks=ranks)
