@@ -7,7 +7,8 @@
 enum {
     AT_ONCE = 4,       /* vectors that share each load of a single column */
     READ_AHEAD = 4096, /* bytes */
-    GROUP = 2 * LANES  /* floats in a row of a wide group */
+    LINKS_AHEAD = 64,
+    GROUP = 2 * LANES /* floats in a row of a wide group */
 };
 
 INLINE vec load_stored(int precision, const char *vector, int64_t part) {
@@ -36,6 +37,7 @@ INLINE void project_run(int precision, const char *values, int64_t count, int64_
     for (int64_t first = 0; first < count; first += AT_ONCE) {
         const char *vectors[AT_ONCE];
         vec sums[2 * AT_ONCE] = {0};
+        __builtin_prefetch(links + first + LINKS_AHEAD);
         point_at(values, parts * tlrs_value_bytes(precision) / 2, first, count, vectors);
         for (int64_t i = 0; i < parts; i += LANES) {
             const vec real = load(for_real + i), imaginary = load(for_imaginary + i);
