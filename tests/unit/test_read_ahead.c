@@ -4,18 +4,13 @@
 #include "io/slices.h"
 #include "support/harness.h"
 #include "support/input_files.h"
+#include "support/layouts.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum { ROWS = 6, COLUMNS = 1 << 16, MOST_MILLISECONDS = 20000 };
-
-static tlrs_stations line(int64_t count) {
-    tlrs_stations stations = {count, test_alloc(3 * count, sizeof(double))};
-    for (int64_t i = 0; i < count; i++) stations.xyz[3 * i] = (double)i;
-    return stations;
-}
 
 static int64_t offset_of(const char *path, const char *dataset) {
     tlrs_h5 *file;
@@ -52,8 +47,9 @@ static bool evict(const char *path, int64_t byte) {
 }
 
 START_TEST(the_listed_receivers_of_a_slice_are_fetched) {
-    const tlrs_survey survey = {{0.004, 8, 4}, line(ROWS), line(COLUMNS),
-                                NULL,          2,          (int64_t[]){1, 3}};
+    const tlrs_survey survey = {
+        {0.004, 8, 4},    layout_grid(ROWS, 1, 1, 0), layout_grid(COLUMNS, 1, 1, 0), NULL, 2,
+        (int64_t[]){1, 3}};
     const int64_t value = sizeof(tlrs_c32), row = COLUMNS * value, receivers[] = {40400, 40000};
     const char *path = input_text("");
     tlrs_slice_writer *writer;
@@ -74,7 +70,7 @@ START_TEST(the_listed_receivers_of_a_slice_are_fetched) {
 END_TEST
 
 START_TEST(the_listed_gathers_are_fetched) {
-    const tlrs_stations traces = line(ROWS);
+    const tlrs_stations traces = layout_grid(ROWS, 1, 1, 0);
     const int64_t bytes = ROWS * COLUMNS * (int64_t)sizeof(float);
     const char *paths[2];
     tlrs_gather_reader *reader;
