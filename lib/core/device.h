@@ -16,6 +16,11 @@ typedef struct {
     const float *at[TLRS_MOST_BLOCKS];
 } tlrs_blocks;
 
+/* Of a block in time, [sample][trace][column]. */
+typedef struct {
+    int64_t samples, traces, width;
+} tlrs_time_shape;
+
 typedef enum { TLRS_DEVICE_AUTO, TLRS_DEVICE_CPU, TLRS_DEVICE_CUDA } tlrs_device_choice;
 
 typedef struct tlrs_device tlrs_device;
@@ -29,9 +34,9 @@ typedef struct {
     float *c;
 } tlrs_matrix_product;
 
-/* Work that is queued again and again with the same arguments. Zero it to start. */
+/* Work that was recorded, to be queued as a whole. Zero it to start. */
 typedef struct {
-    int64_t runs;
+    bool ready; /* the owner clears this when the work's arguments change */
     void *graph;
 } tlrs_replay;
 
@@ -40,11 +45,14 @@ typedef struct {
     /* Zeroed. `staging` asks for host memory that the device copies to and from quickly. */
     void *(*allocate)(tlrs_device *, tlrs_pool *, int64_t bytes, bool staging, tlrs_error *);
     int64_t (*free_memory)(tlrs_device *);
-    void (*wait)(tlrs_device *);
+    void (*wait)(tlrs_device *); /* and does chores meanwhile */
     void (*zero)(tlrs_device *, void *to, int64_t bytes);
     /* Either side may be on the host, which must then wait before it touches that memory. */
     void (*copy_rows)(tlrs_device *, void *to, int64_t to_pitch, const void *from,
                       int64_t from_pitch, int64_t bytes, int64_t rows);
+    /* Finishes the last such copy and starts this one, between the device and staging memory. It
+     * runs beside the queue, in which no work may be using either side. */
+    void (*copy_aside)(tlrs_device *, void *to, const void *from, int64_t bytes);
     /* y = b y + the sum of a[k] x[k], with a[block][column] and b[column]; y counts as zero where b
      * is. Unless NULL, `energy` gets the squared norm of each column of the result. */
     void (*combine)(tlrs_device *, int64_t rows, int64_t width, const double *a, tlrs_blocks x,
@@ -57,8 +65,11 @@ typedef struct {
     void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch,
                       float *to, int64_t to_pitch);
     void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
-    /* Queues what work(state) queues, which must not wait. NULL work frees the replay. */
-    void (*replay)(tlrs_device *, tlrs_replay *, void (*work)(void *), void *state);
+    /* Records what work(state) would queue now, and queues nothing. The work must not wait, and its
+     * like must have run before, so that libraries are set up. NULL work frees the replay. */
+    void (*record)(tlrs_device *, tlrs_replay *, void (*work)(void *), void *state);
+    /* Queues the recording if that is ready, and else does work(state). */
+    void (*replay)(tlrs_device *, const tlrs_replay *, void (*work)(void *), void *state);
 } tlrs_device_ops;
 
 struct tlrs_device {
@@ -68,6 +79,8 @@ struct tlrs_device {
     int64_t sharers; /* ranks that use the same GPU */
     void *state;
     tlrs_error failure;
+    struct tlrs_chore_link *chores;
+    double stalled_seconds; /* that it stood idle while a chore on files ended its step */
 };
 
 /* Collective. AUTO takes GPUs if every rank has one. Ranks on a node take its GPUs in turn. */
@@ -118,6 +131,10 @@ static inline void tlrs_device_transfer(tlrs_device *device, void *to, const voi
                                         int64_t bytes) {
     tlrs_device_copy(device, to, from, bytes);
     device->ops->wait(device);
+}
+
+static inline void tlrs_device_finish_aside(tlrs_device *device) {
+    device->ops->copy_aside(device, NULL, NULL, 0);
 }
 
 /* A copy of a host array on the device. NULL, with TLRS_ENOMEM in *err, on failure. */

@@ -1,4 +1,5 @@
 /* Blocks in host memory, worked on by the OpenMP threads. */
+#include "core/chores.h"
 #include "core/cpu/swap_axes.h"
 #include "core/device.h"
 #include "core/flush_to_zero.h"
@@ -26,8 +27,13 @@ static int64_t free_memory(tlrs_device *device) {
     return INT64_MAX; /* the host's own limit applies */
 }
 
-static void wait(tlrs_device *device) {
+static bool is_busy(tlrs_device *device) {
     (void)device;
+    return false;
+}
+
+static void wait(tlrs_device *device) {
+    tlrs_chores_run(device, is_busy);
 }
 
 static tlrs_span my_share(int64_t total) {
@@ -54,6 +60,10 @@ static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const voi
             memcpy((char *)to + row * to_pitch + part.first,
                    (const char *)from + row * from_pitch + part.first, (size_t)part.count);
     }
+}
+
+static void copy_aside(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+    if (bytes > 0) copy_rows(device, to, bytes, from, bytes, bytes, 1);
 }
 
 /* A sweep goes in runs of whole rows, long enough to vectorise however narrow the block. */
@@ -166,16 +176,21 @@ static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
     }
 }
 
-static void replay(tlrs_device *device, tlrs_replay *record, void (*work)(void *), void *state) {
-    (void)device, (void)record;
-    if (work) work(state);
+static void record(tlrs_device *device, tlrs_replay *replay, void (*work)(void *), void *state) {
+    (void)device, (void)replay, (void)work, (void)state;
+}
+
+static void replay(tlrs_device *device, const tlrs_replay *recording, void (*work)(void *),
+                   void *state) {
+    (void)device, (void)recording;
+    work(state);
 }
 
 tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err) {
     (void)pool, (void)err;
-    static const tlrs_device_ops ops = {allocate,  free_memory, wait, zero,
-                                        copy_rows, combine,     dot,  tlrs_cpu_swap_axes,
-                                        multiply,  replay};
+    static const tlrs_device_ops ops = {allocate,           free_memory, wait,    zero,
+                                        copy_rows,          copy_aside,  combine, dot,
+                                        tlrs_cpu_swap_axes, multiply,    record,  replay};
     *device = (tlrs_device){.ops = &ops, .sharers = 1};
     snprintf(device->name, sizeof device->name, "%d CPU thread(s)", omp_get_max_threads());
     return TLRS_OK;

@@ -10,6 +10,7 @@
 #include <string.h>
 
 enum { LONGEST_MESSAGE = 1 << 27 }; /* elements; well below MPI's 32-bit counts */
+enum { BLOCKING_TAG, EXCHANGE_TAG, DISPATCH_TAG };
 
 static MPI_Comm communicator(const tlrs_ranks *ranks) {
     return MPI_Comm_f2c((MPI_Fint)ranks->handle);
@@ -127,14 +128,41 @@ void tlrs_ranks_broadcast(const tlrs_ranks *ranks, int root, void *data, int64_t
 
 void tlrs_ranks_send(const tlrs_ranks *ranks, int to, const void *data, int64_t bytes) {
     for (int64_t done = 0; done < bytes; done += LONGEST_MESSAGE)
-        MPI_Send((const char *)data + done, piece(done, bytes), MPI_BYTE, to, 0,
+        MPI_Send((const char *)data + done, piece(done, bytes), MPI_BYTE, to, BLOCKING_TAG,
                  communicator(ranks));
 }
 
 void tlrs_ranks_receive(const tlrs_ranks *ranks, int from, void *data, int64_t bytes) {
     for (int64_t done = 0; done < bytes; done += LONGEST_MESSAGE)
-        MPI_Recv((char *)data + done, piece(done, bytes), MPI_BYTE, from, 0, communicator(ranks),
-                 MPI_STATUS_IGNORE);
+        MPI_Recv((char *)data + done, piece(done, bytes), MPI_BYTE, from, BLOCKING_TAG,
+                 communicator(ranks), MPI_STATUS_IGNORE);
+}
+
+void tlrs_ranks_dispatch(const tlrs_ranks *ranks, int to, const void *data, int64_t bytes,
+                         tlrs_dispatch *dispatch) {
+    MPI_Request request;
+    MPI_Isend(data, (int)bytes, MPI_BYTE, to, DISPATCH_TAG, communicator(ranks), &request);
+    *dispatch = (tlrs_dispatch){true, MPI_Request_c2f(request)};
+}
+
+bool tlrs_dispatch_is_done(tlrs_dispatch *dispatch) {
+    if (!dispatch->pending) return true;
+    MPI_Request request = MPI_Request_f2c((MPI_Fint)dispatch->handle);
+    int done;
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    dispatch->pending = !done;
+    return done;
+}
+
+bool tlrs_ranks_collect(const tlrs_ranks *ranks, int from, void *data, int64_t most_bytes) {
+    MPI_Status about;
+    int came;
+    MPI_Iprobe(from == TLRS_ANY_RANK ? MPI_ANY_SOURCE : from, DISPATCH_TAG, communicator(ranks),
+               &came, &about);
+    if (came)
+        MPI_Recv(data, (int)most_bytes, MPI_BYTE, about.MPI_SOURCE, DISPATCH_TAG,
+                 communicator(ranks), MPI_STATUS_IGNORE);
+    return came;
 }
 
 void tlrs_ranks_exchange(const tlrs_ranks *ranks, const float *send, const int64_t *send_start,
@@ -148,9 +176,9 @@ void tlrs_ranks_exchange(const tlrs_ranks *ranks, const float *send, const int64
         const int64_t in = receive_start[from + 1] - receive_start[from];
         for (int64_t done = 0; done < out || done < in; done += LONGEST_MESSAGE)
             MPI_Sendrecv(send + send_start[to] + tlrs_min(done, out), piece(done, out), MPI_FLOAT,
-                         done < out ? to : MPI_PROC_NULL, 1,
+                         done < out ? to : MPI_PROC_NULL, EXCHANGE_TAG,
                          receive + receive_start[from] + tlrs_min(done, in), piece(done, in),
-                         MPI_FLOAT, done < in ? from : MPI_PROC_NULL, 1, communicator(ranks),
-                         MPI_STATUS_IGNORE);
+                         MPI_FLOAT, done < in ? from : MPI_PROC_NULL, EXCHANGE_TAG,
+                         communicator(ranks), MPI_STATUS_IGNORE);
     }
 }

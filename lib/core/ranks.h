@@ -49,6 +49,22 @@ static inline double tlrs_ranks_least(const tlrs_ranks *ranks, double value) {
 void tlrs_ranks_send(const tlrs_ranks *ranks, int to, const void *data, int64_t bytes);
 void tlrs_ranks_receive(const tlrs_ranks *ranks, int from, void *data, int64_t bytes);
 
+/* A message on its way, for which neither side waits. Zero it to start. */
+typedef struct {
+    bool pending;
+    int64_t handle;
+} tlrs_dispatch;
+
+enum { TLRS_ANY_RANK = -1 };
+
+/* Sends less than 2 GB, which must stay as they are until the dispatch is done. */
+void tlrs_ranks_dispatch(const tlrs_ranks *ranks, int to, const void *data, int64_t bytes,
+                         tlrs_dispatch *dispatch);
+bool tlrs_dispatch_is_done(tlrs_dispatch *dispatch);
+
+/* Receives that rank's oldest dispatch, or tells that none has come. */
+bool tlrs_ranks_collect(const tlrs_ranks *ranks, int from, void *data, int64_t most_bytes);
+
 /* Collective all-to-all. Rank r is sent elements [send_start[r], send_start[r + 1]) and its
  * message fills [receive_start[r], receive_start[r + 1]). */
 void tlrs_ranks_exchange(const tlrs_ranks *ranks, const float *send, const int64_t *send_start,

@@ -85,14 +85,14 @@ static tlrs_status write_scaled(tlrs_pool *scratch, const tlrs_h5_array *field,
     bool finite;
     if (!tlrs_h5_field_is_single(field)) {
         double *wide;
-        TLRS_ALLOC(scratch, wide, count, err);
+        TLRS_RESERVE(scratch, wide, count, err);
         for (int64_t i = 0; i < count; i++) wide[i] = scale * values[i];
         finite = tlrs_check_finite(wide, count, "", "", err) == TLRS_OK;
         stored = wide;
     } else {
         if (scale != 1) {
             float *narrow;
-            TLRS_ALLOC(scratch, narrow, count, err);
+            TLRS_RESERVE(scratch, narrow, count, err);
 #pragma omp parallel for if (count > 1 << 18)
             for (int64_t i = 0; i < count; i++) narrow[i] = (float)(scale * values[i]);
             stored = narrow;

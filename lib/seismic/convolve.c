@@ -12,7 +12,7 @@ typedef struct {
     tlrs_gather_output output;
     tlrs_job job;
     tlrs_product product;
-    tlrs_shuttle shuttle;
+    tlrs_gather_loader loader;
     tlrs_transform *transform[2]; /* these are for the input and the output */
     float *spectrum[2], *time;
     double *scales;
@@ -33,7 +33,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, convolution *work, tlrs_error *e
 }
 
 static tlrs_status make_room(tlrs_pool *pool, convolution *work, tlrs_error *err) {
-    const tlrs_job *job = &work->job;
+    tlrs_job *job = &work->job;
     const int64_t samples = work->axes.sample_count,
                   traces[2] = {work->input.axes->traces.count, work->axes.traces.count};
     const int64_t column_size = samples * tlrs_max(tlrs_job_traces(job, traces[0]).count,
@@ -46,7 +46,8 @@ static tlrs_status make_room(tlrs_pool *pool, convolution *work, tlrs_error *err
     }
     TLRS_DEVICE_ALLOC(pool, job->device, work->time, column_size * job->width, err);
     TLRS_ALLOC(pool, work->scales, job->width, err);
-    TLRS_TRY(tlrs_shuttle_make(pool, job->device, column_size, job->width, &work->shuttle, err));
+    TLRS_TRY(tlrs_gather_loader_make(pool, &work->input, job, NULL, &work->loader, err));
+    TLRS_TRY(tlrs_gather_output_prepare(&work->output, job, err));
     return tlrs_product_make(pool, &job->packed, job->width, &work->product, err);
 }
 
@@ -55,11 +56,9 @@ static tlrs_status run_round(convolution *work, tlrs_job_summary *summary, tlrs_
     const tlrs_job *job = &work->job;
     const tlrs_span samples = {
         0, work->axes.sample_count}; /* a convolution does not mind where the axis starts */
-    TLRS_TRY(tlrs_job_agree(job,
-                            tlrs_gather_input_load(&work->input, job, &work->shuttle, NULL,
-                                                   work->time, work->scales, err),
-                            err));
-    const double start = tlrs_seconds();
+    TLRS_TRY(tlrs_job_agree(
+        job, tlrs_gather_loader_load(&work->loader, work->time, work->scales, err), err));
+    const double start = tlrs_job_clock(job);
     tlrs_transform_to_spectrum(work->transform[0], samples, work->time, work->spectrum[0]);
     work->product.apply(
         &work->product,
@@ -67,10 +66,10 @@ static tlrs_status run_round(convolution *work, tlrs_job_summary *summary, tlrs_
         work->spectrum[0], work->spectrum[1]);
     tlrs_transform_to_time(work->transform[1], samples, work->spectrum[1], work->time);
     job->device->ops->wait(job->device);
-    summary->solve_seconds += tlrs_seconds() - start;
+    summary->solve_seconds += tlrs_job_clock(job) - start;
     for (int64_t column = 0; column < job->width; column++) work->scales[column] *= job->unit;
-    return tlrs_gather_output_traces(&work->output, job, &work->shuttle, &field, samples.count,
-                                     work->time, work->scales, err);
+    return tlrs_gather_output_traces(&work->output, job, &field, samples.count, work->time,
+                                     work->scales, err);
 }
 
 static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, convolution *work,
@@ -79,15 +78,17 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, convolution
     const tlrs_survey *survey = &work->kernel.survey;
     tlrs_job *job = &work->job;
     TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, work, err), err));
-    const tlrs_job_needs needs = {
+    tlrs_job_needs needs = {
         .kernel = &work->kernel,
         .total = work->axes.gathers.count,
         .unit = "gathers",
         .sensitive = true,
         .longest_trace = work->axes.sample_count,
+        .output_fields = 1,
         .device = {survey->sources.count + survey->receivers.count,
                    work->axes.sample_count *
                        tlrs_max(survey->sources.count, survey->receivers.count)}};
+    tlrs_gather_input_add_needs(&work->input, &needs);
     const tlrs_job_effort effort = {.products = 1,
                                     .transforms = 2,
                                     .samples = work->axes.sample_count,

@@ -1,5 +1,6 @@
 #include "seismic/direct_arrival.h"
 
+#include "core/parallel.h"
 #include "io/table.h"
 #include "seismic/aperture.h"
 #include "seismic/plane_waves.h"
@@ -247,6 +248,10 @@ tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arri
         if (!direct->warned_of_grazing) warn_if_grazing(direct, &arrivals[i]);
     }
     return TLRS_OK;
+}
+
+int64_t tlrs_direct_grain(const tlrs_direct *direct) {
+    return direct->recorded ? 1 : tlrs_thread_count();
 }
 
 void tlrs_direct_prefetch(const tlrs_direct *direct, tlrs_span points) {

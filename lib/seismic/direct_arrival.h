@@ -81,6 +81,9 @@ tlrs_status tlrs_direct_alloc(tlrs_pool *pool, const tlrs_direct *direct, int64_
 tlrs_status tlrs_direct_prepare(tlrs_direct *direct, tlrs_span points, tlrs_arrival *arrivals,
                                 tlrs_error *err);
 
+/* The fewest points that keep all threads of tlrs_direct_prepare busy. */
+int64_t tlrs_direct_grain(const tlrs_direct *direct);
+
 /* Starts reading arrivals that come in a file and will be wanted soon. */
 void tlrs_direct_prefetch(const tlrs_direct *direct, tlrs_span points);
 

@@ -6,8 +6,15 @@
 typedef struct {
     tlrs_solver *solver;
     const tlrs_operator *op;
-    int position; /* GMRES: in its cycle */
+    int position; /* GMRES: in its cycle; otherwise 0 */
 } solve;
+
+/* They outlast a solve, since a graph is cheaper to bring up to date than to build. */
+struct tlrs_solver_graphs {
+    tlrs_device *device;
+    bool warm;                              /* an iteration has run */
+    tlrs_replay at[TLRS_GMRES_RESTART + 1]; /* by position */
+};
 
 enum { NO_SUM = -1 };
 
@@ -152,7 +159,7 @@ static void end_gmres_cycle(const solve *run, bool add_residual) {
     }
 }
 
-static void restart_gmres(solve *run) {
+static void restart_gmres(const solve *run) {
     end_gmres_cycle(run, false);
     advance(run, TLRS_GMRES_UNWIND);
     for (int i = 0; i <= TLRS_GMRES_RESTART; i++) {
@@ -161,16 +168,16 @@ static void restart_gmres(solve *run) {
                 i == TLRS_GMRES_RESTART ? 0 : NO_SUM);
     }
     advance(run, TLRS_GMRES_CYCLE);
-    run->position = 0;
 }
 
-static void iterate_gmres(solve *run) {
+static void iterate_gmres(void *state) {
+    const solve *run = state;
     if (run->position == TLRS_GMRES_RESTART) restart_gmres(run);
-    const int j = run->position++;
+    const int j = run->position % TLRS_GMRES_RESTART;
     float *fresh = basis_vector(run, j + 1);
     apply(run, false, basis_vector(run, j), fresh);
     for (int i = 0; i <= j; i += TLRS_MOST_BLOCKS) {
-        const tlrs_blocks group = basis_from(run, i, run->position);
+        const tlrs_blocks group = basis_from(run, i, j + 1);
         dot_blocks(run, run->op->domain_rows, group, fresh, 0);
         advance_to(run, (tlrs_step){TLRS_GMRES_PROJECT, i, group.count, j});
         combine_blocks(run, run->op->domain_rows, 0, group, fresh,
@@ -179,16 +186,28 @@ static void iterate_gmres(solve *run) {
     advance_to(run, (tlrs_step){.kind = TLRS_GMRES_ROTATE, .newest = j});
 }
 
-static void iterate(solve *run, tlrs_replay *replay) {
-    static void (*const fixed[])(void *) = {
-        [TLRS_LSQR] = iterate_lsqr, [TLRS_CGLS] = iterate_cgls, [TLRS_NEUMANN] = iterate_neumann};
+static void (*const iteration_of[])(void *) = {[TLRS_LSQR] = iterate_lsqr,
+                                               [TLRS_CGLS] = iterate_cgls,
+                                               [TLRS_GMRES] = iterate_gmres,
+                                               [TLRS_NEUMANN] = iterate_neumann};
+
+/* Comes while the device is still busy with the work before. Messages pass through the host, so
+ * an iteration on several ranks cannot be recorded. */
+static void record_next(solve *run) {
+    struct tlrs_solver_graphs *graphs = run->solver->graphs;
+    tlrs_replay *next = &graphs->at[run->position];
+    if (graphs->warm && !next->ready && run->op->ranks->size == 1)
+        graphs->device->ops->record(graphs->device, next,
+                                    iteration_of[run->solver->settings.method], run);
+}
+
+static void iterate(solve *run) {
+    struct tlrs_solver_graphs *graphs = run->solver->graphs;
     const tlrs_method method = run->solver->settings.method;
-    if (method == TLRS_GMRES)
-        iterate_gmres(run);
-    else if (run->op->ranks->size > 1) /* messages pass through the host */
-        fixed[method](run);
-    else
-        run->op->device->ops->replay(run->op->device, replay, fixed[method], run);
+    graphs->device->ops->replay(graphs->device, &graphs->at[run->position], iteration_of[method],
+                                run);
+    graphs->warm = true;
+    if (method == TLRS_GMRES) run->position = run->position % TLRS_GMRES_RESTART + 1;
 }
 
 /* Fetches the outcomes of `done` iterations, and counts the columns that go on. */
@@ -219,15 +238,17 @@ static tlrs_status review(const solve *run, int64_t done, int64_t *active, tlrs_
     return TLRS_OK;
 }
 
-static tlrs_status run_iterations(solve *run, tlrs_replay *replay, tlrs_error *err) {
+static tlrs_status run_iterations(solve *run, tlrs_error *err) {
     tlrs_solver *solver = run->solver;
     const int64_t limit = solver->settings.iterations;
     int64_t done = 0, active;
     start(run);
+    record_next(run);
     TLRS_TRY(review(run, done, &active, err));
     while (active > 0 && done < limit) {
-        iterate(run, replay);
-        TLRS_TRY(review(run, ++done, &active, err));
+        iterate(run);
+        if (++done < limit) record_next(run);
+        TLRS_TRY(review(run, done, &active, err));
     }
     if (solver->settings.method == TLRS_GMRES) end_gmres_cycle(run, solver->settings.add_residual);
     for (int64_t column = 0; column < run->op->width; column++)
@@ -238,15 +259,19 @@ static tlrs_status run_iterations(solve *run, tlrs_replay *replay, tlrs_error *e
 
 tlrs_status tlrs_solver_run(tlrs_solver *solver, const tlrs_operator *op, tlrs_error *err) {
     solve run = {.solver = solver, .op = op};
-    tlrs_replay replay = {0};
+    for (int i = 0; i <= TLRS_GMRES_RESTART; i++) solver->graphs->at[i].ready = false;
     solver->recurrence.reference = solver->reference;
     solver->recurrence.add_residual = solver->settings.add_residual;
     solver->recurrence.damp = solver->settings.damp;
     solver->recurrence.stop = solver->settings.stop;
     solver->recurrence.stop_on_residual = solver->settings.stop_on_residual || !solver->gradient;
-    const tlrs_status status = run_iterations(&run, &replay, err);
-    op->device->ops->replay(op->device, &replay, NULL, NULL);
-    return status;
+    return run_iterations(&run, err);
+}
+
+static void free_graphs(void *object) {
+    struct tlrs_solver_graphs *graphs = object;
+    for (int i = 0; i <= TLRS_GMRES_RESTART; i++)
+        graphs->device->ops->record(graphs->device, &graphs->at[i], NULL, NULL);
 }
 
 static int64_t work_blocks(const tlrs_solver_settings *settings) {
@@ -289,5 +314,7 @@ tlrs_status tlrs_solver_make(tlrs_pool *pool, const tlrs_operator *shape,
         TLRS_DEVICE_ALLOC(pool, device, scalars->a[i], TLRS_MOST_BLOCKS * width, err);
         TLRS_DEVICE_ALLOC(pool, device, scalars->b[i], width, err);
     }
-    return TLRS_OK;
+    TLRS_ALLOC(pool, solver->graphs, 1, err);
+    solver->graphs->device = device;
+    return tlrs_pool_defer(pool, free_graphs, solver->graphs, err);
 }

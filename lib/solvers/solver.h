@@ -59,6 +59,7 @@ typedef struct {
 
     tlrs_recurrence recurrence;
     float *work[TLRS_GMRES_RESTART];
+    struct tlrs_solver_graphs *graphs;
 } tlrs_solver;
 
 /* The blocks that a solver holds, counting a block that serves both spaces as each. */

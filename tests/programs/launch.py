@@ -31,13 +31,13 @@ def environment(ranks=1):
 class Running:
     """A program in the background. Whatever is left of it is killed on leaving."""
 
-    def __init__(self, program, *args, ranks=1):
+    def __init__(self, program, *args, ranks=1, env=None):
         self.ranks = ranks
         self.process = subprocess.Popen(
             command_line(program, args, ranks),
             stderr=subprocess.PIPE,
             text=True,
-            env=environment(ranks),
+            env={**environment(ranks), **(env or {})},
         )
 
     def __enter__(self):

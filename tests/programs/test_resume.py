@@ -22,11 +22,12 @@ def out(tmp_path):
 
 
 def kill_at_random(job, out, chance):
-    """One run, at any pace and on any ranks, killed soon after it starts or saves."""
+    """One run, at any pace, on any ranks and overlapping or not, killed soon after it starts or saves."""
     ranks, before = chance.choice([1, 1, 2, 3]), saved_bytes(out)
     pace = chance.randrange(len(job.paces))
     awaited = chance.choice([journal_of(out).exists, *2 * [lambda: saved_bytes(out) > before]])
-    with Running(*job.to(out, pace), "--resume", ranks=ranks) as running:
+    env = {"TLRS_OVERLAP": chance.choice("01")}
+    with Running(*job.to(out, pace), "--resume", ranks=ranks, env=env) as running:
         running.until(awaited)
         time.sleep(chance.expovariate(1 / 0.08))
         killed = running.kill()

@@ -103,11 +103,13 @@ static void apply_square(void *state, bool adjoint, const float *x, float *y) {
         op->device, &(tlrs_matrix_product){SIZE, WIDTH, SIZE, adjoint, 0, op->matrix_there, x, y});
 }
 
-/* Column 0 is random, column 1 zero and column 2 tiny. */
+/* Column 0 is random, column 1 zero and column 2 tiny. A zeroed solver is made, and another used
+ * again, with a new matrix in a new place. */
 static tlrs_status solve_square(tlrs_method method, double radius, int64_t iterations,
-                                tlrs_solver *solver, const float **answer) {
+                                tlrs_solver *solver, float miss[SIZE * WIDTH]) {
     static square op;
-    op = (square){.device = test_device(), .matrix = test_random_floats(SIZE * SIZE)};
+    op = (square){.device = solver->rhs ? op.device : test_device(),
+                  .matrix = test_random_floats(SIZE * SIZE)};
     for (int i = 0; i < SIZE * SIZE; i++)
         op.matrix[i] = (float)((i % (SIZE + 1) == 0) - radius * sqrt(3.0 / SIZE) * op.matrix[i]);
     op.matrix_there = test_upload(op.device, op.matrix, SIZE * SIZE, sizeof(float));
@@ -124,35 +126,38 @@ static tlrs_status solve_square(tlrs_method method, double radius, int64_t itera
                                            .stop = 1e-6,
                                            .stop_on_residual = true,
                                            .stepper = tlrs_stepper_for(op.device)};
-    ASSERT_OK(tlrs_solver_make(&pool, &shape, &settings, solver, &err));
+    if (!solver->rhs) ASSERT_OK(tlrs_solver_make(&pool, &shape, &settings, solver, &err));
     tlrs_device_transfer(op.device, solver->rhs, b, sizeof b);
     if (solver->gradient) apply_square(&op, true, solver->rhs, solver->gradient);
     const tlrs_status status = tlrs_solver_run(solver, &shape, &err);
-    solver->solution = test_download(op.device, solver->solution, SIZE * WIDTH, sizeof(float));
-    *answer = x;
+    const float *found = test_download(op.device, solver->solution, SIZE * WIDTH, sizeof(float));
+    for (int i = 0; i < SIZE * WIDTH; i++) miss[i] = found[i] - x[i];
     return status;
 }
 
-START_TEST(every_method_finds_the_solution) {
-    tlrs_solver solver;
-    const float *answer;
-    ASSERT_OK(solve_square(_i, 0.45, 100, &solver, &answer));
-    for (int i = 0; i < SIZE * WIDTH; i++)
-        ck_assert_float_eq_tol(solver.solution[i], answer[i], i % WIDTH ? 1e-10F : 1e-4F);
-    ck_assert_int_gt(solver.outcomes[0].iterations, TLRS_GMRES_RESTART);
-    ck_assert_int_eq(solver.outcomes[1].iterations, 0);
-    for (int c = 0; c < WIDTH; c++)
-        ck_assert(!solver.outcomes[c].active && !solver.outcomes[c].indefinite &&
-                  solver.history[100 * c + 99] <= 1e-6F);
+START_TEST(every_method_finds_one_solution_after_another) {
+    tlrs_solver solver = {0};
+    float miss[SIZE * WIDTH];
+    for (int solve = 0; solve < 3; solve++) {
+        ASSERT_OK(solve_square(_i, 0.45, 100, &solver, miss));
+        for (int i = 0; i < SIZE * WIDTH; i++)
+            ck_assert_float_eq_tol(miss[i], 0, i % WIDTH ? 1e-10F : 1e-4F);
+        ck_assert_int_gt(solver.outcomes[0].iterations, TLRS_GMRES_RESTART);
+        ck_assert_int_eq(solver.outcomes[1].iterations, 0);
+        for (int c = 0; c < WIDTH; c++)
+            ck_assert(!solver.outcomes[c].active && !solver.outcomes[c].indefinite &&
+                      solver.history[100 * c + 99] <= 1e-6F);
+    }
 }
 
 START_TEST(the_limit_is_no_error_but_growth_is) {
-    tlrs_solver solver;
-    const float *answer;
-    ASSERT_OK(solve_square(TLRS_GMRES, 3, 12, &solver, &answer));
+    tlrs_solver solver = {0};
+    float miss[SIZE * WIDTH];
+    ASSERT_OK(solve_square(TLRS_GMRES, 3, 12, &solver, miss));
     ck_assert(solver.outcomes[0].active && solver.outcomes[0].indefinite);
     ck_assert_int_eq(solver.outcomes[0].iterations, 12);
-    ck_assert_int_eq(solve_square(TLRS_NEUMANN, 3, 12, &solver, &answer), TLRS_ENUMERIC);
+    solver = (tlrs_solver){0};
+    ck_assert_int_eq(solve_square(TLRS_NEUMANN, 3, 12, &solver, miss), TLRS_ENUMERIC);
 }
 
 Suite *test_suite(void) {
@@ -161,7 +166,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, combine_and_dot_work_by_column, 0, sizeof widths / sizeof *widths);
     tcase_add_loop_test(tests, a_sweep_takes_several_blocks, 2, TLRS_MOST_BLOCKS + 1);
     tcase_add_loop_test(tests, axes_are_swapped, 0, 2 * SWAPPED_SHAPES);
-    tcase_add_loop_test(tests, every_method_finds_the_solution, TLRS_LSQR, TLRS_NEUMANN + 1);
+    tcase_add_loop_test(tests, every_method_finds_one_solution_after_another, TLRS_LSQR,
+                        TLRS_NEUMANN + 1);
     tcase_add_test(tests, the_limit_is_no_error_but_growth_is);
     return suite;
 }

@@ -1,8 +1,15 @@
-/* One GPU: its memory, its stream and its graphs. */
+/* One GPU: its memory, its streams and its graphs. */
 #include "core/cuda/runtime.cuh"
+
+extern "C" {
+#include "core/chores.h"
+}
 
 #include <cstdio>
 #include <dlfcn.h>
+
+/* Seconds. A wait that ends sooner could hide no chore, and is better spent on the next. */
+static const double BRIEF_WAIT = 50e-6;
 
 static bool has_failed(const tlrs_device *device) {
     return device->failure.status != TLRS_OK;
@@ -51,6 +58,7 @@ static void free_on_device(void *memory) {
 }
 
 static void free_on_host(void *memory) {
+    cudaDeviceSynchronize(); /* a failed job may leave a copy under way */
     cudaFreeHost(memory);
 }
 
@@ -87,7 +95,27 @@ static int64_t free_memory(tlrs_device *device) {
     return (int64_t)available;
 }
 
+static bool is_busy(tlrs_device *device) {
+    const cudaError_t state = cudaStreamQuery(tlrs_stream(device));
+    if (state == cudaErrorNotReady) cudaGetLastError();
+    return state == cudaErrorNotReady;
+}
+
+static void do_chores(tlrs_device *device) {
+    const tlrs_gpu *gpu = tlrs_gpu_of(device);
+    float milliseconds;
+    for (const double start = tlrs_seconds(); tlrs_seconds() < start + BRIEF_WAIT;)
+        if (!is_busy(device)) return;
+    if (tlrs_cuda_ok(device, cudaEventRecord(gpu->drained, gpu->stream)) &&
+        tlrs_chores_run(device, is_busy) &&
+        tlrs_cuda_ok(device, cudaEventRecord(gpu->resumed, gpu->stream)) &&
+        tlrs_cuda_ok(device, cudaEventSynchronize(gpu->resumed)) &&
+        tlrs_cuda_ok(device, cudaEventElapsedTime(&milliseconds, gpu->drained, gpu->resumed)))
+        device->stalled_seconds += 1e-3 * milliseconds;
+}
+
 static void wait(tlrs_device *device) {
+    if (device->chores) do_chores(device);
     tlrs_cuda_ok(device, cudaStreamSynchronize(tlrs_stream(device)));
 }
 
@@ -105,32 +133,65 @@ static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const voi
                                              cudaMemcpyDefault, tlrs_stream(device)));
 }
 
-/* The first run is direct, so that libraries can do their one-off set-up outside the capture. */
-static void replay(tlrs_device *device, tlrs_replay *record, void (*work)(void *), void *state) {
+static void copy_aside(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+    const cudaStream_t aside = tlrs_gpu_of(device)->aside;
+    tlrs_cuda_ok(device, cudaStreamSynchronize(aside));
+    if (bytes > 0) tlrs_cuda_ok(device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, aside));
+}
+
+static void forget(tlrs_replay *replay) {
+    if (replay->graph) cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(replay->graph));
+    *replay = {};
+}
+
+/* Giving new arguments to a graph of the same shape costs far less than building one. */
+static bool update(const tlrs_replay *replay, cudaGraph_t graph) {
+    const auto built = static_cast<cudaGraphExec_t>(replay->graph);
+#if CUDART_VERSION >= 12000
+    cudaGraphExecUpdateResultInfo why;
+    const bool updated = built && cudaGraphExecUpdate(built, graph, &why) == cudaSuccess;
+#else
+    cudaGraphNode_t where;
+    cudaGraphExecUpdateResult why;
+    const bool updated = built && cudaGraphExecUpdate(built, graph, &where, &why) == cudaSuccess;
+#endif
+    cudaGetLastError();
+    return updated;
+}
+
+static void record(tlrs_device *device, tlrs_replay *replay, void (*work)(void *), void *state) {
     const cudaStream_t stream = tlrs_stream(device);
-    cudaGraphExec_t ready = static_cast<cudaGraphExec_t>(record->graph);
-    if (!work) {
-        if (ready) cudaGraphExecDestroy(ready);
-        *record = {};
-        return;
+    cudaGraph_t graph;
+    cudaGraphExec_t built;
+    if (!work) return forget(replay);
+    replay->ready = false;
+    if (!tlrs_cuda_ok(device, cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed))) return;
+    work(state);
+    if (!tlrs_cuda_ok(device, cudaStreamEndCapture(stream, &graph))) return;
+    if (!update(replay, graph)) {
+        forget(replay);
+        if (tlrs_cuda_ok(device, cudaGraphInstantiateWithFlags(&built, graph, 0)))
+            replay->graph = built;
     }
-    if (record->runs++ == 0) return work(state);
-    if (!ready &&
-        tlrs_cuda_ok(device, cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed))) {
-        cudaGraph_t graph;
-        work(state);
-        if (!tlrs_cuda_ok(device, cudaStreamEndCapture(stream, &graph))) return;
-        if (tlrs_cuda_ok(device, cudaGraphInstantiateWithFlags(&ready, graph, 0)))
-            record->graph = ready;
-        cudaGraphDestroy(graph);
-    }
-    if (record->graph) tlrs_cuda_ok(device, cudaGraphLaunch(ready, stream));
+    replay->ready = replay->graph != nullptr;
+    cudaGraphDestroy(graph);
+}
+
+static void replay(tlrs_device *device, const tlrs_replay *recording, void (*work)(void *),
+                   void *state) {
+    if (!recording->ready) return work(state);
+    tlrs_cuda_ok(device, cudaGraphLaunch(static_cast<cudaGraphExec_t>(recording->graph),
+                                         tlrs_stream(device)));
 }
 
 static void close_device(void *object) {
     tlrs_device *device = static_cast<tlrs_device *>(object);
+    const tlrs_gpu *gpu = tlrs_gpu_of(device);
     tlrs_cuda_close_blas(device);
-    cudaStreamDestroy(tlrs_stream(device));
+    for (cudaEvent_t event : {gpu->drained, gpu->resumed})
+        if (event) cudaEventDestroy(event);
+    for (cudaStream_t stream : {gpu->stream, gpu->aside})
+        if (stream) cudaStreamDestroy(stream);
 }
 
 __global__ static void probe() {
@@ -142,9 +203,17 @@ const char *tlrs_cuda_version(void) {
 
 tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device,
                            tlrs_error *err) {
-    static const tlrs_device_ops ops = {allocate,      free_memory,         wait,
-                                        zero,          copy_rows,           tlrs_cuda_combine,
-                                        tlrs_cuda_dot, tlrs_cuda_swap_axes, tlrs_cuda_multiply,
+    static const tlrs_device_ops ops = {allocate,
+                                        free_memory,
+                                        wait,
+                                        zero,
+                                        copy_rows,
+                                        copy_aside,
+                                        tlrs_cuda_combine,
+                                        tlrs_cuda_dot,
+                                        tlrs_cuda_swap_axes,
+                                        tlrs_cuda_multiply,
+                                        record,
                                         replay};
     int count = 0;
     const cudaError_t found = cudaGetDeviceCount(&count);
@@ -162,19 +231,22 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
     device->sharers = tlrs_ceil_div(ranks->node_size - index, count);
     device->state = gpu;
     snprintf(device->name, sizeof device->name, "GPU %d", index);
+    TLRS_TRY(tlrs_pool_defer(pool, close_device, device, err));
     cudaDeviceProp properties;
     cudaFuncAttributes built_for_it;
     if (tlrs_cuda_ok(device, cudaGetDeviceProperties(&properties, index)))
         snprintf(device->name, sizeof device->name, "%.100s", properties.name);
     if (has_failed(device) || !tlrs_cuda_ok(device, cudaSetDevice(index)) ||
         !tlrs_cuda_ok(device, cudaFuncGetAttributes(&built_for_it, probe)) ||
-        !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking))) {
+        !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking)) ||
+        !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->aside, cudaStreamNonBlocking)) ||
+        !tlrs_cuda_ok(device, cudaEventCreate(&gpu->drained)) ||
+        !tlrs_cuda_ok(device, cudaEventCreate(&gpu->resumed))) {
         *err = device->failure;
         return err->status;
     }
     gpu->shared_bytes = properties.sharedMemPerBlockOptin;
     gpu->processors = properties.multiProcessorCount;
-    TLRS_TRY(tlrs_pool_defer(pool, close_device, device, err));
     TLRS_DEVICE_ALLOC(pool, device, gpu->partial_sums, TLRS_PARTIAL_SUMS, err);
     return TLRS_OK;
 }

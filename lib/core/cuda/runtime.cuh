@@ -12,7 +12,8 @@ extern "C" {
 enum { TLRS_PARTIAL_SUMS = 1 << 21 };
 
 struct tlrs_gpu {
-    cudaStream_t stream;
+    cudaStream_t stream, aside;
+    cudaEvent_t drained, resumed; /* around the time that a chore keeps the stream empty */
     int processors;
     size_t shared_bytes;  /* the most for one block */
     double *partial_sums; /* [TLRS_PARTIAL_SUMS] */

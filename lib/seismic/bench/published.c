@@ -40,7 +40,9 @@ static void queue_phases(void *state) {
 
 static void apply(void *state) {
     method *work = state;
-    work->job->device->ops->replay(work->job->device, &work->replay, queue_phases, work);
+    tlrs_device *device = work->job->device;
+    device->ops->replay(device, &work->replay, queue_phases, work);
+    if (!work->replay.ready) device->ops->record(device, &work->replay, queue_phases, work);
 }
 
 /* Stacks one side's vectors strip by strip, noting each tile's first slot, and lists the calls. */
@@ -188,6 +190,6 @@ tlrs_status tlrs_bench_published(tlrs_pool *scratch, const tlrs_job *job,
     tlrs_pool last = {0};
     method work = {.job = job};
     const tlrs_status status = measure(scratch, &last, &work, summary, err);
-    job->device->ops->replay(job->device, &work.replay, NULL, NULL);
+    job->device->ops->record(job->device, &work.replay, NULL, NULL);
     return tlrs_pool_finish(&last, status);
 }

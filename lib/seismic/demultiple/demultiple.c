@@ -61,6 +61,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, demultiple *work, tlrs_error *er
                                    .unit = "gathers",
                                    .solves_each = options->times,
                                    .sensitive = true,
+                                   .output_fields = 1,
                                    .tallies = &work->tallies,
                                    .tally_bytes = sizeof work->tallies};
     TLRS_TRY(tlrs_reflection_match(pool, &work->kernel, &work->needs.source_trace, err));
@@ -116,9 +117,9 @@ static tlrs_status find_scale(demultiple *work, tlrs_error *err) {
 }
 
 static tlrs_status solve(demultiple *work, tlrs_error *err) {
-    const double start = tlrs_seconds();
+    const double start = tlrs_job_clock(&work->job);
     const tlrs_status status = tlrs_sweep_run(&work->sweep, work->summary->scale, err);
-    work->summary->job.solve_seconds += tlrs_seconds() - start;
+    work->summary->job.solve_seconds += tlrs_job_clock(&work->job) - start;
     if (status != TLRS_ENUMERIC) return status;
     return TLRS_FAIL(err, status, "%s: the iteration diverges with scale %g (%s); %s",
                      work->kernel.name, work->summary->scale, err->text, TLRS_TOO_STRONG);
@@ -152,8 +153,8 @@ static tlrs_status write_batch(demultiple *work, tlrs_error *err) {
         .length = work->options->iterations};
     const tlrs_sweep *sweep = &work->sweep;
     tlrs_sweep_deliver(sweep);
-    TLRS_TRY(tlrs_gather_output_traces(&work->output, &work->job, &sweep->shuttle, &data,
-                                       work->schedule.outputs, sweep->gathers, sweep->scales, err));
+    TLRS_TRY(tlrs_gather_output_traces(&work->output, &work->job, &data, work->schedule.outputs,
+                                       sweep->gathers, sweep->scales, err));
     if (work->schedule.delayed)
         TLRS_TRY(tlrs_gather_output_rows(&work->output, &work->job, &TLRS_DELAY_FIELD,
                                          work->axes.traces.count, sweep->delays, err));
@@ -165,7 +166,7 @@ static tlrs_status run_rounds(demultiple *work, tlrs_error *err) {
     tlrs_job *job = &work->job;
     tlrs_job_report(job, 0, -1);
     for (; job->round < job->rounds; job->round++) {
-        TLRS_TRY(tlrs_job_agree(job, tlrs_sweep_load(&work->sweep, NULL, err), err));
+        TLRS_TRY(tlrs_job_agree(job, tlrs_sweep_load(&work->sweep, err), err));
         TLRS_TRY(tlrs_job_agree(job, solve(work, err), err));
         tally(work);
         TLRS_TRY(write_batch(work, err));
@@ -230,8 +231,10 @@ static tlrs_status run(tlrs_pool *pool, demultiple *work, tlrs_error *err) {
               work->schedule.delayed ? ", windows follow /delay" : "");
     if (options->scale == 0) TLRS_TRY(find_scale(work, err));
     TLRS_TRY(tlrs_job_agree(&work->job,
-                            tlrs_sweep_make(pool, &work->job, &work->input, &work->schedule,
+                            tlrs_sweep_make(pool, &work->job, &work->input, NULL, &work->schedule,
                                             &work->settings, &work->sweep, err),
+                            err));
+    TLRS_TRY(tlrs_job_agree(&work->job, tlrs_gather_output_prepare(&work->output, &work->job, err),
                             err));
     TLRS_TRY(run_rounds(work, err));
     return conclude(work, err);

@@ -13,10 +13,12 @@ static tlrs_status measure(void *state, double scale, double *norm, tlrs_error *
 static tlrs_status prepare(tlrs_pool *pool, const tlrs_job *job, const tlrs_gather_input *input,
                            const tlrs_schedule *schedule, tlrs_sweep *sweep, tlrs_error *err) {
     const tlrs_solver_settings settings = tlrs_scan_settings(1e-3);
-    const int64_t middle = input->axes->gathers.count / 2;
-    TLRS_TRY(tlrs_sweep_make(pool, job, input, schedule, &settings, sweep, err));
+    int64_t *middle;
+    TLRS_ALLOC(pool, middle, 1, err);
+    *middle = input->axes->gathers.count / 2;
+    TLRS_TRY(tlrs_sweep_make(pool, job, input, middle, schedule, &settings, sweep, err));
     sweep->silent = true;
-    return tlrs_sweep_load(sweep, &middle, err);
+    return tlrs_sweep_load(sweep, err);
 }
 
 tlrs_status tlrs_demultiple_scan(const tlrs_job *job, const tlrs_gather_input *input,

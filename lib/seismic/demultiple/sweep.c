@@ -19,12 +19,14 @@ void tlrs_sweep_add_needs(const tlrs_gather_input *input, const tlrs_schedule *s
     needs->longest_trace = input->axes->sample_count;
     needs->device.time_samples += stations * input->axes->sample_count;
     needs->host.time_samples += stations * (schedule->outputs + ROWS_AT_ONCE * needs->solves_each);
+    tlrs_gather_input_add_needs(input, needs);
     tlrs_equations_add_needs(schedule, settings, needs);
 }
 
 tlrs_status tlrs_sweep_make(tlrs_pool *pool, const tlrs_job *job, const tlrs_gather_input *input,
-                            const tlrs_schedule *schedule, const tlrs_solver_settings *settings,
-                            tlrs_sweep *sweep, tlrs_error *err) {
+                            const int64_t *numbers, const tlrs_schedule *schedule,
+                            const tlrs_solver_settings *settings, tlrs_sweep *sweep,
+                            tlrs_error *err) {
     const int64_t stations = input->axes->traces.count, samples = input->axes->sample_count;
     *sweep = (tlrs_sweep){
         .job = job, .input = input, .schedule = schedule, .traces = tlrs_job_traces(job, stations)};
@@ -39,20 +41,19 @@ tlrs_status tlrs_sweep_make(tlrs_pool *pool, const tlrs_job *job, const tlrs_gat
     TLRS_ALLOC(pool, sweep->timing, job->width * stations, err);
     TLRS_ALLOC(pool, sweep->shifts, job->width, err);
     TLRS_ALLOC(pool, sweep->stored_delay, stations, err);
-    TLRS_TRY(tlrs_shuttle_make(pool, job->device, samples * sweep->traces.count, job->width,
-                               &sweep->shuttle, err));
+    TLRS_TRY(tlrs_gather_loader_make(pool, input, job, numbers, &sweep->loader, err));
     return tlrs_equations_make(pool, job, schedule, settings, &sweep->equations, err);
 }
 
-tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, const int64_t *numbers, tlrs_error *err) {
+tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, tlrs_error *err) {
     const tlrs_span batch = tlrs_job_batch(sweep->job);
     const int64_t stations = station_count(sweep);
     sweep->count = batch.count;
     for (int64_t g = 0; g < batch.count; g++) {
         int64_t least = INT64_MAX, most = 0;
-        TLRS_TRY(tlrs_schedule_read_delay(sweep->input,
-                                          numbers ? numbers[batch.first + g] : batch.first + g,
-                                          sweep->stored_delay, err));
+        TLRS_TRY(tlrs_schedule_read_delay(
+            sweep->input, tlrs_gather_loader_number(&sweep->loader, batch.first + g),
+            sweep->stored_delay, err));
         for (int64_t r = 0; r < stations; r++) {
             const double delay = sweep->stored_delay[sweep->input->trace[r]];
             const tlrs_trace_timing timing = tlrs_schedule_timing(sweep->schedule, delay);
@@ -63,8 +64,7 @@ tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, const int64_t *numbers, tlrs_erro
         }
         sweep->shifts[g] = (tlrs_span){least, most - least + 1};
     }
-    return tlrs_gather_input_load(sweep->input, sweep->job, &sweep->shuttle, numbers,
-                                  sweep->gathers, sweep->scales, err);
+    return tlrs_gather_loader_load(&sweep->loader, sweep->gathers, sweep->scales, err);
 }
 
 static const tlrs_trace_timing *timing_of(const tlrs_sweep *sweep, int64_t gather) {

@@ -28,7 +28,7 @@ typedef struct {
     tlrs_sweep_outcome outcome;
     bool silent; /* reports no progress */
 
-    tlrs_shuttle shuttle;
+    tlrs_gather_loader loader;
     tlrs_trace_timing *timing; /* [gather][station] */
     tlrs_span *shifts;         /* [gather]: from the least to the most */
     double *stored_delay;
@@ -39,13 +39,14 @@ typedef struct {
 void tlrs_sweep_add_needs(const tlrs_gather_input *input, const tlrs_schedule *schedule,
                           const tlrs_solver_settings *settings, tlrs_job_needs *needs);
 
-/* Not collective. */
+/* `numbers` is as for tlrs_gather_loader_make. Not collective. */
 tlrs_status tlrs_sweep_make(tlrs_pool *pool, const tlrs_job *job, const tlrs_gather_input *input,
-                            const tlrs_schedule *schedule, const tlrs_solver_settings *settings,
-                            tlrs_sweep *sweep, tlrs_error *err);
+                            const int64_t *numbers, const tlrs_schedule *schedule,
+                            const tlrs_solver_settings *settings, tlrs_sweep *sweep,
+                            tlrs_error *err);
 
-/* Reads the job's batch; `numbers` is as for tlrs_gather_input_load. Not collective. */
-tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, const int64_t *numbers, tlrs_error *err);
+/* Reads the job's batch. Not collective. */
+tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, tlrs_error *err);
 
 /* The rest is collective over the job's group. */
 

@@ -26,29 +26,56 @@ tlrs_status tlrs_gather_input_open(tlrs_pool *pool, tlrs_names paths, const tlrs
     return TLRS_OK;
 }
 
-tlrs_status tlrs_gather_input_load(const tlrs_gather_input *input, const tlrs_job *job,
-                                   const tlrs_shuttle *shuttle, const int64_t *gathers,
-                                   float *block, double *scales, tlrs_error *err) {
-    const tlrs_span batch = tlrs_job_batch(job),
-                    traces = tlrs_job_traces(job, input->axes->traces.count);
-    const tlrs_time_shape shape = {input->axes->sample_count, traces.count, job->width};
-    if (batch.count < job->width)
-        job->device->ops->zero(job->device, block,
-                               shape.samples * shape.traces * shape.width * (int64_t)sizeof *block);
-    for (int64_t column = batch.count; column < job->width; column++) scales[column] = 0;
-    for (int64_t first = 0; first < batch.count; first += TLRS_SHUTTLE_COLUMNS) {
-        const tlrs_span columns = tlrs_shuttle_load(first, batch.count);
-        float *out = shuttle->host;
-        for (int64_t column = first; column < first + columns.count; column++) {
-            const int64_t index = batch.first + column;
-            TLRS_TRY(tlrs_gather_reader_read(input->reader, gathers ? gathers[index] : index,
-                                             input->gather, &scales[column], err));
-            for (int64_t i = 0; i < traces.count; i++, out += shape.samples)
-                memcpy(out, input->gather + input->trace[traces.first + i] * shape.samples,
-                       (size_t)shape.samples * sizeof *out);
-        }
-        tlrs_shuttle_to_block(shuttle, shape, columns, block);
-    }
-    tlrs_gather_reader_prefetch(input->reader, gathers, tlrs_job_next_batch(job));
+void tlrs_gather_input_add_needs(const tlrs_gather_input *input, tlrs_job_needs *needs) {
+    needs->input.time_samples += input->axes->sample_count * input->axes->traces.count;
+}
+
+static tlrs_span traces_of(const tlrs_gather_loader *loader) {
+    return tlrs_job_traces(loader->job, loader->input->axes->traces.count);
+}
+
+static int64_t column_size(const tlrs_gather_loader *loader) {
+    return traces_of(loader).count * loader->input->axes->sample_count;
+}
+
+tlrs_status tlrs_gather_loader_make(tlrs_pool *pool, const tlrs_gather_input *input,
+                                    const tlrs_job *job, const int64_t *gathers,
+                                    tlrs_gather_loader *loader, tlrs_error *err) {
+    *loader = (tlrs_gather_loader){.input = input, .job = job, .gathers = gathers};
+    TLRS_ALLOC(pool, loader->scales, job->width, err);
+    return tlrs_job_inbox(pool, job, column_size(loader), column_size(loader), &loader->inbox, err);
+}
+
+static tlrs_status read_column(const tlrs_order *order, int64_t column, float *values,
+                               tlrs_error *err) {
+    const tlrs_gather_loader *loader = order->state;
+    const tlrs_gather_input *input = loader->input;
+    const tlrs_span traces = traces_of(loader);
+    const int64_t samples = input->axes->sample_count;
+    TLRS_TRY(tlrs_gather_reader_read(input->reader,
+                                     tlrs_gather_loader_number(loader, order->batch.first + column),
+                                     input->gather, &loader->scales[column], err));
+#pragma omp parallel for if (order->piece_size > 1 << 18)
+    for (int64_t i = 0; i < traces.count; i++)
+        memcpy(values + i * samples, input->gather + input->trace[traces.first + i] * samples,
+               (size_t)samples * sizeof *values);
+    return TLRS_OK;
+}
+
+static tlrs_order order_of(tlrs_gather_loader *loader, tlrs_span batch) {
+    return (tlrs_order){read_column, loader, batch, batch.count, column_size(loader), 0};
+}
+
+tlrs_status tlrs_gather_loader_load(tlrs_gather_loader *loader, float *block, double *scales,
+                                    tlrs_error *err) {
+    const tlrs_job *job = loader->job;
+    const tlrs_order now = order_of(loader, tlrs_job_batch(job)),
+                     next = order_of(loader, tlrs_job_next_batch(job));
+    const tlrs_time_shape shape = {loader->input->axes->sample_count, traces_of(loader).count,
+                                   job->width};
+    TLRS_TRY(tlrs_inbox_take_columns(loader->inbox, &now, shape, block, err));
+    for (int64_t c = 0; c < job->width; c++) scales[c] = c < now.pieces ? loader->scales[c] : 0;
+    tlrs_gather_reader_prefetch(loader->input->reader, loader->gathers, next.batch);
+    tlrs_inbox_expect(loader->inbox, &next);
     return TLRS_OK;
 }

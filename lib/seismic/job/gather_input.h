@@ -3,8 +3,7 @@
 #define TLRS_SEISMIC_GATHER_INPUT_H
 
 #include "io/gathers.h"
-#include "seismic/job/job.h"
-#include "seismic/job/shuttle.h"
+#include "seismic/job/boxes.h"
 
 typedef struct {
     tlrs_gather_reader *reader;
@@ -18,11 +17,30 @@ typedef struct {
 tlrs_status tlrs_gather_input_open(tlrs_pool *pool, tlrs_names paths, const tlrs_kernel *kernel,
                                    tlrs_side side, tlrs_gather_input *input, tlrs_error *err);
 
+/* Adds what a loader will take. */
+void tlrs_gather_input_add_needs(const tlrs_gather_input *input, tlrs_job_needs *needs);
+
+/* It must not move. */
+typedef struct {
+    const tlrs_gather_input *input;
+    const tlrs_job *job;
+    const int64_t *gathers;
+    tlrs_inbox *inbox;
+    double *scales; /* of the gathers in the inbox */
+} tlrs_gather_loader;
+
+/* Right-hand side i is gathers[i], or gather i if that is NULL. Not collective. */
+tlrs_status tlrs_gather_loader_make(tlrs_pool *pool, const tlrs_gather_input *input,
+                                    const tlrs_job *job, const int64_t *gathers,
+                                    tlrs_gather_loader *loader, tlrs_error *err);
+
+static inline int64_t tlrs_gather_loader_number(const tlrs_gather_loader *loader, int64_t i) {
+    return loader->gathers ? loader->gathers[i] : i;
+}
+
 /* Fills this rank's traces of `block` with the job's batch, and the other columns with zeros.
- * Right-hand side i is gathers[i], or gather i if that is NULL. Column c is 1 / scales[c] times
- * its gather. The next batch is then read ahead. Not collective. */
-tlrs_status tlrs_gather_input_load(const tlrs_gather_input *input, const tlrs_job *job,
-                                   const tlrs_shuttle *shuttle, const int64_t *gathers,
-                                   float *block, double *scales, tlrs_error *err);
+ * Column c is 1 / scales[c] times its gather. The next batch is then read ahead. Not collective. */
+tlrs_status tlrs_gather_loader_load(tlrs_gather_loader *loader, float *block, double *scales,
+                                    tlrs_error *err);
 
 #endif

@@ -1,11 +1,6 @@
 #include "seismic/job/gather_output.h"
 
-/* values[gathers.count][rows.count][row_length] */
-typedef struct {
-    tlrs_span gathers, rows;
-    int64_t row_length;
-    double scales[TLRS_SHUTTLE_COLUMNS];
-} piece;
+#include "seismic/job/boxes.h"
 
 tlrs_status tlrs_gather_output_create(tlrs_pool *pool, const tlrs_context *context,
                                       const char *path, const tlrs_gather_axes *axes,
@@ -18,95 +13,75 @@ tlrs_status tlrs_gather_output_create(tlrs_pool *pool, const tlrs_context *conte
     return tlrs_agree(&context->ranks, status, err);
 }
 
-static int64_t gather_size(const piece *part) {
-    return part->rows.count * part->row_length;
+tlrs_status tlrs_gather_output_prepare(const tlrs_gather_output *output, tlrs_job *job,
+                                       tlrs_error *err) {
+    return tlrs_job_outbox(output->pool, job, output->writer, output->traces, err);
 }
 
-/* Collective. Adds the field in round 0, and makes room for the largest gather of any rank. */
-static tlrs_status prepare(tlrs_gather_output *output, const tlrs_job *job, const tlrs_field *field,
-                           int64_t size, const double *scales, tlrs_error *err) {
-    if (job->round > 0) return TLRS_OK;
-    double largest[2] = {(double)size, 0};
+/* Collective. */
+static tlrs_status add_field(const tlrs_gather_output *output, const tlrs_job *job,
+                             const tlrs_field *field, const double *scales, tlrs_error *err) {
+    tlrs_field sized = *field;
+    sized.magnitude = 0;
     for (int64_t column = 0; scales && column < tlrs_job_batch(job).count; column++)
-        largest[1] = fmax(largest[1], fabs(scales[column]));
-    tlrs_ranks_max(&job->context->ranks, largest, 2);
-    tlrs_status status = TLRS_OK;
-    if (output->writer) {
-        tlrs_field sized = *field;
-        sized.magnitude = largest[1];
-        status = tlrs_gather_writer_add(output->writer, &sized, err);
-    }
-    if (output->writer && status == TLRS_OK && job->context->ranks.size > 1 &&
-        (int64_t)largest[0] > output->received_size) {
-        output->received_size = (int64_t)largest[0];
-        output->received = tlrs_pool_alloc(output->pool, output->received_size, sizeof(float), err);
-        if (!output->received) status = TLRS_ENOMEM;
-    }
-    return tlrs_job_agree(job, status, err);
+        sized.magnitude = fmax(sized.magnitude, fabs(scales[column]));
+    tlrs_ranks_max(&job->context->ranks, &sized.magnitude, 1);
+    return tlrs_job_agree(
+        job, output->writer ? tlrs_gather_writer_add(output->writer, &sized, err) : TLRS_OK, err);
 }
 
-/* Collective. Rank 0 goes on receiving after a failed write, so that no sender is left waiting. */
-static tlrs_status funnel(const tlrs_gather_output *output, const tlrs_job *job, const char *name,
-                          piece part, const float *values, tlrs_error *err) {
+tlrs_status tlrs_gather_output_traces(tlrs_gather_output *output, const tlrs_job *job,
+                                      const tlrs_field *field, int64_t samples, const float *block,
+                                      const double *scales, tlrs_error *err) {
+    const tlrs_span batch = tlrs_job_batch(job);
+    if (job->round == 0) TLRS_TRY(add_field(output, job, field, scales, err));
+    for (int64_t first = 0; first < tlrs_job_batch_of(job, 0).count; first += TLRS_PARCEL_COLUMNS) {
+        const int64_t count = tlrs_max(0, tlrs_min(TLRS_PARCEL_COLUMNS, batch.count - first));
+        tlrs_parcel parcel = {.field = field->name,
+                              .gathers = {batch.first + first, count},
+                              .traces = tlrs_job_traces(job, output->traces),
+                              .samples = samples};
+        for (int64_t i = 0; i < count; i++) parcel.scales[i] = scales[first + i];
+        TLRS_TRY(tlrs_outbox_post(job->outbox, &parcel, block + first, job->width, err));
+    }
+    return TLRS_OK;
+}
+
+/* Rank 0 goes on receiving after a failed write, so that no sender is left waiting. */
+static tlrs_status funnel_rows(tlrs_pool *scratch, const tlrs_gather_output *output,
+                               const tlrs_job *job, const char *name, int64_t length,
+                               const float *values, tlrs_error *err) {
     const tlrs_ranks *world = &job->context->ranks;
+    const int64_t bytes = length * (int64_t)sizeof *values;
+    tlrs_span gathers = job->group.rank == 0 ? tlrs_job_batch(job) : (tlrs_span){0};
+    float *received = tlrs_pool_alloc(scratch, length, sizeof *received, err);
+    TLRS_TRY(tlrs_agree(world, received ? TLRS_OK : TLRS_ENOMEM, err));
     tlrs_status status = TLRS_OK;
     if (world->rank > 0) {
-        tlrs_ranks_send(world, 0, &part, sizeof part);
-        for (int64_t i = 0; i < part.gathers.count; i++)
-            tlrs_ranks_send(world, 0, values + i * gather_size(&part),
-                            gather_size(&part) * (int64_t)sizeof *values);
+        tlrs_ranks_send(world, 0, &gathers, sizeof gathers);
+        for (int64_t i = 0; i < gathers.count; i++)
+            tlrs_ranks_send(world, 0, values + i * length, bytes);
     }
     for (int rank = 0; world->rank == 0 && rank < world->size; rank++) {
-        if (rank > 0) tlrs_ranks_receive(world, rank, &part, sizeof part);
-        for (int64_t i = 0; i < part.gathers.count; i++) {
-            if (rank > 0)
-                tlrs_ranks_receive(world, rank, output->received,
-                                   gather_size(&part) * (int64_t)sizeof *values);
-            if (status == TLRS_OK && gather_size(&part) > 0)
+        if (rank > 0) tlrs_ranks_receive(world, rank, &gathers, sizeof gathers);
+        for (int64_t i = 0; i < gathers.count; i++) {
+            if (rank > 0) tlrs_ranks_receive(world, rank, received, bytes);
+            if (status == TLRS_OK)
                 status = tlrs_gather_writer_write(
-                    output->writer, name, part.gathers.first + i, part.rows,
-                    rank > 0 ? output->received : values + i * gather_size(&part), part.scales[i],
-                    err);
+                    output->writer, name, gathers.first + i, (tlrs_span){0, length},
+                    rank > 0 ? received : values + i * length, 1, err);
         }
     }
     return tlrs_agree(world, status, err);
 }
 
-tlrs_status tlrs_gather_output_traces(tlrs_gather_output *output, const tlrs_job *job,
-                                      const tlrs_shuttle *shuttle, const tlrs_field *field,
-                                      int64_t samples, const float *block, const double *scales,
-                                      tlrs_error *err) {
-    const tlrs_span batch = tlrs_job_batch(job), traces = tlrs_job_traces(job, output->traces);
-    TLRS_TRY(prepare(output, job, field, traces.count * samples, scales, err));
-    for (int64_t first = 0; first < tlrs_job_batch_of(job, 0).count;
-         first += TLRS_SHUTTLE_COLUMNS) {
-        const tlrs_span columns = tlrs_shuttle_load(first, batch.count);
-        piece part = {
-            .gathers = {batch.first + first, columns.count}, .rows = traces, .row_length = samples};
-        for (int64_t i = 0; i < columns.count; i++) part.scales[i] = scales[first + i];
-        tlrs_shuttle_from_block(shuttle, (tlrs_time_shape){samples, traces.count, job->width},
-                                columns, block);
-        TLRS_TRY(tlrs_device_check(job->device, &job->context->ranks, err));
-        TLRS_TRY(funnel(output, job, field->name, part, shuttle->host, err));
-    }
-    return TLRS_OK;
-}
-
 tlrs_status tlrs_gather_output_rows(tlrs_gather_output *output, const tlrs_job *job,
                                     const tlrs_field *field, int64_t length, const float *values,
                                     tlrs_error *err) {
-    const tlrs_span batch = tlrs_job_batch(job);
-    TLRS_TRY(prepare(output, job, field, length, NULL, err));
-    for (int64_t first = 0; first < tlrs_job_batch_of(job, 0).count;
-         first += TLRS_SHUTTLE_COLUMNS) {
-        const int64_t count =
-            job->group.rank == 0 ? tlrs_shuttle_load(first, batch.count).count : 0;
-        piece part = {
-            .gathers = {batch.first + first, count}, .rows = {0, length}, .row_length = 1};
-        for (int64_t i = 0; i < count; i++) part.scales[i] = 1;
-        TLRS_TRY(funnel(output, job, field->name, part, values + first * length, err));
-    }
-    return TLRS_OK;
+    tlrs_pool scratch = {0};
+    if (job->round == 0) TLRS_TRY(add_field(output, job, field, NULL, err));
+    return tlrs_pool_finish(&scratch,
+                            funnel_rows(&scratch, output, job, field->name, length, values, err));
 }
 
 tlrs_status tlrs_gather_output_history(tlrs_gather_output *output, const tlrs_job *job,

@@ -2,16 +2,12 @@
 #ifndef TLRS_SEISMIC_GATHER_OUTPUT_H
 #define TLRS_SEISMIC_GATHER_OUTPUT_H
 
-#include "io/gathers.h"
 #include "seismic/job/job.h"
-#include "seismic/job/shuttle.h"
 
 typedef struct {
     tlrs_pool *pool;
     tlrs_gather_writer *writer; /* NULL except on rank 0 */
     int64_t traces;
-    float *received;
-    int64_t received_size;
 } tlrs_gather_output;
 
 /* Collective. Comes before the work, so that an unwritable folder costs no time. */
@@ -19,12 +15,15 @@ tlrs_status tlrs_gather_output_create(tlrs_pool *pool, const tlrs_context *conte
                                       const char *path, const tlrs_gather_axes *axes,
                                       tlrs_gather_output *output, tlrs_error *err);
 
-/* Collective. Writes this round's columns of a block in time, each times its scale. The field is
- * added to the file in round 0. */
+/* Once the job has started. Not collective. */
+tlrs_status tlrs_gather_output_prepare(const tlrs_gather_output *output, tlrs_job *job,
+                                       tlrs_error *err);
+
+/* Collective. Posts this round's columns of a block in time, each times its scale, to the job's
+ * outbox. The field is added to the file in round 0. */
 tlrs_status tlrs_gather_output_traces(tlrs_gather_output *output, const tlrs_job *job,
-                                      const tlrs_shuttle *shuttle, const tlrs_field *field,
-                                      int64_t samples, const float *block, const double *scales,
-                                      tlrs_error *err);
+                                      const tlrs_field *field, int64_t samples, const float *block,
+                                      const double *scales, tlrs_error *err);
 
 /* Collective. Likewise for values[column][length] on the host, which a group's ranks all have. */
 tlrs_status tlrs_gather_output_rows(tlrs_gather_output *output, const tlrs_job *job,

@@ -2,7 +2,7 @@
 
 #include "core/stop.h"
 #include "io/checkpoint.h"
-#include "seismic/job/shuttle.h"
+#include "seismic/job/boxes.h"
 
 #include <string.h>
 
@@ -18,6 +18,7 @@ typedef struct {
     int64_t done, iterations, applications, converged;
     char tallies[MOST_TALLY_BYTES];
 } progress_note;
+_Static_assert(sizeof(progress_note) <= TLRS_MOST_NOTE_BYTES, "an outbox must hold a note");
 
 static int64_t note_bytes(const tlrs_job *job) {
     return (int64_t)offsetof(progress_note, tallies) + job->needs.tally_bytes;
@@ -118,22 +119,12 @@ void tlrs_job_needs_cover(tlrs_job_needs *needs, const tlrs_job_needs *other) {
     needs->host = larger(needs->host, other->host);
 }
 
-static double bytes_of(const tlrs_job *job, tlrs_job_footprint footprint) {
-    return sizeof(float) * ((double)tlrs_job_spectrum_rows(job, footprint.spectrum_traces) +
-                            (double)footprint.time_samples / job->group.size);
-}
-
-typedef struct {
-    double device, host;
-} usage;
-
-static usage usage_at(const tlrs_job *job, int64_t width) {
+static tlrs_job_usage usage_at(const tlrs_job *job, int64_t width) {
     const tlrs_job_needs *needs = &job->needs;
     const tlrs_survey *survey = &needs->kernel->survey;
     const int64_t traces = tlrs_max(survey->sources.count, survey->receivers.count),
                   columns = width * columns_each(job);
-    const double shuttle = (double)tlrs_min(width, TLRS_SHUTTLE_COLUMNS) *
-                           bytes_of(job, (tlrs_job_footprint){0, traces * needs->longest_trace});
+    const tlrs_job_usage boxes = tlrs_boxes_least(job, width);
     const double messages =
         job->group.size == 1
             ? 0
@@ -142,34 +133,34 @@ static usage usage_at(const tlrs_job *job, int64_t width) {
     const double products =
         (double)tlrs_product_bytes(&job->packed, columns) * (needs->other_kernel_bytes ? 2 : 1);
     const double on_device =
-        (double)width * bytes_of(job, needs->device) + products +
+        (double)width * tlrs_job_bytes(job, needs->device) + products + boxes.device +
         (needs->workspace ? needs->workspace(needs->workspace_state, job->device, width) : 0);
-    const double on_host = (double)width * bytes_of(job, needs->host) + 2 * shuttle + 2 * messages +
-                           sizeof(float) * (double)(traces * needs->longest_trace);
-    return job->device->is_gpu ? (usage){on_device + shuttle + messages, on_host}
-                               : (usage){on_device + on_host, 0};
+    const double on_host =
+        (double)width * tlrs_job_bytes(job, needs->host) + boxes.host + 2 * messages;
+    return job->device->is_gpu ? (tlrs_job_usage){on_device + messages, on_host}
+                               : (tlrs_job_usage){on_device + on_host, 0};
 }
 
-static usage room_for_batch(const tlrs_job *job) {
+static tlrs_job_usage room_for_batch(const tlrs_job *job) {
     const double other =
         job->other_kernel_budget ? (double)job->needs.other_kernel_bytes / job->group.size : 0;
-    return (usage){tlrs_job_room(job) - other, job->device->is_gpu ? host_room(job) : 0};
+    return (tlrs_job_usage){tlrs_job_room(job) - other, job->device->is_gpu ? host_room(job) : 0};
 }
 
 static tlrs_status widest_batch(const tlrs_job *job, int64_t asked, int64_t *width,
                                 tlrs_error *err) {
     const bool streamed =
         job->packed.slice_count > 0 && job->packed.slices[job->packed.slice_count - 1].on_host;
-    const usage room = room_for_batch(job);
+    const tlrs_job_usage room = room_for_batch(job);
     const int64_t usual = streamed ? STREAMED_BATCH : job->device->is_gpu ? GPU_BATCH : CPU_BATCH;
     *width = tlrs_min(tlrs_min(asked ? asked : tlrs_ceil_div(usual, tlrs_job_solves_each(job)),
                                TLRS_WIDEST_BLOCK / columns_each(job)),
                       tlrs_ceil_div(work_left(job), job->group_count));
     for (; *width > 0; --*width) {
-        const usage used = usage_at(job, *width);
+        const tlrs_job_usage used = usage_at(job, *width);
         if (used.device <= room.device && used.host <= room.host) return TLRS_OK;
     }
-    const usage least = usage_at(job, 1);
+    const tlrs_job_usage least = usage_at(job, 1);
     const bool host_is_short = least.device <= room.device;
     return TLRS_FAIL(err, TLRS_ENOMEM,
                      "%s: a batch of one needs %.3g GB of %s memory beside the kernel but a rank "
@@ -226,6 +217,7 @@ static progress_note recall(tlrs_job *job) {
 tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summary,
                                tlrs_error *err) {
     if (job->round + 1 == job->rounds) {
+        if (job->outbox) TLRS_TRY(tlrs_outbox_flush(job->outbox, err));
         tlrs_stop_ignore();
         return TLRS_OK;
     }
@@ -235,6 +227,7 @@ tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summ
                           .converged = summary->converged};
     if (job->needs.tallies)
         memcpy(note.tallies, job->needs.tallies, (size_t)job->needs.tally_bytes);
+    if (job->outbox) return tlrs_outbox_save(job->outbox, &note, note_bytes(job), err);
     return tlrs_job_agree(
         job, tlrs_checkpoint_save(job->context->checkpoint, &note, note_bytes(job), err), err);
 }
@@ -282,6 +275,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
     TLRS_TRY(tlrs_ranks_split(pool, world, (int)job->group_index, &job->group, err));
     TLRS_TRY(tlrs_agree(world, load_kernel(pool, job, room, err), err));
     TLRS_TRY(settle_width(job, options->batch, err));
+    TLRS_TRY(tlrs_boxes_settle(job, err));
     tlrs_note(context, "%lld %s in batches of %lld, on %d rank(s) in %lld group(s), each with %s",
               (long long)work_left(job), needs->unit, (long long)job->width, world->size,
               (long long)job->group_count, job->device->name);

@@ -9,6 +9,7 @@
 #include "mdc/pack.h"
 #include "mdc/product.h"
 #include "mdc/transform.h"
+#include "seismic/job/outbox.h"
 #include "solvers/solver.h"
 
 typedef struct {
@@ -34,9 +35,12 @@ typedef struct {
     const char *unit;            /* what they are, in the plural */
     int64_t columns_each;        /* that each takes in a product; 0 for one */
     int64_t solves_each;   /* that each brings to a pass, with columns_each apiece; 0 for one */
-    int64_t longest_trace; /* that goes to or from a file */
+    int64_t longest_trace; /* that goes to a file */
     bool sensitive; /* gains little from rounding or suffers by it, so always as if `exact` */
     tlrs_job_footprint device, host;
+    tlrs_job_footprint input; /* that comes through an inbox */
+    int64_t output_fields;    /* blocks in time that a round writes */
+    double welcome_bytes;     /* that it would rather have than overlap, summed over a group */
     /* Optional: the bytes that each rank takes on its device beside those, for a batch. */
     double (*workspace)(const void *state, const tlrs_device *device, int64_t width);
     const void *workspace_state;
@@ -65,7 +69,15 @@ typedef struct {
     int64_t width, rounds;
     double spare_bytes; /* that this rank may take on its device beyond its needs */
     int64_t round;      /* the caller's loop counter */
+    bool overlaps;      /* loading and writing go on during the solves */
+    int64_t inbox_columns, outbox_parcels;
+    tlrs_outbox *outbox; /* NULL unless the results are gathers */
 } tlrs_job;
+
+/* In bytes on one rank. */
+typedef struct {
+    double device, host;
+} tlrs_job_usage;
 
 static inline int64_t tlrs_job_solves_each(const tlrs_job *job) {
     return tlrs_max(1, job->needs.solves_each);
@@ -114,6 +126,17 @@ static inline int64_t tlrs_job_spectrum_rows(const tlrs_job *job, int64_t traces
     return 2 * job->hand.count * traces;
 }
 
+/* This rank's part of a footprint. */
+static inline double tlrs_job_bytes(const tlrs_job *job, tlrs_job_footprint footprint) {
+    return sizeof(float) * ((double)tlrs_job_spectrum_rows(job, footprint.spectrum_traces) +
+                            (double)footprint.time_samples / job->group.size);
+}
+
+/* For solve_seconds: a clock that stops while files hold the device up. */
+static inline double tlrs_job_clock(const tlrs_job *job) {
+    return tlrs_seconds() - job->device->stalled_seconds;
+}
+
 /* The DFT bin of this rank's slice `position`. */
 static inline int64_t tlrs_job_bin(const tlrs_job *job, int64_t position) {
     return job->needs.kernel->survey.bins[job->deal.slices[job->hand.first + position]];
@@ -132,7 +155,8 @@ static inline tlrs_status tlrs_job_agree(const tlrs_job *job, tlrs_status mine, 
 /* Reports that `share` of this round is done; a negative residual is none. */
 void tlrs_job_report(const tlrs_job *job, double share, double residual);
 
-/* Collective over all ranks. Saves the progress, once all of this round's results are written. */
+/* Collective over all ranks. Comes after all of this round's results, and has the progress saved
+ * once they are written. After the last round, waits for that. */
 tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summary,
                                tlrs_error *err);
 

@@ -9,8 +9,7 @@
 #define TLRS_SEISMIC_MARCHENKO_FOCUSING_H
 
 #include "seismic/direct_arrival.h"
-#include "seismic/job/job.h"
-#include "seismic/job/shuttle.h"
+#include "seismic/job/boxes.h"
 #include "seismic/marchenko/mix.h"
 
 typedef struct {
@@ -44,7 +43,11 @@ typedef struct {
     tlrs_solver solver;
 
     tlrs_convolver single, pair; /* LSQR and CGLS apply R and R* in one pass */
-    tlrs_shuttle shuttle;
+    tlrs_inbox *inbox;           /* of the direct arrivals' samples, unless there is a pulse */
+    struct {
+        const tlrs_arrival *arrivals;
+        tlrs_span samples;
+    } ordered;
     tlrs_pulse pulse;          /* on a GPU that places the arrivals itself */
     float *table_host, *table; /* edge, delay, amplitude, any centre: each [trace][column] */
     double *ones, *sums;
@@ -65,11 +68,14 @@ tlrs_span tlrs_clip_span(tlrs_span span, int64_t first, int64_t end);
 void tlrs_focusing_add_needs(const tlrs_focusing_problem *problem,
                              const tlrs_solver_settings *settings, tlrs_job_needs *needs);
 
-/* *focusing must not move. Its shuttle holds traces of job->needs.longest_trace. Not collective. */
+/* *focusing must not move. Not collective. */
 tlrs_status tlrs_focusing_make(tlrs_pool *pool, const tlrs_job *job,
                                const tlrs_focusing_problem *problem,
                                const tlrs_solver_settings *settings, int64_t width,
                                tlrs_focusing *focusing, tlrs_error *err);
+
+/* Starts on the samples of prepared arrivals that the next load will take. Not collective. */
+void tlrs_focusing_expect(tlrs_focusing *focusing, const tlrs_arrival *arrivals, int64_t count);
 
 /* The rest is collective over the job's group. */
 

@@ -2,6 +2,7 @@
 #include "seismic/marchenko/focusing.h"
 
 enum { EDGE, DELAY, AMPLITUDE, CENTRE };
+enum { ARRIVAL_FLOATS = 5 }; /* at most, for a station: two times and an amplitude */
 
 static int64_t tables(const tlrs_focusing_problem *problem) {
     return CENTRE + problem->tilted;
@@ -44,12 +45,12 @@ void tlrs_focusing_add_needs(const tlrs_focusing_problem *problem,
     const int64_t stations = needs->kernel->survey.receivers.count,
                   blocks = halves(settings) * (tlrs_solver_domain_blocks(settings) + 1);
     needs->columns_each = 2 * halves(settings) - 1;
-    needs->longest_trace = tlrs_max(needs->longest_trace, problem->direct_samples);
+    needs->input.time_samples += stations * problem->direct_samples;
     needs->device.spectrum_traces += (1 + 2 * halves(settings)) * stations;
     needs->device.time_samples +=
         stations * (blocks * problem->window_samples + problem->direct_samples + tables(problem) +
                     scratch_samples(problem, settings, 0) + scratch_samples(problem, settings, 1));
-    needs->host.time_samples += stations * 2 * tables(problem);
+    needs->host.time_samples += stations * (tables(problem) + 2 * ARRIVAL_FLOATS);
 }
 
 static tlrs_status make_blocks(tlrs_focusing *f, tlrs_error *err) {
@@ -62,9 +63,9 @@ static tlrs_status make_blocks(tlrs_focusing *f, tlrs_error *err) {
     for (int i = 0; i < 2; i++)
         TLRS_DEVICE_ALLOC(&f->blocks, device, f->scratch[i],
                           scratch_samples(&f->problem, &f->settings, i) * signals, err);
-    const int64_t longest = tlrs_max(f->job->needs.longest_trace, f->problem.direct_samples);
-    TLRS_TRY(
-        tlrs_shuttle_make(&f->blocks, device, longest * f->traces.count, width, &f->shuttle, err));
+    const int64_t arrival_size = f->problem.direct_samples * f->traces.count;
+    if (!f->pulse.values)
+        TLRS_TRY(tlrs_job_inbox(&f->blocks, f->job, arrival_size, arrival_size, &f->inbox, err));
     return tlrs_solver_make(
         &f->blocks,
         &(tlrs_operator){.device = device, .width = width, .domain_rows = rows, .range_rows = rows},
@@ -126,20 +127,25 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, const tlrs_job *job,
     return make_blocks(f, err);
 }
 
-/* Settles the batch's samples, and grows the blocks if it reaches further than was foreseen. */
-static tlrs_status fit_spans(tlrs_focusing *f, tlrs_error *err) {
-    const tlrs_survey *survey = &f->job->needs.kernel->survey;
+static tlrs_span direct_span(const tlrs_focusing *f, const tlrs_arrival *arrivals, int64_t count) {
+    const int64_t nt = f->job->needs.kernel->survey.sampling.nt;
     int64_t first = INT32_MAX, end = -INT32_MAX;
-    double longest = 0;
-    for (const tlrs_arrival *arrival = f->arrivals; arrival < f->arrivals + f->count; arrival++) {
-        longest = fmax(longest, tlrs_longest_traveltime(arrival, survey->receivers.count));
+    for (const tlrs_arrival *arrival = arrivals; arrival < arrivals + count; arrival++) {
         if (arrival->samples.count == 0) continue;
         first = tlrs_min(first, arrival->samples.first);
         end = tlrs_max(end, arrival->samples.first + arrival->samples.count);
     }
+    return tlrs_clip_span((tlrs_span){first, end - first}, 1 - nt, nt);
+}
+
+/* Settles the batch's samples, and grows the blocks if it reaches further than was foreseen. */
+static tlrs_status fit_spans(tlrs_focusing *f, tlrs_error *err) {
+    const tlrs_survey *survey = &f->job->needs.kernel->survey;
+    double longest = 0;
+    for (int64_t c = 0; c < f->count; c++)
+        longest = fmax(longest, tlrs_longest_traveltime(&f->arrivals[c], survey->receivers.count));
     f->window_span = tlrs_window_span(&survey->sampling, longest, f->problem.offset);
-    f->direct.samples = tlrs_clip_span((tlrs_span){first, end - first}, 1 - survey->sampling.nt,
-                                       survey->sampling.nt);
+    f->direct.samples = direct_span(f, f->arrivals, f->count);
     if (f->window_span.count <= f->problem.window_samples &&
         f->direct.samples.count <= f->problem.direct_samples)
         return TLRS_OK;
@@ -171,30 +177,43 @@ static void load_tables(const tlrs_focusing *f) {
                          tables(&f->problem) * signals * (int64_t)sizeof *f->table);
 }
 
+static tlrs_status fill_arrival(const tlrs_order *order, int64_t column, float *values,
+                                tlrs_error *err) {
+    const tlrs_focusing *f = order->state;
+    return tlrs_direct_samples(f->problem.direct, &f->ordered.arrivals[column], f->traces,
+                               f->ordered.samples, values, err);
+}
+
+static tlrs_order place_order(tlrs_focusing *f, const tlrs_arrival *arrivals, int64_t count) {
+    f->ordered.arrivals = arrivals;
+    f->ordered.samples = direct_span(f, arrivals, count);
+    return (tlrs_order){.fill = fill_arrival,
+                        .state = f,
+                        .batch = {arrivals->point, count},
+                        .pieces = count,
+                        .piece_size = f->ordered.samples.count * f->traces.count};
+}
+
+/* A tilted batch is loaded again before the next one, which must then keep out of the inbox. */
+void tlrs_focusing_expect(tlrs_focusing *focusing, const tlrs_arrival *arrivals, int64_t count) {
+    if (!focusing->inbox || focusing->problem.tilted) return;
+    const tlrs_order order = place_order(focusing, arrivals, count);
+    tlrs_inbox_expect(focusing->inbox, &order);
+}
+
 static tlrs_status load_arrivals(tlrs_focusing *f, tlrs_error *err) {
     TLRS_TRY(fit_spans(f, err));
     load_tables(f);
-    tlrs_device *device = f->job->device;
     const tlrs_time_shape shape = {f->direct.samples.count, f->traces.count, f->window.width};
-    const int64_t signals = shape.traces * shape.width;
 #ifdef TLRS_HAVE_CUDA
+    const int64_t signals = shape.traces * shape.width;
     if (f->pulse.values)
-        tlrs_cuda_pulses(device, f->pulse, f->table + DELAY * signals,
+        tlrs_cuda_pulses(f->job->device, f->pulse, f->table + DELAY * signals,
                          f->table + AMPLITUDE * signals, signals, f->direct);
     if (f->pulse.values) return TLRS_OK;
 #endif
-    if (f->count < shape.width)
-        device->ops->zero(device, f->direct.values,
-                          shape.samples * signals * (int64_t)sizeof(float));
-    for (int64_t first = 0; first < f->count; first += TLRS_SHUTTLE_COLUMNS) {
-        const tlrs_span columns = tlrs_shuttle_load(first, f->count);
-        for (int64_t c = 0; c < columns.count; c++)
-            TLRS_TRY(tlrs_direct_samples(f->problem.direct, &f->arrivals[first + c], f->traces,
-                                         f->direct.samples,
-                                         f->shuttle.host + c * shape.traces * shape.samples, err));
-        tlrs_shuttle_to_block(&f->shuttle, shape, columns, f->direct.values);
-    }
-    return TLRS_OK;
+    const tlrs_order order = place_order(f, f->arrivals, f->count);
+    return tlrs_inbox_take_columns(f->inbox, &order, shape, f->direct.values, err);
 }
 
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, int64_t count, tlrs_error *err) {

@@ -18,8 +18,8 @@ static tlrs_status write_field(inversion *work, const char *name, const char *de
         .name = name, .description = description, .kind = kind, .length = block.samples.count};
     double scales[TLRS_WIDEST_BLOCK];
     for (int64_t c = 0; c < f->count; c++) scales[c] = f->arrivals[c].scale;
-    return tlrs_gather_output_traces(&work->output, &work->run.job, &f->shuttle, &field,
-                                     block.samples.count, block.values, scales, err);
+    return tlrs_gather_output_traces(&work->output, &work->run.job, &field, block.samples.count,
+                                     block.values, scales, err);
 }
 
 static tlrs_status write_times(inversion *work, const char *name, const char *description,
@@ -104,8 +104,9 @@ static tlrs_status write_batch(void *state, tlrs_error *err) {
 }
 
 static tlrs_status make_room(tlrs_pool *pool, inversion *work, tlrs_error *err) {
-    const tlrs_job *job = &work->run.job;
+    tlrs_job *job = &work->run.job;
     const tlrs_survey *survey = &work->run.kernel.survey;
+    TLRS_TRY(tlrs_gather_output_prepare(&work->output, job, err));
     const int64_t size = work->samples.count * work->run.focusing.traces.count * job->width;
     TLRS_DEVICE_ALLOC(pool, job->device, work->one_sided, size, err);
     TLRS_DEVICE_ALLOC(pool, job->device, work->two_sided, 2 * size, err);
@@ -140,13 +141,14 @@ static tlrs_status invert(tlrs_pool *pool, inversion *work, tlrs_error *err) {
     const tlrs_survey *survey = &run->kernel.survey;
     TLRS_TRY(tlrs_marchenko_open(pool, run, err));
     run->needs.sensitive = true; /* the files take far longer than the products */
-    run->needs.longest_trace = 2 * survey->sampling.nt - 1;
     const int64_t lead = run->planes ? run->planes->lead : 0, tilted = run->problem.tilted;
     work->samples = (tlrs_span){-lead, lead + survey->sampling.nt};
+    const int64_t two_sided = 2 * survey->sampling.nt - 1;
+    run->needs.longest_trace = tlrs_max(two_sided, work->samples.count);
+    run->needs.output_fields = 6;
     run->needs.device.time_samples += (3 + tilted) * work->samples.count * survey->receivers.count;
     /* Four fields are one-sided, two are two-sided, and a traveltime is one value. */
-    const int64_t trace_values =
-        4 * work->samples.count + 2 * run->needs.longest_trace + 1 + tilted;
+    const int64_t trace_values = 4 * work->samples.count + 2 * two_sided + 1 + tilted;
     if (run->context->estimate)
         return tlrs_marchenko_estimate(
             pool, run, trace_values * survey->receivers.count + run->options->iterations, err);

@@ -146,9 +146,11 @@ tlrs_status tlrs_marchenko_start(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_
     tlrs_note(run->context, "%d-D, window offset %.4g s and taper %.4g s", run->kernel.dimensions,
               run->problem.offset, run->problem.taper);
     if (run->options->scale == 0) TLRS_TRY(find_scale(run, err));
-    return tlrs_job_agree(&run->job,
-                          tlrs_focusing_make(pool, &run->job, &run->problem, &settings,
-                                             run->job.width, &run->focusing, err),
+    TLRS_TRY(tlrs_job_agree(&run->job,
+                            tlrs_focusing_make(pool, &run->job, &run->problem, &settings,
+                                               run->job.width, &run->focusing, err),
+                            err));
+    return tlrs_job_agree(&run->job, tlrs_supply_make(pool, &run->focusing, &run->supply, err),
                           err);
 }
 
@@ -160,11 +162,9 @@ static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
         for (int64_t c = 0; c < batch.count; c++)
             tlrs_direct_turn(run->problem.direct, &f->arrivals[c]);
     else
-        TLRS_TRY(tlrs_agree(&run->job.group,
-                            tlrs_direct_prepare(run->problem.direct, batch, f->arrivals, err),
-                            err));
+        TLRS_TRY(tlrs_agree(&run->job.group, tlrs_supply_take(&run->supply, err), err));
     TLRS_TRY(tlrs_focusing_load(f, batch.count, err));
-    tlrs_direct_prefetch(run->problem.direct, tlrs_job_next_batch(&run->job));
+    tlrs_supply_look_ahead(&run->supply);
     tlrs_status status = tlrs_focusing_solve(f, run->summary->scale, err);
     for (int64_t c = 0; status == TLRS_OK && c < batch.count; c++) {
         const double *xyz = f->arrivals[c].xyz;
@@ -206,13 +206,13 @@ static void tally(tlrs_marchenko_run *run) {
 }
 
 static tlrs_status solve_and_tally(tlrs_marchenko_run *run, bool turned, tlrs_error *err) {
-    const double start = tlrs_seconds();
+    const double start = tlrs_job_clock(&run->job);
     run->turned = turned;
     const tlrs_status status = tlrs_job_agree(&run->job, solve(run, err), err);
     tlrs_relay_flush(&run->relay);
     TLRS_TRY(status);
     run->job.device->ops->wait(run->job.device);
-    run->summary->job.solve_seconds += tlrs_seconds() - start;
+    run->summary->job.solve_seconds += tlrs_job_clock(&run->job) - start;
     tally(run);
     tally_strength(run);
     return TLRS_OK;

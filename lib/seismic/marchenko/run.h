@@ -6,6 +6,7 @@
 #include "seismic/job/relay.h"
 #include "seismic/marchenko/marchenko.h"
 #include "seismic/marchenko/scale_scan.h"
+#include "seismic/marchenko/supply.h"
 #include "seismic/plane_waves.h"
 
 enum { TLRS_MARCHENKO_PARAMETERS = 14 };
@@ -23,6 +24,7 @@ typedef struct {
     tlrs_job_needs needs; /* the caller adds its own between opening and starting */
     tlrs_job job;
     tlrs_focusing focusing;
+    tlrs_supply supply;
     bool turned; /* the batch now has the opposite tilts */
     tlrs_curve curve;
     struct {

@@ -3,6 +3,13 @@
 /* The doubles on the device, each for every column. */
 enum { ONE, MINUS_ONE, DATA_ENERGY, MODEL_ENERGY, MISFIT_ENERGY, SCALARS };
 
+double tlrs_direct_batches_kept_bytes(const tlrs_direct_solver *direct) {
+    double bytes = 0;
+    for (int64_t i = 0; i < direct->down->survey.bin_count; i++)
+        bytes += tlrs_factored_bytes(direct, direct->extents.each[i]);
+    return bytes;
+}
+
 /* The largest come first, since they cost the most for their memory. */
 static tlrs_status keep_factors(tlrs_pool *pool, tlrs_direct_batches *batches, tlrs_error *err) {
     tlrs_direct_solver *direct = &batches->direct;
@@ -125,10 +132,9 @@ tlrs_status tlrs_direct_batches_estimate(const tlrs_context *context,
     const int64_t slices = direct->down->survey.bin_count,
                   rounds = tlrs_ceil_div(total, estimate->batch * estimate->groups),
                   sharers = tlrs_min(slices, estimate->ranks / estimate->groups);
-    double seconds[2], bytes = 0;
+    const double bytes = rounds > 1 ? tlrs_direct_batches_kept_bytes(direct) / (double)sharers : 0;
+    double seconds[2];
     TLRS_TRY(tlrs_direct_time(context, direct, rounds * estimate->batch, seconds, err));
-    for (int64_t i = 0; rounds > 1 && i < slices; i++)
-        bytes += tlrs_factored_bytes(direct, direct->extents.each[i]) / (double)sharers;
     const double kept = context->memory_limit > 0
                             ? fmin(bytes, fmax(0, (double)context->memory_limit - estimate->memory))
                             : bytes;

@@ -12,6 +12,9 @@ typedef struct {
     double *scalars;
 } tlrs_direct_batches;
 
+/* To keep the factors of all slices from one batch to the next. */
+double tlrs_direct_batches_kept_bytes(const tlrs_direct_solver *direct);
+
 /* With the caller's part of batches->direct set. Gives the solver its blocks, its outcomes and a
  * history of one iteration. Not collective. */
 tlrs_status tlrs_direct_batches_make(tlrs_pool *pool, tlrs_direct_batches *batches,

@@ -23,7 +23,6 @@ typedef struct {
     tlrs_gather_output output;
     tlrs_span samples; /* of the output */
     tlrs_job job;
-    tlrs_shuttle shuttle;
     tlrs_transform *transform;
     convolver convolver;
     tlrs_operator op;
@@ -129,6 +128,7 @@ static tlrs_job_needs needs_of(deconvolution *work) {
         .tallies = &work->tallies,
         .tally_bytes = sizeof work->tallies,
         .longest_trace = work->samples.count,
+        .output_fields = 2,
         .device = {tlrs_solver_range_blocks(&settings) * sources, work->samples.count * receivers}};
     needs.device.spectrum_traces +=
         work->options->causal ? receivers : models * receivers - tlrs_min(sources, receivers);
@@ -138,6 +138,7 @@ static tlrs_job_needs needs_of(deconvolution *work) {
         needs.device.spectrum_traces = 2 * sources + receivers;
         needs.workspace = direct_bytes;
         needs.workspace_state = &work->batches.direct;
+        needs.welcome_bytes = tlrs_direct_batches_kept_bytes(&work->batches.direct);
     }
     tlrs_upgoing_add_needs(work->up, &needs);
     return needs;
@@ -152,17 +153,13 @@ static tlrs_job_options job_options_of(const deconvolution *work, int64_t ranks)
 }
 
 static tlrs_status make_room(tlrs_pool *pool, deconvolution *work, tlrs_error *err) {
-    const tlrs_job *job = &work->job;
+    tlrs_job *job = &work->job;
     const tlrs_survey *survey = &work->down.survey;
     const int64_t receivers = survey->receivers.count, width = job->width,
                   my_receivers = tlrs_job_traces(job, receivers).count;
     convolver *k = &work->convolver;
-    TLRS_TRY(tlrs_shuttle_make(
-        pool, job->device,
-        job->needs.longest_trace *
-            tlrs_max(my_receivers, tlrs_job_traces(job, survey->sources.count).count),
-        width, &work->shuttle, err));
-    TLRS_TRY(tlrs_upgoing_prepare(pool, work->up, job, &work->shuttle, err));
+    TLRS_TRY(tlrs_gather_output_prepare(&work->output, job, err));
+    TLRS_TRY(tlrs_upgoing_prepare(pool, work->up, job, err));
     TLRS_TRY(tlrs_product_make(pool, &job->packed, width, &k->product, err));
     TLRS_TRY(tlrs_job_transform(pool, job, receivers, width, work->samples.count,
                                 work->options->causal ? survey->sampling.nt : work->samples.count,
@@ -190,8 +187,8 @@ static tlrs_status make_room(tlrs_pool *pool, deconvolution *work, tlrs_error *e
 static tlrs_status write_time(deconvolution *work, const tlrs_field *field, double factor,
                               tlrs_error *err) {
     for (int64_t c = 0; c < work->job.width; c++) work->scales[c] = factor * work->data_scale[c];
-    return tlrs_gather_output_traces(&work->output, &work->job, &work->shuttle, field,
-                                     work->samples.count, work->time, work->scales, err);
+    return tlrs_gather_output_traces(&work->output, &work->job, field, work->samples.count,
+                                     work->time, work->scales, err);
 }
 
 static void solution_to_time(const deconvolution *work) {
@@ -252,18 +249,18 @@ static tlrs_status run_round(deconvolution *work, tlrs_job_summary *summary, tlr
     TLRS_TRY(tlrs_upgoing_load(work->up, solver->rhs, correlation, work->data_scale, work->outside,
                                err));
 
-    double start = tlrs_seconds();
+    double start = tlrs_job_clock(job);
     apply(&work->convolver, true, solver->rhs, solver->gradient);
     tlrs_transform_to_time(work->transform, work->samples, correlation, work->time);
     job->device->ops->wait(job->device);
-    summary->solve_seconds += tlrs_seconds() - start;
+    summary->solve_seconds += tlrs_job_clock(job) - start;
     TLRS_TRY(write_time(work, &adjoint, job->unit, err));
 
-    start = tlrs_seconds();
+    start = tlrs_job_clock(job);
     TLRS_TRY(solve(work, summary, err));
     solution_to_time(work);
     job->device->ops->wait(job->device);
-    summary->solve_seconds += tlrs_seconds() - start;
+    summary->solve_seconds += tlrs_job_clock(job) - start;
     TLRS_TRY(write_time(work, &result, 1 / job->unit, err));
     return tlrs_gather_output_history(&work->output, job, solver, err);
 }

@@ -20,7 +20,6 @@ struct tlrs_upgoing {
     tlrs_stations virtual_sources;
     int64_t *column; /* the file's receiver or gather for each of them */
     const tlrs_job *job;
-    const tlrs_shuttle *shuttle;
     double *scalars; /* on the device, [2][width] */
 
     const tlrs_survey *survey; /* slices and kernels */
@@ -30,12 +29,14 @@ struct tlrs_upgoing {
     int64_t *inside, *beyond, beyond_count;
     tlrs_slice_reader *slices;
     tlrs_c32 *columns;
-    float *staging;
+    tlrs_inbox *inbox;
+    double *energies; /* of the batch in the inbox, [inside, outside][width] */
     tlrs_kernel kernel;
     column_picker pickers[2]; /* inside and outside the band */
     float *beyond_blocks[2];
 
     tlrs_gather_input gathers;
+    tlrs_gather_loader loader;
     tlrs_span samples;
     tlrs_transform *transform;
     float *time;
@@ -172,9 +173,9 @@ tlrs_upgoing_slices tlrs_upgoing_as_slices(const tlrs_upgoing *up) {
 
 void tlrs_upgoing_add_needs(const tlrs_upgoing *up, tlrs_job_needs *needs) {
     const tlrs_survey *down = &up->down->survey;
-    if (up->kind == TLRS_FILE_SLICES) needs->host.spectrum_traces += down->sources.count;
+    if (up->kind == TLRS_FILE_SLICES) needs->input.spectrum_traces += down->sources.count;
+    if (up->kind == TLRS_FILE_GATHERS) tlrs_gather_input_add_needs(&up->gathers, needs);
     needs->device.time_samples += up->samples.count * down->sources.count;
-    needs->longest_trace = tlrs_max(needs->longest_trace, up->samples.count);
     for (int64_t i = 0; i < up->kernel.survey.bin_count; i++) {
         needs->other_kernel_bytes += tlrs_pack_estimate(&up->kernel, i);
         if (tlrs_survey_find_bin(down, up->kernel.survey.bins[i]) < 0)
@@ -219,15 +220,15 @@ static tlrs_status prepare_kernel(tlrs_pool *pool, tlrs_upgoing *up, tlrs_error 
 }
 
 tlrs_status tlrs_upgoing_prepare(tlrs_pool *pool, tlrs_upgoing *up, const tlrs_job *job,
-                                 const tlrs_shuttle *shuttle, tlrs_error *err) {
+                                 tlrs_error *err) {
     const int64_t sources = up->down->survey.sources.count;
     up->job = job;
-    up->shuttle = shuttle;
     TLRS_DEVICE_ALLOC(pool, job->device, up->scalars, 2 * job->width, err);
     if (up->kind == TLRS_FILE_GATHERS) {
         TLRS_DEVICE_ALLOC(pool, job->device, up->time,
                           up->samples.count * tlrs_job_traces(job, sources).count * job->width,
                           err);
+        TLRS_TRY(tlrs_gather_loader_make(pool, &up->gathers, job, up->column, &up->loader, err));
         return tlrs_job_transform(pool, job, sources, job->width, up->samples.count,
                                   up->samples.count, &up->transform, err);
     }
@@ -241,10 +242,9 @@ tlrs_status tlrs_upgoing_prepare(tlrs_pool *pool, tlrs_upgoing *up, const tlrs_j
             up->beyond[up->beyond_count++] = i;
     if (up->kind == TLRS_FILE_KERNEL) return prepare_kernel(pool, up, err);
     TLRS_ALLOC(pool, up->columns, sources * job->width, err);
-    if (job->device->is_gpu)
-        TLRS_STAGING_ALLOC(pool, job->device, up->staging,
-                           tlrs_job_spectrum_rows(job, sources) * job->width, err);
-    return TLRS_OK;
+    TLRS_ALLOC(pool, up->energies, 2 * job->width, err);
+    return tlrs_job_inbox(pool, job, tlrs_job_spectrum_rows(job, sources), 2 * sources * job->width,
+                          &up->inbox, err);
 }
 
 /* Adds each column's energy to energy[], on this rank only. */
@@ -257,9 +257,8 @@ static void add_energy(const tlrs_upgoing *up, const float *block, int64_t rows,
 }
 
 /* Reads one slice's columns, adds their energy, and stores them unless `plane` is NULL. */
-static tlrs_status read_slice(const tlrs_upgoing *up, int64_t index, float *plane, double *energy,
-                              tlrs_error *err) {
-    const tlrs_span batch = tlrs_job_batch(up->job);
+static tlrs_status read_slice(const tlrs_upgoing *up, int64_t index, tlrs_span batch, float *plane,
+                              double *energy, tlrs_error *err) {
     const tlrs_sampling *sampling = &up->survey->sampling;
     const int64_t sources = up->survey->sources.count, width = up->job->width,
                   bin = up->survey->bins[index];
@@ -278,23 +277,40 @@ static tlrs_status read_slice(const tlrs_upgoing *up, int64_t index, float *plan
     return TLRS_OK;
 }
 
-static tlrs_status load_slices(const tlrs_upgoing *up, float *spectrum, double *inside,
-                               double *outside, tlrs_error *err) {
+/* The order's extras are the slices beyond the band. */
+static tlrs_status fill_plane(const tlrs_order *order, int64_t position, float *plane,
+                              tlrs_error *err) {
+    const tlrs_upgoing *up = order->state;
+    const int64_t width = up->job->width,
+                  index = plane ? up->inside[position] : up->beyond[order->extras + position];
+    if (plane && (index < 0 || order->batch.count < width))
+        memset(plane, 0, (size_t)order->piece_size * sizeof *plane);
+    if (index < 0 || order->batch.count == 0) return TLRS_OK;
+    return read_slice(up, index, order->batch, plane, up->energies + (plane ? 0 : width), err);
+}
+
+static tlrs_order order_of(tlrs_upgoing *up, tlrs_span batch) {
+    return (tlrs_order){.fill = fill_plane,
+                        .state = up,
+                        .batch = batch,
+                        .pieces = up->job->hand.count,
+                        .piece_size = 2 * up->survey->sources.count * up->job->width,
+                        .extras = up->beyond_count};
+}
+
+static tlrs_status load_slices(tlrs_upgoing *up, float *spectrum, double *inside, double *outside,
+                               tlrs_error *err) {
     const tlrs_job *job = up->job;
-    const int64_t slice_size = 2 * up->survey->sources.count * job->width,
-                  bytes = job->hand.count * slice_size * (int64_t)sizeof(float);
-    const bool idle = tlrs_job_batch(job).count == 0;
-    float *host = up->staging ? up->staging : spectrum;
-    memset(host, 0, (size_t)bytes);
-    for (int64_t i = 0; i < job->hand.count && !idle; i++)
-        if (up->inside[i] >= 0)
-            TLRS_TRY(read_slice(up, up->inside[i], host + i * slice_size, inside, err));
-    for (int64_t i = 0; i < up->beyond_count && !idle; i++)
-        TLRS_TRY(read_slice(up, up->beyond[i], NULL, outside, err));
-    const tlrs_span next = tlrs_job_next_batch(job);
+    const tlrs_order now = order_of(up, tlrs_job_batch(job)),
+                     next = order_of(up, tlrs_job_next_batch(job));
+    const size_t bytes = (size_t)job->width * sizeof *up->energies;
+    TLRS_TRY(tlrs_inbox_take(up->inbox, &now, spectrum, err));
+    memcpy(inside, up->energies, bytes);
+    memcpy(outside, up->energies + job->width, bytes);
+    memset(up->energies, 0, 2 * bytes);
     tlrs_slice_reader_prefetch(up->slices, up->inside, job->hand.count + up->beyond_count,
-                               up->column + next.first, next.count);
-    if (up->staging) tlrs_device_transfer(job->device, spectrum, host, bytes);
+                               up->column + next.batch.first, next.batch.count);
+    if (next.batch.count > 0) tlrs_inbox_expect(up->inbox, &next);
     return TLRS_OK;
 }
 
@@ -315,14 +331,12 @@ static void pick_columns(const tlrs_upgoing *up, const column_picker *picker, fl
     add_energy(up, spectrum, rows, energy);
 }
 
-static tlrs_status load_gathers(const tlrs_upgoing *up, float *spectrum, double *scales,
-                                double *inside, double *outside, tlrs_error *err) {
+static tlrs_status load_gathers(tlrs_upgoing *up, float *spectrum, double *scales, double *inside,
+                                double *outside, tlrs_error *err) {
     const tlrs_job *job = up->job;
     const int64_t sources = up->down->survey.sources.count;
-    TLRS_TRY(tlrs_agree(
-        &job->group,
-        tlrs_gather_input_load(&up->gathers, job, up->shuttle, up->column, up->time, scales, err),
-        err));
+    TLRS_TRY(
+        tlrs_agree(&job->group, tlrs_gather_loader_load(&up->loader, up->time, scales, err), err));
     tlrs_transform_to_spectrum(up->transform, up->samples, up->time, spectrum);
     add_energy(up, spectrum, tlrs_job_spectrum_rows(job, sources), inside);
     add_energy(up, up->time, up->samples.count * tlrs_job_traces(job, sources).count, outside);

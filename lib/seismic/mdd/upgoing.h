@@ -4,7 +4,6 @@
 
 #include "io/slices.h"
 #include "seismic/job/job.h"
-#include "seismic/job/shuttle.h"
 
 typedef struct tlrs_upgoing tlrs_upgoing;
 
@@ -33,7 +32,7 @@ void tlrs_upgoing_add_needs(const tlrs_upgoing *up, tlrs_job_needs *needs);
 
 /* Once the job has started. Not collective. */
 tlrs_status tlrs_upgoing_prepare(tlrs_pool *pool, tlrs_upgoing *up, const tlrs_job *job,
-                                 const tlrs_shuttle *shuttle, tlrs_error *err);
+                                 tlrs_error *err);
 
 /* Collective. Fills `spectrum` with the job's batch, column c as 1 / scales[c] times its data. The
  * data then have a norm of 1 (or 0), and outside[c] is their energy beyond the kernel's band.
