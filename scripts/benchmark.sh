@@ -5,16 +5,17 @@
 #              then times a pass over them on the CPU
 #   gpu        products beside the published method, and whole programs, with that kernel on a GPU
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
+#   overlap    whole programs on a GPU, with and without their files overlapping the solves
 #   direct     direct MDD and its triangular routines, on a GPU
 #   compress   every tenth slice, beside full SVDs
 #   cpu        products with those slices on this machine's cores
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
 #   pylops     whole Marchenko runs beside PyLops
-# FOLDER keeps what is made, so a stage can be run again. It needs 30 GB and should be in memory,
+# FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,15s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,16s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
@@ -94,6 +95,32 @@ stage_gpu-quick() {
             "$python" "$scripts/shapes.py" fill "$scripts/../data/carpet/shapes-$tolerance.npz" -o "filled$tolerance.tlr"
         show tlr-bench "filled$tolerance.tlr" --device cuda --repeats 301
     done
+}
+
+# The first run of each job warms the memory that its output takes.
+with_and_without_overlap() {
+    local overlap
+    for overlap in 1 0 1; do
+        echo "TLRS_OVERLAP=$overlap"
+        TLRS_OVERLAP=$overlap measure "$@" --device cuda -o result.h5 | tail -n 1
+        rm result.h5
+    done
+}
+
+stage_overlap() {
+    make_carpet
+    local kernel=(carpet1e-2/*.tlr) mdd
+    mdd=(mdd-invert --down "${kernel[@]}" --stop 0)
+    "${mdd[@]}" --up "${kernel[@]}" --virtual-sources 4644:5156 --iterations 1 --device cuda -o result.h5 --quiet
+    mdc-apply --kernel "${kernel[@]}" --input result.h5 --device cuda -o up.h5 --quiet
+    rm result.h5
+    echo "mdd-invert: 512 gathers in and twice as many out, with 30 and with 100 iterations"
+    with_and_without_overlap "${mdd[@]}" --up up.h5
+    with_and_without_overlap "${mdd[@]}" --up up.h5 --iterations 100
+    rm up.h5
+    echo "marchenko-image: 2048 points"
+    with_and_without_overlap marchenko-image --reflection "${kernel[@]}" --velocity 2400 --wavelet ricker:20 \
+        --grid -465:465:30,0,100:1045:15
 }
 
 stage_direct() {

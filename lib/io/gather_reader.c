@@ -24,7 +24,7 @@ static const char *const TIME_NAMES[TIME_KINDS] = {"/traveltime", "/delay"};
 struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
-    double *values; /* one gather, as stored */
+    void *values; /* one gather in the file's order, with room for doubles */
     tlrs_read_ahead *ahead;
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
@@ -134,8 +134,9 @@ static tlrs_status join_files(tlrs_pool *pool, tlrs_gather_reader *reader, int64
     for (const gather_file *file = reader->files; file < reader->files + file_count; file++)
         memcpy(axes->gathers.xyz + 3 * file->first_gather, file->axes.gathers.xyz,
                3 * sizeof(double) * (size_t)file->axes.gathers.count);
-    TLRS_ALLOC(pool, reader->values, axes->traces.count * axes->sample_count, err);
-    return TLRS_OK;
+    reader->values =
+        tlrs_pool_alloc(pool, axes->traces.count * axes->sample_count, sizeof(double), err);
+    return reader->values ? TLRS_OK : TLRS_ENOMEM;
 }
 
 tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gather_reader **reader,
@@ -194,10 +195,14 @@ static int64_t stored_trace(const tlrs_gather_reader *reader, int64_t trace) {
     return reader->open_file->trace_order ? reader->open_file->trace_order[trace] : trace;
 }
 
-static tlrs_status refuse_sample(const tlrs_gather_reader *reader, int64_t gather,
+static inline double value_at(const void *values, bool single, int64_t i) {
+    return single ? ((const float *)values)[i] : ((const double *)values)[i];
+}
+
+static tlrs_status refuse_sample(const tlrs_gather_reader *reader, bool single, int64_t gather,
                                  tlrs_error *err) {
     int64_t at = 0;
-    while (isfinite(reader->values[at])) at++;
+    while (isfinite(value_at(reader->values, single, at))) at++;
     return TLRS_FAIL(
         err, TLRS_EDATA,
         "%s: %s has NaN or Inf in gather %" PRId64 ", trace %" PRId64 "; repair or zero that trace",
@@ -207,27 +212,31 @@ static tlrs_status refuse_sample(const tlrs_gather_reader *reader, int64_t gathe
 tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
                                     double *scale, tlrs_error *err) {
     const int64_t traces = reader->axes.traces.count, length = reader->axes.sample_count;
-    const double *values = reader->values;
+    const void *values = reader->values;
     TLRS_TRY(seek(reader, &gather, err));
+    /* HDF5 takes several times as long to widen floats as to read them. */
+    const bool single = H5Tequal(reader->data.type, H5T_NATIVE_FLOAT) > 0;
     const tlrs_span box[] = {{gather, 1}, {0, traces}, {0, length}};
-    TLRS_TRY(tlrs_h5_array_read(&reader->data, box, H5T_NATIVE_DOUBLE, reader->values, err));
+    TLRS_TRY(tlrs_h5_array_read(&reader->data, box, single ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE,
+                                reader->values, err));
     const bool large = traces * length > 1 << 18;
     double peak = 0;
 #pragma omp parallel for reduction(max : peak) if (large)
     for (int64_t i = 0; i < traces * length; i++) {
-        const double size = isnan(values[i]) ? INFINITY : fabs(values[i]);
+        const double value = value_at(values, single, i),
+                     size = isnan(value) ? INFINITY : fabs(value);
         peak = size > peak ? size : peak;
     }
-    if (!isfinite(peak)) return refuse_sample(reader, gather, err);
+    if (!isfinite(peak)) return refuse_sample(reader, single, gather, err);
     int exponent;
     frexp(peak, &exponent);
     *scale = ldexp(1, (int)tlrs_max(tlrs_min(exponent, 1023), -1022));
     const double shrink = 1 / *scale;
 #pragma omp parallel for if (large)
     for (int64_t trace = 0; trace < traces; trace++) {
-        const double *stored = values + stored_trace(reader, trace) * length;
+        const int64_t first = stored_trace(reader, trace) * length;
         for (int64_t t = 0; t < length; t++)
-            samples[trace * length + t] = (float)(shrink * stored[t]);
+            samples[trace * length + t] = (float)(shrink * value_at(values, single, first + t));
     }
     return TLRS_OK;
 }
@@ -240,7 +249,7 @@ static tlrs_status read_times(tlrs_gather_reader *reader, int kind, int64_t gath
     const tlrs_span box[] = {{gather, 1}, {0, reader->axes.traces.count}};
     TLRS_TRY(tlrs_h5_array_read(&reader->times[kind], box, H5T_NATIVE_DOUBLE, reader->values, err));
     for (int64_t trace = 0; trace < box[1].count; trace++) {
-        seconds[trace] = reader->values[stored_trace(reader, trace)];
+        seconds[trace] = value_at(reader->values, false, stored_trace(reader, trace));
         if (!isfinite(seconds[trace]) || seconds[trace] < 0)
             return TLRS_FAIL(err, TLRS_EDATA,
                              "%s: %s is %g in gather %" PRId64 ", trace %" PRId64
