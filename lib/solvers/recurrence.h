@@ -231,7 +231,10 @@ TLRS_INLINE void tlrs_gmres_rotate(tlrs_lane lane, int j) {
         h[i + 1] = s->cosine[i] * h[i + 1] - s->sine[i] * h[i];
         h[i] = upper;
     }
-    if (h[j] <= 0) lane.outcome->indefinite = true; /* it has the sign of the determinant so far */
+    /* h[j] has the sign of the determinant so far. But the basis is orthogonal only to the rounding
+     * error over what is left of the cycle's residual, and near the end that sign means nothing. */
+    if (h[j] <= 0 && fabs(s->rotated_rhs[j]) > 100 * TLRS_SINGLE_ROUNDING * s->norm[0])
+        lane.outcome->indefinite = true;
     const double length = hypot(h[j], s->norm[j + 1]);
     s->cosine[j] = tlrs_ratio(h[j], length);
     s->sine[j] = length > 0 ? s->norm[j + 1] / length : 1;

@@ -105,7 +105,7 @@ static void apply_square(void *state, bool adjoint, const float *x, float *y) {
 
 /* Column 0 is random, column 1 zero and column 2 tiny. A zeroed solver is made, and another used
  * again, with a new matrix in a new place. */
-static tlrs_status solve_square(tlrs_method method, double radius, int64_t iterations,
+static tlrs_status solve_square(tlrs_method method, double radius, int64_t iterations, double stop,
                                 tlrs_solver *solver, float miss[SIZE * WIDTH]) {
     static square op;
     op = (square){.device = solver->rhs ? op.device : test_device(),
@@ -123,7 +123,7 @@ static tlrs_status solve_square(tlrs_method method, double radius, int64_t itera
                                  &op,       NULL,           NULL};
     const tlrs_solver_settings settings = {.method = method,
                                            .iterations = iterations,
-                                           .stop = 1e-6,
+                                           .stop = stop,
                                            .stop_on_residual = true,
                                            .stepper = tlrs_stepper_for(op.device)};
     if (!solver->rhs) ASSERT_OK(tlrs_solver_make(&pool, &shape, &settings, solver, &err));
@@ -139,7 +139,7 @@ START_TEST(every_method_finds_one_solution_after_another) {
     tlrs_solver solver = {0};
     float miss[SIZE * WIDTH];
     for (int solve = 0; solve < 3; solve++) {
-        ASSERT_OK(solve_square(_i, 0.45, 100, &solver, miss));
+        ASSERT_OK(solve_square(_i, 0.45, 100, 1e-6, &solver, miss));
         for (int i = 0; i < SIZE * WIDTH; i++)
             ck_assert_float_eq_tol(miss[i], 0, i % WIDTH ? 1e-10F : 1e-4F);
         ck_assert_int_gt(solver.outcomes[0].iterations, TLRS_GMRES_RESTART);
@@ -150,14 +150,24 @@ START_TEST(every_method_finds_one_solution_after_another) {
     }
 }
 
+/* These run without a stop, far beyond what single precision resolves. */
+START_TEST(rounding_is_no_sign_of_divergence) {
+    tlrs_solver solver = {0};
+    float miss[SIZE * WIDTH];
+    ASSERT_OK(solve_square(TLRS_GMRES, 0.3 * pow(10, -0.5 * _i), 40, 0, &solver, miss));
+    for (int c = 0; c < WIDTH; c++) ck_assert(!solver.outcomes[c].indefinite);
+    for (int i = 0; i < SIZE * WIDTH; i++)
+        ck_assert_float_eq_tol(miss[i], 0, i % WIDTH ? 1e-11F : 1e-5F);
+}
+
 START_TEST(the_limit_is_no_error_but_growth_is) {
     tlrs_solver solver = {0};
     float miss[SIZE * WIDTH];
-    ASSERT_OK(solve_square(TLRS_GMRES, 3, 12, &solver, miss));
+    ASSERT_OK(solve_square(TLRS_GMRES, 3, 12, 1e-6, &solver, miss));
     ck_assert(solver.outcomes[0].active && solver.outcomes[0].indefinite);
     ck_assert_int_eq(solver.outcomes[0].iterations, 12);
     solver = (tlrs_solver){0};
-    ck_assert_int_eq(solve_square(TLRS_NEUMANN, 3, 12, &solver, miss), TLRS_ENUMERIC);
+    ck_assert_int_eq(solve_square(TLRS_NEUMANN, 3, 12, 1e-6, &solver, miss), TLRS_ENUMERIC);
 }
 
 Suite *test_suite(void) {
@@ -168,6 +178,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, axes_are_swapped, 0, 2 * SWAPPED_SHAPES);
     tcase_add_loop_test(tests, every_method_finds_one_solution_after_another, TLRS_LSQR,
                         TLRS_NEUMANN + 1);
+    tcase_add_loop_test(tests, rounding_is_no_sign_of_divergence, 0, 16);
     tcase_add_test(tests, the_limit_is_no_error_but_growth_is);
     return suite;
 }
