@@ -5,7 +5,7 @@
 #              then times a pass over them on the CPU
 #   gpu        products beside the published method, and whole programs, with that kernel on a GPU
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
-#   overlap    whole programs on a GPU, with and without their files overlapping the solves
+#   overlap    mdd-invert on such a kernel, with and without its files overlapping the solves
 #   direct     direct MDD and its triangular routines, on a GPU
 #   compress   every tenth slice, beside full SVDs
 #   cpu        products with those slices on this machine's cores
@@ -89,38 +89,30 @@ stage_gpu() {
     peers compare result.h5 check.h5
 }
 
+make_filled() {
+    [[ -e filled$1.tlr ]] || "$python" "$scripts/shapes.py" fill "$scripts/../data/carpet/shapes-$1.npz" -o "filled$1.tlr"
+}
+
 stage_gpu-quick() {
     for tolerance in $TOLERANCES; do
-        [[ -e filled$tolerance.tlr ]] ||
-            "$python" "$scripts/shapes.py" fill "$scripts/../data/carpet/shapes-$tolerance.npz" -o "filled$tolerance.tlr"
+        make_filled "$tolerance"
         show tlr-bench "filled$tolerance.tlr" --device cuda --repeats 301
     done
 }
 
-# The first run of each job warms the memory that its output takes.
-with_and_without_overlap() {
-    local overlap
-    for overlap in 1 0 1; do
-        echo "TLRS_OVERLAP=$overlap"
-        TLRS_OVERLAP=$overlap measure "$@" --device cuda -o result.h5 | tail -n 1
-        rm result.h5
-    done
-}
-
+# The up-going gathers are any that have the right shape.
 stage_overlap() {
-    make_carpet
-    local kernel=(carpet1e-2/*.tlr) mdd
-    mdd=(mdd-invert --down "${kernel[@]}" --stop 0)
-    "${mdd[@]}" --up "${kernel[@]}" --virtual-sources 4644:5156 --iterations 1 --device cuda -o result.h5 --quiet
-    mdc-apply --kernel "${kernel[@]}" --input result.h5 --device cuda -o up.h5 --quiet
-    rm result.h5
-    echo "mdd-invert: 512 gathers in and twice as many out, with 30 and with 100 iterations"
-    with_and_without_overlap "${mdd[@]}" --up up.h5
-    with_and_without_overlap "${mdd[@]}" --up up.h5 --iterations 100
+    make_filled 1e-2
+    local mdd=(mdd-invert --down filled1e-2.tlr --stop 0 --device cuda) iterations overlap
+    "${mdd[@]}" --up filled1e-2.tlr --virtual-sources 4644:5028 --iterations 1 -o up.h5 --quiet
+    for iterations in 30 200; do
+        for overlap in 0 1 1 0; do
+            echo "TLRS_OVERLAP=$overlap"
+            TLRS_OVERLAP=$overlap measure "${mdd[@]}" --up up.h5 --iterations "$iterations" -o result.h5
+            rm result.h5
+        done
+    done
     rm up.h5
-    echo "marchenko-image: 2048 points"
-    with_and_without_overlap marchenko-image --reflection "${kernel[@]}" --velocity 2400 --wavelet ricker:20 \
-        --grid -465:465:30,0,100:1045:15
 }
 
 stage_direct() {
