@@ -22,7 +22,7 @@ def out(tmp_path):
 
 
 def kill_at_random(job, out, chance):
-    """One run, at any pace, on any ranks and overlapping or not, killed soon after it starts or saves."""
+    """One run, of any pace, ranks and overlap, killed soon after it starts or saves."""
     ranks, before = chance.choice([1, 1, 2, 3]), saved_bytes(out)
     pace = chance.randrange(len(job.paces))
     awaited = chance.choice([journal_of(out).exists, *2 * [lambda: saved_bytes(out) > before]])

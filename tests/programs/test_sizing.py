@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jobs import compressed, interrupt
 from launch import command_line, environment
-from surveys import grid, noise_survey, wave_survey, write_gathers
+from surveys import grid, noise_survey, read, wave_survey, write_gathers
 
 SOLVERS = ["mdc-apply", "mdd-invert", "marchenko-invert", "marchenko-image", "direct"]
 SOLVERS += ["marchenko-demultiple"]
@@ -110,6 +110,35 @@ def test_peak_stays_below_the_limit(run, large, name):
     assert 1 < summary["batch"] < run(*large[name], "--dry-run")["batch"]
     assert peak < limit
     assert run(*large[name], "--dry-run", "--memory", limit)["memory_bytes_per_rank"] < limit
+
+
+def test_overlap_takes_only_the_memory_that_is_left(run, large, monkeypatch):
+    job, limit = (*large["mdd-invert"], "--batch", 12), 70_000_000
+    run(*job)
+    wanted = read(job[-3])
+    monkeypatch.setenv("TLRS_OVERLAP", "1")
+    summary, peak = measured(*job, "--memory", limit)
+    assert (summary["batch"], peak < limit) == (12, True)
+    assert np.array_equal(read(job[-3]), wanted)
+
+
+def test_a_few_large_gathers_fit(run, tmp_path):
+    survey = noise_survey(sources=(2, 2), receivers=(33, 32), nfft=2048, bins=[40, 41])
+    data = np.ones((2, 1056, 2048), "f4")
+    given = write_gathers(tmp_path / "x.h5", data, np.ones((2, 3)), survey.receivers, survey.dt)
+    job = (
+        "--kernel",
+        compressed(run, survey, tmp_path / "k.tlr"),
+        "--input",
+        given,
+        "--threads",
+        1,
+    )
+    limit = 70_000_000
+    _, peak = measured(
+        "mdc-apply", *job, "--device", "cpu", "--memory", limit, "-o", tmp_path / "y.h5"
+    )
+    assert peak < limit
 
 
 @pytest.mark.parametrize("name", ["tlr-compress", *SOLVERS])

@@ -15,6 +15,10 @@ static float value_of(int64_t gather, int64_t trace, int64_t sample) {
     return (float)(1 + gather * GATHER + trace * SAMPLES + sample);
 }
 
+static float *device_floats(tlrs_device *device, int64_t count) {
+    return test_upload(device, test_random_floats(count), count, sizeof(float));
+}
+
 static int steps_left;
 
 static bool is_busy(tlrs_device *device) {
@@ -61,7 +65,7 @@ static tlrs_status fill(const tlrs_order *order, int64_t piece, float *values, t
 }
 
 static void check_take(tlrs_device *device, tlrs_inbox *inbox, const tlrs_order *order) {
-    float *block = test_upload(device, test_random_floats(GATHER * WIDTH), GATHER * WIDTH, 4);
+    float *block = device_floats(device, GATHER * WIDTH);
     ASSERT_OK(tlrs_inbox_take_columns(inbox, order, (tlrs_time_shape){SAMPLES, TRACES, WIDTH},
                                       block, &err));
     block = test_download(device, block, GATHER * WIDTH, sizeof *block);
@@ -78,7 +82,9 @@ START_TEST(an_inbox_reads_ahead_as_far_as_it_has_room) {
     tlrs_inbox *inbox;
     source from = {.faulty = 41};
     tlrs_order order = {fill, &from, {10, 4}, 4, GATHER, 2};
-    ASSERT_OK(tlrs_inbox_make(&pool, device, _i * GATHER, GATHER, true, &inbox, &err));
+    const tlrs_inbox_plan plan = {device, device_floats(device, _i * GATHER), _i * GATHER, GATHER,
+                                  true};
+    ASSERT_OK(tlrs_inbox_make(&pool, &plan, &inbox, &err));
     tlrs_inbox_expect(inbox, &order);
     do_chores(device, 100);
     ck_assert_int_eq(from.calls, 2 + tlrs_min(_i, 4));
@@ -93,7 +99,7 @@ START_TEST(an_inbox_reads_ahead_as_far_as_it_has_room) {
     order.batch.first = 40;
     tlrs_inbox_expect(inbox, &order);
     do_chores(device, 100);
-    float *block = test_upload(device, test_random_floats(4 * GATHER), 4 * GATHER, sizeof *block);
+    float *block = device_floats(device, 4 * GATHER);
     ck_assert_int_eq(tlrs_inbox_take(inbox, &order, block, &err), TLRS_EDATA);
     ck_assert_str_eq(err.text, "faulty");
     order.batch.first = 50;
@@ -128,11 +134,12 @@ static tlrs_status post_all(tlrs_pool *own, tlrs_gather_writer *writer, int64_t 
     const tlrs_span traces =
         rank == 1 ? (tlrs_span){0} : tlrs_share(TRACES, rank - (rank > 1), tlrs_max(1, others));
     tlrs_device *device = test_device();
-    const tlrs_outbox_plan plan = {&context, device,          writer, COLUMNS, traces.count,
-                                   SAMPLES,  2 * SAMPLES + 1, room,   overlaps};
+    const int64_t size = COLUMNS * traces.count * SAMPLES;
+    const tlrs_outbox_plan plan = {
+        &context, device,          writer, device_floats(device, room * size),
+        size,     2 * SAMPLES + 1, room,   overlaps};
     ASSERT_OK(tlrs_outbox_make(own, &plan, outbox, &err));
-    float host[GATHER * WIDTH],
-        *block = test_upload(device, memset(host, 0, sizeof host), 1, sizeof host);
+    float host[GATHER * WIDTH] = {0}, *block = device_floats(device, GATHER * WIDTH);
     for (int64_t first = 0; first < GATHERS; first += COLUMNS) {
         tlrs_parcel parcel = {"data", {first, COLUMNS}, traces, SAMPLES, {2, 2, 2}};
         if (faulty >= first && faulty < first + COLUMNS) parcel.scales[faulty - first] = 1e39;

@@ -6,11 +6,12 @@
 #include "seismic/job/inbox.h"
 #include "seismic/job/job.h"
 
-/* The least that they take for a batch, which lets nothing overlap. */
+/* The least that they take for a batch, in one room that they use by turns, so that nothing
+ * overlaps. */
 tlrs_job_usage tlrs_boxes_least(const tlrs_job *job, int64_t width);
 
 /* Collective over all ranks. Gives them up to a round's worth of the job's spare memory. */
-tlrs_status tlrs_boxes_settle(tlrs_job *job, tlrs_error *err);
+tlrs_status tlrs_boxes_settle(tlrs_pool *pool, tlrs_job *job, tlrs_error *err);
 
 /* The rest is not collective. A right-hand side brings column_size floats to this rank. */
 tlrs_status tlrs_job_inbox(tlrs_pool *pool, const tlrs_job *job, int64_t column_size,

@@ -3,18 +3,16 @@
 #include "core/chores.h"
 
 struct tlrs_inbox {
-    tlrs_device *device;
-    float *room; /* on the device: the pieces from `taken` to before `filled` */
-    int64_t capacity, largest_piece;
-    float *staging[2]; /* beside a GPU: one is filled while the other is uploaded */
-    tlrs_order order;  /* none without a fill */
-    int64_t taken, filled;
+    tlrs_inbox_plan plan;
+    float *staging[2];     /* beside a GPU: one is filled while the other is uploaded */
+    tlrs_order order;      /* none without a fill */
+    int64_t taken, filled; /* the room holds the pieces from the first to before the second */
     tlrs_error failure;
 };
 
 static bool is_full(const tlrs_inbox *inbox) {
     return inbox->filled == inbox->order.pieces ||
-           (inbox->filled + 1 - inbox->taken) * inbox->order.piece_size > inbox->capacity;
+           (inbox->filled + 1 - inbox->taken) * inbox->order.piece_size > inbox->plan.capacity;
 }
 
 static tlrs_chore_state fill_next(void *state) {
@@ -22,37 +20,34 @@ static tlrs_chore_state fill_next(void *state) {
     const tlrs_order *order = &inbox->order;
     if (!order->fill || inbox->failure.status != TLRS_OK || is_full(inbox)) return TLRS_CHORE_IDLE;
     const int64_t piece = inbox->filled++;
-    float *place = piece < 0 ? NULL : inbox->room + (piece - inbox->taken) * order->piece_size;
+    float *place = piece < 0 ? NULL : inbox->plan.room + (piece - inbox->taken) * order->piece_size;
     float *staging = piece < 0 ? NULL : inbox->staging[piece % 2];
     tlrs_error err;
     if (order->fill(order, piece, staging ? staging : place, &err) != TLRS_OK)
         inbox->failure = err;
     else if (staging)
-        inbox->device->ops->copy_aside(inbox->device, place, staging,
-                                       order->piece_size * (int64_t)sizeof *place);
+        inbox->plan.device->ops->copy_aside(inbox->plan.device, place, staging,
+                                            order->piece_size * (int64_t)sizeof *place);
     return TLRS_CHORE_ADVANCED;
 }
 
-tlrs_status tlrs_inbox_make(tlrs_pool *pool, tlrs_device *device, int64_t capacity,
-                            int64_t largest_piece, bool overlaps, tlrs_inbox **inbox,
+tlrs_status tlrs_inbox_make(tlrs_pool *pool, const tlrs_inbox_plan *plan, tlrs_inbox **inbox,
                             tlrs_error *err) {
+    tlrs_device *device = plan->device;
     tlrs_inbox *made;
     TLRS_ALLOC(pool, made, 1, err);
-    *made = (tlrs_inbox){.device = device,
-                         .capacity = tlrs_max(capacity, largest_piece),
-                         .largest_piece = largest_piece};
-    TLRS_DEVICE_ALLOC(pool, device, made->room, made->capacity, err);
+    made->plan = *plan;
     for (int i = 0; device->is_gpu && i < 2; i++)
-        TLRS_STAGING_ALLOC(pool, device, made->staging[i], largest_piece, err);
+        TLRS_STAGING_ALLOC(pool, device, made->staging[i], plan->largest_piece, err);
     device->ops->wait(device); /* or the room's clearing could overtake an upload */
     *inbox = made;
-    return overlaps ? tlrs_chore_add(pool, device, (tlrs_chore){fill_next, made, true}, err)
-                    : TLRS_OK;
+    return plan->overlaps ? tlrs_chore_add(pool, device, (tlrs_chore){fill_next, made, true}, err)
+                          : TLRS_OK;
 }
 
 void tlrs_inbox_expect(tlrs_inbox *inbox, const tlrs_order *order) {
-    tlrs_device_finish_aside(inbox->device);
-    inbox->order = order->piece_size <= inbox->largest_piece ? *order : (tlrs_order){0};
+    tlrs_device_finish_aside(inbox->plan.device);
+    inbox->order = order->piece_size <= inbox->plan.largest_piece ? *order : (tlrs_order){0};
     inbox->taken = 0;
     inbox->filled = -order->extras;
     inbox->failure.status = TLRS_OK;
@@ -66,21 +61,21 @@ static bool is_expected(const tlrs_inbox *inbox, const tlrs_order *order) {
 
 /* Without a shape, the pieces are copied as they are. */
 static void empty_room(const tlrs_inbox *inbox, const tlrs_time_shape *shape, float *to) {
-    tlrs_device *device = inbox->device;
+    tlrs_device *device = inbox->plan.device;
     const int64_t count = inbox->filled - inbox->taken, size = inbox->order.piece_size;
     tlrs_device_finish_aside(device);
     if (shape)
         device->ops->swap_axes(device, (int64_t[]){count, shape->traces, shape->samples},
-                               inbox->room, shape->samples, to + inbox->taken, shape->width);
+                               inbox->plan.room, shape->samples, to + inbox->taken, shape->width);
     else
-        tlrs_device_copy(device, to + inbox->taken * size, inbox->room,
+        tlrs_device_copy(device, to + inbox->taken * size, inbox->plan.room,
                          count * size * (int64_t)sizeof *to);
     device->ops->wait(device); /* the inbox is full until then, so its chore rests */
 }
 
 static tlrs_status take(tlrs_inbox *inbox, const tlrs_order *order, const tlrs_time_shape *shape,
                         float *to, tlrs_error *err) {
-    if (order->piece_size > inbox->largest_piece)
+    if (order->piece_size > inbox->plan.largest_piece)
         return TLRS_FAIL(err, TLRS_EUSAGE, "an inbox cannot take pieces of %lld values",
                          (long long)order->piece_size);
     if (!is_expected(inbox, order)) tlrs_inbox_expect(inbox, order);
@@ -103,7 +98,7 @@ tlrs_status tlrs_inbox_take(tlrs_inbox *inbox, const tlrs_order *order, float *t
 tlrs_status tlrs_inbox_take_columns(tlrs_inbox *inbox, const tlrs_order *order,
                                     tlrs_time_shape shape, float *block, tlrs_error *err) {
     if (order->pieces < shape.width)
-        inbox->device->ops->zero(inbox->device, block,
-                                 order->piece_size * shape.width * (int64_t)sizeof *block);
+        inbox->plan.device->ops->zero(inbox->plan.device, block,
+                                      order->piece_size * shape.width * (int64_t)sizeof *block);
     return take(inbox, order, &shape, block, err);
 }

@@ -17,9 +17,14 @@ typedef struct tlrs_order {
     int64_t extras; /* calls that come first, for pieces -extras to -1, with no values */
 } tlrs_order;
 
-/* Holds `capacity` floats on the device, and at least one piece. */
-tlrs_status tlrs_inbox_make(tlrs_pool *pool, tlrs_device *device, int64_t capacity,
-                            int64_t largest_piece, bool overlaps, tlrs_inbox **inbox,
+typedef struct {
+    tlrs_device *device;
+    float *room;                     /* on the device */
+    int64_t capacity, largest_piece; /* in floats; the room holds at least one piece */
+    bool overlaps;
+} tlrs_inbox_plan;
+
+tlrs_status tlrs_inbox_make(tlrs_pool *pool, const tlrs_inbox_plan *plan, tlrs_inbox **inbox,
                             tlrs_error *err);
 
 /* Starts on as much of the next order as there is room for. A failure waits until that is taken. */

@@ -275,7 +275,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
     TLRS_TRY(tlrs_ranks_split(pool, world, (int)job->group_index, &job->group, err));
     TLRS_TRY(tlrs_agree(world, load_kernel(pool, job, room, err), err));
     TLRS_TRY(settle_width(job, options->batch, err));
-    TLRS_TRY(tlrs_boxes_settle(job, err));
+    TLRS_TRY(tlrs_boxes_settle(pool, job, err));
     tlrs_note(context, "%lld %s in batches of %lld, on %d rank(s) in %lld group(s), each with %s",
               (long long)work_left(job), needs->unit, (long long)job->width, world->size,
               (long long)job->group_count, job->device->name);

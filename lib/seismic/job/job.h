@@ -71,6 +71,8 @@ typedef struct {
     int64_t round;      /* the caller's loop counter */
     bool overlaps;      /* loading and writing go on during the solves */
     int64_t inbox_columns, outbox_parcels;
+    float *shared_room; /* of both boxes, where the job does not overlap */
+    int64_t shared_size;
     tlrs_outbox *outbox; /* NULL unless the results are gathers */
 } tlrs_job;
 

@@ -165,13 +165,11 @@ tlrs_status tlrs_outbox_make(tlrs_pool *pool, const tlrs_outbox_plan *plan, tlrs
                              tlrs_error *err) {
     tlrs_device *device = plan->device;
     tlrs_outbox *made;
-    float *values;
-    const int64_t size = plan->columns * plan->traces * plan->samples;
     TLRS_ALLOC(pool, made, 1, err);
     *made = (tlrs_outbox){.plan = *plan, .ranks = &plan->context->ranks, .flushed = true};
     TLRS_ALLOC(pool, made->slots, plan->parcels, err);
-    TLRS_DEVICE_ALLOC(pool, device, values, plan->parcels * size, err);
-    for (int64_t i = 0; i < plan->parcels; i++) made->slots[i].values = values + i * size;
+    for (int64_t i = 0; i < plan->parcels; i++)
+        made->slots[i].values = plan->room + i * plan->parcel_size;
     for (int i = 0; (device->is_gpu || made->ranks->size > 1) && i < 2; i++) {
         made->staging[i] =
             device->ops->allocate(device, pool, message_bytes(plan->piece_size), true, err);

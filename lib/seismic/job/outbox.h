@@ -17,11 +17,11 @@ typedef struct {
     const tlrs_context *context;
     tlrs_device *device;
     tlrs_gather_writer *writer; /* on rank 0 */
-    int64_t columns, traces;    /* the most of this rank's parcels */
+    float *room;                /* on the device, [parcels][parcel_size] */
+    int64_t parcel_size;
     /* The same on all ranks. */
-    int64_t samples;    /* the most of a trace */
-    int64_t piece_size; /* the most floats of one copy, message or write; at least `samples` */
-    int64_t parcels;    /* that the device has room for */
+    int64_t piece_size; /* the most floats of one copy, message or write; at least a trace */
+    int64_t parcels;
     bool overlaps;
 } tlrs_outbox_plan;
 

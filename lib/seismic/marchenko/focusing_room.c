@@ -2,7 +2,6 @@
 #include "seismic/marchenko/focusing.h"
 
 enum { EDGE, DELAY, AMPLITUDE, CENTRE };
-enum { ARRIVAL_FLOATS = 5 }; /* at most, for a station: two times and an amplitude */
 
 static int64_t tables(const tlrs_focusing_problem *problem) {
     return CENTRE + problem->tilted;
@@ -50,7 +49,7 @@ void tlrs_focusing_add_needs(const tlrs_focusing_problem *problem,
     needs->device.time_samples +=
         stations * (blocks * problem->window_samples + problem->direct_samples + tables(problem) +
                     scratch_samples(problem, settings, 0) + scratch_samples(problem, settings, 1));
-    needs->host.time_samples += stations * (tables(problem) + 2 * ARRIVAL_FLOATS);
+    needs->host.time_samples += stations * 2 * tables(problem);
 }
 
 static tlrs_status make_blocks(tlrs_focusing *f, tlrs_error *err) {
