@@ -1,10 +1,11 @@
 if(TLRS_WERROR)
-  add_compile_options(-Werror)
+  add_compile_options($<IF:$<COMPILE_LANGUAGE:C>,-Werror,-Werror=all-warnings>)
 endif()
 
 file(GLOB shared_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(tlrseis_cli STATIC ${shared_sources})
 target_link_libraries(tlrseis_cli PUBLIC tlrseis_internal)
+target_include_directories(tlrseis_cli PUBLIC .)
 
 # Each file here is one program: tlr_compress.c becomes tlr-compress.
 file(GLOB mains CONFIGURE_DEPENDS *.c)
@@ -21,3 +22,8 @@ foreach(main ${mains})
                     OUTPUT_FILE \"${CMAKE_CURRENT_BINARY_DIR}/${program}.1\")")
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${program}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endforeach()
+
+file(GLOB synth_sources CONFIGURE_DEPENDS synth/*.c)
+target_sources(seis-synth PRIVATE ${synth_sources})
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
+target_sources(tlr-bench PRIVATE ${bench_sources} $<$<BOOL:${TLRS_HAVE_CUDA}>:bench/blas_batch_cuda.cu>)

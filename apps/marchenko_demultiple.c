@@ -1,5 +1,5 @@
 #include "cli/marchenko_options.h"
-#include "seismic/demultiple/demultiple.h"
+#include "problems/demultiple/demultiple.h"
 
 typedef struct {
     tlrs_demultiple_options options;

@@ -1,5 +1,5 @@
 #include "cli/job_options.h"
-#include "seismic/convolve.h"
+#include "problems/convolve.h"
 
 static const cli_option options[] = {
     {"kernel", CLI_INPUTS(tlrs_convolve_options, kernel, "K.tlr"), .required = true,

@@ -1,6 +1,6 @@
 #include "cli/job_options.h"
 #include "cli/slice_options.h"
-#include "seismic/mdd/mdd.h"
+#include "problems/mdd/mdd.h"
 
 static const cli_option options[] = {
     {"down", CLI_INPUTS(tlrs_mdd_options, down, "K.tlr"), .required = true,

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "io/size_limits.h"
-#include "seismic/import/import.h"
+#include "survey/import/import.h"
 
 #include <inttypes.h>
 #include <math.h>

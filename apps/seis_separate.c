@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "seismic/separation.h"
+#include "survey/separation.h"
 
 typedef struct {
     tlrs_separation_job job;

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "seismic/synth/synth.h"
+#include "synth/synth.h"
 
 #include <stdlib.h>
 

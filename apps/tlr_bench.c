@@ -1,6 +1,6 @@
+#include "bench/bench.h"
 #include "cli/job_options.h"
-#include "seismic/bench/bench.h"
-#include "seismic/mdd/mdd.h"
+#include "problems/mdd/mdd.h"
 
 #include <stdio.h>
 

@@ -34,16 +34,16 @@ endforeach()
 
 # Only these files use wider instructions, and they are chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(mdc/cpu/kernels_avx2.c compress/cpu/thin_avx2.c
+  set_source_files_properties(backend/cpu/kernels_avx2.c compress/cpu/thin_avx2.c
     PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(mdc/cpu/kernels_avx512.c compress/cpu/thin_avx512.c
+  set_source_files_properties(backend/cpu/kernels_avx512.c compress/cpu/thin_avx512.c
     PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
 endif()
 
 # Checks on every pointer keep the kernels' sums out of the registers, and slow them 50 times.
 # Their addresses, indices and integers are still checked.
 if(TLRS_SANITIZE)
-  file(GLOB kernels mdc/cpu/kernels_*.c mdc/cpu/folded_dft.c compress/cpu/thin_*.c)
+  file(GLOB kernels backend/cpu/kernels_*.c backend/cpu/folded_dft.c compress/cpu/thin_*.c)
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -O2
     -fno-sanitize=pointer-overflow,null,alignment,object-size -fno-sanitize-address-use-after-scope)
 endif()
@@ -55,7 +55,7 @@ if(TLRS_HAVE_CUDA)
   file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
   target_sources(tlrseis_internal PRIVATE ${cuda_sources})
   target_compile_definitions(tlrseis_internal PUBLIC TLRS_HAVE_CUDA)
-  set_source_files_properties(core/cuda/device.cu PROPERTIES COMPILE_DEFINITIONS
+  set_source_files_properties(backend/cuda/device.cu PROPERTIES COMPILE_DEFINITIONS
     "TLRS_CUDA_VERSION=\"${CUDAToolkit_VERSION}\";TLRS_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
   target_compile_options(tlrseis_internal PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;-Xfatbin=-compress-all>"

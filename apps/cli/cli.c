@@ -1,8 +1,7 @@
 /* The life of a program: start the ranks, parse, run, report. */
 #include "console.h"
-#include "core/stop.h"
 #include "dry_run.h"
-#include "io/checkpoint.h"
+#include "io/output/checkpoint.h"
 #include "options.h"
 #include "signals.h"
 
@@ -174,15 +173,17 @@ static void report_failure(cli_console *console, const tlrs_error *error, bool s
 int cli_main(const cli_program *program, int argc, char **argv, void *arguments) {
     cli_console console = {.program = program->name};
     cli_app app = {.context.listener = cli_console_listener(&console), .device = "cpu"};
-    cli_signals_install(program->name, program->resumable);
+    tlrs_spell_settings_with("--", '-');
+    tlrs_stop *stop = cli_signals_install(program->name, program->resumable);
     tlrs_status status = tlrs_ranks_start(&app.context.ranks, &app.error);
+    app.context.ranks.stop = stop;
     tlrs_ranks world = app.context.ranks;
     cli_signals_speak(world.rank == 0);
     if (status == TLRS_OK) status = execute(&app, program, &console, argc, argv, arguments);
     if (status == TLRS_OK && fflush(stdout) != 0)
         status = TLRS_FAIL(&app.error, TLRS_EIO,
                            "standard output cannot be written; check the disk or the pipe");
-    tlrs_stop_ignore();
+    tlrs_stop_ignore(stop);
     const bool saved = tlrs_checkpoint_close(app.context.checkpoint, status);
     tlrs_pool_release(&app.pool);
     status = tlrs_agree(&world, status, &app.error);

@@ -1,7 +1,7 @@
 #include "dry_run.h"
 
 #include "core/parallel.h"
-#include "io/staged_file.h"
+#include "io/output/staged_file.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -1,5 +1,5 @@
-#include "core/cpu/instructions.h"
-#include "core/device.h"
+#include "backend/cpu/instructions.h"
+#include "backend/device.h"
 #include "options.h"
 
 #include <stdio.h>

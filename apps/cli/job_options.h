@@ -3,7 +3,7 @@
 #define TLRS_APPS_JOB_OPTIONS_H
 
 #include "cli.h"
-#include "seismic/job/job.h"
+#include "run/job.h"
 
 /* Both fill a tlrs_job_options; the second includes the first. */
 extern const cli_option cli_device_options[], cli_job_options[];

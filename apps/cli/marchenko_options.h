@@ -3,7 +3,7 @@
 #define TLRS_APPS_MARCHENKO_OPTIONS_H
 
 #include "job_options.h"
-#include "seismic/marchenko/marchenko.h"
+#include "problems/marchenko/marchenko.h"
 
 typedef struct {
     tlrs_marchenko_options options;

@@ -1,7 +1,6 @@
 #include "signals.h"
 
-#include "core/stop.h"
-#include "io/staged_file.h"
+#include "io/output/staged_file.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -10,6 +9,7 @@
 
 enum { GRACE_SECONDS = 2 };
 
+static tlrs_stop stop;
 static atomic_int received;
 static atomic_bool speaks;
 static char last_words[160];
@@ -29,20 +29,20 @@ _Noreturn void cli_signals_exit(void) {
 }
 
 static void ask_to_stop(int signal_number) {
-    tlrs_stop_request();
+    tlrs_stop_request(&stop);
     if (atomic_exchange(&received, signal_number) == 0) alarm(GRACE_SECONDS);
 }
 
 /* In a long step, such as loading a kernel. Saved progress is safe however the job ends. */
 static void force_stop(int signal_number) {
     (void)signal_number;
-    if (!tlrs_stop_requested()) return;
+    if (!tlrs_stop_requested(&stop)) return;
     if (atomic_load(&speaks) && write(STDERR_FILENO, last_words, (size_t)last_words_length) < 0)
         atomic_store(&speaks, false);
     cli_signals_exit();
 }
 
-void cli_signals_install(const char *program, bool resumable) {
+tlrs_stop *cli_signals_install(const char *program, bool resumable) {
     const struct sigaction ending = {.sa_handler = resumable ? ask_to_stop : die_of,
                                      .sa_flags = SA_RESTART};
     const struct sigaction forcing = {.sa_handler = force_stop, .sa_flags = SA_RESTART};
@@ -56,6 +56,7 @@ void cli_signals_install(const char *program, bool resumable) {
         if (inherited.sa_handler != SIG_IGN) sigaction(endings[i], &ending, NULL); /* keeps nohup */
     }
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an ordinary failed write */
+    return &stop;
 }
 
 void cli_signals_speak(bool speak) {

@@ -2,7 +2,7 @@
 #ifndef TLRS_API_LOWRANK_H
 #define TLRS_API_LOWRANK_H
 
-#include "mdc/packed.h"
+#include "backend/packed.h"
 
 struct tlrs_lowrank {
     tlrs_pool pool;

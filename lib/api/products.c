@@ -1,6 +1,6 @@
 /* Products and solutions. The caller's columns pass through blocks, each scaled to about 1. */
 #include "api/lowrank.h"
-#include "mdc/product.h"
+#include "backend/product.h"
 #include "solvers/solver.h"
 
 #include <float.h>

@@ -222,7 +222,7 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
     memcpy(factor, strip->gram, (size_t)(rank * rank) * sizeof *factor);
     if (LAPACKE_cposv_work(LAPACK_COL_MAJOR, 'L', (int)rank, (int)stations, factor, (int)rank,
                            strip->dual, (int)rank) != 0)
-        return TLRS_FAIL(err, TLRS_ENUMERIC, "a shared basis is singular; use --shared-bases off");
+        return TLRS_FAIL(err, TLRS_ENUMERIC, "a shared basis is singular; use {shared-bases} off");
     return TLRS_OK;
 }
 

@@ -1,6 +1,6 @@
+#include "backend/cpu/instructions.h"
 #include "compress/draft.h"
 #include "compress/storage.h"
-#include "core/cpu/instructions.h"
 #include "core/parallel.h"
 
 #include <math.h>

@@ -3,8 +3,8 @@
 #define TLRS_COMPRESS_KERNEL_H
 
 #include "compress/matrix.h"
+#include "io/hdf5/kernel_file.h"
 #include "io/input_name.h"
-#include "io/kernel_file.h"
 
 typedef struct {
     const tlrs_kernel_file *file;

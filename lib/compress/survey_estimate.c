@@ -97,7 +97,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, sample *wor
              (long long)header->tiling[TLRS_RECEIVERS].tile_count, (long long)sampled,
              (long long)count);
     if (context->memory_limit > 0 && estimate->memory > (double)context->memory_limit)
-        tlrs_warn(context, "a rank needs about %.3g GB, which is more than --memory; give it more",
+        tlrs_warn(context, "a rank needs about %.3g GB, which is more than {memory}; give it more",
                   1e-9 * estimate->memory);
     return TLRS_OK;
 }

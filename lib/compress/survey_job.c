@@ -1,7 +1,6 @@
 #include "compress/survey_job.h"
 
 #include "compress/storage.h"
-#include "core/stop.h"
 
 #include <math.h>
 
@@ -48,7 +47,7 @@ static tlrs_status start(tlrs_pool *pool, job *work, const char *output, tlrs_er
     return TLRS_OK;
 }
 
-static tlrs_status make_room(tlrs_pool *pool, tlrs_factors *factors, tlrs_error *err) {
+static tlrs_status make_workspace(tlrs_pool *pool, tlrs_factors *factors, tlrs_error *err) {
     TLRS_ALLOC(pool, factors->panels, factors->panel_count, err);
     TLRS_ALLOC(pool, factors->scales, factors->scale_count, err);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
@@ -69,8 +68,8 @@ static tlrs_status store(tlrs_pool *scratch, job *work, int owner, tlrs_factors 
     const tlrs_ranks *ranks = &work->context->ranks;
     if (owner != 0) {
         pass_to_root(ranks, owner, &factors, sizeof factors);
-        TLRS_TRY(
-            tlrs_agree(ranks, ranks->rank == 0 ? make_room(scratch, &factors, err) : TLRS_OK, err));
+        TLRS_TRY(tlrs_agree(
+            ranks, ranks->rank == 0 ? make_workspace(scratch, &factors, err) : TLRS_OK, err));
         pass_to_root(ranks, owner, factors.panels,
                      factors.panel_count * (int64_t)sizeof *factors.panels);
         pass_to_root(ranks, owner, factors.scales,
@@ -115,7 +114,7 @@ static tlrs_status refuse_precision(const job *work, tlrs_error *err) {
     const double digit = pow(10, floor(log10(work->worst_error)) - 1);
     return TLRS_FAIL(err, TLRS_ENUMERIC,
                      "%s: %s cannot reach the tolerance %g; it reaches %.1e on the first %lld "
-                     "slices, so raise --tol to that or use --precision auto",
+                     "slices, so raise {tol} to that or use {precision} auto",
                      tlrs_slice_reader_path(work->plan->reader, 0),
                      rule->precision == TLRS_ANY_PRECISION ? "compression"
                                                            : tlrs_precision_names[rule->precision],
@@ -142,7 +141,7 @@ static void warn_of_faint_slices(const job *work) {
     if (faint == 0) return;
     tlrs_warn(work->context,
               "%lld slice(s) have next to no energy (under %g of the strongest's norm) but take "
-              "%.2g %% of the kernel; --fmin %g --fmax %g would leave them out",
+              "%.2g %% of the kernel; {fmin} %g {fmax} %g would leave them out",
               (long long)faint, FAINT, 100 * faint_bytes / bytes,
               floor(100 * tlrs_bin_frequency(&survey->sampling, survey->bins[first])) / 100,
               ceil(100 * tlrs_bin_frequency(&survey->sampling, survey->bins[last])) / 100);
@@ -180,7 +179,7 @@ static tlrs_status run(tlrs_pool *pool, job *work, const char *output,
                         (tlrs_progress){"slices", (double)(work->tried - work->resumed), left, -1});
     }
     if (has_failed(work)) return refuse_precision(work, err);
-    tlrs_stop_ignore();
+    tlrs_stop_ignore(ranks->stop);
     return tlrs_agree(ranks, ranks->rank == 0 ? finish(work, summary, err) : TLRS_OK, err);
 }
 

@@ -10,7 +10,7 @@ static tlrs_status select_band(tlrs_slice_reader *reader, const tlrs_compress_op
     const tlrs_survey *survey = tlrs_slice_reader_survey(reader);
     const double step = tlrs_bin_frequency(&survey->sampling, 1), slack = 1e-4 * step;
     if (options->lowest_frequency > options->highest_frequency)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--fmin is above --fmax; swap them");
+        return TLRS_FAIL(err, TLRS_EUSAGE, "{fmin} is above {fmax}; swap them");
     *band = (tlrs_span){0};
     for (int64_t i = 0; i < survey->bin_count; i++) {
         const double frequency = step * (double)survey->bins[i];
@@ -22,7 +22,7 @@ static tlrs_status select_band(tlrs_slice_reader *reader, const tlrs_compress_op
     if (band->count > 0) return TLRS_OK;
     return TLRS_FAIL(
         err, TLRS_EDATA,
-        "%s: has no frequency between --fmin and --fmax; its slices run from %.4g to %.4g Hz",
+        "%s: has no frequency between {fmin} and {fmax}; its slices run from %.4g to %.4g Hz",
         tlrs_slice_reader_path(reader, 0), step * (double)survey->bins[0],
         step * (double)survey->bins[survey->bin_count - 1]);
 }

@@ -3,7 +3,7 @@
 #define TLRS_COMPRESS_SURVEY_PLAN_H
 
 #include "compress/compress.h"
-#include "io/kernel_file.h"
+#include "io/hdf5/kernel_file.h"
 #include "io/slices.h"
 #include "reorder/ordering.h"
 

@@ -57,7 +57,7 @@ TLRS_VECTORISED tlrs_status tlrs_svd_compute(tlrs_pool *pool, tlrs_svd_scratch *
     if (found <= 0) return TLRS_OK;
     if (!diagonalise(scratch, (int)columns, (int)found))
         return TLRS_FAIL(err, TLRS_ENUMERIC,
-                         "LAPACK's eigenvalue solver failed; try another --seed");
+                         "LAPACK's eigenvalue solver failed; try another {seed}");
 
     for (const double *weakest = scratch->eigenvalues; svd->rank > 0; weakest++, svd->rank--) {
         if (*weakest > TLRS_LEAST_ENERGY && svd->residual + *weakest > problem->allowed) break;

@@ -1,6 +1,6 @@
 #include "compress/thin_product.h"
 
-#include "core/cpu/instructions.h"
+#include "backend/cpu/instructions.h"
 
 #include <pthread.h>
 

@@ -22,7 +22,7 @@ static void tell(const tlrs_context *context, bool is_warning, const char *forma
                  va_list arguments) {
     if (context->ranks.rank != 0 || !context->listener.message) return;
     char text[1024];
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(text, sizeof text, tlrs_spell(format).text, arguments);
     tlrs_make_printable(text);
     context->listener.message(context->listener.state, is_warning, text);
 }

@@ -38,7 +38,7 @@ static char *take(tlrs_pool *pool, int64_t count, size_t size, bool zeroed, tlrs
     if (!entry) {
         tlrs_error_set(err, TLRS_ENOMEM,
                        "out of memory: could not get %.3g GB more; ask for more memory or more "
-                       "nodes, or lower --batch or --memory",
+                       "nodes, or lower {batch} or {memory}",
                        bytes / 1e9);
         return NULL;
     }
@@ -58,14 +58,15 @@ void *tlrs_pool_reserve(tlrs_pool *pool, int64_t count, size_t size, tlrs_error 
 }
 
 char *tlrs_pool_format(tlrs_pool *pool, tlrs_error *err, const char *format, ...) {
+    const tlrs_spelled spelled = tlrs_spell(format);
     va_list arguments;
     va_start(arguments, format);
-    int64_t size = (int64_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    int64_t size = (int64_t)vsnprintf(NULL, 0, spelled.text, arguments) + 1;
     va_end(arguments);
     char *text = tlrs_pool_alloc(pool, size, 1, err);
     if (!text) return NULL;
     va_start(arguments, format);
-    vsnprintf(text, (size_t)size, format, arguments);
+    vsnprintf(text, (size_t)size, spelled.text, arguments);
     va_end(arguments);
     return text;
 }

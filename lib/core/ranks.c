@@ -1,7 +1,6 @@
 #include "core/ranks.h"
 
 #include "core/numeric.h"
-#include "core/stop.h"
 
 #include <limits.h>
 #include <mpi.h>
@@ -37,24 +36,35 @@ static bool launched_with_others(void) {
     return getenv("PMIX_RANK") || number_in("PMI_SIZE") > 1;
 }
 
-tlrs_status tlrs_ranks_start(tlrs_ranks *world, tlrs_error *err) {
+static cpu_set_t own_cores(void) {
     cpu_set_t cores;
     CPU_ZERO(&cores);
     sched_getaffinity(0, sizeof cores, &cores);
+    return cores;
+}
+
+void tlrs_ranks_adopt(int64_t handle, tlrs_ranks *ranks) {
+    cpu_set_t cores = own_cores();
+    MPI_Comm node;
+    *ranks = (tlrs_ranks){0};
+    adopt(ranks, MPI_Comm_f2c((MPI_Fint)handle));
+    MPI_Comm_split_type(communicator(ranks), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &ranks->node_rank);
+    MPI_Comm_size(node, &ranks->node_size);
+    MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, node);
+    ranks->node_cores = CPU_COUNT(&cores);
+    MPI_Comm_free(&node);
+}
+
+tlrs_status tlrs_ranks_start(tlrs_ranks *world, tlrs_error *err) {
+    const cpu_set_t cores = own_cores();
     *world = (tlrs_ranks){.size = 1, .node_size = 1, .node_cores = CPU_COUNT(&cores)};
     if (!launched_with_others()) return TLRS_OK;
 
     int provided;
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
         return TLRS_FAIL(err, TLRS_EIO, "MPI did not start; launch with mpirun or srun --mpi=pmix");
-    adopt(world, MPI_COMM_WORLD);
-    MPI_Comm node;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    MPI_Comm_rank(node, &world->node_rank);
-    MPI_Comm_size(node, &world->node_size);
-    MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, node);
-    world->node_cores = CPU_COUNT(&cores);
-    MPI_Comm_free(&node);
+    tlrs_ranks_adopt(MPI_Comm_c2f(MPI_COMM_WORLD), world);
     return TLRS_OK;
 }
 
@@ -94,7 +104,7 @@ tlrs_status tlrs_ranks_split(tlrs_pool *pool, const tlrs_ranks *ranks, int colou
 }
 
 tlrs_status tlrs_ranks_first_failure(const tlrs_ranks *ranks, tlrs_status mine, tlrs_error *err) {
-    if (mine == TLRS_OK) mine = tlrs_stop_check(err);
+    if (mine == TLRS_OK) mine = tlrs_stop_check(ranks->stop, err);
     if (ranks->size == 1) return mine;
     int culprit = mine == TLRS_OK ? INT_MAX : ranks->rank;
     MPI_Allreduce(MPI_IN_PLACE, &culprit, 1, MPI_INT, MPI_MIN, communicator(ranks));

@@ -5,6 +5,7 @@
 #define TLRS_CORE_RANKS_H
 
 #include "core/pool.h"
+#include "core/stop.h"
 
 #include <stdbool.h>
 
@@ -12,9 +13,14 @@ typedef struct {
     int rank, size;
     int node_rank, node_size; /* among the ranks of the whole job that share this machine */
     int node_cores;           /* that those ranks may run on, between them */
-    int64_t handle;           /* of the communicator */
+    int64_t handle;           /* of the communicator, as MPI_Comm_c2f gives it */
+    tlrs_stop *stop;          /* may be NULL */
 } tlrs_ranks;
 
+/* Collective. Takes the ranks of a communicator that the caller owns. */
+void tlrs_ranks_adopt(int64_t handle, tlrs_ranks *ranks);
+
+/* For a program, which has all the processes that were launched. */
 tlrs_status tlrs_ranks_start(tlrs_ranks *world, tlrs_error *err);
 void tlrs_ranks_stop(tlrs_ranks *world);
 

@@ -1,5 +1,5 @@
-/* A request to end the job early. tlrs_agree turns it into TLRS_ESTOPPED on every rank.
- * All but tlrs_stop_check are safe in a signal handler. */
+/* A request to end a job early. The job's ranks point to one, and tlrs_agree turns a request into
+ * TLRS_ESTOPPED on all of them. NULL stands for a job that nobody can stop. */
 #ifndef TLRS_CORE_STOP_H
 #define TLRS_CORE_STOP_H
 
@@ -7,14 +7,29 @@
 
 #include <stdbool.h>
 
-void tlrs_stop_request(void);
+/* Zero it to start. The functions that take no error are safe in a signal handler. */
+typedef struct {
+    bool requested, ignored;
+} tlrs_stop;
+
+static inline void tlrs_stop_request(tlrs_stop *stop) {
+    __atomic_store_n(&stop->requested, true, __ATOMIC_SEQ_CST);
+}
 
 /* From here on the job finishes, whatever is requested. */
-void tlrs_stop_ignore(void);
+static inline void tlrs_stop_ignore(tlrs_stop *stop) {
+    if (stop) __atomic_store_n(&stop->ignored, true, __ATOMIC_SEQ_CST);
+}
 
-bool tlrs_stop_requested(void);
+static inline bool tlrs_stop_requested(const tlrs_stop *stop) {
+    return stop && __atomic_load_n(&stop->requested, __ATOMIC_SEQ_CST) &&
+           !__atomic_load_n(&stop->ignored, __ATOMIC_SEQ_CST);
+}
 
 /* Not collective. */
-tlrs_status tlrs_stop_check(tlrs_error *err);
+static inline tlrs_status tlrs_stop_check(const tlrs_stop *stop, tlrs_error *err) {
+    return tlrs_stop_requested(stop) ? TLRS_FAIL(err, TLRS_ESTOPPED, "stopped by a signal")
+                                     : TLRS_OK;
+}
 
 #endif

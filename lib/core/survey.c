@@ -127,7 +127,7 @@ tlrs_status tlrs_survey_match(tlrs_pool *pool, const tlrs_survey *wanted, const 
     if (ours->nfft != theirs->nfft)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: has nfft = %" PRId64 ", but %s has %" PRId64
-                         "; import both with the same --nfft",
+                         "; import both with the same {nfft}",
                          given_file, theirs->nfft, wanted_file, ours->nfft);
     TLRS_TRY(tlrs_stations_match(pool, &wanted->sources, wanted_file, &given->sources, given_file,
                                  "sources", &map->sources, err));

@@ -1,11 +1,11 @@
 #include "io/export.h"
 
 #include "io/checks.h"
-#include "io/gathers.h"
-#include "io/image.h"
-#include "io/number_list.h"
-#include "io/picture.h"
-#include "io/segy_writer.h"
+#include "io/hdf5/gathers.h"
+#include "io/hdf5/image.h"
+#include "io/picture/picture.h"
+#include "io/segy/writer.h"
+#include "io/text/number_list.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -101,19 +101,19 @@ static tlrs_status export_gathers(exporter *out, tlrs_error *err) {
     TLRS_TRY(tlrs_gather_reader_open(&out->pool, (tlrs_names){1, &input}, &reader, err));
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader);
     if (!isnan(job->x) || !isnan(job->y))
-        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: holds gathers; pick with --gathers, not --x or --y",
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: holds gathers; pick with {gathers}, not {x} or {y}",
                          input);
-    TLRS_TRY(tlrs_number_list_parse(&out->pool, "--gathers", job->gathers, axes->gathers.count,
-                                    &list, err));
+    TLRS_TRY(tlrs_number_list_parse(&out->pool, tlrs_spell("{gathers}").text, job->gathers,
+                                    axes->gathers.count, &list, err));
     TLRS_ALLOC(&out->pool, samples, axes->traces.count * axes->sample_count, err);
     out->summary->traces = (out->format == PNG ? 1 : list.count) * axes->traces.count;
     if (out->format != PNG) return write_gathers(out, reader, list, samples, err);
     if (job->gathers && list.count > 1)
         return TLRS_FAIL(err, TLRS_EUSAGE,
-                         "--gathers: a picture shows one gather; give one number");
+                         "{gathers}: a picture shows one gather; give one number");
     if (list.count > 1)
         tlrs_note(out->context,
-                  "drawing gather %" PRId64 " of %" PRId64 "; --gathers picks another",
+                  "drawing gather %" PRId64 " of %" PRId64 "; {gathers} picks another",
                   list.count / 2, list.count);
     return draw_gather(out, reader, list.items[list.count / 2], samples, err);
 }
@@ -185,7 +185,7 @@ static tlrs_status export_image(exporter *out, tlrs_error *err) {
     double steps[3];
     if (job->gathers || isnan(job->x) + isnan(job->y) < (out->format == PNG ? 1 : 2))
         return TLRS_FAIL(err, TLRS_EUSAGE,
-                         "%s: is an image; give no --gathers, and --x or --y only for a picture",
+                         "%s: is an image; give no {gathers}, and {x} or {y} only for a picture",
                          job->input);
     TLRS_TRY(tlrs_image_read(&out->pool, job->input, &image, err));
     for (int axis = 0; axis < 3; axis++) {

@@ -1,6 +1,6 @@
 #include "io/input_name.h"
 
-#include "io/hdf5_array.h"
+#include "io/hdf5/array.h"
 #include "io/plain_file.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TLRS_IO_PLAIN_FILE_H
 #define TLRS_IO_PLAIN_FILE_H
 
-#include "io/staged_file.h"
+#include "io/output/staged_file.h"
 
 typedef struct {
     int descriptor;

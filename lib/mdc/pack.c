@@ -82,7 +82,7 @@ static tlrs_status lay_out(const packing *work, tlrs_packed_slice *slice, tlrs_e
     }
     if (links > INT32_MAX)
         return TLRS_FAIL(err, TLRS_EDATA,
-                         "a slice has over 2^31 vectors; compress it with a larger --tile");
+                         "a slice has over 2^31 vectors; compress it with a larger {tile}");
     slice->slots = (int32_t)slots;
     slice->bytes = tlrs_round_up(links * (int64_t)sizeof(tlrs_link), STRIP_ALIGNMENT);
     for (int side = 0; side < 2; side++)

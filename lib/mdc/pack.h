@@ -1,9 +1,9 @@
-/* Loads slices of a kernel into the layout of mdc/packed.h. */
+/* Loads slices of a kernel into the layout of backend/packed.h. */
 #ifndef TLRS_MDC_PACK_H
 #define TLRS_MDC_PACK_H
 
+#include "backend/packed.h"
 #include "compress/kernel.h"
-#include "mdc/packed.h"
 
 typedef struct {
     const tlrs_kernel *kernel;

@@ -1,6 +1,6 @@
 #include "mdc/transform.h"
 
-#include "core/cpu/instructions.h"
+#include "backend/cpu/instructions.h"
 
 #include <math.h>
 
@@ -54,7 +54,7 @@ static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, 
     tlrs_fft_bin *bins;
     TLRS_ALLOC(pool, bins, survey->bin_count, err);
     for (int64_t i = 0; i < survey->bin_count; i++) {
-        const int64_t bin = survey->bins[shape->deal->slices[i]];
+        const int64_t bin = survey->bins[shape->assignment->slices[i]];
         const float gain = (float)tlrs_transform_gain(&survey->sampling, bin);
         bins[i] = (tlrs_fft_bin){(int32_t)bin,
                                  {gain, tlrs_bin_is_real(&survey->sampling, bin) ? 0 : gain}};
@@ -88,11 +88,11 @@ tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *sha
     TLRS_TRY(make_fft(pool, shape, &made->fft, err));
     if (ranks == 1) return TLRS_OK;
 
-    const int64_t my_planes = 2 * tlrs_deal_hand(shape->deal, shape->ranks->rank).count;
+    const int64_t my_planes = 2 * tlrs_assigned_slices(shape->assignment, shape->ranks->rank).count;
     TLRS_ALLOC(pool, made->by_trace_start, ranks + 1, err);
     TLRS_ALLOC(pool, made->by_slice_start, ranks + 1, err);
     for (int64_t rank = 0; rank <= ranks; rank++) {
-        made->by_trace_start[rank] = 2 * shape->deal->first[rank] * made->fft.signals;
+        made->by_trace_start[rank] = 2 * shape->assignment->first[rank] * made->fft.signals;
         made->by_slice_start[rank] =
             my_planes * tlrs_share(shape->traces, rank, ranks).first * shape->width;
     }
@@ -108,7 +108,7 @@ tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *sha
 static void regroup(const tlrs_transform *transform, const float *from, float *to) {
     const tlrs_transform_shape *shape = &transform->shape;
     tlrs_device *device = shape->device;
-    const int64_t planes = 2 * tlrs_deal_hand(shape->deal, shape->ranks->rank).count,
+    const int64_t planes = 2 * tlrs_assigned_slices(shape->assignment, shape->ranks->rank).count,
                   row = shape->width * (int64_t)sizeof(float);
     for (int rank = 0; rank < shape->ranks->size; rank++) {
         const tlrs_span traces = tlrs_share(shape->traces, rank, shape->ranks->size);

@@ -6,8 +6,8 @@
 #ifndef TLRS_MDC_TRANSFORM_H
 #define TLRS_MDC_TRANSFORM_H
 
-#include "mdc/deal.h"
-#include "mdc/fft.h"
+#include "backend/fft.h"
+#include "mdc/zigzag.h"
 
 typedef enum {
     TLRS_TRANSFORM_CHEAPEST,
@@ -19,7 +19,7 @@ typedef struct {
     tlrs_device *device;
     const tlrs_ranks *ranks;
     const tlrs_survey *survey;
-    const tlrs_deal *deal;
+    const tlrs_assignment *assignment;
     int64_t traces, width;
     int64_t most_samples, usual_samples; /* of a span */
     double accuracy;                     /* relative error that may be traded for speed */

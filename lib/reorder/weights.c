@@ -54,7 +54,7 @@ static tlrs_status find_areas(tlrs_pool *scratch, tlrs_plan *plan, double *area,
     if (straight)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "the receivers lie on a straight line and so cover no area; use "
-                         "--dimensions 2, or give /receiver_weight");
+                         "{dimensions} 2, or give /receiver_weight");
     return tlrs_voronoi_areas(scratch, plan, area, err);
 }
 

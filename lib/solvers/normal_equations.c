@@ -61,15 +61,15 @@ static void factor_in(const tlrs_refiner *refiner, tlrs_normal_equations *equati
 }
 
 void tlrs_normal_equations_factor(const tlrs_refiner *refiner, tlrs_normal_equations *equations) {
-    const bool pays = refiner->algebra->has_halves && equations->a.columns > TLRS_TRIANGLE_LEAF;
-    factor_in(refiner, equations, pays ? TLRS_ONE_HALF : TLRS_SINGLE);
+    const bool pays = refiner->algebra->has_fp16 && equations->a.columns > TLRS_TRIANGLE_LEAF;
+    factor_in(refiner, equations, pays ? TLRS_PLAIN_FP16 : TLRS_SINGLE);
 }
 
 /* The answer is only as good as the products with a, so those keep two halves. */
 static void apply(const tlrs_refiner *refiner, const tlrs_normal_equations *equations, bool adjoint,
                   tlrs_dense from, tlrs_dense to) {
     const tlrs_dense_product product = {
-        .arithmetic = equations->arithmetic == TLRS_SINGLE ? TLRS_SINGLE : TLRS_TWO_HALVES,
+        .arithmetic = equations->arithmetic == TLRS_SINGLE ? TLRS_SINGLE : TLRS_SPLIT_FP16,
         .adjoint_a = adjoint,
         .alpha = adjoint ? 1 : -1,
         .beta = adjoint ? 0 : 1,

@@ -3,7 +3,7 @@
 #ifndef TLRS_SOLVERS_NORMAL_EQUATIONS_H
 #define TLRS_SOLVERS_NORMAL_EQUATIONS_H
 
-#include "core/dense.h"
+#include "backend/dense.h"
 
 /* What solves share. */
 typedef struct {

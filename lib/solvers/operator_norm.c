@@ -34,8 +34,8 @@ static double largest_singular_value(const double *alpha, const double *beta, in
     return sqrt(diagonal[size - 1]);
 }
 
-static tlrs_status make_room(tlrs_pool *scratch, bidiagonalisation *work, float **u,
-                             tlrs_error *err) {
+static tlrs_status make_workspace(tlrs_pool *scratch, bidiagonalisation *work, float **u,
+                                  tlrs_error *err) {
     const tlrs_operator *op = work->op;
     TLRS_DEVICE_ALLOC(scratch, op->device, *u, op->range_rows, err);
     TLRS_DEVICE_ALLOC(scratch, op->device, work->product, tlrs_max(op->domain_rows, op->range_rows),
@@ -48,7 +48,7 @@ static tlrs_status estimate(tlrs_pool *scratch, const tlrs_operator *op, float *
                             int64_t *applications, tlrs_error *err) {
     bidiagonalisation work = {.op = op};
     float *u = NULL;
-    TLRS_TRY(tlrs_agree(op->ranks, make_room(scratch, &work, &u, err), err));
+    TLRS_TRY(tlrs_agree(op->ranks, make_workspace(scratch, &work, &u, err), err));
     double alpha[MOST_STEPS], beta[MOST_STEPS],
         v_norm = combine(&work, op->domain_rows, 1, v, 0, v);
     *norm = 0;

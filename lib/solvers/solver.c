@@ -36,7 +36,7 @@ static void apply(const solve *run, bool adjoint, const float *x, float *y) {
 }
 
 /* y = a x + b y by one pair of coefficients, leaving the energy of y in one of the sums. */
-static void combine_blocks(const solve *run, int64_t rows, int pair, tlrs_blocks x, float *y,
+static void combine_blocks(const solve *run, int64_t rows, int pair, tlrs_arrays x, float *y,
                            int sum) {
     const tlrs_recurrence *scalars = &run->solver->recurrence;
     const tlrs_operator *op = run->op;
@@ -45,18 +45,18 @@ static void combine_blocks(const solve *run, int64_t rows, int pair, tlrs_blocks
     if (sum != NO_SUM) tlrs_device_sum(op->device, op->ranks, scalars->sum[sum], op->width);
 }
 
-static void dot_blocks(const solve *run, int64_t rows, tlrs_blocks x, const float *y, int sum) {
+static void dot_blocks(const solve *run, int64_t rows, tlrs_arrays x, const float *y, int sum) {
     const tlrs_operator *op = run->op;
     op->device->ops->dot(op->device, rows, op->width, x, y, run->solver->recurrence.sum[sum]);
     tlrs_device_sum(op->device, op->ranks, run->solver->recurrence.sum[sum], x.count * op->width);
 }
 
 static void combine(const solve *run, int64_t rows, int pair, const float *x, float *y, int sum) {
-    combine_blocks(run, rows, pair, (tlrs_blocks){1, {x}}, y, sum);
+    combine_blocks(run, rows, pair, (tlrs_arrays){1, {x}}, y, sum);
 }
 
 static void dot(const solve *run, int64_t rows, const float *x, const float *y, int sum) {
-    dot_blocks(run, rows, (tlrs_blocks){1, {x}}, y, sum);
+    dot_blocks(run, rows, (tlrs_arrays){1, {x}}, y, sum);
 }
 
 /* y = a (A x, or A' x) + b y by the first pair of coefficients, with its energy in the first sum.
@@ -142,8 +142,8 @@ static float *basis_vector(const solve *run, int i) {
 }
 
 /* As many of the basis vectors from `first` to before `end` as one sweep takes. */
-static tlrs_blocks basis_from(const solve *run, int first, int end) {
-    tlrs_blocks group = {(int)tlrs_min(TLRS_MOST_BLOCKS, end - first), {0}};
+static tlrs_arrays basis_from(const solve *run, int first, int end) {
+    tlrs_arrays group = {(int)tlrs_min(TLRS_MOST_ARRAYS, end - first), {0}};
     for (int k = 0; k < group.count; k++) group.at[k] = basis_vector(run, first + k);
     return group;
 }
@@ -152,8 +152,8 @@ static void end_gmres_cycle(const solve *run, bool add_residual) {
     const int end = run->position + add_residual;
     advance(run, TLRS_GMRES_SOLVE);
     if (add_residual) advance(run, TLRS_GMRES_INCLUDE_RESIDUAL);
-    for (int i = 0; i < end; i += TLRS_MOST_BLOCKS) {
-        const tlrs_blocks group = basis_from(run, i, end);
+    for (int i = 0; i < end; i += TLRS_MOST_ARRAYS) {
+        const tlrs_arrays group = basis_from(run, i, end);
         advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, group.count, 0});
         combine_blocks(run, run->op->domain_rows, 0, group, run->solver->solution, NO_SUM);
     }
@@ -176,8 +176,8 @@ static void iterate_gmres(void *state) {
     const int j = run->position % TLRS_GMRES_RESTART;
     float *fresh = basis_vector(run, j + 1);
     apply(run, false, basis_vector(run, j), fresh);
-    for (int i = 0; i <= j; i += TLRS_MOST_BLOCKS) {
-        const tlrs_blocks group = basis_from(run, i, j + 1);
+    for (int i = 0; i <= j; i += TLRS_MOST_ARRAYS) {
+        const tlrs_arrays group = basis_from(run, i, j + 1);
         dot_blocks(run, run->op->domain_rows, group, fresh, 0);
         advance_to(run, (tlrs_step){TLRS_GMRES_PROJECT, i, group.count, j});
         combine_blocks(run, run->op->domain_rows, 0, group, fresh,
@@ -310,8 +310,8 @@ tlrs_status tlrs_solver_make(tlrs_pool *pool, const tlrs_operator *shape,
     TLRS_DEVICE_ALLOC(pool, device, scalars->outcomes, width, err);
     TLRS_DEVICE_ALLOC(pool, device, scalars->columns, width, err);
     for (int i = 0; i < 2; i++) {
-        TLRS_DEVICE_ALLOC(pool, device, scalars->sum[i], TLRS_MOST_BLOCKS * width, err);
-        TLRS_DEVICE_ALLOC(pool, device, scalars->a[i], TLRS_MOST_BLOCKS * width, err);
+        TLRS_DEVICE_ALLOC(pool, device, scalars->sum[i], TLRS_MOST_ARRAYS * width, err);
+        TLRS_DEVICE_ALLOC(pool, device, scalars->a[i], TLRS_MOST_ARRAYS * width, err);
         TLRS_DEVICE_ALLOC(pool, device, scalars->b[i], width, err);
     }
     TLRS_ALLOC(pool, solver->graphs, 1, err);

@@ -3,8 +3,8 @@
 #ifndef TLRS_SOLVERS_SOLVER_H
 #define TLRS_SOLVERS_SOLVER_H
 
-#include "core/device.h"
-#include "solvers/recurrence.h"
+#include "backend/device.h"
+#include "backend/recurrence.h"
 
 typedef struct {
     tlrs_device *device;

@@ -4,7 +4,7 @@
 #ifndef TLRS_SOLVERS_TRIANGULAR_H
 #define TLRS_SOLVERS_TRIANGULAR_H
 
-#include "core/dense.h"
+#include "backend/dense.h"
 
 /* g += alpha a^H a */
 void tlrs_herk(const tlrs_algebra *algebra, tlrs_arithmetic arithmetic, float alpha, tlrs_dense a,

@@ -1,5 +1,5 @@
 /* Operations on blocks, and the solvers, on the chosen device and on any number of ranks. */
-#include "seismic/job/job.h"
+#include "run/job.h"
 #include "solvers/solver.h"
 #include "support/devices.h"
 #include "support/harness.h"
@@ -40,10 +40,10 @@ START_TEST(combine_and_dot_work_by_column) {
 START_TEST(a_sweep_takes_several_blocks) {
     enum { ROWS = 3001, COLUMNS = 7, VALUES = ROWS * COLUMNS };
     tlrs_device *device = test_device();
-    tlrs_blocks x = {.count = _i};
-    const float *host[TLRS_MOST_BLOCKS], *y = test_random_floats(VALUES);
-    double a[TLRS_MOST_BLOCKS * COLUMNS], wanted[TLRS_MOST_BLOCKS * COLUMNS] = {0};
-    for (int i = 0; i < TLRS_MOST_BLOCKS * COLUMNS; i++) a[i] = test_random();
+    tlrs_arrays x = {.count = _i};
+    const float *host[TLRS_MOST_ARRAYS], *y = test_random_floats(VALUES);
+    double a[TLRS_MOST_ARRAYS * COLUMNS], wanted[TLRS_MOST_ARRAYS * COLUMNS] = {0};
+    for (int i = 0; i < TLRS_MOST_ARRAYS * COLUMNS; i++) a[i] = test_random();
     for (int k = 0; k < x.count; k++)
         x.at[k] = test_upload(device, host[k] = test_random_floats(VALUES), VALUES, sizeof *y);
     float *result = test_upload(device, y, VALUES, sizeof *y);
@@ -174,7 +174,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("blocks");
     TCase *tests = test_case(suite, "blocks");
     tcase_add_loop_test(tests, combine_and_dot_work_by_column, 0, sizeof widths / sizeof *widths);
-    tcase_add_loop_test(tests, a_sweep_takes_several_blocks, 2, TLRS_MOST_BLOCKS + 1);
+    tcase_add_loop_test(tests, a_sweep_takes_several_blocks, 2, TLRS_MOST_ARRAYS + 1);
     tcase_add_loop_test(tests, axes_are_swapped, 0, 2 * SWAPPED_SHAPES);
     tcase_add_loop_test(tests, every_method_finds_one_solution_after_another, TLRS_LSQR,
                         TLRS_NEUMANN + 1);

@@ -1,7 +1,7 @@
 /* The inbox, the outbox and their chores, on the chosen device and on any number of ranks. */
-#include "core/chores.h"
-#include "seismic/job/inbox.h"
-#include "seismic/job/outbox.h"
+#include "backend/idle_tasks.h"
+#include "run/inbox.h"
+#include "run/outbox.h"
 #include "support/devices.h"
 #include "support/harness.h"
 

@@ -29,7 +29,7 @@ static tlrs_dense rounded(tlrs_dense matrix) {
 
 static void multiply_like_a_gpu(const tlrs_algebra *self, const tlrs_dense_product *product) {
     tlrs_dense_product copy = *product;
-    if (copy.arithmetic == TLRS_ONE_HALF) copy.a = rounded(copy.a), copy.b = rounded(copy.b);
+    if (copy.arithmetic == TLRS_PLAIN_FP16) copy.a = rounded(copy.a), copy.b = rounded(copy.b);
     unrounded.multiply(self, &copy);
 }
 
@@ -37,7 +37,7 @@ static void multiply_like_a_gpu(const tlrs_algebra *self, const tlrs_dense_produ
 static void open_algebra(void) {
     ASSERT_OK(tlrs_algebra_make(&pool, test_device(), MOST_VALUES, &algebra, &err));
     unrounded = algebra;
-    if (!algebra.has_halves) algebra.multiply = multiply_like_a_gpu, algebra.has_halves = true;
+    if (!algebra.has_fp16) algebra.multiply = multiply_like_a_gpu, algebra.has_fp16 = true;
 }
 
 static tlrs_c32 *random_matrix(int64_t rows, int64_t columns, double size) {
@@ -90,9 +90,9 @@ static const struct {
     double size, bound;
 } cases[] = {{1, TLRS_SINGLE, 1, 1e-6},          {67, TLRS_SINGLE, 1, 2e-6},
              {256, TLRS_SINGLE, 1, 2e-6},        {601, TLRS_SINGLE, 1, 2e-6},
-             {600, TLRS_TWO_HALVES, 1e-9, 2e-5}, {601, TLRS_ONE_HALF, 1e9, 6e-4},
-             {600, TLRS_ONE_HALF, 1e9, 6e-4},    {520, TLRS_ONE_HALF, 1e-9, 6e-4},
-             {300, TLRS_ONE_HALF, 1, 6e-4}};
+             {600, TLRS_SPLIT_FP16, 1e-9, 2e-5}, {601, TLRS_PLAIN_FP16, 1e9, 6e-4},
+             {600, TLRS_PLAIN_FP16, 1e9, 6e-4},  {520, TLRS_PLAIN_FP16, 1e-9, 6e-4},
+             {300, TLRS_PLAIN_FP16, 1, 6e-4}};
 
 START_TEST(triangles_multiply_and_divide) {
     const int64_t n = cases[_i].n, width = 37;
@@ -170,7 +170,7 @@ START_TEST(refinement_reaches_the_answer_or_says_that_it_cannot) {
     tlrs_normal_equations equations = {.a = upload(a, N, N), .factor = upload(a, N, N)};
     const tlrs_dense x = upload(b, N, WIDTH);
     tlrs_normal_equations_factor(&refiner, &equations);
-    ck_assert_int_eq(equations.arithmetic, TLRS_ONE_HALF);
+    ck_assert_int_eq(equations.arithmetic, TLRS_PLAIN_FP16);
     ck_assert_int_eq(tlrs_normal_equations_solve(&refiner, &equations, upload(b, N, WIDTH), x),
                      dampings[_i].solved);
     ck_assert_int_eq(refiner.fallbacks, dampings[_i].fallbacks);

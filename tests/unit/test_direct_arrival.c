@@ -1,7 +1,7 @@
-#include "seismic/direct_arrival.h"
 #include "support/harness.h"
 #include "support/input_files.h"
 #include "support/layouts.h"
+#include "survey/direct_arrival.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -10,9 +10,9 @@
 
 static const double DT = 0.004, PEAK = 20, SPEED = 2400;
 static const tlrs_span RECORD = {-40, 296};
-static tlrs_direct_survey survey;
-static tlrs_direct_options options;
-static tlrs_direct *direct;
+static tlrs_arrival_survey survey;
+static tlrs_arrival_options options;
+static tlrs_arrivals *direct;
 static char warning[1024];
 static int warning_count;
 
@@ -23,18 +23,18 @@ static void keep_warning(void *state, bool is_warning, const char *text) {
 }
 
 static void use_survey(tlrs_stations stations, int dimensions, const char *grid) {
-    survey = (tlrs_direct_survey){"R.tlr", stations, {DT, 512, 256}, dimensions, 0};
-    options = (tlrs_direct_options){.grid = grid, .velocity = "2400", .wavelet = "ricker:20"};
+    survey = (tlrs_arrival_survey){"R.tlr", stations, {DT, 512, 256}, dimensions, 0};
+    options = (tlrs_arrival_options){.grid = grid, .velocity = "2400", .wavelet = "ricker:20"};
     context.listener.message = keep_warning;
     warning_count = 0;
     warning[0] = 0;
 }
 
 static tlrs_status try_all(tlrs_arrival **arrivals) {
-    TLRS_TRY(tlrs_direct_open(&pool, &context, &options, &survey, &direct, &err));
-    tlrs_span all = {0, tlrs_direct_points(direct)->count};
-    TLRS_TRY(tlrs_direct_alloc(&pool, direct, all.count, arrivals, &err));
-    return tlrs_direct_prepare(direct, all, *arrivals, &err);
+    TLRS_TRY(tlrs_arrivals_open(&pool, &context, &options, &survey, &direct, &err));
+    tlrs_span all = {0, tlrs_arrivals_points(direct)->count};
+    TLRS_TRY(tlrs_arrivals_alloc(&pool, direct, all.count, arrivals, &err));
+    return tlrs_arrivals_prepare(direct, all, *arrivals, &err);
 }
 
 static tlrs_arrival *prepare_all(void) {
@@ -57,9 +57,9 @@ static float *samples_of(const tlrs_arrival *arrival, tlrs_span times) {
     int64_t count = survey.stations.count, half = count / 2;
     float *out = test_alloc(count * times.count, sizeof *out);
     for (int64_t i = 0; i < count * times.count; i++) out[i] = NAN;
-    ASSERT_OK(tlrs_direct_samples(direct, arrival, (tlrs_span){0, half}, times, out, &err));
-    ASSERT_OK(tlrs_direct_samples(direct, arrival, (tlrs_span){half, count - half}, times,
-                                  out + half * times.count, &err));
+    ASSERT_OK(tlrs_arrivals_samples(direct, arrival, (tlrs_span){0, half}, times, out, &err));
+    ASSERT_OK(tlrs_arrivals_samples(direct, arrival, (tlrs_span){half, count - half}, times,
+                                    out + half * times.count, &err));
     return out;
 }
 
@@ -115,7 +115,7 @@ START_TEST(made_arrivals_are_the_exact_pressure) {
         assert_exact(&arrivals[i], xyz, 1);
     }
     ck_assert_int_eq(warning_count, 0);
-    ck_assert((tlrs_direct_pulse(direct) != NULL) == (_i == 3));
+    ck_assert((tlrs_arrivals_pulse(direct) != NULL) == (_i == 3));
 }
 END_TEST
 
@@ -128,7 +128,7 @@ START_TEST(the_compact_form_expands_to_the_pressure) {
     for (int n = 40; n < 90; n++) {
         float lag = (float)(n - arrivals[0].traveltime[35 + 9] / DT);
         double value = arrivals[1].scale * arrivals[0].amplitude[35 + 9] *
-                       tlrs_pulse_at(*tlrs_direct_pulse(direct), lag);
+                       tlrs_pulse_at(*tlrs_arrivals_pulse(direct), lag);
         ck_assert_double_eq_tol(value, exact_pressure(distance, n * DT), 3e-4 * peak);
     }
 }
@@ -191,7 +191,7 @@ static double ricker_envelope(double time) {
 START_TEST(the_defaults_are_the_wavelets_tenth_points) {
     use_survey(layout_grid(3, 20, 1, 0), 2, "20,0,500");
     prepare_all();
-    const tlrs_wavelet *wavelet = tlrs_direct_wavelet(direct);
+    const tlrs_wavelet *wavelet = tlrs_arrivals_wavelet(direct);
     ck_assert_double_eq_tol(ricker_envelope(tlrs_wavelet_half_length(wavelet)), 0.1, 1e-4);
     ck_assert_double_eq_tol(tlrs_wavelet_top_frequency(wavelet), 2.211 * PEAK, 0.25);
 }
@@ -210,7 +210,7 @@ static void use_recording(double start, double time_error, bool with_times) {
         for (int n = 0; n < 200; n++)
             samples[200 * i + n] = (float)exact_pressure(distance, start + n * DT);
     }
-    options = (tlrs_direct_options){
+    options = (tlrs_arrival_options){
         .gathers = input_gather(&traces, DT, start, 200, samples, with_times ? times : NULL)};
 }
 
@@ -238,7 +238,7 @@ START_TEST(recordings_that_do_not_fit_are_refused) {
     options.velocity = "2400";
     assert_refused(TLRS_EUSAGE, "leave out");
     use_survey(layout_grid(1, 0, 1, 0), 2, NULL);
-    options = (tlrs_direct_options){.gathers = wavelet_file(DT, -0.6, -0.3, 1)};
+    options = (tlrs_arrival_options){.gathers = wavelet_file(DT, -0.6, -0.3, 1)};
     assert_refused(TLRS_EDATA, "time reverse");
     options.gathers = wavelet_file(DT, 0, 0.3, 0);
     assert_refused(TLRS_EDATA, "every sample is zero");
@@ -305,7 +305,7 @@ static float *use_syncline(double times[101]) {
 START_TEST(a_modelled_arrival_is_picked_and_matched) {
     double times[101], both = 0, modelled_energy = 0, made_energy = 0;
     float *modelled = use_syncline(times), *made = samples_of(prepare_all(), (tlrs_span){0, 256});
-    double offset = tlrs_wavelet_half_length(tlrs_direct_wavelet(direct));
+    double offset = tlrs_wavelet_half_length(tlrs_arrivals_wavelet(direct));
     for (int i = 0; i < 101 * 256; i++) {
         both += modelled[i] * made[i];
         modelled_energy += modelled[i] * modelled[i];
@@ -313,11 +313,11 @@ START_TEST(a_modelled_arrival_is_picked_and_matched) {
     }
     ck_assert_double_gt(both / sqrt(modelled_energy * made_energy), 0.98);
 
-    options = (tlrs_direct_options){
+    options = (tlrs_arrival_options){
         .gathers = input_gather(&survey.stations, 0.008, 0, 256, modelled, NULL)};
     tlrs_arrival *picked = prepare_all();
     for (int i = 0; i < 101; i++) ck_assert_double_eq_tol(picked->traveltime[i], times[i], 0.004);
-    ck_assert_double_eq_tol(tlrs_wavelet_half_length(tlrs_direct_wavelet(direct)), offset, 0.008);
+    ck_assert_double_eq_tol(tlrs_wavelet_half_length(tlrs_arrivals_wavelet(direct)), offset, 0.008);
     ck_assert_msg(warning_count == 0, "%s", warning);
 
     use_survey(layout_grid(34, 75, 1, 0), 2, "1250,0,920");

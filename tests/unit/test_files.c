@@ -1,7 +1,7 @@
 /* The readers and writers of slices, gathers and images, and outputs that appear only whole. */
-#include "io/gathers.h"
-#include "io/hdf5_array.h"
-#include "io/image.h"
+#include "io/hdf5/array.h"
+#include "io/hdf5/gathers.h"
+#include "io/hdf5/image.h"
 #include "io/slices.h"
 #include "support/harness.h"
 #include "support/input_files.h"

@@ -1,8 +1,8 @@
 /* The MDC operator against its definition, in doubles and with neither FFT nor BLAS. The device,
  * the CPU kernels and the ranks come from the environment; see tests/CMakeLists.txt. */
+#include "backend/product.h"
 #include "compress/compress.h"
 #include "mdc/pack.h"
-#include "mdc/product.h"
 #include "mdc/transform.h"
 #include "reorder/ordering.h"
 #include "support/devices.h"
@@ -43,7 +43,7 @@ typedef struct {
     tlrs_c32 (*slices)[SOURCES][RECEIVERS];
     tlrs_kernel kernel;
     tlrs_device *device;
-    tlrs_deal deal;
+    tlrs_assignment assignment;
     tlrs_packed packed;
     tlrs_product product;
     tlrs_transform *transforms[2];
@@ -114,21 +114,28 @@ static void set_up(fixture *f, int index) {
     *f = (fixture){.is = variants[index], .device = test_device()};
     invent_survey(f);
     compress_survey(f);
-    ASSERT_OK(tlrs_deal_make(&pool, &f->kernel, context.ranks.size, &f->deal, &err));
-    const tlrs_span hand = tlrs_deal_hand(&f->deal, context.ranks.rank);
+    ASSERT_OK(tlrs_zigzag_assign(&pool, &f->kernel, context.ranks.size, &f->assignment, &err));
+    const tlrs_span hand = tlrs_assigned_slices(&f->assignment, context.ranks.rank);
     const tlrs_pack_request request = {
         .kernel = &f->kernel,
         .count = hand.count,
-        .slices = f->deal.slices + hand.first,
+        .slices = f->assignment.slices + hand.first,
         .weighted = true,
         .device_budget = f->is.streamed ? tlrs_pack_estimate(&f->kernel, 0) : INT64_MAX,
         .spare_accuracy = tlrs_spare_accuracy(&f->kernel)};
     ASSERT_OK(tlrs_pack(&pool, f->device, &request, &f->packed, &err));
     ASSERT_OK(tlrs_product_make(&pool, &f->packed, f->is.width, &f->product, &err));
     for (int side = 0; side < 2; side++) {
-        const tlrs_transform_shape shape = {
-            f->device,   &context.ranks, &f->survey, &f->deal, f->packed.trace_count[side],
-            f->is.width, SAMPLES,        SAMPLES,    0,        f->is.transform};
+        const tlrs_transform_shape shape = {f->device,
+                                            &context.ranks,
+                                            &f->survey,
+                                            &f->assignment,
+                                            f->packed.trace_count[side],
+                                            f->is.width,
+                                            SAMPLES,
+                                            SAMPLES,
+                                            0,
+                                            f->is.transform};
         ASSERT_OK(tlrs_transform_make(&pool, &shape, &f->transforms[side], &err));
     }
 }

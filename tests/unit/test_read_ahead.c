@@ -1,6 +1,6 @@
 /* What the readers are asked to fetch arrives in the system's cache. */
-#include "io/gathers.h"
-#include "io/hdf5_array.h"
+#include "io/hdf5/array.h"
+#include "io/hdf5/gathers.h"
 #include "io/slices.h"
 #include "support/harness.h"
 #include "support/input_files.h"

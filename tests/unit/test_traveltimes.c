@@ -1,7 +1,7 @@
-#include "seismic/velocity.h"
 #include "support/harness.h"
 #include "support/input_files.h"
 #include "support/layouts.h"
+#include "survey/velocity.h"
 
 #include <math.h>
 #include <string.h>

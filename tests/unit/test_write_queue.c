@@ -1,4 +1,4 @@
-#include "io/write_queue.h"
+#include "io/output/write_queue.h"
 #include "support/harness.h"
 
 #include <fcntl.h>
@@ -23,7 +23,7 @@ static tlrs_write_queue *start_queue(int descriptor) {
     ASSERT_OK(tlrs_pool_defer(&pool, remove_journal, journal_path, &err));
     ASSERT_OK(tlrs_journal_open(&pool, journal_path, "out", 0, &journal, &err));
     ASSERT_OK(tlrs_journal_claim(&journal, &err));
-    ASSERT_OK(tlrs_write_queue_start(&pool, descriptor, &journal, CAPACITY, &queue, &err));
+    ASSERT_OK(tlrs_write_queue_start(&pool, descriptor, &journal, CAPACITY, NULL, &queue, &err));
     return queue;
 }
 

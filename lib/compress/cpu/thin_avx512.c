@@ -1,5 +1,5 @@
 #ifdef __x86_64__
-#include "core/cpu/avx512.h"
+#include "backend/cpu/avx512.h"
 
 #include "compress/cpu/thin_body.h"
 

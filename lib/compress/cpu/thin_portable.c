@@ -1,4 +1,4 @@
-#include "core/cpu/portable.h"
+#include "backend/cpu/portable.h"
 
 #include "compress/cpu/thin_body.h"
 

@@ -1,7 +1,7 @@
 #ifndef TESTS_DEVICES_H
 #define TESTS_DEVICES_H
 
-#include "core/device.h"
+#include "backend/device.h"
 
 /* The device that TLRS_TEST_DEVICE names (cpu or cuda), or the CPU. */
 tlrs_device *test_device(void);

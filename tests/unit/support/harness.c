@@ -1,6 +1,6 @@
 #include "harness.h"
 
-#include "mdc/cpu/kernels.h"
+#include "backend/cpu/kernels.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "input_files.h"
 
 #include "harness.h"
-#include "io/image.h"
+#include "io/hdf5/image.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef TESTS_INPUT_FILES_H
 #define TESTS_INPUT_FILES_H
 
-#include "io/gathers.h"
-#include "io/grid.h"
+#include "io/hdf5/gathers.h"
+#include "io/text/grid.h"
 
 const char *input_text(const char *text);
 

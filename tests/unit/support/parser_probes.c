@@ -1,12 +1,12 @@
 #include "parser_probes.h"
 
-#include "io/grid.h"
-#include "io/mat5_elements.h"
-#include "io/number_list.h"
-#include "io/numbered_names.h"
-#include "io/segy.h"
-#include "io/table.h"
-#include "io/variables.h"
+#include "io/arrays/mat5_elements.h"
+#include "io/arrays/numbered_names.h"
+#include "io/arrays/variables.h"
+#include "io/segy/segy.h"
+#include "io/text/grid.h"
+#include "io/text/number_list.h"
+#include "io/text/table.h"
 
 #include <math.h>
 #include <stdio.h>

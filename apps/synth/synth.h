@@ -1,0 +1,38 @@
+/* Exact synthetic surveys; docs/synthetic-earths.md describes the earths and their files. */
+#ifndef TLRS_APPS_SYNTH_SYNTH_H
+#define TLRS_APPS_SYNTH_SYNTH_H
+
+#include "core/context.h"
+
+typedef enum { TLRS_EARTH_SEABED, TLRS_EARTH_LAYERS, TLRS_EARTH_CARPET } tlrs_earth_name;
+
+/* Stations on a grid centred on the origin, numbered along x first. */
+typedef struct {
+    int64_t nx, ny;
+} tlrs_grid;
+
+typedef struct {
+    tlrs_earth_name earth;
+    const char *folder;
+    tlrs_grid sources, receivers;   /* zeros take the earth's own */
+    double spacing, peak_frequency; /* likewise */
+    double fmin, fmax;              /* below 0, the earth's own; if equal, the nearest bin */
+    double jitter;                  /* most shift of a station along x and y, in spacings */
+    double noise;                   /* rms, relative to each source's row of each slice */
+    int64_t seed;
+    const char *shots;   /* a LIST of stations; NULL for the central one */
+    int64_t every;       /* keeps the band's first bin and every such one after it */
+    int64_t part, parts; /* of those, the zigzag share `part` of `parts` */
+} tlrs_synth_job;
+
+typedef struct {
+    int64_t sources, receivers, frequencies;
+    int64_t central_receiver; /* the truth's virtual source, or the station over its focal point */
+    int64_t dense_bytes;      /* of one file's slices */
+} tlrs_synth_summary;
+
+/* Collective; rank 0 makes the folder and writes. No value depends on threads, ranks or parts. */
+tlrs_status tlrs_synthesize(const tlrs_context *context, const tlrs_synth_job *job,
+                            tlrs_synth_summary *summary, tlrs_error *err);
+
+#endif

@@ -1,0 +1,252 @@
+/* One GPU: its memory, its streams and its graphs. */
+#include "backend/cuda/runtime.cuh"
+
+extern "C" {
+#include "backend/idle_tasks.h"
+}
+
+#include <cstdio>
+#include <dlfcn.h>
+
+/* Seconds. A wait that ends sooner could hide no chore, and is better spent on the next. */
+static const double BRIEF_WAIT = 50e-6;
+
+static bool has_failed(const tlrs_device *device) {
+    return device->failure.status != TLRS_OK;
+}
+
+bool tlrs_cuda_ok(tlrs_device *device, cudaError_t result) {
+    if (result == cudaErrorMemoryAllocation && !has_failed(device))
+        tlrs_error_set(&device->failure, TLRS_ENOMEM,
+                       "%s: out of GPU memory; lower {batch} or {memory}, or use more GPUs",
+                       device->name);
+    if (result != cudaSuccess && !has_failed(device))
+        tlrs_error_set(&device->failure, TLRS_EDEVICE,
+                       "%s: CUDA failed (%s); check the GPU, or use {device} cpu", device->name,
+                       cudaGetErrorString(result));
+    return result == cudaSuccess;
+}
+
+bool tlrs_cuda_library_ok(tlrs_device *device, const char *library, int result) {
+    if (result != 0 && !has_failed(device))
+        tlrs_error_set(
+            &device->failure, TLRS_EDEVICE,
+            "%s: lib%s failed with status %d; lower {batch} or {memory}, or use {device} cpu",
+            device->name, library, result);
+    return result == 0;
+}
+
+void *tlrs_cuda_symbol(tlrs_device *device, const char *library, int major_version,
+                       const char *name) {
+    void *opened = nullptr;
+    for (const char *folder : {"", TLRS_CUDA_LIBRARY_DIR "/"}) {
+        char path[1024];
+        snprintf(path, sizeof path, "%slib%s.so.%d", folder, library, major_version);
+        if (!opened) opened = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    }
+    void *symbol = opened ? dlsym(opened, name) : nullptr;
+    if (!symbol && !has_failed(device))
+        tlrs_error_set(&device->failure, TLRS_EDEVICE,
+                       "lib%s.so.%d: cannot be loaded; put the CUDA Toolkit's libraries on "
+                       "LD_LIBRARY_PATH, or use {device} cpu",
+                       library, major_version);
+    return symbol;
+}
+
+static void free_on_device(void *memory) {
+    cudaFree(memory);
+}
+
+static void free_on_host(void *memory) {
+    cudaDeviceSynchronize(); /* a failed job may leave a copy under way */
+    cudaFreeHost(memory);
+}
+
+static void zero(tlrs_device *device, void *to, int64_t bytes) {
+    if (bytes > 0) tlrs_cuda_ok(device, cudaMemsetAsync(to, 0, (size_t)bytes, tlrs_stream(device)));
+}
+
+static void *allocate(tlrs_device *device, tlrs_pool *pool, int64_t bytes, bool staging,
+                      tlrs_error *err) {
+    void *memory = nullptr;
+    const size_t size = (size_t)tlrs_max(bytes, 1);
+    const cudaError_t result = staging ? cudaMallocHost(&memory, size) : cudaMalloc(&memory, size);
+    if (result != cudaSuccess) {
+        cudaGetLastError();
+        tlrs_error_set(err, TLRS_ENOMEM,
+                       "%s: could not get %.3g GB more of %s memory (%s); lower {batch} or "
+                       "{memory}, or use more ranks",
+                       device->name, 1e-9 * (double)bytes, staging ? "pinned host" : "GPU",
+                       cudaGetErrorString(result));
+        return nullptr;
+    }
+    if (staging)
+        memset(memory, 0, size);
+    else
+        zero(device, memory, bytes);
+    return tlrs_pool_defer(pool, staging ? free_on_host : free_on_device, memory, err) == TLRS_OK
+               ? memory
+               : nullptr;
+}
+
+static int64_t free_memory(tlrs_device *device) {
+    size_t available = 0, total = 0;
+    tlrs_cuda_ok(device, cudaMemGetInfo(&available, &total));
+    return (int64_t)available;
+}
+
+static bool is_busy(tlrs_device *device) {
+    const cudaError_t state = cudaStreamQuery(tlrs_stream(device));
+    if (state == cudaErrorNotReady) cudaGetLastError();
+    return state == cudaErrorNotReady;
+}
+
+static void do_chores(tlrs_device *device) {
+    const tlrs_gpu *gpu = tlrs_gpu_of(device);
+    float milliseconds;
+    for (const double start = tlrs_seconds(); tlrs_seconds() < start + BRIEF_WAIT;)
+        if (!is_busy(device)) return;
+    if (tlrs_cuda_ok(device, cudaEventRecord(gpu->drained, gpu->stream)) &&
+        tlrs_chores_run(device, is_busy) &&
+        tlrs_cuda_ok(device, cudaEventRecord(gpu->resumed, gpu->stream)) &&
+        tlrs_cuda_ok(device, cudaEventSynchronize(gpu->resumed)) &&
+        tlrs_cuda_ok(device, cudaEventElapsedTime(&milliseconds, gpu->drained, gpu->resumed)))
+        device->stalled_seconds += 1e-3 * milliseconds;
+}
+
+static void wait(tlrs_device *device) {
+    if (device->chores) do_chores(device);
+    tlrs_cuda_ok(device, cudaStreamSynchronize(tlrs_stream(device)));
+}
+
+static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const void *from,
+                      int64_t from_pitch, int64_t bytes, int64_t rows) {
+    if (bytes == 0 || rows == 0) return;
+    if (rows > 1 && tlrs_max(to_pitch, from_pitch) < INT32_MAX) {
+        tlrs_cuda_ok(device, cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, bytes, rows,
+                                               cudaMemcpyDefault, tlrs_stream(device)));
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        tlrs_cuda_ok(device, cudaMemcpyAsync((char *)to + row * to_pitch,
+                                             (const char *)from + row * from_pitch, bytes,
+                                             cudaMemcpyDefault, tlrs_stream(device)));
+}
+
+static void copy_aside(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+    const cudaStream_t aside = tlrs_gpu_of(device)->aside;
+    tlrs_cuda_ok(device, cudaStreamSynchronize(aside));
+    if (bytes > 0) tlrs_cuda_ok(device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, aside));
+}
+
+static void forget(tlrs_replay *replay) {
+    if (replay->graph) cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(replay->graph));
+    *replay = {};
+}
+
+/* Giving new arguments to a graph of the same shape costs far less than building one. */
+static bool update(const tlrs_replay *replay, cudaGraph_t graph) {
+    const auto built = static_cast<cudaGraphExec_t>(replay->graph);
+#if CUDART_VERSION >= 12000
+    cudaGraphExecUpdateResultInfo why;
+    const bool updated = built && cudaGraphExecUpdate(built, graph, &why) == cudaSuccess;
+#else
+    cudaGraphNode_t where;
+    cudaGraphExecUpdateResult why;
+    const bool updated = built && cudaGraphExecUpdate(built, graph, &where, &why) == cudaSuccess;
+#endif
+    cudaGetLastError();
+    return updated;
+}
+
+static void record(tlrs_device *device, tlrs_replay *replay, void (*work)(void *), void *state) {
+    const cudaStream_t stream = tlrs_stream(device);
+    cudaGraph_t graph;
+    cudaGraphExec_t built;
+    if (!work) return forget(replay);
+    replay->ready = false;
+    if (!tlrs_cuda_ok(device, cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed))) return;
+    work(state);
+    if (!tlrs_cuda_ok(device, cudaStreamEndCapture(stream, &graph))) return;
+    if (!update(replay, graph)) {
+        forget(replay);
+        if (tlrs_cuda_ok(device, cudaGraphInstantiateWithFlags(&built, graph, 0)))
+            replay->graph = built;
+    }
+    replay->ready = replay->graph != nullptr;
+    cudaGraphDestroy(graph);
+}
+
+static void replay(tlrs_device *device, const tlrs_replay *recording, void (*work)(void *),
+                   void *state) {
+    if (!recording->ready) return work(state);
+    tlrs_cuda_ok(device, cudaGraphLaunch(static_cast<cudaGraphExec_t>(recording->graph),
+                                         tlrs_stream(device)));
+}
+
+static void close_device(void *object) {
+    tlrs_device *device = static_cast<tlrs_device *>(object);
+    const tlrs_gpu *gpu = tlrs_gpu_of(device);
+    tlrs_cuda_close_blas(device);
+    for (cudaEvent_t event : {gpu->drained, gpu->resumed})
+        if (event) cudaEventDestroy(event);
+    for (cudaStream_t stream : {gpu->stream, gpu->aside})
+        if (stream) cudaStreamDestroy(stream);
+}
+
+__global__ static void probe() {
+}
+
+const char *tlrs_cuda_version(void) {
+    return TLRS_CUDA_VERSION;
+}
+
+tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device,
+                           tlrs_error *err) {
+    static const tlrs_device_ops ops = {allocate,
+                                        free_memory,
+                                        wait,
+                                        zero,
+                                        copy_rows,
+                                        copy_aside,
+                                        tlrs_cuda_combine,
+                                        tlrs_cuda_dot,
+                                        tlrs_cuda_swap_axes,
+                                        tlrs_cuda_multiply,
+                                        record,
+                                        replay};
+    int count = 0;
+    const cudaError_t found = cudaGetDeviceCount(&count);
+    if (found != cudaSuccess || count == 0)
+        return TLRS_FAIL(
+            err, TLRS_EDEVICE,
+            "no usable GPU (%s); run on a node with a GPU and its driver, or use {device} cpu",
+            cudaGetErrorString(found));
+    const int index = ranks->node_rank % count;
+    tlrs_gpu *gpu;
+    TLRS_ALLOC(pool, gpu, 1, err);
+    *device = {};
+    device->ops = &ops;
+    device->is_gpu = true;
+    device->sharers = tlrs_ceil_div(ranks->node_size - index, count);
+    device->state = gpu;
+    snprintf(device->name, sizeof device->name, "GPU %d", index);
+    TLRS_TRY(tlrs_pool_defer(pool, close_device, device, err));
+    cudaDeviceProp properties;
+    cudaFuncAttributes built_for_it;
+    if (tlrs_cuda_ok(device, cudaGetDeviceProperties(&properties, index)))
+        snprintf(device->name, sizeof device->name, "%.100s", properties.name);
+    if (has_failed(device) || !tlrs_cuda_ok(device, cudaSetDevice(index)) ||
+        !tlrs_cuda_ok(device, cudaFuncGetAttributes(&built_for_it, probe)) ||
+        !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking)) ||
+        !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->aside, cudaStreamNonBlocking)) ||
+        !tlrs_cuda_ok(device, cudaEventCreate(&gpu->drained)) ||
+        !tlrs_cuda_ok(device, cudaEventCreate(&gpu->resumed))) {
+        *err = device->failure;
+        return err->status;
+    }
+    gpu->shared_bytes = properties.sharedMemPerBlockOptin;
+    gpu->processors = properties.multiProcessorCount;
+    TLRS_DEVICE_ALLOC(pool, device, gpu->partial_sums, TLRS_PARTIAL_SUMS, err);
+    return TLRS_OK;
+}

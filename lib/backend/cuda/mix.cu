@@ -1,0 +1,82 @@
+#include "backend/cuda/runtime.cuh"
+
+extern "C" {
+#include "backend/mix.h"
+}
+
+namespace {
+
+constexpr int THREADS = 256, SAMPLES = 8; /* a thread takes that many of one signal */
+
+dim3 grid_for(int64_t signals, tlrs_span samples) {
+    return dim3((unsigned)tlrs_ceil_div(signals, THREADS),
+                (unsigned)tlrs_min(65535, tlrs_ceil_div(samples.count, SAMPLES)));
+}
+
+/* What the window shuts out is not even read. Without centres, fewer registers are needed. */
+template <bool HAS_CENTRES>
+__global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
+    const int64_t signal = (int64_t)blockIdx.x * THREADS + threadIdx.x, traces = mix.window.traces;
+    if (signal >= traces * mix.window.width) return;
+    const int64_t trace = signal / mix.window.width, column = signal - trace * mix.window.width;
+    const float edge = mix.window.edge[signal],
+                centre = HAS_CENTRES ? mix.window.centre[signal] : 0,
+                weight = mix.trace_weight ? mix.trace_weight[trace] : 1;
+    const int count = (int)mix.out.samples.count;
+    for (int row = blockIdx.y * SAMPLES; row < count; row += gridDim.y * SAMPLES) {
+        const int t = (int)mix.out.samples.first + row;
+        float window[SAMPLES], sums[SAMPLES] = {};
+#pragma unroll
+        for (int i = 0; i < SAMPLES; i++)
+            window[i] = tlrs_window_at(edge, mix.window.steepness, fabsf((float)(t + i) - centre));
+#pragma unroll
+        for (const tlrs_term &term : mix.terms) {
+            if (!term.of.values) break;
+            const int direction = term.reversed ? -1 : 1,
+                      first = direction * t - (int)term.of.samples.first;
+            const int64_t step = direction * traces * term.of.pitch;
+            const float *from = term.of.values + (first * traces + trace) * term.of.pitch + column;
+#pragma unroll
+            for (int i = 0; i < SAMPLES; i++) {
+                const float gain = term.gain + term.window_gain * window[i];
+                sums[i] += gain * (gain != 0 && (unsigned)(first + direction * i) <
+                                                    (unsigned)term.of.samples.count
+                                       ? from[i * step]
+                                       : 0);
+            }
+        }
+        float *to = mix.out.values + (row * traces + trace) * mix.out.pitch + column;
+#pragma unroll
+        for (int i = 0; i < SAMPLES; i++)
+            if (row + i < count)
+                to[i * traces * mix.out.pitch] =
+                    HAS_CENTRES && mix.from_centre && tlrs_precedes((float)(t + i), centre)
+                        ? 0
+                        : weight * sums[i];
+    }
+}
+
+__global__ void place_pulses(tlrs_pulse pulse, const float *delay, const float *amplitude,
+                             int64_t signals, tlrs_block out) {
+    const int64_t signal = (int64_t)blockIdx.x * THREADS + threadIdx.x;
+    for (int64_t first = blockIdx.y * SAMPLES; signal < signals && first < out.samples.count;
+         first += gridDim.y * SAMPLES)
+        for (int64_t row = first; row < tlrs_min(out.samples.count, first + SAMPLES); row++)
+            out.values[row * signals + signal] =
+                amplitude[signal] *
+                tlrs_pulse_at(pulse, (float)(int)(out.samples.first + row) - delay[signal]);
+}
+
+} // namespace
+
+void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix) {
+    tlrs_launch(device, mix->window.centre ? mix_signals<true> : mix_signals<false>,
+                grid_for(mix->window.traces * mix->window.width, mix->out.samples), THREADS, 0,
+                *mix);
+}
+
+void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
+                      const float *amplitude, int64_t signals, tlrs_block out) {
+    tlrs_launch(device, place_pulses, grid_for(signals, out.samples), THREADS, 0, pulse, delay,
+                amplitude, signals, out);
+}

@@ -1,0 +1,163 @@
+/* The product on a GPU: picks the kernels, and streams the slices that do not fit. */
+#include "backend/cuda/tasks.cuh"
+
+namespace {
+
+constexpr int64_t WIDEST_NARROW = 4, WAVE_SLOTS = 1 << 20, NARROW_WAVE_VALUES = 1 << 25;
+constexpr double PLAIN_FP16_ERROR = 9e-4, SPLIT_FP16_ERROR = 2.5e-5; /* twice what is measured */
+
+struct plan : tlrs_schedule {
+    char *ring[2]; /* streamed slices take turns in these */
+    cudaStream_t copier;
+    cudaEvent_t arrived[2], vacated[2];
+};
+
+/* How many halves stand for a float on the tensor cores; 0 keeps to fp32 arithmetic. */
+int terms_for(const tlrs_packed *packed, int64_t width) {
+    if (width <= WIDEST_NARROW) return 0;
+    return packed->spare_accuracy >= PLAIN_FP16_ERROR   ? 1
+           : packed->spare_accuracy >= SPLIT_FP16_ERROR ? 2
+                                                        : 0;
+}
+
+/* Wide blocks keep their slots within the size of a spectrum. */
+int64_t wave_slots(const tlrs_packed *packed, int64_t width) {
+    if (terms_for(packed, width) == 0) return NARROW_WAVE_VALUES / width;
+    return tlrs_min(WAVE_SLOTS,
+                    packed->slice_count * tlrs_max(packed->trace_count[0], packed->trace_count[1]));
+}
+
+int64_t largest_streamed(const tlrs_packed *packed) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < packed->slice_count; i++)
+        bytes = tlrs_max(bytes, packed->slices[i].on_host ? packed->slices[i].bytes : 0);
+    return bytes;
+}
+
+void run_waves(const tlrs_product *product, tlrs_product_mode mode, const double *a, const float *x,
+               const double *b, float *y) {
+    const plan *work = static_cast<plan *>(tlrs_schedule_of(product));
+    const tlrs_packed *packed = product->packed;
+    tlrs_device *device = packed->device;
+    const cudaStream_t stream = tlrs_stream(device);
+    const int side = tlrs_input_side(mode), width = (int)product->width;
+    const tlrs_phase in = {mode, width, packed->trace_count[side] * width, nullptr, nullptr},
+                     out = {mode, width, packed->trace_count[!side] * width, a, b};
+    for (int turn = 0; work->copier && turn < 2; turn++)
+        tlrs_cuda_ok(device, cudaEventRecord(work->vacated[turn], stream));
+    for (int64_t wave = 0; wave < work->waves.count; wave++) {
+        const int64_t first = work->waves.first_slice[wave], turn = first % 2;
+        const tlrs_packed_slice *slice = &packed->slices[first];
+        if (slice->on_host) {
+            tlrs_cuda_ok(device, cudaStreamWaitEvent(work->copier, work->vacated[turn]));
+            tlrs_cuda_ok(device, cudaMemcpyAsync(work->ring[turn], slice->data, slice->bytes,
+                                                 cudaMemcpyHostToDevice, work->copier));
+            tlrs_cuda_ok(device, cudaEventRecord(work->arrived[turn], work->copier));
+            tlrs_cuda_ok(device, cudaStreamWaitEvent(stream, work->arrived[turn]));
+        }
+        work->run_wave(product, wave, in, out, x, y);
+        if (slice->on_host) tlrs_cuda_ok(device, cudaEventRecord(work->vacated[turn], stream));
+    }
+}
+
+void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, float *y) {
+    run_waves(product, mode, nullptr, x, nullptr, y);
+}
+
+void update(const tlrs_product *product, tlrs_product_mode mode, const double *a, const float *x,
+            const double *b, float *y, double *energy) {
+    const tlrs_schedule *schedule = tlrs_schedule_of(product);
+    const int side = !tlrs_input_side(mode);
+    run_waves(product, mode, a, x, b, y);
+    tlrs_device_dot(product->packed->device, schedule->norm_rows[side], product->width,
+                    schedule->norms[side], schedule->norms[side], energy);
+}
+
+void stop_streaming(void *state) {
+    const plan *work = static_cast<plan *>(state);
+    for (cudaEvent_t event :
+         {work->arrived[0], work->arrived[1], work->vacated[0], work->vacated[1]})
+        if (event) cudaEventDestroy(event);
+    if (work->copier) cudaStreamDestroy(work->copier);
+}
+
+tlrs_status start_streaming(tlrs_pool *pool, tlrs_device *device, int64_t bytes, plan *work,
+                            tlrs_error *err) {
+    TLRS_TRY(tlrs_pool_defer(pool, stop_streaming, work, err));
+    tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&work->copier, cudaStreamNonBlocking));
+    for (int turn = 0; turn < 2; turn++) {
+        TLRS_DEVICE_ALLOC(pool, device, work->ring[turn], bytes, err);
+        tlrs_cuda_ok(device,
+                     cudaEventCreateWithFlags(&work->arrived[turn], cudaEventDisableTiming));
+        tlrs_cuda_ok(device,
+                     cudaEventCreateWithFlags(&work->vacated[turn], cudaEventDisableTiming));
+    }
+    return TLRS_OK;
+}
+
+tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, tlrs_error *err) {
+    const auto *stations = static_cast<tlrs_station *>(
+        tlrs_device_clone(pool, packed->device, packed->stations,
+                          packed->station_count * (int64_t)sizeof(tlrs_station), err));
+    if (!stations) return TLRS_ENOMEM;
+    for (int side = 0; side < 2; side++) {
+        const int64_t count = packed->first_strip[side][packed->slice_count];
+        TLRS_ALLOC(pool, work->host_tasks[side], count, err);
+        for (int64_t i = 0; i < count; i++) {
+            tlrs_strip_task &task = work->host_tasks[side][i];
+            static_cast<tlrs_strip &>(task) = work->waves.strips[side][i];
+            const tlrs_packed_slice &slice = packed->slices[task.slice];
+            const char *data = slice.on_host ? work->ring[task.slice % 2] : slice.data;
+            task.basis_values = data + task.values;
+            task.stack_values = task.basis_values + tlrs_vector_bytes(task.basis, task.stations);
+            task.basis_links = reinterpret_cast<const tlrs_link *>(data) + task.first_link;
+            task.links = task.basis_links + tlrs_vector_total(task.basis);
+            task.station = stations + task.first_station;
+            task.gain = slice.gain;
+            task.is_real = slice.is_real;
+            task.slice_slot = (int32_t)work->waves.first_slot[task.slice];
+        }
+        work->tasks[side] = static_cast<tlrs_strip_task *>(
+            tlrs_device_clone(pool, packed->device, work->host_tasks[side],
+                              count * (int64_t)sizeof(tlrs_strip_task), err));
+        if (!work->tasks[side]) return TLRS_ENOMEM;
+    }
+    return TLRS_OK;
+}
+
+} // namespace
+
+int64_t tlrs_cuda_product_bytes(const tlrs_packed *packed, int64_t width) {
+    int64_t all = 0, most = wave_slots(packed, width), resident = 0;
+    for (int64_t i = 0; i < packed->slice_count; i++) {
+        all += packed->slices[i].slots;
+        most = tlrs_max(most, packed->slices[i].slots);
+        resident += !packed->slices[i].on_host;
+    }
+    const int64_t terms = terms_for(packed, width), slots = tlrs_min(all, most);
+    const int64_t stations =
+        tlrs_max(resident, 1) * tlrs_max(packed->trace_count[0], packed->trace_count[1]);
+    int64_t norms = 0;
+    for (int side = 0; side < 2; side++)
+        norms += 4 * packed->first_strip[side][packed->slice_count] +
+                 packed->slice_count * packed->trace_count[side] / 16;
+    return 2 * largest_streamed(packed) + (terms ? 4 * tlrs_round_up(width, TLRS_WIDE_COLUMNS) *
+                                                       (terms * (slots + 2 * stations) + norms)
+                                                 : 8 * width * slots);
+}
+
+tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
+    const tlrs_packed *packed = product->packed;
+    const int terms = terms_for(packed, product->width);
+    plan *work;
+    TLRS_ALLOC(pool, work, 1, err);
+    product->apply = apply;
+    product->update = terms ? update : nullptr;
+    product->state = static_cast<tlrs_schedule *>(work);
+    TLRS_TRY(
+        tlrs_waves_make(pool, packed, wave_slots(packed, product->width), 1, &work->waves, err));
+    if (largest_streamed(packed) > 0)
+        TLRS_TRY(start_streaming(pool, packed->device, largest_streamed(packed), work, err));
+    TLRS_TRY(list_tasks(pool, packed, work, err));
+    return terms ? tlrs_wide_make(pool, product, terms, err) : tlrs_narrow_make(pool, product, err);
+}

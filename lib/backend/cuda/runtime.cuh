@@ -1,0 +1,72 @@
+/* What all CUDA code shares. Include it first: it brings the C headers in with C linkage. */
+#ifndef TLRS_BACKEND_CUDA_RUNTIME_CUH
+#define TLRS_BACKEND_CUDA_RUNTIME_CUH
+
+#include <cmath>
+#include <cuda_runtime.h>
+
+extern "C" {
+#include "backend/device.h"
+}
+
+enum { TLRS_PARTIAL_SUMS = 1 << 21 };
+
+struct tlrs_gpu {
+    cudaStream_t stream, aside;
+    cudaEvent_t drained, resumed; /* around the time that a chore keeps the stream empty */
+    int processors;
+    size_t shared_bytes;  /* the most for one block */
+    double *partial_sums; /* [TLRS_PARTIAL_SUMS] */
+    void *blas;           /* made on first use */
+};
+
+static inline tlrs_gpu *tlrs_gpu_of(const tlrs_device *device) {
+    return static_cast<tlrs_gpu *>(device->state);
+}
+
+static inline cudaStream_t tlrs_stream(const tlrs_device *device) {
+    return tlrs_gpu_of(device)->stream;
+}
+
+/* Both keep the device's first failure, and say whether this call succeeded. */
+bool tlrs_cuda_ok(tlrs_device *device, cudaError_t result);
+bool tlrs_cuda_library_ok(tlrs_device *device, const char *library, int result);
+
+/* Queues a kernel on the device's stream, unless the grid is empty. */
+template <class... Parameters, class... Arguments>
+void tlrs_launch(tlrs_device *device, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+                 size_t shared_bytes, Arguments... arguments) {
+    if (grid.x == 0 || grid.y == 0) return;
+    kernel<<<grid, block, shared_bytes, tlrs_stream(device)>>>(arguments...);
+    tlrs_cuda_ok(device, cudaGetLastError());
+}
+
+/* cuBLAS and cuFFT are opened only when needed, so the programs start on machines without them.
+ * NULL, with the device failed, if the library or the function is missing. */
+void *tlrs_cuda_symbol(tlrs_device *device, const char *library, int major_version,
+                       const char *name);
+
+#define TLRS_STRINGIFY(name) #name
+/* The function's status, or -1 if it is missing. */
+#define TLRS_CUDA_STATUS(device, library, version, function, ...)                                  \
+    [&] {                                                                                          \
+        static decltype(&function) found;                                                          \
+        if (!found)                                                                                \
+            found = (decltype(&function))tlrs_cuda_symbol(device, library, version,                \
+                                                          TLRS_STRINGIFY(function));               \
+        return found ? (int)found(__VA_ARGS__) : -1;                                               \
+    }()
+#define TLRS_CUDA_CALL(device, library, ...)                                                       \
+    tlrs_cuda_library_ok(device, library, TLRS_CUDA_STATUS(device, library, __VA_ARGS__))
+
+/* blocks.cu and blas.cu, for the table in device.cu. */
+void tlrs_cuda_combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,
+                       tlrs_arrays x, const double *b, float *y, double *energy);
+void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_arrays x, const float *y,
+                   double *sums);
+void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
+                         int64_t from_pitch, float *to, int64_t to_pitch);
+void tlrs_cuda_multiply(tlrs_device *device, const tlrs_matrix_product *product);
+void tlrs_cuda_close_blas(tlrs_device *device);
+
+#endif

@@ -1,0 +1,54 @@
+#include "backend/device.h"
+
+#ifndef TLRS_HAVE_CUDA
+tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device,
+                           tlrs_error *err) {
+    (void)pool, (void)ranks, (void)device;
+    return TLRS_FAIL(
+        err, TLRS_EDEVICE,
+        "this build has no CUDA; build where nvcc is on the PATH, or use {device} cpu");
+}
+
+const char *tlrs_cuda_version(void) {
+    return NULL;
+}
+#endif
+
+tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
+                             tlrs_device_choice choice, tlrs_device **device, tlrs_error *err) {
+    const tlrs_ranks *ranks = &context->ranks;
+    *device = tlrs_pool_alloc(pool, 1, sizeof **device, err);
+    TLRS_TRY(tlrs_agree(ranks, *device ? TLRS_OK : TLRS_ENOMEM, err));
+    if (choice != TLRS_DEVICE_CPU) {
+        const tlrs_status status =
+            tlrs_agree(ranks, tlrs_cuda_open(pool, ranks, *device, err), err);
+        if (status == TLRS_OK || choice == TLRS_DEVICE_CUDA) return status;
+        double found = (*device)->is_gpu;
+        tlrs_ranks_max(ranks, &found, 1);
+        if (found > 0) tlrs_warn(context, "running on the CPU: %s", err->text);
+        *device = tlrs_pool_alloc(pool, 1, sizeof **device,
+                                  err); /* the pool still has to close the first */
+    }
+    return tlrs_agree(ranks, *device ? tlrs_cpu_open(pool, *device, err) : TLRS_ENOMEM, err);
+}
+
+tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs_error *err) {
+    device->ops->wait(device);
+    if (device->failure.status != TLRS_OK) *err = device->failure;
+    return tlrs_agree(ranks, device->failure.status, err);
+}
+
+void *tlrs_device_clone(tlrs_pool *pool, tlrs_device *device, const void *host, int64_t bytes,
+                        tlrs_error *err) {
+    void *copy = device->ops->allocate(device, pool, bytes, false, err);
+    if (copy) tlrs_device_transfer(device, copy, host, bytes);
+    return copy;
+}
+
+void tlrs_device_sum(tlrs_device *device, const tlrs_ranks *ranks, double *values, int64_t count) {
+    if (ranks->size == 1) return;
+    double host[TLRS_MOST_ARRAYS * TLRS_WIDEST_BLOCK];
+    tlrs_device_transfer(device, host, values, count * (int64_t)sizeof *host);
+    tlrs_ranks_sum(ranks, host, count);
+    tlrs_device_transfer(device, values, host, count * (int64_t)sizeof *host);
+}

@@ -1,0 +1,299 @@
+#include "io/checks.h"
+#include "io/hdf5/axes.h"
+#include "io/hdf5/gathers.h"
+#include "io/read_ahead.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { MOST_AHEAD = 2048 }; /* gathers */
+
+typedef struct {
+    tlrs_input_name name;
+    tlrs_gather_axes axes;
+    int64_t first_gather;
+    tlrs_span first_bytes; /* of its first gather; none unless the gathers follow one another */
+    int64_t *trace_order;  /* this file's number for each trace; NULL in the first file */
+} gather_file;
+
+/* The times that a file may give for each trace. */
+enum { TRAVELTIME, DELAY, TIME_KINDS };
+static const char *const TIME_NAMES[TIME_KINDS] = {"/traveltime", "/delay"};
+
+struct tlrs_gather_reader {
+    tlrs_gather_axes axes;
+    gather_file *files;
+    void *values; /* one gather in the file's order, with room for doubles */
+    tlrs_read_ahead *ahead;
+    /* One file is open at a time, so that there may be thousands. */
+    tlrs_pool handles;
+    const gather_file *open_file;
+    tlrs_h5_array data;
+    tlrs_h5_array times[TIME_KINDS]; /* of rank 0 if absent */
+};
+
+static void close_handles(void *object) {
+    tlrs_gather_reader *reader = object;
+    tlrs_pool_release(&reader->handles);
+    reader->open_file = NULL;
+}
+
+static tlrs_status open_handles(tlrs_gather_reader *reader, const gather_file *file,
+                                tlrs_error *err) {
+    if (reader->open_file == file) return TLRS_OK;
+    close_handles(reader);
+    tlrs_h5 *h5;
+    TLRS_TRY(tlrs_h5_open(&reader->handles, file->name.path, &h5, err));
+    if (tlrs_h5_kind(h5, NULL) == TLRS_FILE_KERNEL)
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: is a compressed kernel; give gathers here",
+                         h5->path);
+    if (tlrs_h5_has_dataset(h5, "/slices") && !tlrs_h5_has_dataset(h5, "/time"))
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: holds frequency slices, not gathers; make gathers from the traces "
+                         "with seis-import "
+                         "{to} gathers",
+                         h5->path);
+    const char *name = file->name.dataset ? file->name.dataset : "/data";
+    TLRS_TRY(
+        tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_MOST_STATIONS, &reader->data, err));
+    for (int kind = 0; kind < TIME_KINDS; kind++) {
+        tlrs_h5_array *times = &reader->times[kind];
+        times->rank = 0;
+        if (!tlrs_h5_has_dataset(h5, TIME_NAMES[kind])) continue;
+        TLRS_TRY(tlrs_h5_array_open(&reader->handles, h5, TIME_NAMES[kind], times, err));
+        TLRS_TRY(tlrs_h5_array_expect(times, 2, reader->data.shape, err));
+    }
+    reader->open_file = file;
+    return TLRS_OK;
+}
+
+/* /time, unless only /time_two_sided has the field's length. */
+static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_array *data) {
+    static const char *const names[] = {"/time", "/time_two_sided"};
+    for (int i = 0; i < 2; i++) {
+        tlrs_h5_array axis;
+        tlrs_error ignored;
+        if (tlrs_h5_array_open(scratch, data->file, names[i], &axis, &ignored) == TLRS_OK &&
+            axis.shape[0] == data->shape[2])
+            return names[i];
+    }
+    return names[0];
+}
+
+static tlrs_status read_axes(tlrs_pool *pool, tlrs_gather_reader *reader, tlrs_gather_axes *axes,
+                             tlrs_error *err) {
+    const tlrs_h5_array *data = &reader->data;
+    const tlrs_h5 *h5 = data->file;
+    const char *time_axis = time_axis_of(&reader->handles, data);
+    double *time;
+    axes->sample_count = data->shape[2];
+    if (axes->sample_count > TLRS_MOST_SAMPLES)
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: has %" PRId64 " samples a trace; keep at most %d",
+                         h5->path, axes->sample_count, TLRS_MOST_SAMPLES);
+    TLRS_TRY(tlrs_h5_read_axis(&reader->handles, h5, time_axis, axes->sample_count, &time, err));
+    axes->start_time = time[0];
+    if (!tlrs_even_step(time, axes->sample_count, &axes->dt))
+        return TLRS_FAIL(err, TLRS_EDATA, "%s: %s does not rise evenly; resample the traces",
+                         h5->path, time_axis);
+    TLRS_TRY(tlrs_h5_read_stations(pool, h5, "/gather_xyz", data->shape[0], &axes->gathers, err));
+    return tlrs_h5_read_stations(pool, h5, "/trace_xyz", data->shape[1], &axes->traces, err);
+}
+
+static tlrs_span first_gather_bytes(const tlrs_h5_array *data) {
+    const haddr_t offset = H5Dget_offset(data->id);
+    const int64_t bytes = data->shape[1] * data->shape[2] * (int64_t)H5Tget_size(data->type);
+    return offset == HADDR_UNDEF ? (tlrs_span){0} : (tlrs_span){(int64_t)offset, bytes};
+}
+
+static tlrs_status match_first(tlrs_pool *pool, const gather_file *first, gather_file *file,
+                               tlrs_error *err) {
+    const tlrs_gather_axes *wanted = &first->axes, *given = &file->axes;
+    if (given->sample_count != wanted->sample_count ||
+        (wanted->dt > 0 && !tlrs_same_interval(given->dt, wanted->dt)) ||
+        fabs(given->start_time - wanted->start_time) > 1e-3 * wanted->dt)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: has %" PRId64 " samples of %g s from %g s, but %s has %" PRId64
+                         " of %g s from %g s; give gathers on one time axis",
+                         file->name.path, given->sample_count, given->dt, given->start_time,
+                         first->name.path, wanted->sample_count, wanted->dt, wanted->start_time);
+    return tlrs_stations_match(pool, &wanted->traces, first->name.path, &given->traces,
+                               file->name.path, "traces", &file->trace_order, err);
+}
+
+static tlrs_status join_files(tlrs_pool *pool, tlrs_gather_reader *reader, int64_t file_count,
+                              tlrs_error *err) {
+    tlrs_gather_axes *axes = &reader->axes;
+    *axes = reader->files[0].axes;
+    axes->gathers.count = 0;
+    for (int64_t i = 0; i < file_count; i++) {
+        reader->files[i].first_gather = axes->gathers.count;
+        axes->gathers.count += reader->files[i].axes.gathers.count;
+    }
+    TLRS_ALLOC(pool, axes->gathers.xyz, 3 * axes->gathers.count, err);
+    for (const gather_file *file = reader->files; file < reader->files + file_count; file++)
+        memcpy(axes->gathers.xyz + 3 * file->first_gather, file->axes.gathers.xyz,
+               3 * sizeof(double) * (size_t)file->axes.gathers.count);
+    reader->values =
+        tlrs_pool_alloc(pool, axes->traces.count * axes->sample_count, sizeof(double), err);
+    return reader->values ? TLRS_OK : TLRS_ENOMEM;
+}
+
+tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gather_reader **reader,
+                                    tlrs_error *err) {
+    if (inputs.count < 1) return TLRS_FAIL(err, TLRS_EUSAGE, "no gathers are given; name a file");
+    TLRS_ALLOC(pool, *reader, 1, err);
+    TLRS_ALLOC(pool, (*reader)->files, inputs.count, err);
+    TLRS_TRY(tlrs_pool_defer(pool, close_handles, *reader, err));
+    for (int64_t i = 0; i < inputs.count; i++) {
+        gather_file *file = &(*reader)->files[i];
+        TLRS_TRY(tlrs_input_name_parse(pool, inputs.items[i], &file->name, err));
+        TLRS_TRY(open_handles(*reader, file, err));
+        TLRS_TRY(read_axes(pool, *reader, &file->axes, err));
+        file->first_bytes = first_gather_bytes(&(*reader)->data);
+        if (i > 0) TLRS_TRY(match_first(pool, (*reader)->files, file, err));
+    }
+    TLRS_TRY(tlrs_read_ahead_create(pool, MOST_AHEAD, &(*reader)->ahead, err));
+    return join_files(pool, *reader, inputs.count, err);
+}
+
+const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader) {
+    return &reader->axes;
+}
+
+static const gather_file *file_of(const tlrs_gather_reader *reader, int64_t gather) {
+    const gather_file *file = reader->files;
+    while (gather >= file->first_gather + file->axes.gathers.count) file++;
+    return file;
+}
+
+void tlrs_gather_reader_prefetch(tlrs_gather_reader *reader, const int64_t *gathers,
+                                 tlrs_span span) {
+    for (int64_t i = span.first; i < span.first + span.count; i++) {
+        const int64_t gather = gathers ? gathers[i] : i;
+        if (gather < 0 || gather >= reader->axes.gathers.count) continue;
+        const gather_file *file = file_of(reader, gather);
+        tlrs_span bytes = file->first_bytes;
+        bytes.first += (gather - file->first_gather) * bytes.count;
+        if (bytes.count > 0)
+            tlrs_read_ahead_add(reader->ahead, (tlrs_file_runs){file->name.path, bytes, 1, 0});
+    }
+    tlrs_read_ahead_start(reader->ahead);
+}
+
+/* Opens the file that holds *gather, which becomes its number there. */
+static tlrs_status seek(tlrs_gather_reader *reader, int64_t *gather, tlrs_error *err) {
+    if (*gather < 0 || *gather >= reader->axes.gathers.count)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no gather %" PRId64 "; count them from 0",
+                         reader->files->name.path, *gather);
+    const gather_file *file = file_of(reader, *gather);
+    *gather -= file->first_gather;
+    return open_handles(reader, file, err);
+}
+
+static int64_t stored_trace(const tlrs_gather_reader *reader, int64_t trace) {
+    return reader->open_file->trace_order ? reader->open_file->trace_order[trace] : trace;
+}
+
+static inline double value_at(const void *values, bool single, int64_t i) {
+    return single ? ((const float *)values)[i] : ((const double *)values)[i];
+}
+
+static tlrs_status refuse_sample(const tlrs_gather_reader *reader, bool single, int64_t gather,
+                                 tlrs_error *err) {
+    int64_t at = 0;
+    while (isfinite(value_at(reader->values, single, at))) at++;
+    return TLRS_FAIL(
+        err, TLRS_EDATA,
+        "%s: %s has NaN or Inf in gather %" PRId64 ", trace %" PRId64 "; repair or zero that trace",
+        reader->data.file->path, reader->data.name, gather, at / reader->axes.sample_count);
+}
+
+tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
+                                    double *scale, tlrs_error *err) {
+    const int64_t traces = reader->axes.traces.count, length = reader->axes.sample_count;
+    const void *values = reader->values;
+    TLRS_TRY(seek(reader, &gather, err));
+    /* HDF5 takes several times as long to widen floats as to read them. */
+    const bool single = H5Tequal(reader->data.type, H5T_NATIVE_FLOAT) > 0;
+    const tlrs_span box[] = {{gather, 1}, {0, traces}, {0, length}};
+    TLRS_TRY(tlrs_h5_array_read(&reader->data, box, single ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE,
+                                reader->values, err));
+    const bool large = traces * length > 1 << 18;
+    double peak = 0;
+#pragma omp parallel for reduction(max : peak) if (large)
+    for (int64_t i = 0; i < traces * length; i++) {
+        const double value = value_at(values, single, i),
+                     size = isnan(value) ? INFINITY : fabs(value);
+        peak = size > peak ? size : peak;
+    }
+    if (!isfinite(peak)) return refuse_sample(reader, single, gather, err);
+    int exponent;
+    frexp(peak, &exponent);
+    *scale = ldexp(1, (int)tlrs_max(tlrs_min(exponent, 1023), -1022));
+    const double shrink = 1 / *scale;
+#pragma omp parallel for if (large)
+    for (int64_t trace = 0; trace < traces; trace++) {
+        const int64_t first = stored_trace(reader, trace) * length;
+        for (int64_t t = 0; t < length; t++)
+            samples[trace * length + t] = (float)(shrink * value_at(values, single, first + t));
+    }
+    return TLRS_OK;
+}
+
+static tlrs_status read_times(tlrs_gather_reader *reader, int kind, int64_t gather, double *seconds,
+                              bool *found, tlrs_error *err) {
+    TLRS_TRY(seek(reader, &gather, err));
+    *found = reader->times[kind].rank > 0;
+    if (!*found) return TLRS_OK;
+    const tlrs_span box[] = {{gather, 1}, {0, reader->axes.traces.count}};
+    TLRS_TRY(tlrs_h5_array_read(&reader->times[kind], box, H5T_NATIVE_DOUBLE, reader->values, err));
+    for (int64_t trace = 0; trace < box[1].count; trace++) {
+        seconds[trace] = value_at(reader->values, false, stored_trace(reader, trace));
+        if (!isfinite(seconds[trace]) || seconds[trace] < 0)
+            return TLRS_FAIL(err, TLRS_EDATA,
+                             "%s: %s is %g in gather %" PRId64 ", trace %" PRId64
+                             "; give finite seconds from 0 up",
+                             reader->data.file->path, TIME_NAMES[kind], seconds[trace], gather,
+                             stored_trace(reader, trace));
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t gather,
+                                          double *traveltime, bool *found, tlrs_error *err) {
+    return read_times(reader, TRAVELTIME, gather, traveltime, found, err);
+}
+
+tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather, double *delay,
+                                     bool *found, tlrs_error *err) {
+    return read_times(reader, DELAY, gather, delay, found, err);
+}
+
+tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather, const char *name,
+                                     double *value, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    double *values;
+    *value = NAN;
+    TLRS_TRY(seek(reader, &gather, err));
+    if (!tlrs_h5_has_dataset(reader->data.file, name)) return TLRS_OK;
+    const tlrs_status status =
+        tlrs_h5_read_axis(&scratch, reader->data.file, name, reader->data.shape[0], &values, err);
+    if (status == TLRS_OK) *value = values[gather];
+    return tlrs_pool_finish(&scratch, status);
+}
+
+tlrs_status tlrs_gather_reader_warn_of_delay(tlrs_gather_reader *reader,
+                                             const tlrs_context *context, const char *path,
+                                             tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    double *delay;
+    bool delayed = false;
+    TLRS_ALLOC(&scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
+    TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_gather_reader_delay(reader, 0, delay, &delayed, err)));
+    if (delayed)
+        tlrs_warn(context,
+                  "%s: has a plane wave's /delay, which is not carried over; demultiple needs it",
+                  path);
+    return TLRS_OK;
+}

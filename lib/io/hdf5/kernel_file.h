@@ -1,0 +1,55 @@
+/* One .tlr file; docs/kernel-format.md is its specification. Not collective. */
+#ifndef TLRS_IO_HDF5_KERNEL_FILE_H
+#define TLRS_IO_HDF5_KERNEL_FILE_H
+
+#include "core/context.h"
+#include "core/factors.h"
+#include "core/survey.h"
+#include "core/tiling.h"
+
+enum { TLRS_KERNEL_FORMAT_VERSION = 1 };
+
+typedef struct {
+    tlrs_survey survey; /* with weights; its bins are this file's, and may be none */
+    tlrs_tiling tiling[2];
+    int64_t dimensions;
+    double tolerance;
+    int64_t part_index, part_count;
+    int64_t set_id; /* shared by the parts of one kernel */
+    /* Each of these has an entry for each slice, and is the writer's to fill. */
+    double *unit, *norm, *error;
+    int64_t *stored_bytes;
+    uint32_t *checksum;
+} tlrs_kernel_header;
+
+typedef struct {
+    tlrs_kernel_header header;
+    const char *path;
+    int64_t written; /* slices, those of a resumed job's earlier runs included */
+    struct tlrs_kernel_storage *storage;
+} tlrs_kernel_file;
+
+/* Reads the header, and checks its checksum and its consistency. */
+tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel_file *file,
+                                  tlrs_error *err);
+
+/* Reads one slice, which may be damaged until tlrs_kernel_file_check has passed it. */
+tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t index,
+                                  tlrs_factors *factors, tlrs_error *err);
+
+/* Calls no HDF5, so any thread may do this. */
+tlrs_status tlrs_kernel_file_check(const tlrs_kernel_file *file, int64_t index,
+                                   const tlrs_factors *factors, tlrs_error *err);
+
+/* Unless committed, the file vanishes with the pool. `order` and `precision` are for people. */
+tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
+                                    const tlrs_kernel_header *header, const char *order,
+                                    const char *precision, tlrs_kernel_file *file, tlrs_error *err);
+
+/* Adds slice number file->written, and saves the progress. */
+tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *factors,
+                                    tlrs_error *err);
+
+tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err);
+
+#endif

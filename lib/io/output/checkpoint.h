@@ -1,0 +1,61 @@
+/* An output whose finished part outlives the job, so that another run can go on with it.
+ *
+ * HDF5's metadata do not survive a crash, so they are kept apart. Each run builds the file's
+ * skeleton anew, in a sparse file without a name, by the same calls. The values of the large
+ * datasets, the regions, go straight to their final offsets in the partial file, and a journal
+ * holds the job's notes on how far it has come. Committing copies the skeleton around the regions.
+ *
+ * Only rank 0 has a checkpoint. The functions for jobs accept NULL, which saves nothing. */
+#ifndef TLRS_IO_OUTPUT_CHECKPOINT_H
+#define TLRS_IO_OUTPUT_CHECKPOINT_H
+
+#include "core/context.h"
+
+typedef struct tlrs_checkpoint tlrs_checkpoint;
+
+/* Locks the output against other jobs. `identity` is words NAME=VALUE, equal for two runs only if
+ * they give the same result. With `resume`, the progress of another identity is refused, and
+ * *finished tells whether the output is already there. The context and the texts must outlive the
+ * pool. */
+tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, const char *output,
+                                 const char *identity, bool resume, tlrs_checkpoint **checkpoint,
+                                 bool *finished, tlrs_error *err);
+
+/* Comes before the pool's release. Keeps the progress of a job that was stopped, or that failed
+ * under `resume`, and tells whether there is any. */
+bool tlrs_checkpoint_close(tlrs_checkpoint *checkpoint, tlrs_status outcome);
+
+/* For jobs. */
+
+/* Records that all values written so far are final. It does not wait for the disk. */
+tlrs_status tlrs_checkpoint_save(tlrs_checkpoint *checkpoint, const void *note, int64_t bytes,
+                                 tlrs_error *err);
+
+/* Gives the earlier runs' notes in turn, and false after the last, leaving *note as it is. */
+bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t bytes);
+
+/* For the HDF5 writer. */
+
+bool tlrs_checkpoint_covers(const tlrs_checkpoint *checkpoint, const char *path);
+const char *tlrs_checkpoint_identity(const tlrs_checkpoint *checkpoint);
+
+/* Starts to write. The progress of an earlier run is lost here, unless it is being resumed. */
+tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, tlrs_error *err);
+
+/* The size that the next region had in the earlier runs, or 0. */
+int64_t tlrs_checkpoint_next_region(const tlrs_checkpoint *checkpoint);
+
+/* Reserves its space on the disk. Regions must come in the earlier runs' order. */
+tlrs_status tlrs_checkpoint_add_region(tlrs_checkpoint *checkpoint, tlrs_span region,
+                                       tlrs_error *err);
+
+tlrs_status tlrs_checkpoint_write(tlrs_checkpoint *checkpoint, int64_t offset, const void *data,
+                                  int64_t bytes, tlrs_error *err);
+
+/* `skeleton` is the descriptor of the closed HDF5 file. Gives the output its name. */
+tlrs_status tlrs_checkpoint_commit(tlrs_checkpoint *checkpoint, int skeleton, tlrs_error *err);
+
+/* The most that waits in memory to be written, where this much is free. */
+int64_t tlrs_checkpoint_queue_bytes(int64_t free_memory);
+
+#endif

@@ -1,0 +1,33 @@
+#include "problems/marchenko/reflection.h"
+
+tlrs_status tlrs_reflection_match(tlrs_pool *pool, const tlrs_kernel *kernel,
+                                  const int64_t **source_trace, tlrs_error *err) {
+    int64_t *trace;
+    const tlrs_status status =
+        tlrs_stations_match(pool, &kernel->survey.sources, "the sources", &kernel->survey.receivers,
+                            "the receivers", "stations", &trace, err);
+    if (status == TLRS_EDATA)
+        return TLRS_FAIL(err, status,
+                         "%s: its %lld sources and %lld receivers are not the same stations, as "
+                         "Marchenko needs; regularise or redatum the data so that they coincide",
+                         kernel->name, (long long)kernel->survey.sources.count,
+                         (long long)kernel->survey.receivers.count);
+    *source_trace = trace;
+    return status;
+}
+
+void tlrs_reflection_review(const tlrs_context *context, const tlrs_kernel *kernel,
+                            const tlrs_wavelet *wavelet) {
+    const tlrs_survey *survey = &kernel->survey;
+    const double top = tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1]);
+    if (tlrs_wavelet_top_frequency(wavelet) > 1.2 * top)
+        tlrs_warn(context,
+                  "%s: ends at %.4g Hz but the wavelet reaches %.4g Hz, so the result will ring; "
+                  "use a lower wavelet or a wider band",
+                  kernel->name, top, tlrs_wavelet_top_frequency(wavelet));
+    if (2 * survey->sampling.nt - 1 > survey->sampling.nfft)
+        tlrs_warn(context,
+                  "%s: nfft is below 2 nt - 1, so late events wrap round into the window; make the "
+                  "slices with a longer nfft",
+                  kernel->name);
+}

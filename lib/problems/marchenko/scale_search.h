@@ -1,0 +1,42 @@
+/* The search for the first minimum of a norm over the scale of R. */
+#ifndef TLRS_PROBLEMS_MARCHENKO_SCALE_SEARCH_H
+#define TLRS_PROBLEMS_MARCHENKO_SCALE_SEARCH_H
+
+#include "core/context.h"
+#include "io/parameters.h"
+#include "solvers/solver.h"
+
+enum { TLRS_MOST_SCANNED = 64 };
+
+/* A scan uses GMRES, whatever the solver of the job. Its memory does not depend on `stop`. */
+static inline tlrs_solver_settings tlrs_scan_settings(double stop) {
+    return (tlrs_solver_settings){.method = TLRS_GMRES, .iterations = 30, .stop = stop};
+}
+
+typedef struct {
+    int64_t count;
+    double scales[TLRS_MOST_SCANNED],
+        norms[TLRS_MOST_SCANNED]; /* by rising scale; norms start at 1 */
+    double best;
+    double sharpness; /* the relative rise 10 % to either side */
+} tlrs_scale_scan;
+
+/* Gives the norm at a scale, or infinity where the iteration has lost its meaning. */
+typedef tlrs_status tlrs_scale_measure(void *state, double scale, double *norm, tlrs_error *err);
+
+/* `reflectivity` is how much a pass through R weakens a field at a scale of 1. A curve without a
+ * minimum leaves scan->best at 0. */
+tlrs_status tlrs_scale_search(double reflectivity, tlrs_scale_measure *measure_at, void *state,
+                              tlrs_scale_scan *scan, tlrs_error *err);
+
+/* Says what was found, and warns of a sharpness below `faint`, for which the user may try `remedy`.
+ */
+void tlrs_scale_scan_tell(const tlrs_context *context, const tlrs_scale_scan *scan,
+                          const char *norm_name, double faint, const char *remedy);
+
+static inline tlrs_curve tlrs_scale_scan_curve(const tlrs_scale_scan *scan,
+                                               const char *description) {
+    return (tlrs_curve){description, "scanned_scale", scan->count, scan->scales, scan->norms};
+}
+
+#endif

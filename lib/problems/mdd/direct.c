@@ -1,0 +1,131 @@
+#include "problems/mdd/direct.h"
+
+static int64_t most_stations(const tlrs_direct_solver *direct) {
+    return tlrs_max(direct->down->survey.sources.count, direct->down->survey.receivers.count);
+}
+
+static int64_t rounded_values(const tlrs_direct_solver *direct, int64_t width) {
+    const int64_t *size = direct->extents.most.size;
+    return tlrs_max(size[0], size[1]) * tlrs_max(size[1], width);
+}
+
+double tlrs_factored_bytes(const tlrs_direct_solver *direct, tlrs_extent extent) {
+    return sizeof(float) *
+           (double)(tlrs_reduced_floats(extent) +
+                    tlrs_dense_floats(extent.size[1], extent.size[1]) + 8 * most_stations(direct));
+}
+
+double tlrs_direct_bytes(const tlrs_direct_solver *direct, const tlrs_device *device,
+                         int64_t width) {
+    const int64_t *size = direct->extents.most.size;
+    const int64_t rows = most_stations(direct) + 2 * (size[0] + size[1]);
+    return tlrs_factored_bytes(direct, direct->extents.most) +
+           sizeof(float) * (double)tlrs_dense_floats(rows, width) +
+           (device->is_gpu ? (double)tlrs_halves_bytes(rounded_values(direct, width)) : 0);
+}
+
+tlrs_status tlrs_factored_make(tlrs_pool *pool, const tlrs_direct_solver *direct,
+                               tlrs_extent extent, tlrs_factored *factored, tlrs_error *err) {
+    *factored = (tlrs_factored){.index = -1};
+    TLRS_DEVICE_ALLOC(pool, direct->job->device, factored->equations.factor.at,
+                      tlrs_dense_floats(extent.size[1], extent.size[1]), err);
+    return tlrs_reduced_make(pool, &direct->algebra, &direct->down->survey, extent,
+                             &factored->slice, err);
+}
+
+tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const tlrs_job *job,
+                             double sigma, int64_t width, tlrs_error *err) {
+    tlrs_device *device = job->device;
+    const tlrs_extent most = direct->extents.most;
+    direct->job = job;
+    TLRS_TRY(tlrs_algebra_make(pool, device, job->exact ? 0 : rounded_values(direct, width),
+                               &direct->algebra, err));
+    TLRS_TRY(tlrs_refiner_make(pool, &direct->algebra, direct->damp * sigma, sigma, most.size,
+                               width, &direct->refiner, err));
+    const tlrs_survey *survey = &direct->down->survey;
+    const tlrs_reduction fields[TLRS_MDD_FIELDS] = {
+        [TLRS_DOWNGOING] = {.kernel = direct->down,
+                            .most = most,
+                            .source_trace = direct->source_trace,
+                            .weights = survey->receiver_weight,
+                            .factor = survey->sampling.dt / job->unit},
+        [TLRS_UPGOING] = direct->up};
+    TLRS_TRY(tlrs_reducer_make(pool, device, fields, &direct->read_seconds, &direct->reducer, err));
+    TLRS_DEVICE_ALLOC(pool, device, direct->spare, tlrs_dense_floats(most_stations(direct), width),
+                      err);
+    TLRS_DEVICE_ALLOC(pool, device, direct->data, tlrs_dense_floats(most.size[0], width), err);
+    TLRS_DEVICE_ALLOC(pool, device, direct->model, tlrs_dense_floats(most.size[1], width), err);
+    return tlrs_factored_make(pool, direct, most, &direct->current, err);
+}
+
+tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index,
+                               const int64_t next[TLRS_MDD_FIELDS], tlrs_factored *factored,
+                               tlrs_error *err) {
+    if (factored->index == index) return TLRS_OK;
+    TLRS_TRY(tlrs_reducer_load(direct->reducer, TLRS_DOWNGOING, index, &factored->slice, err));
+    tlrs_reducer_look_ahead(direct->reducer, next);
+    tlrs_normal_equations *equations = &factored->equations;
+    equations->a = factored->slice.core;
+    equations->factor =
+        tlrs_dense_at(equations->factor.at, equations->a.columns, equations->a.columns);
+    tlrs_normal_equations_factor(&direct->refiner, equations);
+    factored->index = index;
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_direct_solve(tlrs_direct_solver *direct, tlrs_factored *factored, tlrs_view traces,
+                              tlrs_dense model, tlrs_error *err) {
+    const tlrs_dense data = tlrs_dense_at(direct->data, factored->slice.core.rows, model.columns);
+    const tlrs_survey *survey = &direct->down->survey;
+    tlrs_reduced_project(&factored->slice, traces, direct->spare, data);
+    const bool solved =
+        tlrs_normal_equations_solve(&direct->refiner, &factored->equations, data, model);
+    if (direct->job->device->failure.status != TLRS_OK) {
+        *err = direct->job->device->failure;
+        return err->status;
+    }
+    if (solved) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_ENUMERIC,
+                     "%s: at %.4g Hz, {damp} %g is too small to solve directly in single "
+                     "precision; raise it, or use {solver} lsqr",
+                     direct->down->name,
+                     tlrs_bin_frequency(&survey->sampling, survey->bins[factored->index]),
+                     direct->damp);
+}
+
+static tlrs_status seconds_a_multiplication(tlrs_pool *scratch, const tlrs_context *context,
+                                            double *seconds, tlrs_error *err) {
+    enum { SIDE = 512, REPEATS = 3 };
+    tlrs_device *device;
+    tlrs_algebra algebra;
+    float *values[2];
+    TLRS_TRY(tlrs_device_open(scratch, context, TLRS_DEVICE_CPU, &device, err));
+    TLRS_TRY(tlrs_algebra_make(scratch, device, 0, &algebra, err));
+    for (int i = 0; i < 2; i++) TLRS_ALLOC(scratch, values[i], tlrs_dense_floats(SIDE, SIDE), err);
+    const tlrs_dense a = tlrs_dense_at(values[0], SIDE, SIDE);
+    const tlrs_dense_product product = {
+        .alpha = 1, .a = a, .b = a, .c = tlrs_dense_at(values[1], SIDE, SIDE)};
+    *seconds = INFINITY;
+    for (int i = 0; i < REPEATS; i++) {
+        const double start = tlrs_seconds();
+        algebra.multiply(&algebra, &product);
+        *seconds = fmin(*seconds, (tlrs_seconds() - start) / pow(SIDE, 3));
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_direct_time(const tlrs_context *context, const tlrs_direct_solver *direct,
+                             int64_t columns, double seconds[2], tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    double each = 0;
+    TLRS_TRY(tlrs_pool_finish(&scratch, seconds_a_multiplication(&scratch, context, &each, err)));
+    seconds[0] = seconds[1] = 0;
+    for (int64_t i = 0; i < direct->down->survey.bin_count; i++) {
+        const tlrs_extent *extent = &direct->extents.each[i];
+        const double m = (double)extent->size[0], n = (double)extent->size[1],
+                     bases = (double)(extent->basis_values[0] + extent->basis_values[1]);
+        seconds[0] += each * n * n * (m / 2 + n / 6);
+        seconds[1] += each * (columns ? (double)columns : n) * (n * (m + n) + bases);
+    }
+    return TLRS_OK;
+}

@@ -1,0 +1,106 @@
+#include "problems/mdd/reducer.h"
+
+#include "core/background.h"
+#include "solvers/solver.h"
+
+typedef struct {
+    tlrs_reduction request;
+    float *staging; /* beside a GPU */
+    tlrs_pool pool; /* of the matrix */
+    tlrs_matrix matrix;
+    int64_t index; /* of the matrix; negative for none */
+    bool staged;
+} lane;
+
+struct tlrs_reducer {
+    tlrs_device *device;
+    lane lanes[TLRS_MDD_FIELDS];
+    tlrs_background *background;
+    double *read_seconds;
+};
+
+static void clear(lane *own) {
+    tlrs_pool_release(&own->pool);
+    own->index = -1;
+    own->staged = false;
+}
+
+tlrs_status tlrs_reducer_make(tlrs_pool *pool, tlrs_device *device,
+                              const tlrs_reduction fields[TLRS_MDD_FIELDS], double *read_seconds,
+                              tlrs_reducer **reducer, tlrs_error *err) {
+    tlrs_reducer *made;
+    TLRS_ALLOC(pool, made, 1, err);
+    *made = (tlrs_reducer){.device = device, .read_seconds = read_seconds};
+    for (int field = 0; field < TLRS_MDD_FIELDS; field++) {
+        lane *own = &made->lanes[field];
+        *own = (lane){.request = fields[field], .index = -1};
+        TLRS_TRY(tlrs_pool_adopt(pool, &own->pool, err));
+        if (device->is_gpu && own->request.kernel)
+            TLRS_STAGING_ALLOC(pool, device, own->staging, tlrs_reduced_floats(own->request.most),
+                               err);
+    }
+    *reducer = made;
+    return tlrs_background_make(pool, &made->background, err);
+}
+
+static tlrs_status read_slice(const tlrs_reducer *reducer, lane *own, int64_t index,
+                              tlrs_error *err) {
+    reducer->device->ops->wait(reducer->device);
+    const double start = tlrs_seconds();
+    clear(own);
+    TLRS_TRY(tlrs_kernel_load(&own->pool, own->request.kernel, index, &own->matrix, err));
+    own->index = index;
+    *reducer->read_seconds += tlrs_seconds() - start;
+    return TLRS_OK;
+}
+
+static bool is_real(const lane *own) {
+    return tlrs_kernel_slice_is_real(own->request.kernel, own->index);
+}
+
+static tlrs_extent extent_of(const lane *own) {
+    return tlrs_orthonormal_extent(&own->matrix, is_real(own));
+}
+
+static tlrs_status convert(const lane *own, float *values, tlrs_error *err) {
+    const tlrs_reduction *request = &own->request;
+    tlrs_orthonormal_form form = tlrs_reduced_layout(extent_of(own), values);
+    form.matrix = &own->matrix;
+    form.real = is_real(own);
+    form.weights = request->weights;
+    form.factor = request->factor != 0 ? request->factor
+                                       : tlrs_ratio(1, request->kernel->slices[own->index].norm);
+    return tlrs_orthonormal_fill(&form, err);
+}
+
+tlrs_status tlrs_reducer_load(tlrs_reducer *reducer, tlrs_mdd_field field, int64_t index,
+                              tlrs_reduced *slice, tlrs_error *err) {
+    lane *own = &reducer->lanes[field];
+    tlrs_background_wait(reducer->background);
+    if (own->index != index) TLRS_TRY(read_slice(reducer, own, index, err));
+    if (!own->staged) TLRS_TRY(convert(own, own->staging ? own->staging : slice->values, err));
+    if (own->staging)
+        tlrs_device_transfer(reducer->device, slice->values, own->staging,
+                             tlrs_reduced_floats(extent_of(own)) * (int64_t)sizeof(float));
+    const tlrs_status status =
+        tlrs_reduced_adopt(slice, &own->matrix, is_real(own), own->request.source_trace, err);
+    clear(own);
+    return status;
+}
+
+static void stage_all(void *state) {
+    tlrs_reducer *reducer = state;
+    tlrs_error ignored;
+    for (lane *own = reducer->lanes; own < reducer->lanes + TLRS_MDD_FIELDS; own++)
+        if (own->index >= 0 && !own->staged)
+            own->staged = convert(own, own->staging, &ignored) == TLRS_OK;
+}
+
+void tlrs_reducer_look_ahead(tlrs_reducer *reducer, const int64_t next[TLRS_MDD_FIELDS]) {
+    tlrs_error ignored;
+    tlrs_background_wait(reducer->background);
+    for (int field = 0; field < TLRS_MDD_FIELDS; field++)
+        if (reducer->lanes[field].staging && next[field] >= 0)
+            read_slice(reducer, &reducer->lanes[field], next[field], &ignored);
+    if (reducer->device->is_gpu) tlrs_background_start(reducer->background, stage_all, reducer);
+}

@@ -1,0 +1,282 @@
+#include "survey/direct_arrival.h"
+
+#include "core/parallel.h"
+#include "io/text/table.h"
+#include "survey/aperture.h"
+#include "survey/plane_waves.h"
+#include "survey/point_source.h"
+#include "survey/recorded_arrival.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+struct tlrs_arrivals {
+    const tlrs_context *context;
+    tlrs_arrival_survey survey;
+    tlrs_points points;
+    tlrs_wavelet wavelet;
+    tlrs_recorded *recorded; /* NULL for arrivals that are made, from the next two */
+    tlrs_velocity velocity;
+    tlrs_point_source source;
+    tlrs_plane_waves *planes; /* NULL for points */
+    const char *noun;         /* for one of the points */
+    tlrs_aperture aperture;
+    float *taper;
+    double top_frequency; /* that both the wavelet and the kernel have */
+    bool warned_of_sparse, warned_of_late, warned_of_grazing;
+};
+
+static const double MOST_GRAZING = 0.02; /* a few nodes at a sharp corner do no harm */
+
+static tlrs_status check_options(const tlrs_arrival_options *options, tlrs_error *err) {
+    if (options->levels && (options->gathers || options->points || options->grid))
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "{levels} gives plane waves in place of focal points; leave out {%s}, or else {levels}",
+            options->gathers  ? "direct"
+            : options->points ? "points"
+                              : "grid");
+    if (!options->levels && (options->angles || options->azimuths))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "{%s} tilts plane waves; give their depths with {levels}, or leave it out",
+                         options->angles ? "angles" : "azimuths");
+    if (options->gathers &&
+        (options->points || options->grid || options->velocity || options->wavelet))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "{direct} brings its own points, times and wavelet; leave out {points}, "
+                         "{velocity} and {wavelet}, or else {direct}");
+    if (!options->gathers && !options->levels && !options->points == !options->grid)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "the focal points must be given once; use {direct} GATHERS, or {points} "
+                         "FILE or {levels} LIST with {velocity} and {wavelet}");
+    if (!options->gathers && (!options->velocity || !options->wavelet))
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE, "direct arrivals cannot be made without %s; add it",
+            tlrs_spell(options->velocity ? "{wavelet} ricker:HZ|FILE" : "{velocity} M/S|MODEL")
+                .text);
+    if (!(options->aperture_taper >= 0) || isinf(options->aperture_taper))
+        return TLRS_FAIL(err, TLRS_EUSAGE, "the aperture taper is %g; give metres, from 0 up",
+                         options->aperture_taper);
+    return TLRS_OK;
+}
+
+static tlrs_status open_points(tlrs_pool *pool, const tlrs_arrival_options *options,
+                               tlrs_points *points, tlrs_error *err) {
+    if (options->grid) {
+        points->name = tlrs_pool_format(pool, err, "{grid}");
+        if (!points->name) return TLRS_ENOMEM;
+        TLRS_TRY(tlrs_grid_parse(pool, points->name, options->grid, &points->grid, err));
+        points->count = tlrs_grid_size(&points->grid);
+        return TLRS_OK;
+    }
+    tlrs_stations list;
+    TLRS_TRY(tlrs_points_read(pool, options->points, &list, err));
+    *points = (tlrs_points){.name = options->points, .count = list.count, .xyz = list.xyz};
+    return TLRS_OK;
+}
+
+static tlrs_status open_maker(tlrs_pool *pool, const tlrs_arrival_options *options,
+                              tlrs_arrivals *self, tlrs_error *err) {
+    const tlrs_arrival_survey *survey = &self->survey;
+    tlrs_points stations = {
+        .name = survey->name, .count = survey->stations.count, .xyz = survey->stations.xyz};
+    if (!options->levels) TLRS_TRY(open_points(pool, options, &self->points, err));
+    TLRS_TRY(tlrs_wavelet_open(pool, options->wavelet, &survey->sampling, &self->wavelet, err));
+    TLRS_TRY(tlrs_velocity_open(pool, options->velocity, &self->velocity, err));
+    TLRS_TRY(tlrs_velocity_check_covers(&self->velocity, &stations, "station", err));
+    if (options->levels) {
+        TLRS_ALLOC(pool, self->planes, 1, err);
+        TLRS_TRY(tlrs_plane_waves_open(pool, self->context, options, survey, &self->velocity,
+                                       self->planes, err));
+        self->points = self->planes->points;
+    } else {
+        TLRS_TRY(tlrs_velocity_check_covers(&self->velocity, &self->points, "point", err));
+    }
+    return tlrs_point_source_make(pool, &self->wavelet, self->planes ? 1 : survey->dimensions,
+                                  &self->source, err);
+}
+
+static void warn_if_outside(const tlrs_arrivals *self) {
+    for (int64_t i = 0; i < tlrs_points_outer_count(&self->points); i++) {
+        double xyz[3];
+        tlrs_points_outer(&self->points, i, xyz);
+        if (tlrs_aperture_covers(&self->aperture, xyz)) continue;
+        tlrs_warn(self->context,
+                  "%s: the point at (%.10g, %.10g, %.10g) lies outside the aperture of %s, so its "
+                  "multiples cannot be predicted; trust only points under the stations",
+                  self->points.name, xyz[0], xyz[1], xyz[2], self->survey.name);
+        return;
+    }
+}
+
+/* A sum over stations aliases once neighbours are more than half a period apart. */
+static void warn_if_sparse(tlrs_arrivals *self, const tlrs_arrival *arrival) {
+    double moveout = tlrs_aperture_moveout(&self->aperture, arrival->traveltime);
+    self->warned_of_sparse = moveout * self->top_frequency > 0.5;
+    if (self->warned_of_sparse)
+        tlrs_warn(
+            self->context,
+            "%s: the stations are too sparse for the band: the direct arrival of %s %" PRId64
+            " is aliased above %.3g Hz, but reaches %.3g Hz; use a lower wavelet, or interpolate "
+            "the stations",
+            self->survey.name, self->noun, arrival->point, 0.5 / moveout, self->top_frequency);
+}
+
+/* A reflection from the point's depth takes twice its earliest traveltime. A tilted wave goes down
+ * as the opposite one comes up. */
+static void warn_if_late(tlrs_arrivals *self, const tlrs_arrival *arrival) {
+    const double *down = arrival->opposite ? arrival->opposite : arrival->traveltime;
+    double earliest = INFINITY,
+           record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
+    for (int64_t i = 0; i < self->survey.stations.count && 2 * earliest > record; i++)
+        earliest = fmin(earliest, (down[i] + arrival->traveltime[i]) / 2);
+    self->warned_of_late = 2 * earliest > record;
+    if (self->warned_of_late)
+        tlrs_warn(self->context,
+                  "%s: %s %" PRId64 " has a two-way time of %.3g s, but the record of %s ends "
+                  "at %.3g s; check the units, or keep to shallower %s",
+                  self->points.name, self->noun, arrival->point, 2 * earliest, self->survey.name,
+                  record, self->planes ? "levels" : "points");
+}
+
+static void warn_if_grazing(tlrs_arrivals *self, const tlrs_arrival *arrival) {
+    self->warned_of_grazing = arrival->grazing > MOST_GRAZING;
+    if (self->warned_of_grazing)
+        tlrs_warn(self->context,
+                  "%s: %.0f %% of plane wave %" PRId64 " turns back on its way up, so its "
+                  "traveltimes are too rough there; give smaller {angles}, or smooth the model",
+                  self->velocity.name, 100 * arrival->grazing, arrival->point);
+}
+
+tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
+                               const tlrs_arrival_options *options,
+                               const tlrs_arrival_survey *survey, tlrs_arrivals **direct,
+                               tlrs_error *err) {
+    TLRS_TRY(check_options(options, err));
+    TLRS_ALLOC(pool, *direct, 1, err);
+    tlrs_arrivals *self = *direct;
+    self->context = context;
+    self->survey = *survey;
+    self->noun = options->levels ? "plane wave" : "point";
+    TLRS_TRY(options->gathers
+                 ? tlrs_recorded_open(pool, context, options->gathers, survey, &self->points,
+                                      &self->wavelet, &self->recorded, err)
+                 : open_maker(pool, options, self, err));
+    TLRS_TRY(tlrs_aperture_make(pool, &survey->stations, survey->dimensions, &self->aperture, err));
+    TLRS_ALLOC(pool, self->taper, survey->stations.count, err);
+    tlrs_aperture_taper(&self->aperture, survey->stations.count, options->aperture_taper,
+                        self->taper);
+    self->top_frequency = tlrs_wavelet_top_frequency(&self->wavelet);
+    if (survey->top_frequency > 0)
+        self->top_frequency = fmin(self->top_frequency, survey->top_frequency);
+    if (!self->planes) warn_if_outside(self);
+    return TLRS_OK;
+}
+
+const tlrs_points *tlrs_arrivals_points(const tlrs_arrivals *direct) {
+    return &direct->points;
+}
+
+const tlrs_plane_waves *tlrs_arrivals_planes(const tlrs_arrivals *direct) {
+    return direct->planes;
+}
+
+const tlrs_wavelet *tlrs_arrivals_wavelet(const tlrs_arrivals *direct) {
+    return &direct->wavelet;
+}
+
+const tlrs_pulse *tlrs_arrivals_pulse(const tlrs_arrivals *direct) {
+    return !direct->recorded && direct->source.dimensions != 2 ? &direct->source.pulse : NULL;
+}
+
+tlrs_status tlrs_arrivals_alloc(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t count,
+                                tlrs_arrival **arrivals, tlrs_error *err) {
+    int64_t stations = direct->survey.stations.count;
+    const bool tilted = direct->planes && direct->planes->tilted;
+    double *traveltime =
+        tlrs_pool_alloc(pool, (1 + tilted) * count, (size_t)stations * sizeof(double), err);
+    float *amplitude = tlrs_pool_alloc(pool, count, (size_t)stations * sizeof(float), err);
+    if (!traveltime || !amplitude) return TLRS_ENOMEM;
+    TLRS_ALLOC(pool, *arrivals, count, err);
+    for (int64_t i = 0; i < count; i++)
+        (*arrivals)[i] =
+            (tlrs_arrival){.traveltime = traveltime + i * stations,
+                           .opposite = tilted ? traveltime + (count + i) * stations : NULL,
+                           .amplitude = amplitude + i * stations};
+    return TLRS_OK;
+}
+
+static void describe(const tlrs_arrivals *self, tlrs_arrival *arrival) {
+    tlrs_point_source_describe(&self->source, &self->survey.stations, arrival);
+    if (self->planes) arrival->scale *= tlrs_plane_waves_strength(self->planes, arrival->point);
+}
+
+static tlrs_status prepare_one(const tlrs_arrivals *self, int64_t point, tlrs_arrival *arrival,
+                               tlrs_error *err) {
+    const tlrs_stations *stations = &self->survey.stations;
+    arrival->point = point;
+    tlrs_points_at(&self->points, point, arrival->xyz);
+    memcpy(arrival->amplitude, self->taper, (size_t)stations->count * sizeof *self->taper);
+    if (self->recorded) return tlrs_recorded_describe(self->recorded, arrival, err);
+    TLRS_TRY(self->planes ? tlrs_plane_waves_times(self->planes, arrival, err)
+                          : tlrs_velocity_traveltimes(&self->velocity, arrival->xyz, stations,
+                                                      arrival->traveltime, err));
+    describe(self, arrival);
+    return TLRS_OK;
+}
+
+static tlrs_status prepare_in_threads(const tlrs_arrivals *self, tlrs_span points,
+                                      tlrs_arrival *arrivals, tlrs_error *err) {
+    tlrs_status status = TLRS_OK;
+#pragma omp parallel for schedule(dynamic)
+    for (int64_t i = 0; i < points.count; i++) {
+        tlrs_error own;
+        if (prepare_one(self, points.first + i, &arrivals[i], &own) == TLRS_OK) continue;
+#pragma omp critical(tlrs_arrivals_failure)
+        {
+            *err = own;
+            status = own.status;
+        }
+    }
+    return status;
+}
+
+tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_arrival *arrivals,
+                                  tlrs_error *err) {
+    if (!direct->recorded) TLRS_TRY(prepare_in_threads(direct, points, arrivals, err));
+    for (int64_t i = 0; i < points.count; i++) {
+        if (direct->recorded) TLRS_TRY(prepare_one(direct, points.first + i, &arrivals[i], err));
+        if (!direct->warned_of_sparse) warn_if_sparse(direct, &arrivals[i]);
+        if (!direct->warned_of_late) warn_if_late(direct, &arrivals[i]);
+        if (!direct->warned_of_grazing) warn_if_grazing(direct, &arrivals[i]);
+    }
+    return TLRS_OK;
+}
+
+int64_t tlrs_arrivals_grain(const tlrs_arrivals *direct) {
+    return direct->recorded ? 1 : tlrs_thread_count();
+}
+
+void tlrs_arrivals_prefetch(const tlrs_arrivals *direct, tlrs_span points) {
+    if (direct->recorded) tlrs_recorded_prefetch(direct->recorded, points);
+}
+
+void tlrs_arrivals_turn(const tlrs_arrivals *direct, tlrs_arrival *arrival) {
+    for (int64_t i = 0; i < direct->survey.stations.count; i++) {
+        const double own = arrival->traveltime[i];
+        arrival->traveltime[i] = arrival->opposite[i];
+        arrival->opposite[i] = own;
+    }
+    describe(direct, arrival);
+}
+
+tlrs_status tlrs_arrivals_samples(tlrs_arrivals *direct, const tlrs_arrival *arrival,
+                                  tlrs_span stations, tlrs_span samples, float *out,
+                                  tlrs_error *err) {
+    memset(out, 0, (size_t)(stations.count * samples.count) * sizeof *out);
+    if (direct->recorded)
+        return tlrs_recorded_samples(direct->recorded, arrival, stations, samples, out, err);
+    tlrs_point_source_samples(&direct->source, arrival, stations, samples, out);
+    return TLRS_OK;
+}

@@ -1,0 +1,40 @@
+/* First-arrival traveltimes in a gridded velocity model. */
+#ifndef TLRS_SURVEY_EIKONAL_H
+#define TLRS_SURVEY_EIKONAL_H
+
+#include "core/survey.h"
+
+/* Node (i, j, k) is number (i * count[1] + j) * count[2] + k. Steps are above 0. */
+typedef struct {
+    int64_t count[3];
+    double first[3], step[3];
+} tlrs_lattice;
+
+/* The last node up to a coordinate, which lies *beyond it by a share of the step. A place outside
+ * the lattice counts as on its edge, here and below. */
+int64_t tlrs_lattice_node_before(const tlrs_lattice *grid, int axis, double coordinate,
+                                 double *beyond);
+
+/* The corners of a cell, and their weights for linear interpolation. */
+typedef struct {
+    int64_t node[8];
+    double weight[8];
+} tlrs_stencil;
+
+tlrs_stencil tlrs_lattice_cell(const tlrs_lattice *grid, const double xyz[3]);
+
+/* The velocity is linear between nodes, and does not change along an axis of one node. */
+typedef struct {
+    tlrs_lattice grid;
+    const float *velocity;
+} tlrs_velocity_grid;
+
+double tlrs_velocity_at(const tlrs_velocity_grid *model, const double xyz[3]);
+
+/* Fills traveltime[station] from a source anywhere in the model, as the stations must be too. Takes
+ * up to 40 bytes a node while it runs. Thread-safe. */
+tlrs_status tlrs_eikonal_traveltimes(const tlrs_velocity_grid *model, const double source[3],
+                                     const tlrs_stations *stations, double *traveltime,
+                                     tlrs_error *err);
+
+#endif

@@ -1,0 +1,172 @@
+#include "io/text/number_list.h"
+#include "survey/import/targets.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* A table this much larger than its traces comes from moving stations, or from wrong bytes. */
+enum { MOST_CELLS_A_TRACE = 100, FEW_CELLS = 1000000 };
+
+static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
+    const tlrs_conditioning *steps = &job->conditioning;
+    const bool slices = job->target == TLRS_TO_SLICES, model = job->target == TLRS_TO_MODEL;
+    const char *idle = NULL;
+    if (!slices && (job->fmin > 0 || job->fmax < DBL_MAX || job->nfft))
+        idle = "{fmin}, {fmax} and {nfft} serve only {to} slices";
+    else if (job->target != TLRS_TO_GATHERS && job->traveltime)
+        idle = "{traveltime} serves only {to} gathers";
+    else if (job->slowness && job->target != TLRS_TO_GATHERS)
+        idle = "{slowness} serves only {to} gathers";
+    else if (job->slowness ? job->traveltime != NULL
+                           : !isnan(job->azimuth) || job->aperture_taper > 0)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         job->slowness
+                             ? "{traveltime} does not serve plane waves; drop it"
+                             : "{azimuth} or {aperture-taper} serves only {slowness}; drop it");
+    else if (!model && (job->dx != 0 || job->x0 != 0 || job->dz != 0 || !isnan(job->z0)))
+        idle = "{x0}, {dx}, {z0} and {dz} serve only {to} model";
+    else if (model &&
+             (job->shots || job->gather_by || job->stack || job->reciprocity || steps->shift != 0 ||
+              steps->mute_velocity > 0 || steps->gain_power != 0 || steps->wavelet))
+        idle = "options that pick or filter traces do not serve {to} model";
+    else if (job->fmin > job->fmax)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "{fmin} is above {fmax}; exchange them");
+    return idle
+               ? TLRS_FAIL(err, TLRS_EUSAGE, "%s; drop them, or change {to}", tlrs_spell(idle).text)
+               : TLRS_OK;
+}
+
+static void find_box(const tlrs_stations *stations, double box[2][3]) {
+    memcpy(box[0], stations->xyz, sizeof box[0]);
+    memcpy(box[1], stations->xyz, sizeof box[1]);
+    for (int64_t i = 0; i < 3 * stations->count; i++) {
+        box[0][i % 3] = fmin(box[0][i % 3], stations->xyz[i]);
+        box[1][i % 3] = fmax(box[1][i % 3], stations->xyz[i]);
+    }
+}
+
+static tlrs_status pick_rows(tlrs_pool *pool, tlrs_assembly *assembly, tlrs_stations *picked,
+                             tlrs_error *err) {
+    const tlrs_stations *rows = &assembly->index->rows;
+    tlrs_number_list list;
+    int64_t *place;
+    TLRS_TRY(tlrs_number_list_parse(pool, tlrs_spell("{shots}").text, assembly->job->shots,
+                                    rows->count, &list, err));
+    TLRS_ALLOC(pool, place, rows->count, err);
+    TLRS_ALLOC(pool, picked->xyz, 3 * list.count, err);
+    for (int64_t row = 0; row < rows->count; row++) place[row] = -1;
+    for (int64_t i = 0; i < list.count; i++) {
+        place[list.items[i]] = i;
+        memcpy(picked->xyz + 3 * i, rows->xyz + 3 * list.items[i], 3 * sizeof *rows->xyz);
+    }
+    assembly->place = place;
+    assembly->row_count = picked->count = list.count;
+    return TLRS_OK;
+}
+
+static void summarise(const tlrs_assembly *assembly, const tlrs_stations *rows,
+                      tlrs_import_summary *summary) {
+    const tlrs_trace_index *index = assembly->index;
+    const bool by_source = assembly->job->gather_by == TLRS_BY_SOURCE;
+    const tlrs_stations *sources = by_source ? rows : &index->columns;
+    const tlrs_stations *receivers = by_source ? &index->columns : rows;
+    summary->sources = sources->count;
+    summary->receivers = receivers->count;
+    summary->dead = index->dead_count;
+    memcpy(summary->start_time, index->start_time, sizeof summary->start_time);
+    find_box(sources, summary->source_box);
+    find_box(receivers, summary->receiver_box);
+}
+
+static tlrs_status check_geometry(const tlrs_assembly *assembly, tlrs_import_summary *summary,
+                                  tlrs_error *err) {
+    const tlrs_import_job *job = assembly->job;
+    const tlrs_trace_index *index = assembly->index;
+    const char *name = tlrs_trace_reader_set(assembly->reader)->name;
+    const int64_t cells = assembly->row_count * index->columns.count;
+    if (index->unplaced && job->output && job->target == TLRS_TO_SLICES)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: its traces all have the same coordinates, or none; name the bytes "
+                         "that hold them with {header}, or average the traces with {stack}",
+                         name);
+    if (index->unplaced)
+        tlrs_warn(assembly->context,
+                  "%s: its traces all have the same coordinates, or none, so they form one gather; "
+                  "{header} names other bytes",
+                  name);
+    if (cells <= FEW_CELLS || cells / MOST_CELLS_A_TRACE <= index->live_count)
+        return tlrs_assembly_count(assembly, summary, err);
+    summary->missing = cells - index->live_count;
+    if (!job->output) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: has only %" PRId64 " traces between %" PRId64 " sources and %" PRId64
+                     " receivers; merge nearby positions with {snap}, or check them with {inspect}",
+                     name, index->live_count, summary->sources, summary->receivers);
+}
+
+static void warn_of_gaps(const tlrs_context *context, const tlrs_import_job *job,
+                         const tlrs_import_summary *summary, int64_t silent) {
+    const int64_t pairs = summary->sources * summary->receivers;
+    if (summary->dead)
+        tlrs_warn(context,
+                  "%" PRId64 " traces are dead: %" PRId64 " marked so, %" PRId64 " all zero",
+                  summary->dead, summary->dead - silent, silent);
+    if (summary->repeated)
+        tlrs_note(context, "averaged %" PRId64 " repeated traces", summary->repeated);
+    if (job->reciprocity && (summary->filled || summary->missing))
+        tlrs_warn(context,
+                  "%" PRId64 " of %" PRId64 " traces are missing; reciprocity filled %" PRId64
+                  " missing or dead ones, and any others are zero",
+                  summary->missing, pairs, summary->filled);
+    else if (summary->missing)
+        tlrs_warn(context,
+                  "%" PRId64 " of %" PRId64 " traces are missing and are set to zero; see "
+                  "{reciprocity} and {snap}",
+                  summary->missing, pairs);
+}
+
+static tlrs_status import_survey(tlrs_pool *pool, tlrs_assembly assembly,
+                                 tlrs_import_summary *summary, tlrs_error *err) {
+    const tlrs_import_job *job = assembly.job;
+    tlrs_trace_index index;
+    tlrs_stations rows;
+    if (job->output) TLRS_TRY(tlrs_trace_set_check_dt(tlrs_trace_reader_set(assembly.reader), err));
+    TLRS_TRY(tlrs_trace_index_make(pool, assembly.context, job, assembly.reader, &index, err));
+    assembly.index = &index;
+    TLRS_TRY(pick_rows(pool, &assembly, &rows, err));
+    summarise(&assembly, &rows, summary);
+    TLRS_TRY(check_geometry(&assembly, summary, err));
+    if (!job->output) return TLRS_OK;
+    TLRS_TRY(job->target == TLRS_TO_SLICES
+                 ? tlrs_import_slices(pool, &assembly, &rows, summary, err)
+                 : tlrs_import_gathers(pool, &assembly, &rows, summary, err));
+    warn_of_gaps(assembly.context, job, summary, summary->dead - index.dead_count);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_import(tlrs_pool *pool, const tlrs_context *context, const tlrs_import_job *job,
+                        tlrs_import_summary *summary, tlrs_error *err) {
+    tlrs_trace_reader *reader;
+    TLRS_TRY(check_options(job, err));
+    if (job->output && !context->checkpoint) { /* so that a bad name shows before the long work */
+        tlrs_pool scratch = {0};
+        tlrs_staged_file *trial;
+        TLRS_TRY(
+            tlrs_pool_finish(&scratch, tlrs_staged_file_begin(&scratch, job->output, &trial, err)));
+    }
+    TLRS_TRY(tlrs_trace_reader_open(pool, context, job->inputs, &job->reading, job->output, &reader,
+                                    err));
+    const tlrs_trace_set *set = tlrs_trace_reader_set(reader);
+    *summary = (tlrs_import_summary){.traces = set->trace_count,
+                                     .samples = set->sample_count,
+                                     .dt = set->dt,
+                                     .format = set->description};
+    if (job->output && job->target == TLRS_TO_MODEL)
+        return tlrs_import_model(pool, context, job, reader, err);
+    if (!job->output && tlrs_trace_set_check_dt(set, err) != TLRS_OK)
+        tlrs_warn(context, "%s", err->text);
+    const tlrs_assembly assembly = {.context = context, .job = job, .reader = reader};
+    return import_survey(pool, assembly, summary, err);
+}

@@ -1,0 +1,58 @@
+/* Turns SEG-Y, SU or gathers into slices, gathers or a velocity model. Not collective. */
+#ifndef TLRS_SURVEY_IMPORT_IMPORT_H
+#define TLRS_SURVEY_IMPORT_IMPORT_H
+
+#include "io/segy/traces.h"
+
+typedef enum { TLRS_TO_SLICES, TLRS_TO_GATHERS, TLRS_TO_MODEL } tlrs_import_target;
+typedef enum { TLRS_BY_SOURCE, TLRS_BY_RECEIVER } tlrs_gather_key;
+
+/* What is done to each trace, in this order. Times are those after the shift. */
+typedef struct {
+    double shift;                                 /* seconds later */
+    double mute_velocity, mute_delay, mute_taper; /* no mute if the velocity is 0 */
+    double gain, gain_power;                      /* gain * t^gain_power */
+    const char *wavelet;                          /* to deconvolve: ricker:HZ, a file or NULL */
+    double water_level;
+} tlrs_conditioning;
+
+/* Members are as the options of seis-import; one that is not given is 0 or NULL, except that
+ * fmax is then DBL_MAX, z0 and the azimuth NaN, and the gain 1. */
+typedef struct {
+    tlrs_names inputs;
+    const char *output; /* NULL to inspect */
+    tlrs_import_target target;
+    tlrs_segy_options reading;
+    tlrs_conditioning conditioning;
+    int64_t trace_code;
+    double snap;
+    bool stack, reciprocity;
+    double fmin, fmax;
+    int64_t nfft;
+    int64_t batch; /* most gathers at a time; 0 to choose */
+    tlrs_gather_key gather_by;
+    const char *shots, *traveltime;
+    const char *slowness;
+    double azimuth, aperture_taper;
+    double x0, dx, z0, dz;
+} tlrs_import_job;
+
+typedef struct {
+    int64_t traces, samples;
+    double dt;
+    const char *format;
+    int64_t sources, receivers;
+    int64_t dead, repeated;
+    int64_t missing; /* pairs without a live trace, before any are filled */
+    int64_t filled;  /* by reciprocity */
+    int64_t nfft, frequencies;
+    double start_time[2]; /* the least and the most, as are these: */
+    double source_box[2][3], receiver_box[2][3];
+    int64_t resumed; /* gathers that earlier runs saved */
+} tlrs_import_summary;
+
+/* The pool owns the summary's text. */
+tlrs_status tlrs_import(tlrs_pool *pool, const tlrs_context *context, const tlrs_import_job *job,
+                        tlrs_import_summary *summary, tlrs_error *err);
+
+#endif

@@ -1,0 +1,99 @@
+#include "survey/import/station_set.h"
+
+#include "core/neighbours.h"
+#include "io/size_limits.h"
+
+#include <string.h>
+
+static int32_t *slot_of(const tlrs_station_set *set, const double xyz[3]) {
+    uint64_t hash = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        const double plain = xyz[axis] + 0.0; /* -0 becomes 0 */
+        uint64_t bits;
+        memcpy(&bits, &plain, sizeof bits);
+        hash = tlrs_random_bits(hash ^ bits, 0);
+    }
+    for (;; hash++) {
+        int32_t *slot = &set->slots[hash & (uint64_t)(2 * set->capacity - 1)];
+        if (!*slot) return slot;
+        const double *held = set->stations.xyz + 3 * (int64_t)(*slot - 1);
+        if (held[0] == xyz[0] && held[1] == xyz[1] && held[2] == xyz[2]) return slot;
+    }
+}
+
+static tlrs_status grow(tlrs_pool *pool, tlrs_station_set *set, tlrs_error *err) {
+    const double *old = set->stations.xyz;
+    if (set->capacity >= TLRS_MOST_STATIONS)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "the headers give more than %d positions; check them with {header}",
+                         TLRS_MOST_STATIONS);
+    set->capacity = tlrs_max(2 * set->capacity, 256);
+    TLRS_ALLOC(pool, set->stations.xyz, 3 * set->capacity, err);
+    TLRS_ALLOC(pool, set->slots, 2 * set->capacity, err);
+    for (int64_t i = 0; i < set->stations.count; i++) {
+        memcpy(set->stations.xyz + 3 * i, old + 3 * i, 3 * sizeof *old);
+        *slot_of(set, old + 3 * i) = (int32_t)(i + 1);
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_station_set_add(tlrs_pool *pool, tlrs_station_set *set, const double xyz[3],
+                                 int32_t *number, tlrs_error *err) {
+    if (set->stations.count == set->capacity) TLRS_TRY(grow(pool, set, err));
+    int32_t *slot = slot_of(set, xyz);
+    if (!*slot) {
+        memcpy(set->stations.xyz + 3 * set->stations.count, xyz, 3 * sizeof *xyz);
+        *slot = (int32_t)++set->stations.count;
+    }
+    *number = *slot - 1;
+    return TLRS_OK;
+}
+
+typedef struct {
+    int64_t *renumber, number;
+} claim;
+
+static double claim_station(void *state, int64_t station, double distance, double reach) {
+    (void)distance;
+    const claim *by = state;
+    if (by->renumber[station] < 0) by->renumber[station] = by->number;
+    return reach;
+}
+
+tlrs_status tlrs_stations_merge(tlrs_pool *pool, tlrs_stations *stations, double reach,
+                                int64_t **renumber, tlrs_error *err) {
+    tlrs_neighbours neighbours;
+    tlrs_stations kept = {0};
+    TLRS_TRY(tlrs_neighbours_make(pool, stations, &neighbours, err));
+    TLRS_ALLOC(pool, *renumber, stations->count, err);
+    TLRS_ALLOC(pool, kept.xyz, 3 * stations->count, err);
+    for (int64_t i = 0; i < stations->count; i++) (*renumber)[i] = -1;
+    for (int64_t i = 0; i < stations->count; i++) {
+        if ((*renumber)[i] >= 0) continue;
+        (*renumber)[i] = kept.count;
+        tlrs_neighbours_visit(&neighbours, stations->xyz + 3 * i, reach, claim_station,
+                              &(claim){*renumber, kept.count});
+        memcpy(kept.xyz + 3 * kept.count++, stations->xyz + 3 * i, 3 * sizeof *kept.xyz);
+    }
+    *stations = kept;
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_stations_twins(tlrs_pool *pool, const tlrs_stations *from, const tlrs_stations *to,
+                                int64_t **twins, tlrs_error *err) {
+    tlrs_neighbours neighbours;
+    double spacing, other_spacing;
+    TLRS_TRY(tlrs_stations_spacing(to, &spacing, err));
+    TLRS_TRY(tlrs_stations_spacing(from, &other_spacing, err));
+    if (spacing == 0 || (other_spacing > 0 && other_spacing < spacing)) spacing = other_spacing;
+    TLRS_TRY(tlrs_neighbours_make(pool, to, &neighbours, err));
+    TLRS_ALLOC(pool, *twins, from->count, err);
+    for (int64_t i = 0; i < from->count; i++) {
+        const double *xyz = from->xyz + 3 * i;
+        const int64_t nearest = tlrs_neighbours_nearest(&neighbours, xyz, -1);
+        const bool close =
+            nearest >= 0 && tlrs_distance(xyz, to->xyz + 3 * nearest) <= spacing / 10;
+        (*twins)[i] = close ? nearest : -1;
+    }
+    return TLRS_OK;
+}
