@@ -45,7 +45,6 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     cli_json_number(app, "scale", summary.scale);
     cli_json_number(app, "window_offset", summary.window_offset);
     cli_json_number(app, "window_taper", 0);
-    cli_json_number(app, "residual", summary.residual);
     cli_json_number(app, "change", summary.change);
     if (job.scale == 0) cli_json_number(app, "scale_sharpness", summary.sharpness);
     return TLRS_OK;

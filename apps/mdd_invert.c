@@ -32,7 +32,6 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     tlrs_mdd_summary summary = {0};
     TLRS_TRY(tlrs_mdd(&app->context, arguments, &summary, &app->error));
     cli_json_solve(app, &summary.job);
-    cli_json_number(app, "residual", summary.residual);
     if (((const tlrs_mdd_options *)arguments)->solver == TLRS_MDD_DIRECT)
         cli_json_integer(app, "single_precision_fallbacks", summary.fallbacks);
     return TLRS_OK;

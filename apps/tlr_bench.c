@@ -64,7 +64,7 @@ static tlrs_status time_triangular(cli_app *app, const tlrs_bench_options *argum
         {"trmm_seconds", "trmm_baseline_seconds", "trmm_error"}};
     tlrs_triangular_summary summary;
     TLRS_TRY(tlrs_bench_triangular(&app->context, arguments, &summary, &app->error));
-    app->device = summary.on_gpu ? "cuda" : "cpu";
+    app->device = summary.device;
     cli_json_text(app, "device_name", summary.device_name);
     for (int routine = 0; routine < TLRS_ROUTINE_COUNT; routine++) {
         const double *seconds = summary.seconds[routine], error = summary.error[routine];
@@ -89,12 +89,12 @@ static tlrs_status time_direct_mdd(cli_app *app, const tlrs_bench_options *argum
     tlrs_mdd_summary summary = {0};
     TLRS_TRY(tlrs_mdd(&app->context, &job, &summary, &app->error));
     cli_json_job(app, &summary.job);
-    cli_json_number(app, "residual", summary.residual);
+    cli_json_number(app, "residual", summary.job.residual);
     cli_json_integer(app, "single_precision_fallbacks", summary.fallbacks);
     if (prints(app))
         printf("direct MDD takes %.4g s, files aside; residual %.3g; %lld factor(s) made again in "
                "single precision\n",
-               summary.job.solve_seconds, summary.residual, (long long)summary.fallbacks);
+               summary.job.solve_seconds, summary.job.residual, (long long)summary.fallbacks);
     return TLRS_OK;
 }
 
@@ -103,7 +103,7 @@ static tlrs_status time_product(cli_app *app, const tlrs_bench_options *argument
     TLRS_TRY(tlrs_bench(&app->context, arguments, &summary, &app->error));
     if (prints(app)) print_table(&summary);
     const double columns = (double)summary.job.batch;
-    app->device = summary.job.on_gpu ? "cuda" : "cpu";
+    app->device = summary.job.device;
     cli_json_text(app, "device_name", summary.device_name);
     cli_json_integer(app, "batch", summary.job.batch);
     cli_json_integer(app, "stored_bytes", (int64_t)summary.bytes);

@@ -7,6 +7,11 @@ if(TLRS_FUZZ)
   target_link_libraries(fuzz_parsers PRIVATE tlrseis_internal HDF5::HDF5 -fsanitize=fuzzer)
 endif()
 
+# The guide's example of a new problem, which is not installed.
+add_executable(mdd-windowed ../docs/examples/mdd_windowed.c)
+target_link_libraries(mdd-windowed PRIVATE tlrseis_cli)
+set_target_properties(mdd-windowed PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
 pkg_check_modules(CHECK IMPORTED_TARGET check)
 if(NOT CHECK_FOUND)
   message(STATUS "Check was not found: the tests will not be built")
@@ -46,6 +51,11 @@ foreach(ranks 1 2 3)
     add_variant(test_mdc ${back_end} ${ranks})
   endforeach()
 endforeach()
+foreach(back_end portable avx2 avx512 cuda)
+  add_variant(test_operators ${back_end} 1)
+endforeach()
+add_variant(test_operators portable 3)
+add_variant(test_operators cuda 3)
 foreach(back_end portable avx2)
   add_variant(test_svd ${back_end} 1)
 endforeach()
@@ -53,10 +63,11 @@ add_variant(test_blocks portable 3)
 add_variant(test_blocks cuda 1)
 add_variant(test_blocks cuda 3)
 add_variant(test_dense cuda 1)
-add_variant(test_boxes portable 3)
-add_variant(test_boxes cuda 1)
-add_variant(test_boxes cuda 3)
+add_variant(test_driver portable 3)
+add_variant(test_driver cuda 1)
+add_variant(test_driver cuda 3)
 # Under the sanitizers, CI takes the product of each back end on one rank, and of one on three.
 set_tests_properties(test_mdc_portable_2 test_mdc_avx2_2 test_mdc_avx512_1 test_mdc_avx512_2
   test_mdc_portable_3 test_mdc_avx512_3 test_svd_portable_1 test_svd_avx2_1 test_blocks_portable_3
+  test_operators_portable_1 test_operators_avx2_1 test_operators_avx512_1
   PROPERTIES LABELS heavy)

@@ -31,11 +31,11 @@ tlrs_status tlrs_bench_time(const tlrs_job *job, int64_t repeats, void (*work)(v
         work(state);
         job->device->ops->wait(job->device);
         seconds[tlrs_max(i, 0)] = tlrs_seconds() - start;
-        status = tlrs_device_check(job->device, &job->group,
+        status = tlrs_device_check(job->device, &job->loaded.group,
                                    err); /* this also keeps the ranks in step */
     }
     if (status == TLRS_OK) {
-        tlrs_ranks_max(&job->group, seconds, repeats);
+        tlrs_ranks_max(&job->loaded.group, seconds, repeats);
         qsort(seconds, (size_t)repeats, sizeof *seconds, ascending);
         *timing = (tlrs_timing){seconds[repeats / 2], seconds[0], seconds[repeats * 95 / 100],
                                 seconds[repeats - 1]};
@@ -46,9 +46,9 @@ tlrs_status tlrs_bench_time(const tlrs_job *job, int64_t repeats, void (*work)(v
 float *tlrs_bench_random(tlrs_pool *pool, tlrs_device *device, int64_t count, tlrs_error *err) {
     enum { PERIOD = 4194301 }; /* a prime, so that no two columns or slices are alike */
     tlrs_pool scratch = {0};
-    float *values =
-        device->ops->allocate(device, pool, count * (int64_t)sizeof *values, false, err);
-    float *host = values ? tlrs_pool_alloc(&scratch, PERIOD, sizeof *host, err) : NULL;
+    float *values = tlrs_device_alloc(pool, device, count * (int64_t)sizeof *values, false, err);
+    if (!values || pool->count) return values;
+    float *host = tlrs_pool_alloc(&scratch, PERIOD, sizeof *host, err);
     if (!host) return NULL;
     for (int64_t i = 0; i < tlrs_min(PERIOD, count); i++)
         host[i] = (float)tlrs_random_uniform((uint64_t)count, (uint64_t)i);
@@ -91,7 +91,7 @@ static tlrs_status fetch_column(tlrs_pool *scratch, const benchmark *work, const
                                 int side, int64_t position, int64_t column, tlrs_c64 **values,
                                 tlrs_error *err) {
     const tlrs_job *job = &work->job;
-    const int64_t traces = job->packed.trace_count[side], size = sizeof(float);
+    const int64_t traces = job->loaded.packed.trace_count[side], size = sizeof(float);
     float *parts;
     TLRS_ALLOC(scratch, parts, 2 * traces, err);
     TLRS_ALLOC(scratch, *values, traces, err);
@@ -101,7 +101,7 @@ static tlrs_status fetch_column(tlrs_pool *scratch, const benchmark *work, const
     job->device->ops->wait(job->device);
     for (int64_t i = 0; i < traces; i++)
         (*values)[i] =
-            parts[i] + I * (job->packed.slices[position].is_real ? 0 : parts[traces + i]);
+            parts[i] + I * (job->loaded.packed.slices[position].is_real ? 0 : parts[traces + i]);
     return TLRS_OK;
 }
 
@@ -110,12 +110,11 @@ static tlrs_status check_slice(tlrs_pool *scratch, const benchmark *work, int64_
     const tlrs_job *job = &work->job;
     const tlrs_survey *survey = &work->kernel.survey;
     tlrs_matrix matrix;
-    TLRS_TRY(tlrs_kernel_load(scratch, &work->kernel,
-                              job->assignment.slices[job->slices.first + position], &matrix, err));
+    TLRS_TRY(tlrs_kernel_load(scratch, &work->kernel, job->loaded.slices[position], &matrix, err));
     reference expected = {.tiling = matrix.tiling};
     double lightest = 1;
-    for (int64_t i = 0; i < job->packed.station_count; i++)
-        lightest = fmin(lightest, job->packed.stations[i].weight);
+    for (int64_t i = 0; i < job->loaded.packed.station_count; i++)
+        lightest = fmin(lightest, job->loaded.packed.stations[i].weight);
     for (int side = 0; side < 2; side++) {
         TLRS_TRY(fetch_column(scratch, work, work->inputs[side], side, position, column,
                               &expected.inputs[side], err));
@@ -127,7 +126,7 @@ static tlrs_status check_slice(tlrs_pool *scratch, const benchmark *work, int64_
     TLRS_TRY(tlrs_matrix_visit_tiles(&matrix, multiply_tile, &expected, err));
     for (int side = 0; side < 2; side++) {
         const int64_t stations = matrix.tiling[side].station_count;
-        const double unit = matrix.factors.unit * survey->sampling.dt / job->unit;
+        const double unit = matrix.factors.unit * survey->sampling.dt / job->loaded.unit;
         double energy = 0, missed = 0;
         tlrs_c64 *results;
         TLRS_TRY(fetch_column(scratch, work, work->outputs[side], side, position, column, &results,
@@ -137,7 +136,7 @@ static tlrs_status check_slice(tlrs_pool *scratch, const benchmark *work, int64_
             for (int64_t across = 0; across < matrix.tiling[!side].tile_count; across++)
                 sum += expected.sums[side][across * stations + i];
             sum *= unit * (side == TLRS_RECEIVERS ? survey->receiver_weight[i] : 1);
-            if (job->packed.slices[position].is_real) sum = creal(sum);
+            if (job->loaded.packed.slices[position].is_real) sum = creal(sum);
             energy += creal(sum * conj(sum));
             missed += creal((sum - results[i]) * conj(sum - results[i]));
         }
@@ -154,61 +153,62 @@ static tlrs_status check_slice(tlrs_pool *scratch, const benchmark *work, int64_
 /* Each rank checks its first, middle and last slice. */
 static tlrs_status check_results(const benchmark *work, double *error, tlrs_error *err) {
     const tlrs_job *job = &work->job;
-    const int64_t checks = tlrs_min(3, job->slices.count), steps = tlrs_max(1, checks - 1);
+    const int64_t checks = tlrs_min(3, job->loaded.packed.slice_count),
+                  steps = tlrs_max(1, checks - 1);
     for (int64_t i = 0; i < checks; i++) {
         tlrs_pool scratch = {0};
-        TLRS_TRY(tlrs_pool_finish(&scratch,
-                                  check_slice(&scratch, work, (job->slices.count - 1) * i / steps,
-                                              (job->width - 1) * i / steps, error, err)));
+        TLRS_TRY(tlrs_pool_finish(
+            &scratch, check_slice(&scratch, work, (job->loaded.packed.slice_count - 1) * i / steps,
+                                  (job->width - 1) * i / steps, error, err)));
     }
-    if (*error <= job->packed.spare_accuracy + 1e-5) return TLRS_OK;
+    if (*error <= job->loaded.packed.spare_accuracy + 1e-5) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_ENUMERIC,
                      "%s: the product on %s is off by %.2g; do not use this build or machine",
                      work->kernel.name, job->device->name, *error);
 }
 
-static tlrs_status make_workspace(tlrs_pool *pool, benchmark *work, tlrs_error *err) {
-    const tlrs_job *job = &work->job;
+static tlrs_status make_workspace(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    benchmark *work = state;
     for (int side = 0; side < 2; side++) {
         const int64_t floats =
-            tlrs_job_spectrum_rows(job, job->packed.trace_count[side]) * job->width;
+            2 * job->loaded.packed.slice_count * job->loaded.packed.trace_count[side] * job->width;
         work->inputs[side] = tlrs_bench_random(pool, job->device, floats, err);
         work->outputs[side] = tlrs_bench_random(pool, job->device, floats + 1,
                                                 err); /* an unwritten value will show */
         if (!work->inputs[side] || !work->outputs[side]) return TLRS_ENOMEM;
     }
-    return tlrs_product_make(pool, &job->packed, job->width, &work->product, err);
+    return tlrs_product_make(pool, &job->loaded.packed, job->width, &work->product, err);
 }
 
 static tlrs_status time_products(tlrs_pool *scratch, benchmark *work, int64_t repeats,
                                  tlrs_bench_summary *summary, tlrs_error *err) {
     const tlrs_job *job = &work->job;
-    TLRS_TRY(tlrs_job_agree(job, make_workspace(scratch, work, err), err));
+    TLRS_TRY(tlrs_job_agree(job, make_workspace(scratch, work, &work->job, err), err));
     work->from = TLRS_RECEIVERS;
     TLRS_TRY(tlrs_bench_time(job, repeats, apply, work, &summary->forward, err));
     work->from = TLRS_SOURCES;
     TLRS_TRY(tlrs_bench_time(job, repeats, apply, work, &summary->adjoint, err));
     TLRS_TRY(tlrs_job_agree(job, check_results(work, &summary->error, err), err));
-    tlrs_ranks_max(&job->group, &summary->error, 1);
+    tlrs_ranks_max(&job->loaded.group, &summary->error, 1);
     return TLRS_OK;
 }
 
 static void count_work(const benchmark *work, tlrs_bench_summary *summary) {
     const tlrs_job *job = &work->job;
     double mine = 0;
-    for (int64_t i = 0; i < job->slices.count; i++)
-        mine +=
-            (double)work->kernel.slices[job->assignment.slices[job->slices.first + i]].stored_bytes;
+    for (int64_t i = 0; i < job->loaded.packed.slice_count; i++)
+        mine += (double)work->kernel.slices[job->loaded.slices[i]].stored_bytes;
     for (int side = 0; side < 2; side++)
-        for (const tlrs_strip *strip = job->packed.strips[side];
-             strip < job->packed.strips[side] + job->packed.first_strip[side][job->slices.count];
+        for (const tlrs_strip *strip = job->loaded.packed.strips[side];
+             strip < job->loaded.packed.strips[side] +
+                         job->loaded.packed.first_strip[side][job->loaded.packed.slice_count];
              strip++)
             summary->flops += 8.0 * tlrs_vector_total(strip->basis) * strip->stations +
                               8.0 * tlrs_vector_total(strip->stack) * strip->length;
-    tlrs_ranks_sum(&job->group, &summary->flops, 1);
-    tlrs_ranks_max(&job->group, &mine, 1);
+    tlrs_ranks_sum(&job->loaded.group, &summary->flops, 1);
+    tlrs_ranks_max(&job->loaded.group, &mine, 1);
     summary->bytes = (double)work->kernel.stored_bytes;
-    summary->balance = mine * job->group.size / summary->bytes;
+    summary->balance = mine * job->loaded.group.size / summary->bytes;
     snprintf(summary->device_name, sizeof summary->device_name, "%s", job->device->name);
 }
 
@@ -218,16 +218,17 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context,
     tlrs_job *job = &work->job;
     TLRS_TRY(tlrs_agree(&context->ranks,
                         tlrs_kernel_open(pool, options->kernel, false, &work->kernel, err), err));
-    const tlrs_job_needs needs = {
-        .kernel = &work->kernel,
-        .total = options->columns,
-        .unit = "right-hand sides",
-        .device.spectrum_traces =
-            2 * (work->kernel.survey.sources.count + work->kernel.survey.receivers.count)};
+    const tlrs_problem problem = {.steps.make = make_workspace,
+                                  .state = work,
+                                  .kernel = &work->kernel,
+                                  .total = options->columns,
+                                  .unit = "right-hand sides"};
     tlrs_job_options one_pass = options->job;
     one_pass.groups = 1;
     if (one_pass.batch == 0) one_pass.batch = options->columns;
-    TLRS_TRY(tlrs_job_start(pool, context, &one_pass, &needs, job, &summary->job, err));
+    *job = (tlrs_job){
+        .context = context, .options = &one_pass, .problem = &problem, .summary = &summary->job};
+    TLRS_TRY(tlrs_job_start(pool, job, err));
     count_work(work, summary);
     tlrs_pool scratch = {0};
     TLRS_TRY(

@@ -40,7 +40,7 @@ tlrs_status tlrs_bench(const tlrs_context *context, const tlrs_bench_options *op
                        tlrs_bench_summary *summary, tlrs_error *err);
 
 typedef struct {
-    bool on_gpu;
+    const char *device;
     char device_name[128];
     double seconds[TLRS_ROUTINE_COUNT][2]; /* ours, and the BLAS library's */
     double error[TLRS_ROUTINE_COUNT];      /* relative to the library's result */

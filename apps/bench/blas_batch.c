@@ -52,11 +52,16 @@ static void triangular(const tlrs_blas_runner *runner, tlrs_routine routine, int
                                                            n, result, n);
 }
 
+static void repeat(const tlrs_blas_runner *runner, void (*work)(void *), void *state) {
+    (void)runner;
+    work(state);
+}
+
 tlrs_status tlrs_blas_runner_make(tlrs_pool *pool, tlrs_device *device, tlrs_blas_runner *runner,
                                   tlrs_error *err) {
-    *runner = (tlrs_blas_runner){device, run, shuffle, read_all, triangular, NULL};
+    *runner = (tlrs_blas_runner){device, run, shuffle, read_all, triangular, repeat, NULL};
 #ifdef TLRS_HAVE_CUDA
-    if (device->is_gpu) return tlrs_cuda_blas_runner_make(pool, runner, err);
+    if (tlrs_has_own_memory(device)) return tlrs_cuda_blas_runner_make(pool, runner, err);
 #endif
     (void)pool, (void)err;
     return TLRS_OK;

@@ -14,6 +14,7 @@ struct lanes {
     cudaStream_t streams[LANES];
     cublasHandle_t handles[LANES];
     cudaEvent_t event;
+    cudaGraphExec_t graph;
 };
 
 void open_lane(lanes *all, int lane) {
@@ -108,12 +109,27 @@ void triangular(const tlrs_blas_runner *runner, tlrs_routine routine, int n, con
                     CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT, n, n, &one, r, n, a, n, c, n);
 }
 
+void repeat(const tlrs_blas_runner *runner, void (*work)(void *), void *state) {
+    lanes *all = static_cast<lanes *>(runner->state);
+    tlrs_device *device = runner->device;
+    const cudaStream_t stream = tlrs_stream(device);
+    cudaGraph_t graph;
+    if (all->graph) return (void)tlrs_cuda_ok(device, cudaGraphLaunch(all->graph, stream));
+    work(state); /* This opens the streams, which cannot be done during a capture. */
+    if (!tlrs_cuda_ok(device, cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed))) return;
+    work(state);
+    if (!tlrs_cuda_ok(device, cudaStreamEndCapture(stream, &graph))) return;
+    tlrs_cuda_ok(device, cudaGraphInstantiateWithFlags(&all->graph, graph, 0));
+    cudaGraphDestroy(graph);
+}
+
 void close_lanes(void *state) {
     lanes *all = static_cast<lanes *>(state);
     for (int lane = 0; lane < LANES; lane++) {
         if (all->handles[lane]) TLRS_CUBLAS(all->device, cublasDestroy, all->handles[lane]);
         if (all->streams[lane]) cudaStreamDestroy(all->streams[lane]);
     }
+    if (all->graph) cudaGraphExecDestroy(all->graph);
     if (all->event) cudaEventDestroy(all->event);
 }
 
@@ -124,6 +140,6 @@ tlrs_status tlrs_cuda_blas_runner_make(tlrs_pool *pool, tlrs_blas_runner *runner
     TLRS_ALLOC(pool, all, 1, err);
     all->device = runner->device;
     tlrs_cuda_ok(all->device, cudaEventCreateWithFlags(&all->event, cudaEventDisableTiming));
-    *runner = {runner->device, run, shuffle, read_all, triangular, all};
+    *runner = {runner->device, run, shuffle, read_all, triangular, repeat, all};
     return tlrs_pool_defer(pool, close_lanes, all, err);
 }

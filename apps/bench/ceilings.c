@@ -34,7 +34,7 @@ static tlrs_status rate_of(const tlrs_job *job, void (*run)(void *), workload *w
                            double *rate, tlrs_error *err) {
     tlrs_timing timing;
     TLRS_TRY(tlrs_bench_time(job, REPEATS, run, work, &timing, err));
-    tlrs_ranks_sum(&job->group, &amount, 1);
+    tlrs_ranks_sum(&job->loaded.group, &amount, 1);
     *rate = amount / timing.median;
     return TLRS_OK;
 }
@@ -42,10 +42,13 @@ static tlrs_status rate_of(const tlrs_job *job, void (*run)(void *), workload *w
 tlrs_status tlrs_bench_read_rate(tlrs_pool *scratch, const tlrs_job *job,
                                  tlrs_bench_summary *summary, tlrs_error *err) {
     const double far_beyond_caches =
-        job->device->is_gpu ? 4e9 : fmax(1e9, 2e8 * tlrs_thread_count() * job->group.node_size);
-    workload work = {
-        .count = (int64_t)(fmin(far_beyond_caches / job->group.node_size, tlrs_job_room(job) / 2) /
-                           sizeof(float))};
+        tlrs_has_own_memory(job->device)
+            ? 4e9
+            : fmax(1e9, 2e8 * tlrs_thread_count() * job->loaded.group.node_size);
+    workload work = {.count =
+                         (int64_t)(fmin(far_beyond_caches / job->loaded.group.node_size,
+                                        tlrs_job_free_memory(job, job->device->ops->memory) / 2) /
+                                   sizeof(float))};
     TLRS_TRY(tlrs_job_agree(job, fill(scratch, job, work.count, &work, err), err));
     return rate_of(job, read_values, &work, (double)work.count * sizeof(float), &summary->read_rate,
                    err);
@@ -56,7 +59,8 @@ tlrs_status tlrs_bench_read_rate(tlrs_pool *scratch, const tlrs_job *job,
 static tlrs_status plan_products(tlrs_pool *scratch, const tlrs_job *job, int64_t matrices,
                                  int64_t rows, int64_t columns, int64_t width, workload *work,
                                  tlrs_error *err) {
-    const int64_t cuts = job->device->is_gpu ? 1 : tlrs_min(columns, tlrs_thread_count());
+    const int64_t cuts =
+        tlrs_has_own_memory(job->device) ? 1 : tlrs_min(columns, tlrs_thread_count());
     const int64_t each = 2 * tlrs_round_up(rows * columns + (rows + columns) * width + 32, 16);
     TLRS_TRY(fill(scratch, job, matrices * each, work, err));
     TLRS_ALLOC(scratch, work->calls, matrices * cuts, err);
@@ -77,8 +81,8 @@ static tlrs_status plan_products(tlrs_pool *scratch, const tlrs_job *job, int64_
 
 static tlrs_status time_gemm(tlrs_pool *scratch, const tlrs_job *job, tlrs_bench_summary *summary,
                              tlrs_error *err) {
-    const int64_t side = job->device->is_gpu ? 4096 : 1024,
-                  columns = job->device->is_gpu ? side : side * tlrs_thread_count();
+    const int64_t side = tlrs_has_own_memory(job->device) ? 4096 : 1024,
+                  columns = tlrs_has_own_memory(job->device) ? side : side * tlrs_thread_count();
     workload work = {0};
     TLRS_TRY(
         tlrs_job_agree(job, plan_products(scratch, job, 1, side, columns, side, &work, err), err));
@@ -88,20 +92,21 @@ static tlrs_status time_gemm(tlrs_pool *scratch, const tlrs_job *job, tlrs_bench
 
 tlrs_status tlrs_bench_dense(tlrs_pool *scratch, const tlrs_job *job, tlrs_bench_summary *summary,
                              tlrs_error *err) {
-    const tlrs_survey *survey = &job->needs.kernel->survey;
+    const tlrs_survey *survey = &job->loaded.kernel->survey;
     const int64_t sources = survey->sources.count, receivers = survey->receivers.count;
     if (job->width > 1) TLRS_TRY(tlrs_pool_finish(scratch, time_gemm(scratch, job, summary, err)));
     const double slice_bytes =
         8 * (double)(sources * receivers + (sources + receivers) * job->width);
     const int64_t slices =
-        tlrs_min(job->slices.count, (int64_t)(tlrs_job_room(job) / 2 / slice_bytes));
+        tlrs_min(job->loaded.packed.slice_count,
+                 (int64_t)(tlrs_job_free_memory(job, job->device->ops->memory) / 2 / slice_bytes));
     workload work = {0};
     double rate;
     TLRS_TRY(tlrs_job_agree(
         job, plan_products(scratch, job, slices, receivers, sources, job->width, &work, err), err));
     TLRS_TRY(rate_of(job, run_calls, &work, (double)slices, &rate, err));
     summary->dense_slices = (double)slices;
-    tlrs_ranks_sum(&job->group, &summary->dense_slices, 1);
+    tlrs_ranks_sum(&job->loaded.group, &summary->dense_slices, 1);
     summary->dense_seconds = summary->dense_slices > 0 ? (double)survey->bin_count / rate : NAN;
     return TLRS_OK;
 }

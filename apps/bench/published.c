@@ -24,25 +24,22 @@ typedef struct {
     tlrs_blas_call *calls[2]; /* by side */
     int64_t call_count[2];
     slice_vectors *slices;
-    tlrs_replay replay;
     double bytes;
 } method;
 
 static void queue_phases(void *state) {
     const method *work = state;
     work->runner.run(&work->runner, work->calls[TLRS_RECEIVERS], work->call_count[TLRS_RECEIVERS]);
-    for (const slice_vectors *slice = work->slices; slice < work->slices + work->job->slices.count;
-         slice++)
+    for (const slice_vectors *slice = work->slices;
+         slice < work->slices + work->job->loaded.packed.slice_count; slice++)
         work->runner.shuffle(&work->runner, slice->index, slice->rank, slice->slots[TLRS_RECEIVERS],
                              slice->slots[TLRS_SOURCES]);
     work->runner.run(&work->runner, work->calls[TLRS_SOURCES], work->call_count[TLRS_SOURCES]);
 }
 
 static void apply(void *state) {
-    method *work = state;
-    tlrs_device *device = work->job->device;
-    device->ops->replay(device, &work->replay, queue_phases, work);
-    if (!work->replay.ready) device->ops->record(device, &work->replay, queue_phases, work);
+    const method *work = state;
+    work->runner.repeat(&work->runner, queue_phases, state);
 }
 
 /* Stacks one side's vectors strip by strip, noting each tile's first slot, and lists the calls. */
@@ -95,8 +92,8 @@ static tlrs_status convert_slice(tlrs_pool *pool, tlrs_pool *scratch, method *wo
     const tlrs_job *job = work->job;
     slice_vectors *slice = &work->slices[position];
     tlrs_matrix stored;
-    TLRS_TRY(tlrs_kernel_load(scratch, job->needs.kernel,
-                              job->assignment.slices[job->slices.first + position], &stored, err));
+    TLRS_TRY(
+        tlrs_kernel_load(scratch, job->loaded.kernel, job->loaded.slices[position], &stored, err));
     stored.factors.unit = 1;
     TLRS_TRY(tlrs_matrix_expand(&stored, dense, err));
     TLRS_TRY(tlrs_matrix_compress(
@@ -131,14 +128,16 @@ static tlrs_status convert(tlrs_pool *pool, tlrs_pool *last, method *work, tlrs_
                            tlrs_matrix *plain, tlrs_error *err) {
     const tlrs_job *job = work->job;
     TLRS_TRY(tlrs_blas_runner_make(pool, job->device, &work->runner, err));
-    TLRS_ALLOC(pool, *dense, job->packed.trace_count[0] * job->packed.trace_count[1], err);
-    TLRS_ALLOC(pool, work->slices, job->slices.count, err);
+    TLRS_ALLOC(pool, *dense, job->loaded.packed.trace_count[0] * job->loaded.packed.trace_count[1],
+               err);
+    TLRS_ALLOC(pool, work->slices, job->loaded.packed.slice_count, err);
     for (int side = 0; side < 2; side++)
-        TLRS_ALLOC(pool, work->calls[side], job->packed.first_strip[side][job->slices.count], err);
-    for (int64_t i = 0; i < job->slices.count; i++) {
+        TLRS_ALLOC(pool, work->calls[side],
+                   job->loaded.packed.first_strip[side][job->loaded.packed.slice_count], err);
+    for (int64_t i = 0; i < job->loaded.packed.slice_count; i++) {
         tlrs_pool_release(last);
-        tlrs_report(job->context,
-                    (tlrs_progress){"baseline slices", (double)i, (double)job->slices.count, -1});
+        tlrs_report(job->context, (tlrs_progress){"baseline slices", (double)i,
+                                                  (double)job->loaded.packed.slice_count, -1});
         TLRS_TRY(convert_slice(pool, last, work, i, *dense, plain, err));
     }
     return TLRS_OK;
@@ -152,7 +151,7 @@ static tlrs_status check_last_slice(tlrs_pool *scratch, const method *work,
     for (int side = 0; side < 2; side++) {
         TLRS_ALLOC(scratch, vectors[side], plain->tiling[side].station_count, err);
         tlrs_device_transfer(work->job->device, vectors[side],
-                             work->slices[work->job->slices.count - 1].stations[side],
+                             work->slices[work->job->loaded.packed.slice_count - 1].stations[side],
                              plain->tiling[side].station_count * (int64_t)sizeof *dense);
     }
     TLRS_TRY(tlrs_matrix_expand(plain, dense, err));
@@ -167,7 +166,7 @@ static tlrs_status check_last_slice(tlrs_pool *scratch, const method *work,
     if (tlrs_energy(vectors[TLRS_SOURCES], sources->station_count) <= 1e-6 * energy) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_ENUMERIC,
                      "%s: the baseline's result is wrong; check the BLAS library",
-                     work->job->needs.kernel->name);
+                     work->job->loaded.kernel->name);
 }
 
 static tlrs_status measure(tlrs_pool *pool, tlrs_pool *last, method *work,
@@ -180,7 +179,7 @@ static tlrs_status measure(tlrs_pool *pool, tlrs_pool *last, method *work,
     TLRS_TRY(tlrs_bench_time(job, REPEATS, apply, work, &timing, err));
     summary->baseline_seconds = timing.median;
     summary->baseline_bytes = work->bytes;
-    tlrs_ranks_sum(&job->group, &summary->baseline_bytes, 1);
+    tlrs_ranks_sum(&job->loaded.group, &summary->baseline_bytes, 1);
     return tlrs_job_agree(
         job, plain.tiling ? check_last_slice(last, work, &plain, dense, err) : TLRS_OK, err);
 }
@@ -189,7 +188,5 @@ tlrs_status tlrs_bench_published(tlrs_pool *scratch, const tlrs_job *job,
                                  tlrs_bench_summary *summary, tlrs_error *err) {
     tlrs_pool last = {0};
     method work = {.job = job};
-    const tlrs_status status = measure(scratch, &last, &work, summary, err);
-    job->device->ops->record(job->device, &work.replay, NULL, NULL);
-    return tlrs_pool_finish(&last, status);
+    return tlrs_pool_finish(&last, measure(scratch, &last, &work, summary, err));
 }

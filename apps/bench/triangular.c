@@ -96,9 +96,9 @@ static tlrs_status compare(tlrs_pool *pool, const tlrs_context *context,
     TLRS_TRY(tlrs_device_open(pool, context, options->job.device, &device, err));
     TLRS_TRY(
         tlrs_agree(&context->ranks, prepare(pool, device, options->triangular, work, err), err));
-    summary->on_gpu = device->is_gpu;
+    summary->device = device->ops->name;
     snprintf(summary->device_name, sizeof summary->device_name, "%.100s",
-             device->is_gpu ? device->name : "one CPU thread");
+             tlrs_has_own_memory(device) ? device->name : "one CPU thread");
     omp_set_num_threads(1); /* as BLAS has */
     for (int routine = 0; routine < TLRS_ROUTINE_COUNT; routine++) {
         for (int side = 0; side < 2; side++)

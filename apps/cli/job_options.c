@@ -2,7 +2,7 @@
 
 const cli_option cli_device_options[] = {
     {"device", .incidental = true, CLI_CHOICE(tlrs_job_options, device, "auto|cpu|cuda"),
-     .preset = "auto", .help = "where to run; on a GPU, --memory limits the card's memory"},
+     .preset = "auto", .help = "where to run; on a GPU, --memory limits its memory"},
     {"batch", .incidental = true, CLI_INTEGER(tlrs_job_options, batch, 1, DBL_MAX),
      .help = "most right-hand sides a pass [from the memory]"},
     {"exact-products", CLI_FLAG(tlrs_job_options, exact),
@@ -18,11 +18,13 @@ const cli_option cli_job_options[] = {
     {0}};
 
 void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {
-    app->device = summary->on_gpu ? "cuda" : "cpu";
+    if (summary->device) app->device = summary->device;
     cli_json_integer(app, "mdc_applications", summary->applications);
     cli_json_integer(app, "batch", summary->batch);
     cli_json_integer(app, "groups", summary->groups);
     cli_json_integer(app, "resumed", summary->resumed);
+    cli_json_integer(app, "overlapped_steps", summary->overlapped_steps);
+    cli_json_integer(app, "peak_host_bytes", tlrs_pools_peak());
     cli_json_number(app, "load_seconds", summary->load_seconds);
     cli_json_number(app, "solve_seconds", summary->solve_seconds);
 }
@@ -30,5 +32,6 @@ void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {
 void cli_json_solve(cli_app *app, const tlrs_job_summary *summary) {
     cli_json_bool(app, "converged", summary->converged);
     cli_json_integer(app, "iterations", summary->iterations);
+    cli_json_number(app, "residual", summary->residual);
     cli_json_job(app, summary);
 }

@@ -45,7 +45,6 @@ tlrs_status cli_marchenko_run(cli_app *app, const cli_marchenko *arguments,
     cli_json_number(app, "scale", summary.scale);
     cli_json_number(app, "window_offset", summary.window_offset);
     cli_json_number(app, "window_taper", summary.window_taper);
-    cli_json_number(app, "residual", summary.residual);
     if (options.scale == 0) cli_json_number(app, "scale_sharpness", summary.sharpness);
     return TLRS_OK;
 }

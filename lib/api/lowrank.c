@@ -4,7 +4,6 @@
 #include "compress/compress.h"
 #include "core/parallel.h"
 #include "io/checks.h"
-#include "mdc/pack.h"
 #include "reorder/ordering.h"
 
 #include <string.h>
@@ -57,50 +56,46 @@ static void copy_by_rows(const request *asked, tlrs_c32 *slice) {
                        asked->values + 2 * (column * asked->stride + row), sizeof *slice);
 }
 
-static tlrs_status pack(tlrs_pool *scratch, const request *asked, tlrs_kernel_file *file,
-                        const tlrs_matrix *compressed, tlrs_lowrank *matrix, tlrs_error *err) {
+static tlrs_status pack(tlrs_pool *scratch, const request *asked, const tlrs_matrix *compressed,
+                        tlrs_lowrank *matrix, tlrs_error *err) {
     const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
     int64_t complex_bin = 1, first = 0;
-    tlrs_kernel_slice slice = {.file = file, .resident = compressed};
-    tlrs_kernel kernel = {.name = "a",
-                          .survey = {.sampling = {1, 4, 2},
-                                     .sources.count = asked->size[0],
-                                     .receivers.count = asked->size[1],
-                                     .bin_count = 1,
-                                     .bins = &complex_bin},
-                          .tolerance = asked->tolerance,
-                          .norm = compressed->factors.norm,
-                          .file_count = 1,
-                          .files = file,
-                          .slices = &slice};
-    TLRS_ALLOC(scratch, kernel.survey.receiver_weight, asked->size[1], err);
+    tlrs_survey survey = {.sampling = {1, 4, 2},
+                          .sources.count = asked->size[0],
+                          .receivers.count = asked->size[1],
+                          .bin_count = 1,
+                          .bins = &complex_bin};
+    tlrs_kernel kernel;
+    tlrs_device *device;
+    TLRS_ALLOC(scratch, survey.receiver_weight, asked->size[1], err);
+    TLRS_TRY(tlrs_kernel_hold(scratch, "a", &survey, asked->tolerance, compressed, &kernel, err));
+    TLRS_TRY(tlrs_device_open(&matrix->pool, &alone, TLRS_DEVICE_CPU, &device, err));
     const tlrs_pack_request whole = {
         .kernel = &kernel, .count = 1, .slices = &first, .device_budget = INT64_MAX};
-    tlrs_device *device;
-    matrix->unit = tlrs_pack_unit(&kernel, false);
-    TLRS_TRY(tlrs_device_open(&matrix->pool, &alone, TLRS_DEVICE_CPU, &device, err));
-    return tlrs_pack(&matrix->pool, device, &whole, &matrix->packed, err);
+    matrix->loaded =
+        (tlrs_loaded_kernel){.group = alone.ranks, .unit = tlrs_pack_unit(&kernel, false)};
+    return tlrs_pack(&matrix->pool, device, &whole, &matrix->loaded.packed, err);
 }
 
 static tlrs_status compress(tlrs_pool *scratch, const request *asked, tlrs_lowrank *matrix,
                             tlrs_error *err) {
     const tlrs_compression rule = {asked->tolerance, TLRS_ANY_PRECISION, true, 1, false};
-    tlrs_kernel_file file = {0};
+    tlrs_tiling tiling[2];
     tlrs_matrix compressed;
     tlrs_c32 *slice;
     matrix->threads = (int)asked->threads;
     TLRS_TRY(tlrs_threads_borrow(scratch, matrix->threads, err));
     for (int side = 0; side < 2; side++)
-        TLRS_TRY(make_tiling(scratch, asked, side, &file.header.tiling[side], err));
+        TLRS_TRY(make_tiling(scratch, asked, side, &tiling[side], err));
     TLRS_ALLOC(scratch, slice, asked->size[0] * asked->size[1], err);
     copy_by_rows(asked, slice);
-    TLRS_TRY(tlrs_matrix_compress(scratch, file.header.tiling, &rule, slice, &compressed, err));
+    TLRS_TRY(tlrs_matrix_compress(scratch, tiling, &rule, slice, &compressed, err));
     matrix->error = compressed.factors.error;
     matrix->stored_bytes = (double)tlrs_factors_bytes(&compressed.factors);
     if (matrix->error > asked->tolerance)
         return TLRS_FAIL(err, TLRS_ENUMERIC, "a: compresses only to %.1e; raise the tolerance",
                          matrix->error);
-    return pack(scratch, asked, &file, &compressed, matrix, err);
+    return pack(scratch, asked, &compressed, matrix, err);
 }
 
 tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a, int64_t a_stride,
@@ -142,8 +137,8 @@ tlrs_status tlrs_lowrank_query(const tlrs_lowrank *matrix, const char *name, dou
     if (!err) err = &unread;
     if (!matrix || !name || !value)
         return TLRS_FAIL(err, TLRS_EUSAGE, "a query has a NULL argument; give all three");
-    const tlrs_setting facts[] = {{"rows", (double)matrix->packed.trace_count[0]},
-                                  {"columns", (double)matrix->packed.trace_count[1]},
+    const tlrs_setting facts[] = {{"rows", (double)matrix->loaded.packed.trace_count[0]},
+                                  {"columns", (double)matrix->loaded.packed.trace_count[1]},
                                   {"stored_bytes", matrix->stored_bytes},
                                   {"error", matrix->error},
                                   {0}};

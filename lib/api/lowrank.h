@@ -2,12 +2,11 @@
 #ifndef TLRS_API_LOWRANK_H
 #define TLRS_API_LOWRANK_H
 
-#include "backend/packed.h"
+#include "mdc/mdc.h"
 
 struct tlrs_lowrank {
     tlrs_pool pool;
-    tlrs_packed packed;
-    double unit; /* the matrix is this times the product */
+    tlrs_loaded_kernel loaded; /* The kernel itself is not kept. */
     double error, stored_bytes;
     int threads;
 };

@@ -1,6 +1,5 @@
 /* Products and solutions. The caller's columns pass through blocks, each scaled to about 1. */
 #include "api/lowrank.h"
-#include "backend/product.h"
 #include "solvers/solver.h"
 
 #include <float.h>
@@ -17,37 +16,43 @@ typedef struct {
     float *output;
     int64_t output_stride;
     int64_t input_rows, output_rows;
-    tlrs_product product;
+    int64_t width;
+    tlrs_space spaces[2]; /* by side */
+    tlrs_mdc mdc;
     double scales[WIDEST_PASS];
 } call;
 
 static tlrs_status begin(tlrs_pool *scratch, call *work, const char *input, const char *output,
                          tlrs_error *err) {
     if (!work->matrix) return TLRS_FAIL(err, TLRS_EUSAGE, "matrix: is NULL; compress one first");
-    const tlrs_packed *packed = &work->matrix->packed;
-    work->input_rows = packed->trace_count[!work->from_rows];
-    work->output_rows = packed->trace_count[work->from_rows];
+    const tlrs_loaded_kernel *loaded = &work->matrix->loaded;
+    work->input_rows = loaded->packed.trace_count[!work->from_rows];
+    work->output_rows = loaded->packed.trace_count[work->from_rows];
     TLRS_TRY(tlrs_threads_borrow(scratch, work->matrix->threads, err));
     TLRS_TRY(tlrs_columns_check(input, work->input, work->input_rows, work->count,
                                 work->input_stride, true, err));
     TLRS_TRY(tlrs_columns_check(output, work->output, work->output_rows, work->count,
                                 work->output_stride, false, err));
-    return tlrs_product_make(scratch, packed, tlrs_max(1, tlrs_min(work->count, WIDEST_PASS)),
-                             &work->product, err);
+    work->width = tlrs_max(1, tlrs_min(work->count, WIDEST_PASS));
+    for (int side = 0; side < 2; side++)
+        work->spaces[side] = tlrs_spectrum_space(loaded, side, work->width);
+    const tlrs_mdc_shape shape = {.domain = &work->spaces[TLRS_RECEIVERS],
+                                  .range = &work->spaces[TLRS_SOURCES]};
+    return tlrs_mdc_make(scratch, loaded, &shape, &work->mdc, err);
 }
 
 static int64_t columns_from(const call *work, int64_t first) {
-    return tlrs_min(work->product.width, work->count - first);
+    return tlrs_min(work->width, work->count - first);
 }
 
 /* Where float i of a caller's column lies in a block. */
 static int64_t place(const call *work, int64_t rows, int64_t i, int64_t column) {
-    return (i % 2 * rows + i / 2) * work->product.width + column;
+    return (i % 2 * rows + i / 2) * work->width + column;
 }
 
 static void load(call *work, int64_t first, float *block) {
     const int64_t rows = work->input_rows;
-    for (int64_t column = 0; column < work->product.width; column++) {
+    for (int64_t column = 0; column < work->width; column++) {
         const bool given = column < columns_from(work, first);
         const float *from = given ? work->input + 2 * (first + column) * work->input_stride : NULL;
         float largest = 0;
@@ -75,20 +80,16 @@ static tlrs_status store(const call *work, int64_t first, const float *block, do
                               "the result is too large for a float; scale the input down");
 }
 
-static void multiply(void *product, bool adjoint, const float *x, float *y) {
-    ((const tlrs_product *)product)->apply(product, (tlrs_product_mode){adjoint, 0}, x, y);
-}
-
 static tlrs_status apply(tlrs_pool *scratch, call *work, tlrs_error *err) {
-    float *x, *y;
+    tlrs_block x, y;
     TLRS_TRY(begin(scratch, work, "x", "y", err));
-    tlrs_device *device = work->matrix->packed.device;
-    TLRS_DEVICE_ALLOC(scratch, device, x, 2 * work->input_rows * work->product.width, err);
-    TLRS_DEVICE_ALLOC(scratch, device, y, 2 * work->output_rows * work->product.width, err);
-    for (int64_t first = 0; first < work->count; first += work->product.width) {
-        load(work, first, x);
-        multiply(&work->product, work->from_rows, x, y);
-        TLRS_TRY(store(work, first, y, work->matrix->unit, err));
+    const tlrs_space *from = &work->spaces[!work->from_rows], *to = &work->spaces[work->from_rows];
+    TLRS_TRY(tlrs_block_make(scratch, from, from->samples, &x, err));
+    TLRS_TRY(tlrs_block_make(scratch, to, to->samples, &y, err));
+    for (int64_t first = 0; first < work->count; first += work->width) {
+        load(work, first, x.values);
+        (work->from_rows ? tlrs_op_apply_adjoint : tlrs_op_apply)(&work->mdc.op, x, y);
+        TLRS_TRY(store(work, first, y.values, work->matrix->loaded.unit, err));
     }
     return TLRS_OK;
 }
@@ -122,24 +123,15 @@ static tlrs_status read_solver_settings(const tlrs_setting *given, double unit,
 
 static tlrs_status solve(tlrs_pool *scratch, call *work, const tlrs_setting *given,
                          double *residuals, int64_t *iterations, tlrs_error *err) {
-    const tlrs_ranks alone = {.size = 1, .node_size = 1};
     tlrs_solver_settings settings;
     tlrs_solver solver;
     TLRS_TRY(begin(scratch, work, "b", "x", err));
-    TLRS_TRY(read_solver_settings(given, work->matrix->unit, &settings, err));
-    const tlrs_operator op = {.device = work->matrix->packed.device,
-                              .ranks = &alone,
-                              .width = work->product.width,
-                              .domain_rows = 2 * work->output_rows,
-                              .range_rows = 2 * work->input_rows,
-                              .apply = multiply,
-                              .state = &work->product};
-    TLRS_TRY(tlrs_solver_make(scratch, &op, &settings, &solver, err));
-    for (int64_t first = 0; first < work->count; first += op.width) {
+    TLRS_TRY(read_solver_settings(given, work->matrix->loaded.unit, &settings, err));
+    TLRS_TRY(tlrs_solver_make(scratch, &work->mdc.op, &settings, &solver, err));
+    for (int64_t first = 0; first < work->count; first += work->width) {
         load(work, first, solver.rhs);
-        multiply(&work->product, true, solver.rhs, solver.gradient);
-        TLRS_TRY(tlrs_solver_run(&solver, &op, err));
-        TLRS_TRY(store(work, first, solver.solution, 1 / work->matrix->unit, err));
+        TLRS_TRY(tlrs_solver_run(&solver, err));
+        TLRS_TRY(store(work, first, solver.solution, 1 / work->matrix->loaded.unit, err));
         for (int64_t column = 0; column < columns_from(work, first); column++) {
             if (residuals) residuals[first + column] = solver.outcomes[column].residual;
             if (iterations) iterations[first + column] = solver.outcomes[column].iterations;

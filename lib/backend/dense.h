@@ -84,15 +84,13 @@ typedef struct tlrs_algebra {
     void *state;
 } tlrs_algebra;
 
-/* On a GPU, room to round factors of up to `values` takes this many bytes. Larger factors, and
- * those whose rows are no multiple of 4, are multiplied in single precision. */
-TLRS_INLINE int64_t tlrs_halves_bytes(int64_t values) {
-    return 24 * values;
+/* A back end that has fp16 products gets the workspace to round factors of up to `fp16_values`.
+ * Larger factors, and those whose rows are no multiple of 4, are multiplied in single precision. */
+static inline tlrs_status tlrs_algebra_make(tlrs_pool *pool, tlrs_device *device,
+                                            int64_t fp16_values, tlrs_algebra *algebra,
+                                            tlrs_error *err) {
+    algebra->device = device;
+    return device->ops->make_algebra(pool, fp16_values, algebra, err);
 }
-
-tlrs_status tlrs_algebra_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
-                              tlrs_algebra *algebra, tlrs_error *err);
-tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
-                                   tlrs_error *err);
 
 #endif

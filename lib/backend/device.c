@@ -23,7 +23,7 @@ tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
         const tlrs_status status =
             tlrs_agree(ranks, tlrs_cuda_open(pool, ranks, *device, err), err);
         if (status == TLRS_OK || choice == TLRS_DEVICE_CUDA) return status;
-        double found = (*device)->is_gpu;
+        double found = (*device)->ops != NULL;
         tlrs_ranks_max(ranks, &found, 1);
         if (found > 0) tlrs_warn(context, "running on the CPU: %s", err->text);
         *device = tlrs_pool_alloc(pool, 1, sizeof **device,
@@ -38,10 +38,25 @@ tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs
     return tlrs_agree(ranks, device->failure.status, err);
 }
 
+void *tlrs_device_alloc(tlrs_pool *pool, tlrs_device *device, int64_t bytes, bool staging,
+                        tlrs_error *err) {
+    if (!pool->count) return device->ops->allocate(device, pool, bytes, staging, err);
+    return tlrs_pool_count(pool, staging ? TLRS_HOST_MEMORY : device->ops->memory, (double)bytes,
+                           err);
+}
+
+tlrs_status tlrs_mirror_make(tlrs_pool *pool, tlrs_device *device, int64_t count,
+                             tlrs_mirror *mirror, tlrs_error *err) {
+    TLRS_DEVICE_ALLOC(pool, device, mirror->device, count, err);
+    mirror->host = mirror->device;
+    if (tlrs_has_own_memory(device)) TLRS_STAGING_ALLOC(pool, device, mirror->host, count, err);
+    return TLRS_OK;
+}
+
 void *tlrs_device_clone(tlrs_pool *pool, tlrs_device *device, const void *host, int64_t bytes,
                         tlrs_error *err) {
-    void *copy = device->ops->allocate(device, pool, bytes, false, err);
-    if (copy) tlrs_device_transfer(device, copy, host, bytes);
+    void *copy = tlrs_device_alloc(pool, device, bytes, false, err);
+    if (copy && !pool->count) tlrs_device_transfer(device, copy, host, bytes);
     return copy;
 }
 

@@ -6,20 +6,17 @@
 #ifndef TLRS_BACKEND_DEVICE_H
 #define TLRS_BACKEND_DEVICE_H
 
+#include "backend/mix.h"
+#include "backend/recurrence.h"
 #include "core/context.h"
 
 enum { TLRS_WIDEST_BLOCK = 2048, TLRS_MOST_ARRAYS = 4 };
 
-/* Blocks of one shape, each aligned to 16 bytes, that a single sweep reads together. */
+/* Arrays of one shape, each aligned to 16 bytes, that a single sweep reads together. */
 typedef struct {
     int count;
     const float *at[TLRS_MOST_ARRAYS];
 } tlrs_arrays;
-
-/* Of a block in time, [sample][trace][column]. */
-typedef struct {
-    int64_t samples, traces, width;
-} tlrs_time_shape;
 
 typedef enum { TLRS_DEVICE_AUTO, TLRS_DEVICE_CPU, TLRS_DEVICE_CUDA } tlrs_device_choice;
 
@@ -34,25 +31,31 @@ typedef struct {
     float *c;
 } tlrs_matrix_product;
 
-/* Work that was recorded, to be queued as a whole. Zero it to start. */
-typedef struct {
-    bool ready; /* the owner clears this when the work's arguments change */
-    void *graph;
-} tlrs_replay;
+struct tlrs_algebra;
+struct tlrs_fft;
+struct tlrs_product;
 
-/* Pointers are to the device's memory, scalars included, unless said otherwise. */
+/* All that a back end provides. Pointers are to the device's memory, scalars included, unless said
+ * otherwise. */
 typedef struct {
+    const char *name;
+    tlrs_memory_kind
+        memory;            /* A device with memory of its own also works while the host goes on. */
+    int64_t usual_batch;   /* Wider batches gain no speed. */
+    int64_t least_batch;   /* A narrower one is not worth a group of ranks. */
+    int64_t dense_columns; /* Dense products with more columns gain no speed. */
+
     /* Zeroed. `staging` asks for host memory that the device copies to and from quickly. */
     void *(*allocate)(tlrs_device *, tlrs_pool *, int64_t bytes, bool staging, tlrs_error *);
     int64_t (*free_memory)(tlrs_device *);
-    void (*wait)(tlrs_device *); /* and does chores meanwhile */
+    void (*wait)(tlrs_device *); /* It does the idle tasks meanwhile. */
     void (*zero)(tlrs_device *, void *to, int64_t bytes);
     /* Either side may be on the host, which must then wait before it touches that memory. */
     void (*copy_rows)(tlrs_device *, void *to, int64_t to_pitch, const void *from,
                       int64_t from_pitch, int64_t bytes, int64_t rows);
-    /* Finishes the last such copy and starts this one, between the device and staging memory. It
-     * runs beside the queue, in which no work may be using either side. */
-    void (*copy_aside)(tlrs_device *, void *to, const void *from, int64_t bytes);
+    /* Copies between the device and staging memory, and is complete on return. It does not wait for
+     * the queue, in which no work may be using either side. */
+    void (*copy_beside)(tlrs_device *, void *to, const void *from, int64_t bytes);
     /* y = b y + the sum of a[k] x[k], with a[block][column] and b[column]; y counts as zero where b
      * is. Unless NULL, `energy` gets the squared norm of each column of the result. */
     void (*combine)(tlrs_device *, int64_t rows, int64_t width, const double *a, tlrs_arrays x,
@@ -65,23 +68,50 @@ typedef struct {
     void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch,
                       float *to, int64_t to_pitch);
     void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
-    /* Records what work(state) would queue now, and queues nothing. The work must not wait, and its
-     * like must have run before, so that libraries are set up. NULL work frees the replay. */
-    void (*record)(tlrs_device *, tlrs_replay *, void (*work)(void *), void *state);
-    /* Queues the recording if that is ready, and else does work(state). */
-    void (*replay)(tlrs_device *, const tlrs_replay *, void (*work)(void *), void *state);
-} tlrs_device_ops;
+    void (*mix)(tlrs_device *, const tlrs_mix *mix);
+    /* out(t)[i] = amplitude[i] pulse(t - delay[i]), for each of a row's signals. It is NULL where
+     * the host's own threads are as fast. */
+    void (*place_pulses)(tlrs_device *, tlrs_pulse pulse, const float *delay,
+                         const float *amplitude, int64_t signals, tlrs_block out);
+    /* Takes one step of a solver's scalar recurrence, for all columns. */
+    void (*step)(tlrs_device *, const tlrs_recurrence *recurrence, tlrs_step step);
+
+    /* Each of these completes an object whose shape is set; see product.h, fft.h and dense.h. */
+    tlrs_status (*make_product)(tlrs_pool *, struct tlrs_product *, tlrs_error *);
+    tlrs_status (*make_fft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
+    tlrs_status (*make_matrix_dft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
+    tlrs_status (*make_algebra)(tlrs_pool *, int64_t fp16_values, struct tlrs_algebra *,
+                                tlrs_error *);
+    /* Whether a matrix of this many terms, plus `more_flops`, takes less time than an FFT. An
+     * awkward length has a large prime factor. */
+    bool (*matrix_is_cheaper)(int64_t length, bool awkward, double terms, double more_flops);
+} tlrs_backend;
 
 struct tlrs_device {
-    const tlrs_device_ops *ops;
-    bool is_gpu;
+    const tlrs_backend *ops;
     char name[128];
     int64_t sharers; /* ranks that use the same GPU */
     void *state;
+    double *scalars; /* [3][TLRS_WIDEST_BLOCK], on the device, for passing a sweep its numbers */
     tlrs_error failure;
-    struct tlrs_chore_link *chores;
-    double stalled_seconds; /* that it stood idle while a chore on files ended its step */
+    struct tlrs_idle_link *idle_tasks;
+    int64_t idle_steps;     /* that those tasks have taken during waits */
+    double stalled_seconds; /* for which files kept the device idle */
 };
+
+static inline bool tlrs_has_own_memory(const tlrs_device *device) {
+    return device->ops->memory == TLRS_DEVICE_MEMORY;
+}
+
+/* A clock that stops while files keep the device idle. */
+static inline double tlrs_device_clock(const tlrs_device *device) {
+    return tlrs_seconds() - device->stalled_seconds;
+}
+
+/* Blames files for all the time since the clock showed `start`. */
+static inline void tlrs_device_stalled_since(tlrs_device *device, double start) {
+    device->stalled_seconds = tlrs_seconds() - start;
+}
 
 /* Collective. AUTO takes GPUs if every rank has one. Ranks on a node take its GPUs in turn. */
 tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
@@ -98,14 +128,26 @@ const char *tlrs_cuda_version(void);
 /* Collective. Waits for the queue, and reports any rank's failure. */
 tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs_error *err);
 
+/* The back end's `allocate`, unless the pool only counts. */
+void *tlrs_device_alloc(tlrs_pool *pool, tlrs_device *device, int64_t bytes, bool staging,
+                        tlrs_error *err);
+
 #define TLRS_DEVICE_ALLOC_AS(staging, pool, device, pointer, count, err)                           \
     do {                                                                                           \
-        (pointer) = (__typeof__(pointer))(device)->ops->allocate(                                  \
-            device, pool, (count) * (int64_t)sizeof(__typeof__(*(pointer))), staging, err);        \
+        (pointer) = (__typeof__(pointer))tlrs_device_alloc(                                        \
+            pool, device, (count) * (int64_t)sizeof(__typeof__(*(pointer))), staging, err);        \
         if (!(pointer)) return TLRS_ENOMEM;                                                        \
     } while (0)
 #define TLRS_DEVICE_ALLOC(...) TLRS_DEVICE_ALLOC_AS(false, __VA_ARGS__)
 #define TLRS_STAGING_ALLOC(...) TLRS_DEVICE_ALLOC_AS(true, __VA_ARGS__)
+
+/* An array on the device and the host's copy of it, which are one where they share their memory. */
+typedef struct {
+    float *host, *device;
+} tlrs_mirror;
+
+tlrs_status tlrs_mirror_make(tlrs_pool *pool, tlrs_device *device, int64_t count,
+                             tlrs_mirror *mirror, tlrs_error *err);
 
 /* The operations of the same names, for one block x. */
 static inline void tlrs_device_combine(tlrs_device *device, int64_t rows, int64_t width,
@@ -126,15 +168,11 @@ static inline void tlrs_device_copy(tlrs_device *device, void *to, const void *f
     device->ops->copy_rows(device, to, bytes, from, bytes, bytes, 1);
 }
 
-/* A copy to or from the host, complete on return. */
+/* A copy to or from the host, complete on return. The two sides may be one. */
 static inline void tlrs_device_transfer(tlrs_device *device, void *to, const void *from,
                                         int64_t bytes) {
-    tlrs_device_copy(device, to, from, bytes);
+    if (to != from) tlrs_device_copy(device, to, from, bytes);
     device->ops->wait(device);
-}
-
-static inline void tlrs_device_finish_aside(tlrs_device *device) {
-    device->ops->copy_aside(device, NULL, NULL, 0);
 }
 
 /* A copy of a host array on the device. NULL, with TLRS_ENOMEM in *err, on failure. */

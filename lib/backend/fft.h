@@ -15,23 +15,17 @@ typedef struct tlrs_fft {
     tlrs_device *device;
     int64_t length, signals, bin_count;
     const tlrs_fft_bin *bins; /* on the host */
+    int64_t most_samples;     /* of a span */
+    double accuracy;          /* the relative error that may be traded for speed */
+    /* The back end sets the rest. */
     void (*to_spectrum)(const struct tlrs_fft *, tlrs_span samples, const float *time,
                         float *spectrum);
     void (*to_time)(const struct tlrs_fft *, tlrs_span samples, const float *spectrum, float *time);
     void *state;
 } tlrs_fft;
 
-/* Each completes an fft whose first five members are set. */
-tlrs_status tlrs_fftw_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
-tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
-
-/* The same sums as one matrix product, which skips the samples and bins that are not wanted and
- * does not mind a prime length. `accuracy` is a relative error that may be traded for speed. */
-tlrs_status tlrs_pruned_dft_make(tlrs_pool *pool, tlrs_fft *fft, int64_t most_samples,
-                                 double accuracy, tlrs_error *err);
-
-/* The same on the CPU, in half the operations. */
-tlrs_status tlrs_folded_dft_make(tlrs_pool *pool, tlrs_fft *fft, int64_t most_samples,
-                                 tlrs_error *err);
+/* Makes the same sums as one product of the device's `multiply`, which skips the samples and bins
+ * that are not wanted and does not mind a prime length. */
+tlrs_status tlrs_matrix_dft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 
 #endif

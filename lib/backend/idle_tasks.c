@@ -1,34 +1,35 @@
 #include "backend/idle_tasks.h"
 
-struct tlrs_chore_link {
-    tlrs_chore chore;
+struct tlrs_idle_link {
+    tlrs_idle_task task;
     tlrs_device *device;
-    struct tlrs_chore_link *next;
+    struct tlrs_idle_link *next;
 };
 
-static void unlink_chore(void *object) {
-    const struct tlrs_chore_link *link = object;
-    struct tlrs_chore_link **place = &link->device->chores;
+static void unlink_task(void *object) {
+    const struct tlrs_idle_link *link = object;
+    struct tlrs_idle_link **place = &link->device->idle_tasks;
     while (*place != link) place = &(*place)->next;
     *place = link->next;
 }
 
-tlrs_status tlrs_chore_add(tlrs_pool *pool, tlrs_device *device, tlrs_chore chore,
-                           tlrs_error *err) {
-    struct tlrs_chore_link *link;
+tlrs_status tlrs_idle_task_add(tlrs_pool *pool, tlrs_device *device, tlrs_idle_task task,
+                               tlrs_error *err) {
+    struct tlrs_idle_link *link;
     TLRS_ALLOC(pool, link, 1, err);
-    *link = (struct tlrs_chore_link){chore, device, device->chores};
-    device->chores = link;
-    return tlrs_pool_defer(pool, unlink_chore, link, err);
+    *link = (struct tlrs_idle_link){task, device, device->idle_tasks};
+    device->idle_tasks = link;
+    return tlrs_pool_defer(pool, unlink_task, link, err);
 }
 
-bool tlrs_chores_run(tlrs_device *device, bool (*busy)(tlrs_device *)) {
+bool tlrs_idle_tasks_run(tlrs_device *device, bool (*busy)(tlrs_device *)) {
     for (bool pending = true; pending;) {
         pending = false;
-        for (const struct tlrs_chore_link *link = device->chores; link; link = link->next) {
-            const tlrs_chore_state state = link->chore.step(link->chore.state);
-            if (state == TLRS_CHORE_IDLE) continue;
-            if (!busy(device)) return state == TLRS_CHORE_ADVANCED && link->chore.on_files;
+        for (const struct tlrs_idle_link *link = device->idle_tasks; link; link = link->next) {
+            const tlrs_task_state state = link->task.step(link->task.state);
+            if (state == TLRS_TASK_DONE) continue;
+            device->idle_steps += state == TLRS_TASK_ADVANCED;
+            if (!busy(device)) return state == TLRS_TASK_ADVANCED && link->task.on_files;
             pending = true;
         }
     }

@@ -1,18 +1,21 @@
-/* Windows, time reversals and sums of blocks in time, all in one pass. GPU code may include this.
- */
+/* Windows, time reversals and sums of blocks in time, all in one pass. */
 #ifndef TLRS_BACKEND_MIX_H
 #define TLRS_BACKEND_MIX_H
 
-#include "backend/device.h"
 #include "backend/pulse.h"
+
+#include <stdbool.h>
+#include <stddef.h>
 
 enum { TLRS_MOST_TERMS = 3 };
 
-/* values[sample][trace][pitch], which counts as zero outside its samples. */
+/* A block of right-hand sides is values[sample][trace][pitch], and counts as zero outside its
+ * samples. The samples of a spectrum are the real and imaginary parts of its slices in turn. */
 typedef struct {
     float *values;
     tlrs_span samples;
     int64_t pitch;
+    bool is_spectrum;
 } tlrs_block;
 
 /* (gain + window_gain W(t)) of(t), or of(-t) if reversed. A list of them ends with no values. */
@@ -22,20 +25,21 @@ typedef struct {
     bool reversed;
 } tlrs_term;
 
+/* The tables are [trace][column], in samples. Without edges, no term may have a window_gain. */
 typedef struct {
-    int64_t traces, width;
-    const float *edge; /* [trace][column]: the window has closed this many samples off its centre */
-    float steepness;   /* 1 / taper, in samples */
-    const float *centre; /* [trace][column], in samples; NULL for t = 0 */
-} tlrs_window;
+    const float *edge;   /* The window has closed this far from its centre. */
+    const float *centre; /* NULL stands for t = 0. */
+    float steepness;     /* 1 / taper */
+} tlrs_window_tables;
 
 /* A term may be the output itself, unless it is reversed. */
 typedef struct {
-    tlrs_window window;
+    int64_t traces, width;
+    tlrs_window_tables window;
     tlrs_block out;
     tlrs_term terms[TLRS_MOST_TERMS];
     const float *trace_weight; /* multiplies the sum; may be NULL */
-    bool from_centre; /* gives 0 before the sample nearest the window's centre, which must be set */
+    bool from_centre; /* gives 0 before the sample nearest the window's centre, if it has one */
 } tlrs_mix;
 
 /* sin^2(pi u / 2) between 0 and 1, by a series that vectorises and is good to 1e-7. */
@@ -64,13 +68,5 @@ TLRS_INLINE const float *tlrs_term_row(const tlrs_term *term, int64_t traces, in
                ? term->of.values + row * traces * term->of.pitch
                : NULL;
 }
-
-void tlrs_mix_apply(tlrs_device *device, const tlrs_mix *mix);
-void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix);
-
-/* out(t)[i] = amplitude[i] * pulse(t - delay[i]), for each of a row's `signals`. All is on the GPU.
- */
-void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
-                      const float *amplitude, int64_t signals, tlrs_block out);
 
 #endif

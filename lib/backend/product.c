@@ -6,17 +6,7 @@
 tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t width,
                               tlrs_product *product, tlrs_error *err) {
     *product = (tlrs_product){.packed = packed, .width = width};
-#ifdef TLRS_HAVE_CUDA
-    if (packed->device->is_gpu) return tlrs_cuda_product_make(pool, product, err);
-#endif
-    return tlrs_cpu_product_make(pool, product, err);
-}
-
-int64_t tlrs_product_bytes(const tlrs_packed *packed, int64_t width) {
-#ifdef TLRS_HAVE_CUDA
-    if (packed->device->is_gpu) return tlrs_cuda_product_bytes(packed, width);
-#endif
-    return tlrs_cpu_product_bytes(packed, width);
+    return packed->device->ops->make_product(pool, product, err);
 }
 
 static int largest_first(const void *a, const void *b) {

@@ -34,16 +34,7 @@ typedef struct tlrs_product {
 tlrs_status tlrs_product_make(tlrs_pool *pool, const tlrs_packed *packed, int64_t width,
                               tlrs_product *product, tlrs_error *err);
 
-/* About what that workspace takes on the device. */
-int64_t tlrs_product_bytes(const tlrs_packed *packed, int64_t width);
-
-/* For the back ends. */
-
-int64_t tlrs_cpu_product_bytes(const tlrs_packed *packed, int64_t width);
-int64_t tlrs_cuda_product_bytes(const tlrs_packed *packed, int64_t width);
-
-tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
-tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
+/* The rest is for the back ends. */
 
 TLRS_INLINE tlrs_side tlrs_input_side(tlrs_product_mode mode) {
     return mode.adjoint ? TLRS_SOURCES : TLRS_RECEIVERS;

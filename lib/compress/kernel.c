@@ -89,6 +89,29 @@ static tlrs_status align(tlrs_pool *scratch, const tlrs_kernel_file *first, tlrs
     return TLRS_OK;
 }
 
+static void add_to_totals(tlrs_kernel *kernel, const tlrs_kernel_slice *slice) {
+    kernel->error = fmax(kernel->error, slice->error);
+    kernel->norm = fmax(kernel->norm, slice->norm);
+    kernel->stored_bytes += slice->stored_bytes;
+    kernel->dense_bytes +=
+        kernel->survey.sources.count * kernel->survey.receivers.count * (int64_t)sizeof(tlrs_c32);
+}
+
+tlrs_status tlrs_kernel_hold(tlrs_pool *pool, const char *name, const tlrs_survey *survey,
+                             double tolerance, const tlrs_matrix *matrices, tlrs_kernel *kernel,
+                             tlrs_error *err) {
+    *kernel = (tlrs_kernel){
+        .name = name, .survey = *survey, .tolerance = tolerance, .resident = matrices};
+    TLRS_ALLOC(pool, kernel->slices, survey->bin_count, err);
+    for (int64_t i = 0; i < survey->bin_count; i++) {
+        const tlrs_factors *factors = &matrices[i].factors;
+        kernel->slices[i] = (tlrs_kernel_slice){NULL, i, factors->norm, factors->error,
+                                                tlrs_factors_bytes(factors)};
+        add_to_totals(kernel, &kernel->slices[i]);
+    }
+    return TLRS_OK;
+}
+
 static tlrs_status list_slices(tlrs_pool *pool, tlrs_kernel *kernel, tlrs_error *err) {
     tlrs_survey *survey = &kernel->survey;
     survey->bin_count = 0;
@@ -102,8 +125,8 @@ static tlrs_status list_slices(tlrs_pool *pool, tlrs_kernel *kernel, tlrs_error 
         const tlrs_kernel_header *header = &file->header;
         kernel->tolerance = fmax(kernel->tolerance, header->tolerance);
         for (int64_t i = 0; i < header->survey.bin_count; i++)
-            *next++ = (tlrs_kernel_slice){
-                file, i, header->norm[i], header->error[i], header->stored_bytes[i], NULL};
+            *next++ = (tlrs_kernel_slice){file, i, header->norm[i], header->error[i],
+                                          header->stored_bytes[i]};
     }
     qsort(kernel->slices, (size_t)survey->bin_count, sizeof *kernel->slices, by_bin);
     for (int64_t i = 0; i < survey->bin_count; i++) {
@@ -114,11 +137,7 @@ static tlrs_status list_slices(tlrs_pool *pool, tlrs_kernel *kernel, tlrs_error 
                 err, TLRS_EDATA, "%s: holds %.4g Hz, as %s does; give each frequency once",
                 slice->file->path, tlrs_bin_frequency(&survey->sampling, survey->bins[i]),
                 slice[-1].file->path);
-        kernel->error = fmax(kernel->error, slice->error);
-        kernel->norm = fmax(kernel->norm, slice->norm);
-        kernel->stored_bytes += slice->stored_bytes;
-        kernel->dense_bytes +=
-            survey->sources.count * survey->receivers.count * (int64_t)sizeof(tlrs_c32);
+        add_to_totals(kernel, slice);
     }
     return TLRS_OK;
 }
@@ -156,15 +175,15 @@ tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, 
 tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                               tlrs_factors *factors, tlrs_error *err) {
     const tlrs_kernel_slice *slice = &kernel->slices[index];
-    return slice->resident ? TLRS_OK
-                           : tlrs_kernel_file_read(pool, slice->file, slice->index, factors, err);
+    return kernel->resident ? TLRS_OK
+                            : tlrs_kernel_file_read(pool, slice->file, slice->index, factors, err);
 }
 
 tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                                const tlrs_factors *factors, tlrs_matrix *matrix, tlrs_error *err) {
     const tlrs_kernel_slice *slice = &kernel->slices[index];
-    if (slice->resident) {
-        *matrix = *slice->resident;
+    if (kernel->resident) {
+        *matrix = kernel->resident[index];
         return TLRS_OK;
     }
     TLRS_TRY(tlrs_kernel_file_check(slice->file, slice->index, factors, err));

@@ -1,4 +1,5 @@
-/* A compressed kernel on disk: one file, its parts, or files of separate frequencies. */
+/* A compressed kernel: in one file, in its parts, in files of separate frequencies, or in memory.
+ */
 #ifndef TLRS_COMPRESS_KERNEL_H
 #define TLRS_COMPRESS_KERNEL_H
 
@@ -7,11 +8,10 @@
 #include "io/input_name.h"
 
 typedef struct {
-    const tlrs_kernel_file *file;
-    int64_t index; /* in that file */
+    const tlrs_kernel_file *file; /* NULL for a kernel in memory */
+    int64_t index;                /* in that file */
     double norm, error;
     int64_t stored_bytes;
-    const tlrs_matrix *resident; /* if set, the slice is in memory and not read from the file */
 } tlrs_kernel_slice;
 
 typedef struct {
@@ -21,13 +21,32 @@ typedef struct {
     double tolerance, error, norm; /* the largest of each */
     int64_t stored_bytes, dense_bytes;
     int64_t file_count;
-    tlrs_kernel_file *files;   /* their tilings all number the stations as `survey` does */
-    tlrs_kernel_slice *slices; /* by position in survey.bins */
+    tlrs_kernel_file *files;     /* their tilings all number the stations as `survey` does */
+    tlrs_kernel_slice *slices;   /* by position in survey.bins */
+    const tlrs_matrix *resident; /* likewise, for a kernel in memory; NULL otherwise */
 } tlrs_kernel;
 
 static inline bool tlrs_kernel_slice_is_real(const tlrs_kernel *kernel, int64_t index) {
     return tlrs_bin_is_real(&kernel->survey.sampling, kernel->survey.bins[index]);
 }
+
+/* Each part has its own order of the stations. A kernel in memory is one part. */
+static inline int64_t tlrs_kernel_parts(const tlrs_kernel *kernel) {
+    return kernel->resident ? 1 : kernel->file_count;
+}
+
+static inline int64_t tlrs_kernel_part(const tlrs_kernel *kernel, int64_t index) {
+    return kernel->resident ? 0 : kernel->slices[index].file - kernel->files;
+}
+
+static inline const tlrs_tiling *tlrs_kernel_tiling(const tlrs_kernel *kernel, int64_t part) {
+    return kernel->resident ? kernel->resident->tiling : kernel->files[part].header.tiling;
+}
+
+/* Makes a kernel of matrices[survey->bin_count], which share one tiling and must outlive it. */
+tlrs_status tlrs_kernel_hold(tlrs_pool *pool, const char *name, const tlrs_survey *survey,
+                             double tolerance, const tlrs_matrix *matrices, tlrs_kernel *kernel,
+                             tlrs_error *err);
 
 /* Reads the headers only. A missing, repeated or foreign part is TLRS_EDATA, unless there is a
  * single file and `lone_part` allows it. Not collective. */
@@ -38,7 +57,7 @@ tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, 
 tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                              tlrs_matrix *matrix, tlrs_error *err);
 
-/* The two halves of that. The first needs HDF5, and so the caller's thread; the second does not. */
+/* The two steps of that. The first needs HDF5, and so the caller's thread; the second does not. */
 tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                               tlrs_factors *factors, tlrs_error *err);
 tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,

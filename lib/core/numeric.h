@@ -54,6 +54,13 @@ TLRS_INLINE tlrs_span tlrs_reversed(tlrs_span span) {
     return reversed;
 }
 
+/* The part of a span from `first` to before `end`, and at least one integer. */
+TLRS_INLINE tlrs_span tlrs_clip_span(tlrs_span span, int64_t first, int64_t end) {
+    tlrs_span clipped = {tlrs_min(tlrs_max(span.first, first), end - 1), 0};
+    clipped.count = tlrs_max(1, tlrs_min(span.first + span.count, end) - clipped.first);
+    return clipped;
+}
+
 /* Share `index` when 0 .. total - 1 is cut into `shares` runs of nearly equal length. */
 TLRS_INLINE tlrs_span tlrs_share(int64_t total, int64_t index, int64_t shares) {
     tlrs_span share = {total * index / shares, 0};
@@ -61,7 +68,8 @@ TLRS_INLINE tlrs_span tlrs_share(int64_t total, int64_t index, int64_t shares) {
     return share;
 }
 
-/* The owner of item `position` in the deal 0 1 2 2 1 0 0 1 ..., which evens out a steady growth. */
+/* The owner of item `position` in the order 0 1 2 2 1 0 0 1 ..., which evens out a steady growth.
+ */
 TLRS_INLINE int64_t tlrs_zigzag(int64_t position, int64_t owners) {
     int64_t step = position % (2 * owners);
     return step < owners ? step : 2 * owners - 1 - step;

@@ -2,7 +2,9 @@
 
 #include "core/context.h"
 
+#include <math.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,7 +15,26 @@ struct tlrs_owned {
     struct tlrs_owned *older;
     void (*release)(void *);
     void *object;
+    tlrs_memory_kind kind;
+    int64_t bytes;
 };
+
+static atomic_int_fast64_t all_held, all_peak;
+
+static void add_bytes(const tlrs_pool *pool, tlrs_memory_kind kind, int64_t bytes) {
+    if (pool->count) {
+        pool->count->held[kind] += (double)bytes;
+        pool->count->peak[kind] = fmax(pool->count->peak[kind], pool->count->held[kind]);
+        return;
+    }
+    const int64_t held = atomic_fetch_add(&all_held, bytes) + bytes;
+    int_fast64_t peak = atomic_load(&all_peak);
+    while (held > peak && !atomic_compare_exchange_weak(&all_peak, &peak, held)) continue;
+}
+
+int64_t tlrs_pools_peak(void) {
+    return atomic_load(&all_peak);
+}
 
 static char *align_up(char *address, uintptr_t alignment) {
     return address + (-(uintptr_t)address & (alignment - 1));
@@ -42,8 +63,9 @@ static char *take(tlrs_pool *pool, int64_t count, size_t size, bool zeroed, tlrs
                        bytes / 1e9);
         return NULL;
     }
-    *entry = (struct tlrs_owned){.older = pool->newest};
+    *entry = (struct tlrs_owned){.older = pool->newest, .bytes = (int64_t)bytes};
     pool->newest = entry;
+    add_bytes(pool, TLRS_HOST_MEMORY, entry->bytes);
     return align_up((char *)(entry + 1), ALIGNMENT);
 }
 
@@ -53,7 +75,18 @@ void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *e
     return memory;
 }
 
+void *tlrs_pool_count(tlrs_pool *pool, tlrs_memory_kind kind, double bytes, tlrs_error *err) {
+    char *address = take(pool, 0, 1, false, err);
+    if (!address || !pool->count) return address;
+    pool->newest->kind = kind;
+    pool->newest->bytes = (int64_t)fmin(bytes, 0x1p62);
+    add_bytes(pool, kind, pool->newest->bytes);
+    return address;
+}
+
 void *tlrs_pool_reserve(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
+    if (pool->count)
+        return tlrs_pool_count(pool, TLRS_HOST_MEMORY, (double)count * (double)size, err);
     return take(pool, count, size, false, err);
 }
 
@@ -87,6 +120,7 @@ void tlrs_pool_release(tlrs_pool *pool) {
         struct tlrs_owned *entry = pool->newest;
         pool->newest = entry->older;
         if (entry->release) entry->release(entry->object);
+        add_bytes(pool, entry->kind, -entry->bytes);
         free(entry);
     }
 }
@@ -96,5 +130,6 @@ static void release_inner(void *inner) {
 }
 
 tlrs_status tlrs_pool_adopt(tlrs_pool *pool, tlrs_pool *inner, tlrs_error *err) {
+    inner->count = pool->count;
     return tlrs_pool_defer(pool, release_inner, inner, err);
 }

@@ -9,9 +9,26 @@
 #include <stddef.h>
 #include <stdint.h>
 
+typedef enum { TLRS_HOST_MEMORY, TLRS_DEVICE_MEMORY } tlrs_memory_kind;
+
+/* Bytes of each kind of memory. */
+typedef struct {
+    double held[2], peak[2];
+} tlrs_usage;
+
+/* Memory is planned by running the real set-up against a pool that has a `count`. Such a pool
+ * provides only the tables of tlrs_pool_alloc, which a set-up fills. What is reserved from it, or
+ * allocated on a device, is counted and must not be touched. */
 typedef struct {
     struct tlrs_owned *newest;
+    tlrs_usage *count;
 } tlrs_pool;
+
+/* Counts memory that a counting pool does not provide, and returns an address to stand for it. */
+void *tlrs_pool_count(tlrs_pool *pool, tlrs_memory_kind kind, double bytes, tlrs_error *err);
+
+/* The most host memory that all pools of this process have held at once. */
+int64_t tlrs_pools_peak(void);
 
 /* Zeroed and aligned to 64 bytes; the pages of a large array are not touched. A count of 0 is
  * fine. NULL, with TLRS_ENOMEM in *err, on failure or overflow. */
@@ -37,7 +54,8 @@ char *tlrs_pool_format(tlrs_pool *pool, tlrs_error *err, const char *format, ...
 tlrs_status tlrs_pool_defer(tlrs_pool *pool, void (*release)(void *), void *object,
                             tlrs_error *err);
 
-/* Releases `inner`, which must not move, with the pool. It may also be released earlier. */
+/* Releases `inner`, which must not move, with the pool. It may also be released earlier, and
+ * it counts if the pool does. */
 tlrs_status tlrs_pool_adopt(tlrs_pool *pool, tlrs_pool *inner, tlrs_error *err);
 
 /* Leaves the pool empty and ready for more. */

@@ -6,8 +6,9 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { STRIP_ALIGNMENT = 128, SHELF_BYTES = 256 << 20 };
+enum { STRIP_ALIGNMENT = 128, ARENA_BYTES = 256 << 20 };
 enum { SMALL_SLICE = 2 << 20, MOST_WAITING = 8 << 20 }; /* stored bytes */
+enum { MOST_SAMPLED = 8, SAMPLE_BYTES = 64 << 20 };
 
 typedef struct {
     const tlrs_matrix *matrix;
@@ -148,29 +149,30 @@ static tlrs_status pack_strip(void *state, int64_t basis_panel, int thread, tlrs
     return TLRS_OK;
 }
 
-static void place_strips(const tlrs_kernel *kernel, const tlrs_kernel_file *file,
-                         const packing *work, int64_t position) {
+static void place_strips(const tlrs_kernel *kernel, int64_t part, const packing *work,
+                         int64_t position) {
+    const tlrs_tiling *tiling = work->matrix->tiling;
     const int64_t sources = kernel->survey.sources.count,
-                  first = (file - kernel->files) * (sources + kernel->survey.receivers.count);
+                  first = part * (sources + kernel->survey.receivers.count);
     for (int side = 0; side < 2; side++)
-        for (int64_t i = 0; i < file->header.tiling[side].tile_count; i++) {
+        for (int64_t i = 0; i < tiling[side].tile_count; i++) {
             work->strips[side][i].slice = (int32_t)position;
             work->strips[side][i].first_station =
-                (int32_t)(first + side * sources + file->header.tiling[side].tile_start[i]);
+                (int32_t)(first + side * sources + tiling[side].tile_start[i]);
         }
 }
 
 /* Where slices are put. On the CPU they share large allocations, which get huge pages. */
 typedef struct {
-    int64_t device_room, expected; /* bytes: still allowed on a GPU, and still to come */
+    int64_t device_budget, expected; /* bytes: still allowed on a GPU, and still to come */
     char *next;
     int64_t left;
-} shelf;
+} arena;
 
-static tlrs_status take_from(tlrs_pool *pool, shelf *store, int64_t bytes, char **data,
+static tlrs_status take_from(tlrs_pool *pool, arena *store, int64_t bytes, char **data,
                              tlrs_error *err) {
     if (!store->next || bytes > store->left) {
-        store->left = tlrs_max(bytes, tlrs_min(store->expected, SHELF_BYTES));
+        store->left = tlrs_max(bytes, tlrs_min(store->expected, ARENA_BYTES));
         TLRS_ALLOC(pool, store->next, store->left, err);
     }
     *data = store->next;
@@ -182,19 +184,20 @@ typedef struct {
     tlrs_pool *pool;
     const tlrs_pack_request *request;
     tlrs_packed *packed;
-    shelf store;
+    arena store;
 } loading;
 
 /* Leaves *data where the slice is to be packed. One thread at a time. */
-static tlrs_status find_room(tlrs_pool *scratch, loading *load, const tlrs_matrix *matrix,
-                             tlrs_packed_slice *slice, char **data, tlrs_error *err) {
+static tlrs_status find_memory(tlrs_pool *scratch, loading *load, const tlrs_matrix *matrix,
+                               tlrs_packed_slice *slice, char **data, tlrs_error *err) {
     tlrs_packed *packed = load->packed;
     tlrs_device *device = packed->device;
     packed->longest_vector =
         tlrs_max(packed->longest_vector, tlrs_padded((int32_t)tlrs_largest_tile(matrix->tiling)));
-    if (!device->is_gpu) return take_from(load->pool, &load->store, slice->bytes, data, err);
-    load->store.device_room -= slice->bytes;
-    slice->on_host = load->store.device_room < 0;
+    if (!tlrs_has_own_memory(device))
+        return take_from(load->pool, &load->store, slice->bytes, data, err);
+    load->store.device_budget -= slice->bytes;
+    slice->on_host = load->store.device_budget < 0;
     if (slice->on_host)
         TLRS_STAGING_ALLOC(load->pool, device, *data, slice->bytes, err);
     else
@@ -214,16 +217,16 @@ static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t positio
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
     for (int side = 0; side < 2; side++)
         work.strips[side] = packed->strips[side] + packed->first_strip[side][position];
-    place_strips(kernel, kernel->slices[index].file, &work, position);
+    place_strips(kernel, tlrs_kernel_part(kernel, index), &work, position);
     TLRS_TRY(lay_out(&work, slice, err));
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
     slice->is_real = tlrs_kernel_slice_is_real(kernel, index);
     tlrs_status status;
 #pragma omp critical(tlrs_pack)
-    status = find_room(scratch, load, &matrix, slice, &work.data, err);
+    status = find_memory(scratch, load, &matrix, slice, &work.data, err);
     TLRS_TRY(status);
     TLRS_TRY(tlrs_parallel_for(tlrs_tile_panel(matrix.tiling, 0, 0), pack_strip, &work, err));
-    slice->data = packed->device->is_gpu && !slice->on_host
+    slice->data = tlrs_has_own_memory(packed->device) && !slice->on_host
                       ? tlrs_device_clone(load->pool, packed->device, work.data, slice->bytes, err)
                       : work.data;
     return slice->data ? TLRS_OK : TLRS_ENOMEM;
@@ -231,7 +234,7 @@ static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t positio
 
 /* Too small to keep the threads busy by itself. A GPU takes all its slices in turn. */
 static bool is_small(const loading *load, int64_t index) {
-    return !load->packed->device->is_gpu &&
+    return !tlrs_has_own_memory(load->packed->device) &&
            load->request->kernel->slices[index].stored_bytes <= SMALL_SLICE;
 }
 
@@ -282,13 +285,14 @@ static tlrs_status list_stations(tlrs_pool *pool, const tlrs_pack_request *reque
                                  tlrs_packed *packed, tlrs_error *err) {
     const tlrs_kernel *kernel = request->kernel;
     const double heaviest = heaviest_weight(&kernel->survey);
-    packed->station_count = kernel->file_count * (packed->trace_count[0] + packed->trace_count[1]);
+    packed->station_count =
+        tlrs_kernel_parts(kernel) * (packed->trace_count[0] + packed->trace_count[1]);
     TLRS_ALLOC(pool, packed->stations, packed->station_count, err);
     tlrs_station *next = packed->stations;
-    for (int64_t file = 0; file < kernel->file_count; file++)
+    for (int64_t part = 0; part < tlrs_kernel_parts(kernel); part++)
         for (int side = 0; side < 2; side++)
             for (int64_t i = 0; i < packed->trace_count[side]; i++) {
-                const int64_t station = kernel->files[file].header.tiling[side].station[i];
+                const int64_t station = tlrs_kernel_tiling(kernel, part)[side].station[i];
                 const bool weighted = request->weighted && side == TLRS_RECEIVERS;
                 *next++ = (tlrs_station){
                     (int32_t)(request->trace[side] ? request->trace[side][station] : station),
@@ -312,17 +316,54 @@ tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_requ
         TLRS_ALLOC(pool, first, request->count + 1, err);
         for (int64_t i = 0; i < request->count; i++)
             first[i + 1] =
-                first[i] +
-                (request->slices[i] < 0
-                     ? 0
-                     : kernel->slices[request->slices[i]].file->header.tiling[side].tile_count);
+                first[i] + (request->slices[i] < 0
+                                ? 0
+                                : tlrs_kernel_tiling(
+                                      kernel, tlrs_kernel_part(kernel, request->slices[i]))[side]
+                                      .tile_count);
         packed->first_strip[side] = first;
         TLRS_ALLOC(pool, packed->strips[side], first[request->count], err);
     }
-    loading load = {pool, request, packed, {.device_room = request->device_budget}};
+    loading load = {pool, request, packed, {.device_budget = request->device_budget}};
     for (int64_t i = 0; i < request->count; i++)
         if (request->slices[i] >= 0)
             load.store.expected += tlrs_pack_estimate(kernel, request->slices[i]);
     TLRS_TRY(pack_small_slices(&load, err));
     return pack_large_slices(&load, err);
+}
+
+/* Makes the tables `count` slices long, by repeating those that they have. */
+static tlrs_status repeat_slices(tlrs_pool *pool, int64_t count, tlrs_packed *packed,
+                                 tlrs_error *err) {
+    const tlrs_packed sample = *packed;
+    packed->slice_count = count;
+    TLRS_ALLOC(pool, packed->slices, count, err);
+    for (int64_t i = 0; i < count; i++) packed->slices[i] = sample.slices[i % sample.slice_count];
+    for (int side = 0; side < 2 && count > 0; side++) {
+        const int64_t *first = sample.first_strip[side], each = first[sample.slice_count];
+        TLRS_ALLOC(pool, packed->first_strip[side], count + 1, err);
+        for (int64_t i = 0; i <= count; i++)
+            packed->first_strip[side][i] =
+                i / sample.slice_count * each + first[i % sample.slice_count];
+        TLRS_ALLOC(pool, packed->strips[side], packed->first_strip[side][count], err);
+        for (int64_t i = 0; i < packed->first_strip[side][count]; i++) {
+            packed->strips[side][i] = sample.strips[side][i % each];
+            packed->strips[side][i].slice += (int32_t)(i / each * sample.slice_count);
+        }
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_pack_sample(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request,
+                             tlrs_packed *packed, int64_t *sampled, tlrs_error *err) {
+    const tlrs_kernel *kernel = request->kernel;
+    const int64_t fitting = SAMPLE_BYTES / (kernel->stored_bytes / kernel->survey.bin_count + 1);
+    int64_t slices[MOST_SAMPLED];
+    tlrs_pack_request some = *request;
+    some.slices = slices;
+    some.count = *sampled = tlrs_min(request->count, tlrs_max(1, tlrs_min(fitting, MOST_SAMPLED)));
+    for (int64_t i = 0; i < some.count; i++)
+        slices[i] = request->slices[tlrs_estimate_pick(i, some.count, request->count)];
+    TLRS_TRY(tlrs_pack(pool, device, &some, packed, err));
+    return repeat_slices(pool, request->count, packed, err);
 }

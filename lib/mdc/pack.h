@@ -30,4 +30,8 @@ int64_t tlrs_pack_estimate(const tlrs_kernel *kernel, int64_t index);
 tlrs_status tlrs_pack(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request,
                       tlrs_packed *packed, tlrs_error *err);
 
+/* For a dry run. Loads only *sampled slices, which come first and are repeated to stand for all. */
+tlrs_status tlrs_pack_sample(tlrs_pool *pool, tlrs_device *device, const tlrs_pack_request *request,
+                             tlrs_packed *packed, int64_t *sampled, tlrs_error *err);
+
 #endif

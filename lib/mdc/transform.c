@@ -1,14 +1,13 @@
 #include "mdc/transform.h"
 
-#include "backend/cpu/instructions.h"
-
 #include <math.h>
 
 struct tlrs_transform {
     tlrs_transform_shape shape;
-    tlrs_fft fft; /* of this rank's traces, with the bins in the order of the deal */
+    tlrs_fft fft; /* of this rank's traces, with the bins in the order of the assignment */
     /* With several ranks: all bins of my traces, and my bins of each rank's traces in turn. */
-    float *by_trace, *by_trace_host, *by_slice_host;
+    tlrs_mirror by_trace;
+    float *by_slice_host;
     int64_t *by_trace_start, *by_slice_start;
 };
 
@@ -22,30 +21,14 @@ static bool has_large_factor(int64_t length) {
     return length > 1;
 }
 
-/* Costs are in flops of a matrix product. An FFT runs at a fraction of that rate. */
-static double fft_cost(int64_t length, bool gpu) {
-    const bool awkward = has_large_factor(length);
-    if (gpu) return (double)length * (awkward ? 4000 : 1000);
-    return (double)length * log2((double)length) * (awkward ? 50 : 9) * (length % 2 ? 2.5 : 1);
-}
-
-/* For one sample and bin. The CPU folds its spans, and FFTW gains little from wider vectors. */
-static double term_cost(bool gpu) {
-    static const double on_cpu[TLRS_INSTRUCTION_SETS] = {3, 1.5, 0.8};
-    tlrs_instructions set;
-    tlrs_error ignored; /* the product reports it */
-    tlrs_instructions_choose(&set, &ignored);
-    return gpu ? 4 : on_cpu[set];
-}
-
 static bool matrix_is_cheaper(const tlrs_transform_shape *shape, int64_t signals) {
     const int64_t length = shape->survey->sampling.nfft;
     const double bins = (double)shape->survey->bin_count,
                  table = (double)(length + shape->most_samples) * bins;
-    const bool gpu = shape->device->is_gpu;
     if (table > 0x1p24 || signals > INT32_MAX) return false;
-    return term_cost(gpu) * bins * (double)shape->usual_samples + 20 * table / (double)signals <
-           fft_cost(length, gpu);
+    return shape->device->ops->matrix_is_cheaper(length, has_large_factor(length),
+                                                 bins * (double)shape->usual_samples,
+                                                 20 * table / (double)signals);
 }
 
 static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, tlrs_fft *fft,
@@ -63,19 +46,16 @@ static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, 
                       .length = survey->sampling.nfft,
                       .bin_count = survey->bin_count,
                       .bins = bins,
+                      .most_samples = shape->most_samples,
+                      .accuracy = shape->accuracy,
                       .signals =
                           tlrs_share(shape->traces, shape->ranks->rank, shape->ranks->size).count *
                           shape->width};
     if (fft->signals == 0) return TLRS_OK;
     if (shape->method == TLRS_TRANSFORM_CHEAPEST ? matrix_is_cheaper(shape, fft->signals)
                                                  : shape->method == TLRS_TRANSFORM_MATRIX)
-        return shape->device->is_gpu
-                   ? tlrs_pruned_dft_make(pool, fft, shape->most_samples, shape->accuracy, err)
-                   : tlrs_folded_dft_make(pool, fft, shape->most_samples, err);
-#ifdef TLRS_HAVE_CUDA
-    if (shape->device->is_gpu) return tlrs_cufft_make(pool, fft, err);
-#endif
-    return tlrs_fftw_make(pool, fft, err);
+        return shape->device->ops->make_matrix_dft(pool, fft, err);
+    return shape->device->ops->make_fft(pool, fft, err);
 }
 
 tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *shape,
@@ -96,12 +76,8 @@ tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *sha
         made->by_slice_start[rank] =
             my_planes * tlrs_share(shape->traces, rank, ranks).first * shape->width;
     }
-    TLRS_STAGING_ALLOC(pool, shape->device, made->by_trace_host, made->by_trace_start[ranks], err);
     TLRS_STAGING_ALLOC(pool, shape->device, made->by_slice_host, made->by_slice_start[ranks], err);
-    made->by_trace = made->by_trace_host;
-    if (shape->device->is_gpu)
-        TLRS_DEVICE_ALLOC(pool, shape->device, made->by_trace, made->by_trace_start[ranks], err);
-    return TLRS_OK;
+    return tlrs_mirror_make(pool, shape->device, made->by_trace_start[ranks], &made->by_trace, err);
 }
 
 /* Copies between a spectrum and the messages; exactly one of `from` and `to` is given. */
@@ -133,12 +109,11 @@ void tlrs_transform_to_spectrum(const tlrs_transform *transform, tlrs_span sampl
     const bool alone = shape->ranks->size == 1;
     if (transform->fft.signals > 0)
         transform->fft.to_spectrum(&transform->fft, samples, time,
-                                   alone ? spectrum : transform->by_trace);
+                                   alone ? spectrum : transform->by_trace.device);
     if (alone) return;
-    if (shape->device->is_gpu)
-        tlrs_device_transfer(shape->device, transform->by_trace_host, transform->by_trace,
-                             by_trace_bytes(transform));
-    tlrs_ranks_exchange(shape->ranks, transform->by_trace_host, transform->by_trace_start,
+    tlrs_device_transfer(shape->device, transform->by_trace.host, transform->by_trace.device,
+                         by_trace_bytes(transform));
+    tlrs_ranks_exchange(shape->ranks, transform->by_trace.host, transform->by_trace_start,
                         transform->by_slice_host, transform->by_slice_start);
     regroup(transform, NULL, spectrum);
 }
@@ -149,11 +124,10 @@ void tlrs_transform_to_time(const tlrs_transform *transform, tlrs_span samples,
     if (shape->ranks->size > 1) {
         regroup(transform, spectrum, NULL);
         tlrs_ranks_exchange(shape->ranks, transform->by_slice_host, transform->by_slice_start,
-                            transform->by_trace_host, transform->by_trace_start);
-        if (shape->device->is_gpu)
-            tlrs_device_transfer(shape->device, transform->by_trace, transform->by_trace_host,
-                                 by_trace_bytes(transform));
-        spectrum = transform->by_trace;
+                            transform->by_trace.host, transform->by_trace_start);
+        tlrs_device_transfer(shape->device, transform->by_trace.device, transform->by_trace.host,
+                             by_trace_bytes(transform));
+        spectrum = transform->by_trace.device;
     }
     if (transform->fft.signals > 0)
         transform->fft.to_time(&transform->fft, samples, spectrum, time);

@@ -10,7 +10,7 @@ typedef struct {
     int64_t *bytes;  /* [ranks]: what each will take when loaded */
 } tlrs_assignment;
 
-/* Deals the slices in zigzag order of stored size, largest first. */
+/* Assigns the slices in zigzag order of stored size, largest first. */
 tlrs_status tlrs_zigzag_assign(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t ranks,
                                tlrs_assignment *assignment, tlrs_error *err);
 

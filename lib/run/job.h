@@ -1,15 +1,14 @@
-/* What every program that applies a kernel to many right-hand sides has in common.
+/* The driver of every problem that applies a kernel to many right-hand sides. It plans the memory,
+ * forms groups and batches, saves and resumes the progress, and takes the results to the sink.
  *
- * The ranks form groups. Each group holds the whole kernel, its slices dealt among the members,
- * and takes one batch of right-hand sides in each round. All ranks make the same calls in the same
- * order; a group with nothing left to do runs on zeros. */
+ * The ranks form groups. Each group holds the whole kernel, its slices shared among the members,
+ * and takes one batch of items in each round. All ranks make the same calls in the same order; a
+ * group with nothing left to do runs on zeros. docs/examples/mdd_windowed.c is a small problem. */
 #ifndef TLRS_RUN_JOB_H
 #define TLRS_RUN_JOB_H
 
-#include "backend/product.h"
-#include "mdc/pack.h"
-#include "mdc/transform.h"
-#include "run/outbox.h"
+#include "mdc/mdc.h"
+#include "run/sink.h"
 #include "solvers/solver.h"
 
 typedef struct {
@@ -21,154 +20,155 @@ typedef struct {
 
 #define TLRS_NEARLY_EXACT 3e-5
 
-/* The size of one right-hand side's vectors, summed over its blocks and over a group's ranks. */
 typedef struct {
-    int64_t spectrum_traces;
-    int64_t time_samples;
-} tlrs_job_footprint;
-
-typedef struct {
-    const tlrs_kernel *kernel;
-    const int64_t *source_trace; /* each source's trace in the blocks; NULL for its own number */
-    int64_t other_kernel_bytes;  /* that the caller will load too, summed over a group */
-    int64_t total;               /* right-hand sides */
-    const char *unit;            /* what they are, in the plural */
-    int64_t columns_each;        /* that each takes in a product; 0 for one */
-    int64_t solves_each;   /* that each brings to a pass, with columns_each apiece; 0 for one */
-    int64_t longest_trace; /* that goes to a file */
-    bool sensitive; /* gains little from rounding or suffers by it, so always as if `exact` */
-    tlrs_job_footprint device, host;
-    tlrs_job_footprint input; /* that comes through an inbox */
-    int64_t output_fields;    /* blocks in time that a round writes */
-    double welcome_bytes;     /* that it would rather have than overlap, summed over a group */
-    /* Optional: the bytes that each rank takes on its device beside those, for a batch. */
-    double (*workspace)(const void *state, const tlrs_device *device, int64_t width);
-    const void *workspace_state;
-    /* What the caller gathers from round to round, if anything: plain data, the same on every rank.
-     * A resumed job gets it back in tlrs_job_start. */
-    void *tallies;
-    int64_t tally_bytes;
-} tlrs_job_needs;
-
-/* Makes the footprints large enough for other work too, done before or after the job's own. */
-void tlrs_job_needs_cover(tlrs_job_needs *needs, const tlrs_job_needs *other);
-
-typedef struct {
-    const tlrs_context *context;
-    tlrs_job_needs needs;
-    bool exact;
-    tlrs_ranks group;
-    int64_t group_index, group_count;
-    tlrs_device *device;
-    tlrs_assignment assignment;
-    tlrs_span slices; /* this rank's part of deal.slices */
-    tlrs_packed packed;
-    int64_t other_kernel_budget; /* of device memory */
-    double unit;                 /* the MDC operator is this times the product */
-    int64_t resumed; /* right-hand sides that earlier runs finished; always fewer than all */
-    int64_t width, rounds;
-    double spare_bytes; /* that this rank may take on its device beyond its needs */
-    int64_t round;      /* the caller's loop counter */
-    bool overlaps;      /* loading and writing go on during the solves */
-    int64_t inbox_columns, outbox_parcels;
-    float *shared_room; /* of both boxes, where the job does not overlap */
-    int64_t shared_size;
-    tlrs_outbox *outbox; /* NULL unless the results are gathers */
-} tlrs_job;
-
-/* In bytes on one rank. */
-typedef struct {
-    double device, host;
-} tlrs_job_usage;
-
-static inline int64_t tlrs_job_solves_each(const tlrs_job *job) {
-    return tlrs_max(1, job->needs.solves_each);
-}
-
-/* For --json. */
-typedef struct {
-    bool on_gpu, converged;
+    const char *device; /* the back end's name */
+    bool converged;
     int64_t iterations, applications; /* the most for any right-hand side */
+    double residual;                  /* the worst so far; negative if there is none */
     int64_t batch, groups, resumed;
-    double load_seconds, solve_seconds; /* the second leaves out reading and writing */
+    int64_t overlapped_steps;           /* of reading and writing, taken during the solves */
+    double load_seconds, solve_seconds; /* The second leaves out reading and writing. */
 } tlrs_job_summary;
 
-/* Collective. Opens the device, forms the groups, loads the kernel and settles the width. */
-tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
-                           const tlrs_job_options *options, const tlrs_job_needs *needs,
-                           tlrs_job *job, tlrs_job_summary *summary, tlrs_error *err);
+/* What a dry run needs to know about time. */
+typedef struct {
+    int64_t iterations;           /* that the counts assume; 0 if there are none */
+    int64_t products, transforms; /* for a batch */
+    int64_t samples;              /* of a usual transform */
+    double other_seconds;         /* for the whole job */
+} tlrs_effort;
 
-/* For a dry run: settles the groups, the deal and the width as rank 0 of the job would, and adds
- * the kernel and the batch to the estimate's memory. The job comes with its context, its needs,
- * the CPU as its device, and packed tables that stand for all slices. */
-tlrs_status tlrs_job_plan(tlrs_pool *pool, const tlrs_job_options *options, tlrs_job *job,
-                          tlrs_error *err);
+enum { TLRS_MOST_TALLY_BYTES = 2048 };
 
-/* Bytes that this rank may still take on its device. */
-double tlrs_job_room(const tlrs_job *job);
+typedef struct tlrs_job tlrs_job;
 
-/* The right-hand sides of a group in this round; at most job->width, and perhaps none. */
-tlrs_span tlrs_job_batch_of(const tlrs_job *job, int64_t group);
+/* Allocates from the pool. It is not collective, and may be run several times: see tlrs_pool. */
+typedef tlrs_status tlrs_set_up(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err);
 
-static inline tlrs_span tlrs_job_batch(const tlrs_job *job) {
-    return tlrs_job_batch_of(job, job->group_index);
-}
+/* It is collective over all ranks, but may fail on one alone after its last collective call. */
+typedef tlrs_status tlrs_work(void *state, tlrs_job *job, tlrs_error *err);
 
-/* That of the next round. */
-static inline tlrs_span tlrs_job_next_batch(const tlrs_job *job) {
-    return tlrs_job_batch_of(job, job->group_index + job->group_count);
-}
+/* The steps of a problem, in the order in which they are taken. Only `make` and `solve_batch` are
+ * required. */
+typedef struct {
+    tlrs_set_up *load; /* Loads what does not depend on the width. It runs once. */
+    /* Work that precedes the batches, such as a scan. Its workspace is released before `make`. */
+    tlrs_set_up *make_preliminary;
+    tlrs_work *preliminary;
+    tlrs_set_up *make;      /* Makes the operators and the workspace for job->width items. */
+    tlrs_work *solve_batch; /* Loads and solves tlrs_job_batch(job), and writes every field. */
+    /* Gives the last warnings, and records the parameters in job->sink. */
+    tlrs_status (*finish)(void *state, const tlrs_job *job, tlrs_error *err);
+    /* A dry run takes only the set-ups, and then this step, to complete the problem's effort. */
+    tlrs_status (*estimate)(void *state, const tlrs_job *job, tlrs_effort *effort, tlrs_error *err);
+} tlrs_steps;
 
-static inline tlrs_span tlrs_job_traces(const tlrs_job *job, int64_t traces) {
-    return tlrs_share(traces, job->group.rank, job->group.size);
-}
+/* All that the driver knows of a problem. */
+typedef struct {
+    tlrs_steps steps;
+    void *state;
+    const tlrs_kernel *kernel;
+    const int64_t *source_trace; /* each source's trace in the blocks; NULL for its own number */
+    double other_kernel_bytes;   /* that `load` will take, summed over a group */
+    bool needs_fp32_accuracy;    /* Never round this problem's vectors to one fp16. */
+    int64_t total;               /* items */
+    const char *unit;            /* what they are, in the plural */
+    int64_t solves_each;         /* right-hand sides that an item brings to a pass; 0 for one */
+    int64_t columns_each;        /* that a right-hand side takes in a product; 0 for one */
+    /* Unless this is 0, every rank takes one item in a round, and works through this many columns
+     * of it, job->width at a time. */
+    int64_t item_columns;
+    tlrs_layout output;
+    tlrs_effort effort;
+    /* What the problem gathers from round to round, if anything. It is plain data, the same on
+     * every rank, and a resumed job gets it back before its first step. */
+    void *tallies;
+    int64_t tally_bytes;
+} tlrs_problem;
 
-/* The rows of a spectrum with this many traces. */
-static inline int64_t tlrs_job_spectrum_rows(const tlrs_job *job, int64_t traces) {
-    return 2 * job->slices.count * traces;
-}
+/* It must not move. A caller of tlrs_job_start sets the first four members. */
+struct tlrs_job {
+    const tlrs_context *context;
+    const tlrs_job_options *options;
+    const tlrs_problem *problem;
+    tlrs_job_summary *summary;
 
-/* This rank's part of a footprint. */
-static inline double tlrs_job_bytes(const tlrs_job *job, tlrs_job_footprint footprint) {
-    return sizeof(float) * ((double)tlrs_job_spectrum_rows(job, footprint.spectrum_traces) +
-                            (double)footprint.time_samples / job->group.size);
-}
+    tlrs_device *device;
+    tlrs_loaded_kernel loaded;
+    int64_t rank_count, group_count, group_index;
+    bool streams;          /* The kernels stay partly in the host's memory. */
+    double resident_bytes; /* of kernels, on the device */
+    int64_t sampled;       /* the slices that a dry run has loaded */
+    int64_t width;
+    /* In a round, each group (or rank) is one of the takers, with a batch of this many items. */
+    int64_t items, takers, taker;
+    int64_t resumed; /* items that earlier runs finished; always fewer than all */
+    int64_t round, rounds;
+    bool overlaps;      /* Reading and writing go on during the solves. */
+    double spare_bytes; /* that a set-up may still be granted on the device */
+    tlrs_sink sink;     /* on rank 0 */
+    struct tlrs_output_queue *queue;
+};
 
-/* For solve_seconds: a clock that stops while files hold the device up. */
-static inline double tlrs_job_clock(const tlrs_job *job) {
-    return tlrs_seconds() - job->device->stalled_seconds;
-}
+/* Collective. Solves the problem, or fills context->estimate if there is one. */
+tlrs_status tlrs_job_run(const tlrs_context *context, const tlrs_job_options *options,
+                         const tlrs_problem *problem, tlrs_destination destination,
+                         tlrs_job_summary *summary, tlrs_error *err);
 
-/* The DFT bin of this rank's slice `position`. */
-static inline int64_t tlrs_job_bin(const tlrs_job *job, int64_t position) {
-    return job->needs.kernel->survey.bins[job->assignment.slices[job->slices.first + position]];
-}
-
-/* Not collective. */
-tlrs_status tlrs_job_transform(tlrs_pool *pool, const tlrs_job *job, int64_t traces, int64_t width,
-                               int64_t most_samples, int64_t usual_samples,
-                               tlrs_transform **transform, tlrs_error *err);
+/* The items of this rank's group in this round and in the next; there may be none. */
+tlrs_span tlrs_job_batch(const tlrs_job *job);
+tlrs_span tlrs_job_next_batch(const tlrs_job *job);
 
 /* Collective over all ranks. */
 static inline tlrs_status tlrs_job_agree(const tlrs_job *job, tlrs_status mine, tlrs_error *err) {
     return tlrs_agree(&job->context->ranks, mine, err);
 }
 
+/* Collective over all ranks. The sum over the groups of a number that a group's ranks all have. */
+double tlrs_job_sum(const tlrs_job *job, double value);
+
 /* Reports that `share` of this round is done; a negative residual is none. */
 void tlrs_job_report(const tlrs_job *job, double share, double residual);
 
-/* Collective over all ranks. Comes after all of this round's results, and has the progress saved
- * once they are written. After the last round, waits for that. */
-tlrs_status tlrs_job_end_round(const tlrs_job *job, const tlrs_job_summary *summary,
-                               tlrs_error *err);
+/* Collective over all ranks. Adds the outcomes of this many columns to the summary and to the worst
+ * residual, which is one of the tallies. Gives the number in all groups that did not converge. */
+double tlrs_job_tally(const tlrs_job *job, const tlrs_outcome *outcomes, int64_t count,
+                      double *worst_residual);
 
-/* Collective over all ranks. Adds a solve to the summary; each iteration was two applications,
- * and there were `others`. Gives the number of right-hand sides that did not converge. */
-int64_t tlrs_job_tally(const tlrs_job *job, const tlrs_solver *solver, int64_t others,
-                       tlrs_job_summary *summary);
+/* Both are collective over all ranks, and queue the batch's part of one of the problem's fields.
+ * The first takes a block in time, each column times its scale. The second takes
+ * values[item][row][value], on the host or the device and the same on a group's ranks: all rows of
+ * an item, or some. */
+tlrs_status tlrs_job_write(tlrs_job *job, int field, tlrs_block block, const double *scales,
+                           tlrs_error *err);
+tlrs_status tlrs_job_write_rows(tlrs_job *job, int field, tlrs_span rows, const float *values,
+                                tlrs_error *err);
 
-/* For the solvers' settings. */
-tlrs_stepper *tlrs_stepper_for(const tlrs_device *device);
-void tlrs_cuda_step(tlrs_device *device, const tlrs_recurrence *recurrence, tlrs_step step);
+/* The field of a solver's history. */
+#define TLRS_RESIDUAL_FIELD(iterations)                                                            \
+    ((tlrs_field){.name = "residual",                                                              \
+                  .description = "relative residual after each iteration",                         \
+                  .units = "1",                                                                    \
+                  .kind = TLRS_FIELD_HISTORY,                                                      \
+                  .length = (iterations)})
+
+/* The rest is in plan.c. */
+
+/* Collective. Opens the device, forms the groups, loads the kernels and settles the width. */
+tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err);
+
+/* For `load`: packs slices of another kernel, within the job's memory. */
+tlrs_status tlrs_job_load(tlrs_pool *pool, tlrs_job *job, tlrs_pack_request request,
+                          tlrs_packed *packed, tlrs_error *err);
+
+/* The bytes that this rank may still take. */
+double tlrs_job_free_memory(const tlrs_job *job, tlrs_memory_kind kind);
+
+/* For `make`: asks for memory on the device that would only save time. It is granted in the order
+ * of asking. */
+bool tlrs_job_grant(tlrs_job *job, double bytes);
+
+/* Likewise for a block in which to read the next batch during the solves. */
+bool tlrs_job_grant_prefetch(tlrs_job *job, int64_t floats);
 
 #endif

@@ -4,8 +4,9 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
-enum { MOST_STEPS = 12 };
+enum { MOST_STEPS = 12, LEAST_FP16_COLUMNS = 4096 };
 static const double WANTED = 2e-4, ACCEPTABLE = 1e-3; /* relative errors */
 static const double SLOWEST_FALL = 0.5;               /* of the changes, from step to step */
 static const double NEGLIGIBLE_ENERGY = 1e-28;        /* beside data of norm 1; floats underflow */
@@ -60,12 +61,17 @@ static void factor_in(const tlrs_refiner *refiner, tlrs_normal_equations *equati
     tlrs_cholesky(algebra, arithmetic, g);
 }
 
+bool tlrs_fp16_pays(int64_t columns) {
+    const char *least = getenv("TLRS_FP16_COLUMNS");
+    return columns >= (least ? strtoll(least, NULL, 10) : LEAST_FP16_COLUMNS);
+}
+
 void tlrs_normal_equations_factor(const tlrs_refiner *refiner, tlrs_normal_equations *equations) {
-    const bool pays = refiner->algebra->has_fp16 && equations->a.columns > TLRS_TRIANGLE_LEAF;
+    const bool pays = refiner->algebra->has_fp16 && tlrs_fp16_pays(equations->a.columns);
     factor_in(refiner, equations, pays ? TLRS_PLAIN_FP16 : TLRS_SINGLE);
 }
 
-/* The answer is only as good as the products with a, so those keep two halves. */
+/* The answer is only as good as the products with a, so those split each value into two fp16. */
 static void apply(const tlrs_refiner *refiner, const tlrs_normal_equations *equations, bool adjoint,
                   tlrs_dense from, tlrs_dense to) {
     const tlrs_dense_product product = {

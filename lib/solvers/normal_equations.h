@@ -25,10 +25,13 @@ typedef struct {
     tlrs_arithmetic arithmetic;
 } tlrs_normal_equations;
 
-/* Fills the factor, from halves where those are faster. */
+/* Whether a factor of this order gains more from fp16 products than its refinement costs. */
+bool tlrs_fp16_pays(int64_t columns);
+
+/* Fills the factor, from fp16 products where the algebra has them and they pay. */
 void tlrs_normal_equations_factor(const tlrs_refiner *refiner, tlrs_normal_equations *equations);
 
-/* Refines x to a few parts in 10^4. If a factor from halves cannot do that, it is made again in
+/* Refines x to a few parts in 10^4. If a factor from fp16 cannot do that, it is made again in
  * single precision. False if that cannot either: the damping is too small. */
 bool tlrs_normal_equations_solve(tlrs_refiner *refiner, tlrs_normal_equations *equations,
                                  tlrs_dense b, tlrs_dense x);

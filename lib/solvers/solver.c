@@ -5,26 +5,16 @@
 
 typedef struct {
     tlrs_solver *solver;
-    const tlrs_operator *op;
+    tlrs_device *device;
+    const tlrs_ranks *ranks;
+    int64_t width, domain_rows, range_rows;
     int position; /* GMRES: in its cycle; otherwise 0 */
 } solve;
-
-/* They outlast a solve, since a graph is cheaper to bring up to date than to build. */
-struct tlrs_solver_graphs {
-    tlrs_device *device;
-    bool warm;                              /* an iteration has run */
-    tlrs_replay at[TLRS_GMRES_RESTART + 1]; /* by position */
-};
 
 enum { NO_SUM = -1 };
 
 static void advance_to(const solve *run, tlrs_step step) {
-    const tlrs_solver *solver = run->solver;
-    if (solver->settings.stepper)
-        solver->settings.stepper(run->op->device, &solver->recurrence, step);
-    else
-        for (int64_t column = 0; column < run->op->width; column++)
-            tlrs_recurrence_step(&solver->recurrence, step, column);
+    run->device->ops->step(run->device, &run->solver->recurrence, step);
 }
 
 static void advance(const solve *run, tlrs_step_kind kind) {
@@ -32,23 +22,26 @@ static void advance(const solve *run, tlrs_step_kind kind) {
 }
 
 static void apply(const solve *run, bool adjoint, const float *x, float *y) {
-    run->op->apply(run->op->state, adjoint, x, y);
+    const tlrs_op *op = run->solver->op;
+    if (adjoint)
+        tlrs_op_apply_adjoint(op, tlrs_block_in(op->range, x), tlrs_block_in(op->domain, y));
+    else
+        tlrs_op_apply(op, tlrs_block_in(op->domain, x), tlrs_block_in(op->range, y));
 }
 
 /* y = a x + b y by one pair of coefficients, leaving the energy of y in one of the sums. */
 static void combine_blocks(const solve *run, int64_t rows, int pair, tlrs_arrays x, float *y,
                            int sum) {
     const tlrs_recurrence *scalars = &run->solver->recurrence;
-    const tlrs_operator *op = run->op;
-    op->device->ops->combine(op->device, rows, op->width, scalars->a[pair], x, scalars->b[pair], y,
-                             sum == NO_SUM ? NULL : scalars->sum[sum]);
-    if (sum != NO_SUM) tlrs_device_sum(op->device, op->ranks, scalars->sum[sum], op->width);
+    run->device->ops->combine(run->device, rows, run->width, scalars->a[pair], x, scalars->b[pair],
+                              y, sum == NO_SUM ? NULL : scalars->sum[sum]);
+    if (sum != NO_SUM) tlrs_device_sum(run->device, run->ranks, scalars->sum[sum], run->width);
 }
 
 static void dot_blocks(const solve *run, int64_t rows, tlrs_arrays x, const float *y, int sum) {
-    const tlrs_operator *op = run->op;
-    op->device->ops->dot(op->device, rows, op->width, x, y, run->solver->recurrence.sum[sum]);
-    tlrs_device_sum(op->device, op->ranks, run->solver->recurrence.sum[sum], x.count * op->width);
+    run->device->ops->dot(run->device, rows, run->width, x, y, run->solver->recurrence.sum[sum]);
+    tlrs_device_sum(run->device, run->ranks, run->solver->recurrence.sum[sum],
+                    x.count * run->width);
 }
 
 static void combine(const solve *run, int64_t rows, int pair, const float *x, float *y, int sum) {
@@ -63,13 +56,13 @@ static void dot(const solve *run, int64_t rows, const float *x, const float *y, 
  */
 static void update(const solve *run, bool adjoint, const float *x, float *y, float *spare) {
     const tlrs_recurrence *scalars = &run->solver->recurrence;
-    const tlrs_operator *op = run->op;
+    const tlrs_op *op = run->solver->op;
     if (op->update) {
-        op->update(op->state, adjoint, scalars->a[0], x, scalars->b[0], y, scalars->sum[0]);
-        tlrs_device_sum(op->device, op->ranks, scalars->sum[0], op->width);
+        op->update(op, adjoint, scalars->a[0], x, scalars->b[0], y, scalars->sum[0]);
+        tlrs_device_sum(run->device, run->ranks, scalars->sum[0], run->width);
     } else {
         apply(run, adjoint, x, spare);
-        combine(run, adjoint ? op->domain_rows : op->range_rows, 0, spare, y, 0);
+        combine(run, adjoint ? run->domain_rows : run->range_rows, 0, spare, y, 0);
     }
 }
 
@@ -77,26 +70,26 @@ static void start(const solve *run) {
     static const tlrs_step_kind first_step[] = {TLRS_LSQR_START, TLRS_CGLS_START, TLRS_GMRES_START,
                                                 TLRS_NEUMANN_START};
     const tlrs_solver *solver = run->solver;
-    const tlrs_operator *op = run->op;
-    op->device->ops->zero(op->device, solver->solution,
-                          op->domain_rows * op->width * (int64_t)sizeof(float));
-    dot(run, op->range_rows, solver->rhs, solver->rhs, 0);
-    if (solver->gradient) dot(run, op->domain_rows, solver->gradient, solver->gradient, 1);
+    run->device->ops->zero(run->device, solver->solution,
+                           run->domain_rows * run->width * (int64_t)sizeof(float));
+    if (solver->gradient && !solver->settings.gradient_is_given)
+        apply(run, true, solver->rhs, solver->gradient);
+    dot(run, run->range_rows, solver->rhs, solver->rhs, 0);
+    if (solver->gradient) dot(run, run->domain_rows, solver->gradient, solver->gradient, 1);
     advance(run, first_step[solver->settings.method]);
     if (solver->settings.method == TLRS_LSQR)
-        combine(run, op->domain_rows, 1, solver->gradient, solver->work[1], NO_SUM);
+        combine(run, run->domain_rows, 1, solver->gradient, solver->work[1], NO_SUM);
 }
 
-static void iterate_lsqr(void *state) {
-    const solve *run = state;
+static void iterate_lsqr(const solve *run) {
     const tlrs_solver *solver = run->solver;
-    const int64_t domain = run->op->domain_rows;
+    const int64_t domain = run->domain_rows;
     float *u = solver->rhs, *v = solver->gradient, *product = solver->work[0],
           *direction = solver->work[1];
-    if (run->op->round_trip) {
-        run->op->round_trip(run->op->state, solver->recurrence.a[0], v, solver->recurrence.b[0], u,
-                            product);
-        dot(run, run->op->range_rows, u, u, 0);
+    if (solver->op->round_trip) {
+        solver->op->round_trip(solver->op, solver->recurrence.a[0], v, solver->recurrence.b[0], u,
+                               product);
+        dot(run, run->range_rows, u, u, 0);
         advance(run, TLRS_LSQR_LEFT);
         combine(run, domain, 0, product, v, 0);
     } else {
@@ -110,10 +103,9 @@ static void iterate_lsqr(void *state) {
     advance(run, TLRS_LSQR_END);
 }
 
-static void iterate_cgls(void *state) {
-    const solve *run = state;
+static void iterate_cgls(const solve *run) {
     const tlrs_solver *solver = run->solver;
-    const int64_t domain = run->op->domain_rows, range = run->op->range_rows;
+    const int64_t domain = run->domain_rows, range = run->range_rows;
     float *residual = solver->rhs, *direction = solver->gradient, *product = solver->work[0];
     apply(run, false, direction, product);
     dot(run, range, product, product, 0);
@@ -128,12 +120,11 @@ static void iterate_cgls(void *state) {
     combine(run, domain, 0, product, direction, NO_SUM);
 }
 
-static void iterate_neumann(void *state) {
-    const solve *run = state;
+static void iterate_neumann(const solve *run) {
     const tlrs_solver *solver = run->solver;
-    combine(run, run->op->domain_rows, 0, solver->rhs, solver->solution, NO_SUM);
+    combine(run, run->domain_rows, 0, solver->rhs, solver->solution, NO_SUM);
     apply(run, false, solver->rhs, solver->work[0]);
-    combine(run, run->op->domain_rows, 1, solver->work[0], solver->rhs, 0);
+    combine(run, run->domain_rows, 1, solver->work[0], solver->rhs, 0);
     advance(run, TLRS_NEUMANN_END);
 }
 
@@ -155,7 +146,7 @@ static void end_gmres_cycle(const solve *run, bool add_residual) {
     for (int i = 0; i < end; i += TLRS_MOST_ARRAYS) {
         const tlrs_arrays group = basis_from(run, i, end);
         advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, group.count, 0});
-        combine_blocks(run, run->op->domain_rows, 0, group, run->solver->solution, NO_SUM);
+        combine_blocks(run, run->domain_rows, 0, group, run->solver->solution, NO_SUM);
     }
 }
 
@@ -164,49 +155,33 @@ static void restart_gmres(const solve *run) {
     advance(run, TLRS_GMRES_UNWIND);
     for (int i = 0; i <= TLRS_GMRES_RESTART; i++) {
         advance_to(run, (tlrs_step){TLRS_GMRES_ADD, i, 1, 0});
-        combine(run, run->op->domain_rows, i == 0, basis_vector(run, i), basis_vector(run, 0),
+        combine(run, run->domain_rows, i == 0, basis_vector(run, i), basis_vector(run, 0),
                 i == TLRS_GMRES_RESTART ? 0 : NO_SUM);
     }
     advance(run, TLRS_GMRES_CYCLE);
 }
 
-static void iterate_gmres(void *state) {
-    const solve *run = state;
+static void iterate_gmres(const solve *run) {
     if (run->position == TLRS_GMRES_RESTART) restart_gmres(run);
     const int j = run->position % TLRS_GMRES_RESTART;
     float *fresh = basis_vector(run, j + 1);
     apply(run, false, basis_vector(run, j), fresh);
     for (int i = 0; i <= j; i += TLRS_MOST_ARRAYS) {
         const tlrs_arrays group = basis_from(run, i, j + 1);
-        dot_blocks(run, run->op->domain_rows, group, fresh, 0);
+        dot_blocks(run, run->domain_rows, group, fresh, 0);
         advance_to(run, (tlrs_step){TLRS_GMRES_PROJECT, i, group.count, j});
-        combine_blocks(run, run->op->domain_rows, 0, group, fresh,
-                       i + group.count > j ? 0 : NO_SUM);
+        combine_blocks(run, run->domain_rows, 0, group, fresh, i + group.count > j ? 0 : NO_SUM);
     }
     advance_to(run, (tlrs_step){.kind = TLRS_GMRES_ROTATE, .newest = j});
 }
 
-static void (*const iteration_of[])(void *) = {[TLRS_LSQR] = iterate_lsqr,
-                                               [TLRS_CGLS] = iterate_cgls,
-                                               [TLRS_GMRES] = iterate_gmres,
-                                               [TLRS_NEUMANN] = iterate_neumann};
-
-/* Comes while the device is still busy with the work before. Messages pass through the host, so
- * an iteration on several ranks cannot be recorded. */
-static void record_next(solve *run) {
-    struct tlrs_solver_graphs *graphs = run->solver->graphs;
-    tlrs_replay *next = &graphs->at[run->position];
-    if (graphs->warm && !next->ready && run->op->ranks->size == 1)
-        graphs->device->ops->record(graphs->device, next,
-                                    iteration_of[run->solver->settings.method], run);
-}
-
 static void iterate(solve *run) {
-    struct tlrs_solver_graphs *graphs = run->solver->graphs;
+    static void (*const iteration_of[])(const solve *) = {[TLRS_LSQR] = iterate_lsqr,
+                                                          [TLRS_CGLS] = iterate_cgls,
+                                                          [TLRS_GMRES] = iterate_gmres,
+                                                          [TLRS_NEUMANN] = iterate_neumann};
     const tlrs_method method = run->solver->settings.method;
-    graphs->device->ops->replay(graphs->device, &graphs->at[run->position], iteration_of[method],
-                                run);
-    graphs->warm = true;
+    iteration_of[method](run);
     if (method == TLRS_GMRES) run->position = run->position % TLRS_GMRES_RESTART + 1;
 }
 
@@ -214,13 +189,12 @@ static void iterate(solve *run) {
 static tlrs_status review(const solve *run, int64_t done, int64_t *active, tlrs_error *err) {
     const tlrs_solver *solver = run->solver;
     const tlrs_solver_settings *settings = &solver->settings;
-    const tlrs_operator *op = run->op;
-    tlrs_device_copy(op->device, solver->outcomes, solver->recurrence.outcomes,
-                     op->width * (int64_t)sizeof *solver->outcomes);
-    TLRS_TRY(tlrs_device_check(op->device, op->ranks, err));
+    tlrs_device_copy(run->device, solver->outcomes, solver->recurrence.outcomes,
+                     run->width * (int64_t)sizeof *solver->outcomes);
+    TLRS_TRY(tlrs_device_check(run->device, run->ranks, err));
     double worst = 0;
     *active = 0;
-    for (int64_t column = 0; column < op->width; column++) {
+    for (int64_t column = 0; column < run->width; column++) {
         const double residual = solver->outcomes[column].residual;
         float *history = solver->history + column * settings->iterations;
         const double before = done > 0            ? history[tlrs_max(0, done - 2)]
@@ -243,23 +217,27 @@ static tlrs_status run_iterations(solve *run, tlrs_error *err) {
     const int64_t limit = solver->settings.iterations;
     int64_t done = 0, active;
     start(run);
-    record_next(run);
     TLRS_TRY(review(run, done, &active, err));
     while (active > 0 && done < limit) {
         iterate(run);
-        if (++done < limit) record_next(run);
-        TLRS_TRY(review(run, done, &active, err));
+        TLRS_TRY(review(run, ++done, &active, err));
     }
     if (solver->settings.method == TLRS_GMRES) end_gmres_cycle(run, solver->settings.add_residual);
-    for (int64_t column = 0; column < run->op->width; column++)
+    for (int64_t column = 0; column < run->width; column++)
         for (int64_t i = done; i < limit; i++)
             solver->history[column * limit + i] = (float)solver->outcomes[column].residual;
     return TLRS_OK;
 }
 
-tlrs_status tlrs_solver_run(tlrs_solver *solver, const tlrs_operator *op, tlrs_error *err) {
-    solve run = {.solver = solver, .op = op};
-    for (int i = 0; i <= TLRS_GMRES_RESTART; i++) solver->graphs->at[i].ready = false;
+tlrs_status tlrs_solver_run(tlrs_solver *solver, tlrs_error *err) {
+    const tlrs_space *domain = solver->op->domain;
+    solve run = {solver,
+                 domain->device,
+                 domain->ranks,
+                 domain->width,
+                 tlrs_space_rows(domain),
+                 tlrs_space_rows(solver->op->range),
+                 0};
     solver->recurrence.reference = solver->reference;
     solver->recurrence.add_residual = solver->settings.add_residual;
     solver->recurrence.damp = solver->settings.damp;
@@ -268,44 +246,27 @@ tlrs_status tlrs_solver_run(tlrs_solver *solver, const tlrs_operator *op, tlrs_e
     return run_iterations(&run, err);
 }
 
-static void free_graphs(void *object) {
-    struct tlrs_solver_graphs *graphs = object;
-    for (int i = 0; i <= TLRS_GMRES_RESTART; i++)
-        graphs->device->ops->record(graphs->device, &graphs->at[i], NULL, NULL);
-}
-
 static int64_t work_blocks(const tlrs_solver_settings *settings) {
     if (settings->method == TLRS_GMRES) return tlrs_min(TLRS_GMRES_RESTART, settings->iterations);
     return settings->method == TLRS_LSQR ? 2 : 1;
 }
 
-static bool needs_adjoint(const tlrs_solver_settings *settings) {
-    return settings->method == TLRS_LSQR || settings->method == TLRS_CGLS;
-}
-
-int64_t tlrs_solver_domain_blocks(const tlrs_solver_settings *settings) {
-    return 1 + needs_adjoint(settings) + work_blocks(settings);
-}
-
-int64_t tlrs_solver_range_blocks(const tlrs_solver_settings *settings) {
-    return 1 + needs_adjoint(settings);
-}
-
-tlrs_status tlrs_solver_make(tlrs_pool *pool, const tlrs_operator *shape,
+tlrs_status tlrs_solver_make(tlrs_pool *pool, const tlrs_op *op,
                              const tlrs_solver_settings *settings, tlrs_solver *solver,
                              tlrs_error *err) {
-    tlrs_device *device = shape->device;
-    const int64_t width = shape->width, domain = shape->domain_rows * width,
-                  range = shape->range_rows * width;
-    *solver = (tlrs_solver){.settings = *settings, .recurrence.width = width};
+    tlrs_device *device = op->domain->device;
+    const int64_t width = op->domain->width, domain = tlrs_space_size(op->domain),
+                  range = tlrs_space_size(op->range);
+    *solver = (tlrs_solver){.op = op, .settings = *settings, .recurrence.width = width};
     TLRS_DEVICE_ALLOC(pool, device, solver->rhs, range, err);
     TLRS_DEVICE_ALLOC(pool, device, solver->solution, domain, err);
-    if (needs_adjoint(settings)) TLRS_DEVICE_ALLOC(pool, device, solver->gradient, domain, err);
+    if (tlrs_needs_adjoint(settings->method))
+        TLRS_DEVICE_ALLOC(pool, device, solver->gradient, domain, err);
     for (int64_t i = 0; i < work_blocks(settings); i++)
         TLRS_DEVICE_ALLOC(pool, device, solver->work[i], i == 0 ? tlrs_max(domain, range) : domain,
                           err);
     TLRS_STAGING_ALLOC(pool, device, solver->outcomes, width, err);
-    TLRS_ALLOC(pool, solver->history, width * settings->iterations, err);
+    TLRS_RESERVE(pool, solver->history, width * settings->iterations, err);
     tlrs_recurrence *scalars = &solver->recurrence;
     TLRS_DEVICE_ALLOC(pool, device, scalars->outcomes, width, err);
     TLRS_DEVICE_ALLOC(pool, device, scalars->columns, width, err);
@@ -314,7 +275,5 @@ tlrs_status tlrs_solver_make(tlrs_pool *pool, const tlrs_operator *shape,
         TLRS_DEVICE_ALLOC(pool, device, scalars->a[i], TLRS_MOST_ARRAYS * width, err);
         TLRS_DEVICE_ALLOC(pool, device, scalars->b[i], width, err);
     }
-    TLRS_ALLOC(pool, solver->graphs, 1, err);
-    solver->graphs->device = device;
-    return tlrs_pool_defer(pool, free_graphs, solver->graphs, err);
+    return TLRS_OK;
 }

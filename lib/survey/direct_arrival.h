@@ -52,6 +52,9 @@ tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
 /* Their count and positions (tlrs_points_at), and for a grid the image's axes. */
 const tlrs_points *tlrs_arrivals_points(const tlrs_arrivals *direct);
 
+/* False for arrivals that are read from a file. */
+bool tlrs_arrivals_are_made(const tlrs_arrivals *direct);
+
 /* NULL without levels. */
 const tlrs_plane_waves *tlrs_arrivals_planes(const tlrs_arrivals *direct);
 
@@ -73,10 +76,19 @@ typedef struct {
     tlrs_span samples;  /* outside these, every trace is negligible */
 } tlrs_arrival;
 
-/* Room for a batch. The arrays of successive arrivals follow one another, so arrivals[0].traveltime
- * and arrivals[0].amplitude are [count][station]. */
+/* Allocates a batch. The arrays of successive arrivals follow one another, so
+ * arrivals[0].traveltime and arrivals[0].amplitude are [count][station]. */
 tlrs_status tlrs_arrivals_alloc(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t count,
                                 tlrs_arrival **arrivals, tlrs_error *err);
+
+/* Lets as many threads solve for traveltimes as half of `free_bytes` allows, judging by this point.
+ * TLRS_ENOMEM if not even one fits. */
+tlrs_status tlrs_arrivals_fit(tlrs_arrivals *direct, int64_t point, double free_bytes,
+                              tlrs_error *err);
+
+/* For a counting pool: adds what tlrs_arrivals_prepare holds while it works on so many points. */
+tlrs_status tlrs_arrivals_count(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t points,
+                                tlrs_error *err);
 
 /* Fills arrivals[0 .. points.count - 1]. Points may be asked for in any order, and again. */
 tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_arrival *arrivals,

@@ -255,7 +255,8 @@ static tlrs_status run(tlrs_pool *scratch, march *m, const tlrs_stations *statio
                        double *traveltime, tlrs_error *err) {
     lay_grid(m, stations);
     TLRS_ALLOC(scratch, m->nodes, m->stride[0] * m->grid.count[0], err);
-    TLRS_ALLOC(scratch, m->heap, m->stride[0] * m->grid.count[0], err);
+    TLRS_RESERVE(scratch, m->heap, m->stride[0] * m->grid.count[0], err);
+    if (scratch->count) return TLRS_OK;
     for (int64_t i = 0; i < stations->count; i++) {
         tlrs_stencil cell = tlrs_lattice_cell(&m->grid, stations->xyz + 3 * i);
         for (int corner = 0; corner < 8; corner++) {
@@ -275,10 +276,21 @@ static tlrs_status run(tlrs_pool *scratch, march *m, const tlrs_stations *statio
     return TLRS_OK;
 }
 
-tlrs_status tlrs_eikonal_traveltimes(const tlrs_velocity_grid *model, const double source[3],
-                                     const tlrs_stations *stations, double *traveltime,
-                                     tlrs_error *err) {
+/* Where the velocity depends on depth alone, every station can be turned into one vertical plane.
+ */
+tlrs_status tlrs_eikonal_traveltimes(tlrs_pool *scratch, const tlrs_velocity_grid *model,
+                                     const double source[3], const tlrs_stations *stations,
+                                     double *traveltime, tlrs_error *err) {
     march m = {.model = model, .source = {source[0], source[1], source[2]}};
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, run(&scratch, &m, stations, traveltime, err));
+    tlrs_stations turned = {.count = stations->count};
+    if (model->grid.count[0] > 1 || model->grid.count[1] > 1)
+        return run(scratch, &m, stations, traveltime, err);
+    TLRS_ALLOC(scratch, turned.xyz, 3 * turned.count, err);
+    for (int64_t i = 0; i < turned.count; i++) {
+        const double *xyz = stations->xyz + 3 * i;
+        turned.xyz[3 * i] = source[0] + hypot(xyz[0] - source[0], xyz[1] - source[1]);
+        turned.xyz[3 * i + 1] = source[1];
+        turned.xyz[3 * i + 2] = xyz[2];
+    }
+    return run(scratch, &m, &turned, traveltime, err);
 }

@@ -31,10 +31,11 @@ typedef struct {
 
 double tlrs_velocity_at(const tlrs_velocity_grid *model, const double xyz[3]);
 
-/* Fills traveltime[station] from a source anywhere in the model, as the stations must be too. Takes
- * up to 40 bytes a node while it runs. Thread-safe. */
-tlrs_status tlrs_eikonal_traveltimes(const tlrs_velocity_grid *model, const double source[3],
-                                     const tlrs_stations *stations, double *traveltime,
-                                     tlrs_error *err);
+/* Fills traveltime[station] from a source anywhere in the model, as the stations must be too. It
+ * takes up to 40 bytes a node from the pool, and does no more than that if the pool only counts.
+ * Thread-safe. */
+tlrs_status tlrs_eikonal_traveltimes(tlrs_pool *scratch, const tlrs_velocity_grid *model,
+                                     const double source[3], const tlrs_stations *stations,
+                                     double *traveltime, tlrs_error *err);
 
 #endif

@@ -106,8 +106,11 @@ tlrs_status tlrs_velocity_check_covers(const tlrs_velocity *velocity, const tlrs
 tlrs_status tlrs_velocity_traveltimes(const tlrs_velocity *velocity, const double source[3],
                                       const tlrs_stations *stations, double *traveltime,
                                       tlrs_error *err) {
+    tlrs_pool scratch = {0};
     if (velocity->constant == 0)
-        return tlrs_eikonal_traveltimes(&velocity->model, source, stations, traveltime, err);
+        return tlrs_pool_finish(&scratch,
+                                tlrs_eikonal_traveltimes(&scratch, &velocity->model, source,
+                                                         stations, traveltime, err));
     for (int64_t i = 0; i < stations->count; i++)
         traveltime[i] = tlrs_distance(source, stations->xyz + 3 * i) / velocity->constant;
     return TLRS_OK;

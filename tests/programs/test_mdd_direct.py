@@ -98,7 +98,8 @@ def test_the_smaller_space_loses_nothing(run, tmp_path, device, waves, damp):
 
 
 @pytest.mark.heavy
-def test_a_large_slice_is_factored_in_halves_on_a_gpu(run, tmp_path, device):
+def test_a_large_slice_is_factored_in_fp16_on_a_gpu(run, tmp_path, device, monkeypatch):
+    monkeypatch.setenv("TLRS_FP16_COLUMNS", "257")
     down = up = noise_survey(0, (25, 24), (24, 23), bins=[3])
     down.slices[0, :, 276:] = down.slices[0, :, :276]  # so that the damping matters
     kernel = compress(run, down, tmp_path / "d.tlr", "--tol", 1e-9)

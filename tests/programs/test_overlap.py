@@ -15,7 +15,11 @@ def same_either_way(run, folder, *command, ranks=1):
     results = []
     for overlap in "01":
         output = folder / f"{overlap}.h5"
-        run(*command, "-o", output, "--threads", 1, ranks=ranks, env={"TLRS_OVERLAP": overlap})
+        env = {"TLRS_OVERLAP": overlap}
+        steps = run(*command, "-o", output, "--threads", 1, ranks=ranks, env=env)[
+            "overlapped_steps"
+        ]
+        assert (steps > 0) == (overlap == "1")
         results.append(datasets(output))
     assert results[0].keys() == results[1].keys()
     for name, values in results[0].items():
@@ -49,7 +53,7 @@ def test_mdd_of_gathers_and_of_slices_beyond_the_band(run, tmp_path, device):
 
 
 @pytest.mark.heavy
-def test_recorded_arrivals_that_outgrow_their_room(run, tmp_path, device):
+def test_recorded_arrivals_that_outgrow_their_blocks(run, tmp_path, device):
     """The first points are the farthest, so their short arrivals size the blocks."""
     points = np.c_[np.full((12, 2), 35), 200 - np.arange(12)]
     width = np.linspace(1, 4, 12)[:, None, None]
@@ -86,7 +90,7 @@ FAULTS = [(np.nan, "NaN or Inf in gather 41"), (1e42, "would hold NaN or Inf")]
 
 @pytest.mark.parametrize("ranks", [1, pytest.param(3, marks=pytest.mark.heavy)])
 @pytest.mark.parametrize(("value", "cause"), FAULTS)
-def test_a_chore_that_fails_ends_the_job(run, jobs, tmp_path, device, ranks, value, cause):
+def test_an_idle_task_that_fails_ends_the_job(run, jobs, tmp_path, device, ranks, value, cause):
     command = with_a_fault(jobs["mdc-apply"], tmp_path, value)
     assert cause in run.refused(*command, *device, ranks=ranks, env={"TLRS_OVERLAP": "1"})
 

@@ -1,7 +1,5 @@
 """Marchenko on earths with exact answers, and the chain from it to MDD."""
 
-import subprocess
-import sys
 from functools import partial
 
 import exact_earths as exact
@@ -10,7 +8,6 @@ import numpy as np
 import pytest
 from exact_earths import DOWN, UP, central, correlation, load, relative_error
 from jobs import compressed
-from launch import command_line
 from scipy.special import hankel2
 from surveys import Survey, edit, read, write_gathers
 
@@ -20,9 +17,6 @@ BINS = np.arange(1, 110)
 LAYERS, LEVEL, OFFSET = {80: 0.55, 220: -0.55, 410: 0.25}, 350, 0.0425  # of seis-synth
 MADE = ("--velocity", VELOCITY, "--wavelet", f"ricker:{PEAK}")
 # A child's peak counts its parent's size at the fork, so a small process stands in between.
-PEAK_MEMORY = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def line(half_length, depth):
@@ -269,10 +263,11 @@ def test_a_faint_reflection_response_is_warned_of_and_its_scale_found(run, tmp_p
 def test_an_image_takes_no_more_memory_for_more_points(run, tmp_path):
     kernel = compressed(run, line_response(line(40, 0)), tmp_path / "r.tlr")
 
-    def peak_kilobytes(step):
+    def peak_bytes(step):
         args = ("--reflection", kernel, *MADE, "--grid", f"-40:40:{step},0,20:400:{step}")
-        more = ("-o", tmp_path / "image.h5", "--device", "cpu", "--threads", 1, "--quiet")
-        command = command_line("marchenko-image", args + more)
-        return int(subprocess.check_output([sys.executable, "-S", "-c", PEAK_MEMORY, *command]))
+        more = ("-o", tmp_path / "image.h5", "--device", "cpu", "--threads", 1, "--batch", 32)
+        return run("marchenko-image", *args, *more)["peak_host_bytes"]
 
-    assert peak_kilobytes(2) - peak_kilobytes(10) < 2000  # 7831 and 351 points, of 3 kB a field
+    few, many = peak_bytes(10), peak_bytes(2)  # 351 and 7831 points, of 3 kB a field
+    assert few > 32 * 3000
+    assert many - few < 200_000

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 from jobs import compressed, interrupt
@@ -154,7 +155,7 @@ def test_dry_run_leaves_saved_progress_alone(run, jobs, tmp_path, name):
     interrupt(jobs[name], tmp_path / "out.h5")
     saved = files()
     for more in ((), ("--resume",)):
-        assert "expected_seconds" in run(*job, "--dry-run", *more)
+        assert run(*job, "--dry-run", *more)["expected_seconds"] > 0
         assert files() == saved != {}
 
 
@@ -172,15 +173,42 @@ def test_refusals(run, large, tmp_path):
     assert "none.h5" in run.refused(*missing)
 
 
-@pytest.mark.parametrize("name", ["marchenko-invert", "marchenko-demultiple"])
-def test_the_plan_counts_the_scan_of_the_scale(run, large, name):
+@pytest.mark.parametrize(("name", "batch"), [("marchenko-image", 4), ("marchenko-demultiple", 1)])
+def test_the_plan_counts_the_scan_of_the_scale(run, large, name, batch):
+    """A scan runs GMRES on four points or on one gather, and the batch is as wide here."""
+
     def planned(solver, scale):
         given = large["mdc-apply"]
         job = (name, "--reflection", given[2], "--input", given[4], "--window-offset", 0.02)
-        if name == "marchenko-invert":
-            job = (*large[name][:7], "--points", given[2].with_name("points.txt"))
-        more = "--solver", solver, "--scale", scale, "--batch", 32, "-o", given[-1], "--dry-run"
+        if name == "marchenko-image":
+            job = (*large[name][:7], "--grid", "0,0,400:600:10")
+        more = "--solver", solver, "--scale", scale, "--batch", batch, "-o", given[-1], "--dry-run"
         return run(*job, *more)["memory_bytes_per_rank"]
 
     least, scanning, most = planned("neumann", 1), planned("neumann", "auto"), planned("gmres", 1)
     assert abs(scanning - most) < (most - least) / 2
+
+
+def test_the_expected_time_follows_the_work(run, large):
+    """Each run times its own sample, so the bounds leave a factor of 30 for a busy machine."""
+    job = (*large["mdd-invert"][:5], "--threads", 1, "-o", large["mdd-invert"][-1])
+    few, many = (run(*job, "--iterations", n, "--dry-run")["expected_seconds"] for n in (2, 20000))
+    assert within((1 / 30, 30), many / few, 40001 / 5)
+    solved = run(*job, "--iterations", 2, "--device", "cpu")["solve_seconds"]
+    assert within((1 / 30, 30), few, solved)
+
+
+def test_the_traveltimes_of_a_model_are_planned(large, run, tmp_path):
+    """A solve takes up to 40 bytes for each of the model's million nodes."""
+    axes = {"x": np.linspace(0, 110, 100), "y": np.linspace(0, 110, 100), "z": 7.0 * np.arange(100)}
+    with h5py.File(tmp_path / "v.h5", "w") as file:
+        file.update(axes, data=np.full((100, 100, 100), 2000, "f4"))
+    name, *given = large["marchenko-image"]
+    job = (name, *given[:2], "--wavelet", "ricker:15", "--grid", "50,50,7", "-o", tmp_path / "i.h5")
+    plain, model = (run(*job, "--velocity", v, "--dry-run") for v in (2000, tmp_path / "v.h5"))
+    assert 35e6 < model["memory_bytes_per_rank"] - plain["memory_bytes_per_rank"] < 55e6
+    limit = plain["memory_bytes_per_rank"] + 20_000_000
+    message = run.refused(
+        *job, "--velocity", tmp_path / "v.h5", "--device", "cpu", "--memory", limit
+    )
+    assert "v.h5: the traveltimes of one point need 0.04 GB" in message

@@ -93,14 +93,16 @@ START_TEST(axes_are_swapped) {
 enum { SIZE = 40, WIDTH = 3 };
 
 typedef struct {
-    tlrs_device *device;
+    tlrs_op op;
+    tlrs_space space;
     float *matrix, *matrix_there;
 } square;
 
-static void apply_square(void *state, bool adjoint, const float *x, float *y) {
-    const square *op = state;
-    op->device->ops->multiply(
-        op->device, &(tlrs_matrix_product){SIZE, WIDTH, SIZE, adjoint, 0, op->matrix_there, x, y});
+static void apply_square(const tlrs_op *op, tlrs_call call) {
+    tlrs_device *device = op->domain->device;
+    device->ops->multiply(device, &(tlrs_matrix_product){SIZE, WIDTH, SIZE, call.adjoint, 0,
+                                                         ((const square *)op)->matrix_there,
+                                                         call.x.values, call.y.values});
 }
 
 /* Column 0 is random, column 1 zero and column 2 tiny. A zeroed solver is made, and another used
@@ -108,29 +110,25 @@ static void apply_square(void *state, bool adjoint, const float *x, float *y) {
 static tlrs_status solve_square(tlrs_method method, double radius, int64_t iterations, double stop,
                                 tlrs_solver *solver, float miss[SIZE * WIDTH]) {
     static square op;
-    op = (square){.device = solver->rhs ? op.device : test_device(),
+    tlrs_device *device = solver->rhs ? op.space.device : test_device();
+    op = (square){.op = {&op.space, &op.space, .apply = apply_square},
+                  .space = {device, &context.ranks, SIZE, WIDTH, {0, 1}, 1, false},
                   .matrix = test_random_floats(SIZE * SIZE)};
     for (int i = 0; i < SIZE * SIZE; i++)
         op.matrix[i] = (float)((i % (SIZE + 1) == 0) - radius * sqrt(3.0 / SIZE) * op.matrix[i]);
-    op.matrix_there = test_upload(op.device, op.matrix, SIZE * SIZE, sizeof(float));
+    op.matrix_there = test_upload(device, op.matrix, SIZE * SIZE, sizeof(float));
     float *x = test_random_floats(SIZE * WIDTH), b[SIZE * WIDTH] = {0};
     for (int i = 0; i < SIZE * WIDTH; i++)
         x[i] *= i % WIDTH == 0 ? (float)(1 + context.ranks.rank) : i % WIDTH == 1 ? 0 : 1e-6F;
     for (int i = 0; i < SIZE * WIDTH; i++)
         for (int j = 0; j < SIZE; j++)
             b[i] += op.matrix[i / WIDTH * SIZE + j] * x[j * WIDTH + i % WIDTH];
-    const tlrs_operator shape = {op.device, &context.ranks, WIDTH, SIZE, SIZE, apply_square,
-                                 &op,       NULL,           NULL};
-    const tlrs_solver_settings settings = {.method = method,
-                                           .iterations = iterations,
-                                           .stop = stop,
-                                           .stop_on_residual = true,
-                                           .stepper = tlrs_stepper_for(op.device)};
-    if (!solver->rhs) ASSERT_OK(tlrs_solver_make(&pool, &shape, &settings, solver, &err));
-    tlrs_device_transfer(op.device, solver->rhs, b, sizeof b);
-    if (solver->gradient) apply_square(&op, true, solver->rhs, solver->gradient);
-    const tlrs_status status = tlrs_solver_run(solver, &shape, &err);
-    const float *found = test_download(op.device, solver->solution, SIZE * WIDTH, sizeof(float));
+    const tlrs_solver_settings settings = {
+        .method = method, .iterations = iterations, .stop = stop, .stop_on_residual = true};
+    if (!solver->rhs) ASSERT_OK(tlrs_solver_make(&pool, &op.op, &settings, solver, &err));
+    tlrs_device_transfer(device, solver->rhs, b, sizeof b);
+    const tlrs_status status = tlrs_solver_run(solver, &err);
+    const float *found = test_download(device, solver->solution, SIZE * WIDTH, sizeof(float));
     for (int i = 0; i < SIZE * WIDTH; i++) miss[i] = found[i] - x[i];
     return status;
 }

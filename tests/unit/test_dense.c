@@ -6,6 +6,7 @@
 
 #include <complex.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_VALUES = 1 << 20 };
@@ -185,6 +186,7 @@ START_TEST(refinement_reaches_the_answer_or_says_that_it_cannot) {
 }
 
 Suite *test_suite(void) {
+    setenv("TLRS_FP16_COLUMNS", "257", 1);
     Suite *suite = suite_create("dense");
     TCase *tests = test_case(suite, "dense");
     tcase_add_loop_test(tests, triangles_multiply_and_divide, 0, sizeof cases / sizeof *cases);

@@ -1,6 +1,6 @@
 /* The MDC operator against its definition, in doubles and with neither FFT nor BLAS. The device,
  * the CPU kernels and the ranks come from the environment; see tests/CMakeLists.txt. */
-#include "backend/product.h"
+#include "backend/cpu/parts.h"
 #include "compress/compress.h"
 #include "mdc/pack.h"
 #include "mdc/transform.h"
@@ -115,11 +115,11 @@ static void set_up(fixture *f, int index) {
     invent_survey(f);
     compress_survey(f);
     ASSERT_OK(tlrs_zigzag_assign(&pool, &f->kernel, context.ranks.size, &f->assignment, &err));
-    const tlrs_span hand = tlrs_assigned_slices(&f->assignment, context.ranks.rank);
+    const tlrs_span own = tlrs_assigned_slices(&f->assignment, context.ranks.rank);
     const tlrs_pack_request request = {
         .kernel = &f->kernel,
-        .count = hand.count,
-        .slices = f->assignment.slices + hand.first,
+        .count = own.count,
+        .slices = f->assignment.slices + own.first,
         .weighted = true,
         .device_budget = f->is.streamed ? tlrs_pack_estimate(&f->kernel, 0) : INT64_MAX,
         .spare_accuracy = tlrs_spare_accuracy(&f->kernel)};
@@ -199,7 +199,7 @@ START_TEST(mdc_matches_its_definition_and_its_adjoint) {
     fixture f;
     set_up(&f, _i);
     const int64_t width = f.is.width;
-    const double rounding = 2e-6 + (f.device->is_gpu && width > 4 ? f.is.tolerance / 10 : 0);
+    const double rounding = 2e-6 + (test_wants_gpu() && width > 4 ? f.is.tolerance / 10 : 0);
     float *x = test_random_floats(SAMPLES * RECEIVERS * width);
     const float *z = test_random_floats(SAMPLES * SOURCES * width);
     for (int64_t i = 0; i < SAMPLES * RECEIVERS * width; i++)
@@ -271,8 +271,12 @@ START_TEST(cpu_transforms_match_their_definition) {
     const int length = 24 + _i / SPANS % LENGTHS;
     tlrs_fft_bin bins[COUNT];
     for (int k = 0; k < COUNT; k++) bins[k] = (tlrs_fft_bin){5 * k % COUNT, {0.5F, k % 3 ? 2 : 0}};
-    tlrs_fft fft = {.length = length, .signals = SIGNALS, .bin_count = COUNT, .bins = bins};
-    ASSERT_OK(_i < SPANS * LENGTHS ? tlrs_folded_dft_make(&pool, &fft, MOST, &err)
+    tlrs_fft fft = {.length = length,
+                    .signals = SIGNALS,
+                    .bin_count = COUNT,
+                    .bins = bins,
+                    .most_samples = MOST};
+    ASSERT_OK(_i < SPANS * LENGTHS ? tlrs_folded_dft_make(&pool, &fft, &err)
                                    : tlrs_fftw_make(&pool, &fft, &err));
     const float *x = test_random_floats((int64_t)MOST * SIGNALS),
                 *z = test_random_floats(2L * COUNT * SIGNALS);

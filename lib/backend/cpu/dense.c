@@ -1,5 +1,5 @@
 /* BLAS is kept serial, so each thread takes a block of the result. */
-#include "backend/dense.h"
+#include "backend/cpu/parts.h"
 #include "core/flush_to_zero.h"
 #include "core/parallel.h"
 
@@ -93,9 +93,9 @@ static void factor(const tlrs_algebra *algebra, tlrs_dense g) {
         g.at[0] = NAN;
 }
 
-tlrs_status tlrs_algebra_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
-                              tlrs_algebra *algebra, tlrs_error *err) {
-    *algebra = (tlrs_algebra){.device = device,
+tlrs_status tlrs_cpu_algebra_make(tlrs_pool *pool, int64_t fp16_values, tlrs_algebra *algebra,
+                                  tlrs_error *err) {
+    *algebra = (tlrs_algebra){.device = algebra->device,
                               .gram_leaf = TLRS_TRIANGLE_LEAF,
                               .factor_leaf = TLRS_TRIANGLE_LEAF,
                               .multiply = multiply,
@@ -103,9 +103,6 @@ tlrs_status tlrs_algebra_make(tlrs_pool *pool, tlrs_device *device, int64_t valu
                               .substitute = substitute,
                               .apply_triangle = apply_triangle,
                               .factor = factor};
-#ifdef TLRS_HAVE_CUDA
-    if (device->is_gpu) return tlrs_cuda_algebra_make(pool, values, algebra, err);
-#endif
-    (void)pool, (void)values, (void)err;
+    (void)pool, (void)fp16_values, (void)err;
     return TLRS_OK;
 }

@@ -1,6 +1,6 @@
 /* Blocks in host memory, worked on by the OpenMP threads. */
-#include "backend/device.h"
-#include "backend/cpu/swap_axes.h"
+#include "backend/cpu/instructions.h"
+#include "backend/cpu/parts.h"
 #include "backend/idle_tasks.h"
 #include "core/flush_to_zero.h"
 #include "core/parallel.h"
@@ -33,7 +33,7 @@ static bool is_busy(tlrs_device *device) {
 }
 
 static void wait(tlrs_device *device) {
-    tlrs_chores_run(device, is_busy);
+    tlrs_idle_tasks_run(device, is_busy);
 }
 
 static tlrs_span my_share(int64_t total) {
@@ -62,8 +62,8 @@ static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const voi
     }
 }
 
-static void copy_aside(tlrs_device *device, void *to, const void *from, int64_t bytes) {
-    if (bytes > 0) copy_rows(device, to, bytes, from, bytes, bytes, 1);
+static void copy_beside(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+    copy_rows(device, to, bytes, from, bytes, bytes, 1);
 }
 
 /* A sweep goes in runs of whole rows, long enough to vectorise however narrow the block. */
@@ -176,22 +176,47 @@ static void multiply(tlrs_device *device, const tlrs_matrix_product *product) {
     }
 }
 
-static void record(tlrs_device *device, tlrs_replay *replay, void (*work)(void *), void *state) {
-    (void)device, (void)replay, (void)work, (void)state;
+static void step(tlrs_device *device, const tlrs_recurrence *recurrence, tlrs_step which) {
+    (void)device;
+    for (int64_t column = 0; column < recurrence->width; column++)
+        tlrs_recurrence_step(recurrence, which, column);
 }
 
-static void replay(tlrs_device *device, const tlrs_replay *recording, void (*work)(void *),
-                   void *state) {
-    (void)device, (void)recording;
-    work(state);
+/* The matrix gains from wider vectors, and FFTW hardly does. */
+static bool matrix_is_cheaper(int64_t length, bool awkward, double terms, double more_flops) {
+    static const double term_flops[TLRS_INSTRUCTION_SETS] = {3, 1.5, 0.8};
+    tlrs_instructions set;
+    tlrs_error ignored; /* The product reports it. */
+    tlrs_instructions_choose(&set, &ignored);
+    return term_flops[set] * terms + more_flops <
+           (double)length * log2((double)length) * (awkward ? 50 : 9) * (length % 2 ? 2.5 : 1);
 }
 
 tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err) {
-    (void)pool, (void)err;
-    static const tlrs_device_ops ops = {allocate,           free_memory, wait,    zero,
-                                        copy_rows,          copy_aside,  combine, dot,
-                                        tlrs_cpu_swap_axes, multiply,    record,  replay};
+    static const tlrs_backend ops = {.name = "cpu",
+                                     .memory = TLRS_HOST_MEMORY,
+                                     .usual_batch = 64,
+                                     .least_batch = 16,
+                                     .dense_columns = 1024,
+                                     .allocate = allocate,
+                                     .free_memory = free_memory,
+                                     .wait = wait,
+                                     .zero = zero,
+                                     .copy_rows = copy_rows,
+                                     .copy_beside = copy_beside,
+                                     .combine = combine,
+                                     .dot = dot,
+                                     .swap_axes = tlrs_cpu_swap_axes,
+                                     .multiply = multiply,
+                                     .mix = tlrs_cpu_mix,
+                                     .step = step,
+                                     .make_product = tlrs_cpu_product_make,
+                                     .make_fft = tlrs_fftw_make,
+                                     .make_matrix_dft = tlrs_folded_dft_make,
+                                     .make_algebra = tlrs_cpu_algebra_make,
+                                     .matrix_is_cheaper = matrix_is_cheaper};
     *device = (tlrs_device){.ops = &ops, .sharers = 1};
     snprintf(device->name, sizeof device->name, "%d CPU thread(s)", omp_get_max_threads());
+    TLRS_ALLOC(pool, device->scalars, 3 * TLRS_WIDEST_BLOCK, err);
     return TLRS_OK;
 }

@@ -1,7 +1,7 @@
 /* The transform by FFTW, vectorised across neighbouring signals so that no block is transposed.
  * Only complex transforms work that way, so at an even length the odd samples go in as imaginary
  * parts, and two terms of that half-length transform give each bin. */
-#include "backend/fft.h"
+#include "backend/cpu/parts.h"
 #include "core/parallel.h"
 
 #include <complex.h>

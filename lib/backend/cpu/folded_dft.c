@@ -1,7 +1,7 @@
 /* The pruned transform on the CPU. A span is folded about its middle, so that its even part meets
  * only cosines and its odd part only sines, which halves the work. */
 #include "backend/cpu/kernels.h"
-#include "backend/fft.h"
+#include "backend/cpu/parts.h"
 #include "core/flush_to_zero.h"
 #include "core/parallel.h"
 
@@ -76,12 +76,11 @@ static tlrs_status fill_tables(tlrs_pool *pool, const tlrs_fft *fft, int odd, tl
     return TLRS_OK;
 }
 
-tlrs_status tlrs_folded_dft_make(tlrs_pool *pool, tlrs_fft *fft, int64_t most_samples,
-                                 tlrs_error *err) {
+tlrs_status tlrs_folded_dft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err) {
     workspace *space;
     TLRS_ALLOC(pool, space, 1, err);
     TLRS_TRY(tlrs_cpu_kernels_choose(&space->kernels, err));
-    space->most_lags = (most_samples + 1) / 2;
+    space->most_lags = (fft->most_samples + 1) / 2;
     space->scratch_size =
         4 * space->kernels->wide.columns * tlrs_max(space->most_lags, fft->bin_count);
     TLRS_ALLOC(pool, space->scratch, space->scratch_size * tlrs_thread_count(), err);

@@ -1,6 +1,6 @@
 /* The product on the CPU: every strip of every slice is a task, scheduled dynamically. */
-#include "backend/product.h"
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/parts.h"
 #include "core/flush_to_zero.h"
 #include "core/parallel.h"
 
@@ -253,22 +253,6 @@ static void round_trip(const tlrs_product *product, const double *a, const float
     run_phases(product, phases, 3);
 }
 
-int64_t tlrs_cpu_product_bytes(const tlrs_packed *packed, int64_t width) {
-    const int64_t slot_bytes =
-        2 * (int64_t)sizeof(float) * (width > 2 ? tlrs_round_up(width, 16) : width);
-    int64_t all = 0, wave = WAVE_BYTES;
-    for (int64_t i = 0; i < packed->slice_count; i++) {
-        const int64_t strips = tlrs_min(packed->first_strip[0][i + 1] - packed->first_strip[0][i],
-                                        packed->first_strip[1][i + 1] - packed->first_strip[1][i]);
-        const int64_t bytes = slot_bytes * packed->slices[i].slots;
-        all += bytes;
-        wave =
-            tlrs_max(wave, bytes * tlrs_ceil_div((int64_t)STRIPS_PER_THREAD * tlrs_thread_count(),
-                                                 tlrs_max(1, strips)));
-    }
-    return (width > 8 ? 2 : 4) * tlrs_min(all, wave);
-}
-
 tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
     const tlrs_packed *packed = product->packed;
     const tlrs_cpu_kernels *kernels;
@@ -285,9 +269,9 @@ tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_e
                              (int64_t)STRIPS_PER_THREAD * tlrs_thread_count(), &space->waves, err));
     for (int turn = 0; turn < tlrs_min(2, space->waves.count); turn++) {
         const int64_t size = space->waves.most_slots * row * space->groups;
-        TLRS_ALLOC(pool, space->slots[0][turn], size, err);
+        TLRS_DEVICE_ALLOC(pool, packed->device, space->slots[0][turn], size, err);
         space->slots[1][turn] = space->slots[0][turn];
-        if (!wide) TLRS_ALLOC(pool, space->slots[1][turn], size, err);
+        if (!wide) TLRS_DEVICE_ALLOC(pool, packed->device, space->slots[1][turn], size, err);
     }
     space->operand_size = space->pass_groups * row * (packed->longest_vector + TLRS_SPARE_ROWS);
     space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(packed->longest_vector);

@@ -1,4 +1,4 @@
-#include "backend/cpu/swap_axes.h"
+#include "backend/cpu/parts.h"
 
 #include "backend/cpu/portable.h"
 #include "core/parallel.h"

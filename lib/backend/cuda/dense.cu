@@ -62,7 +62,7 @@ tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra
     tlrs_device *device = algebra->device;
     tlrs_dense_workspace *room;
     TLRS_ALLOC(pool, room, 1, err);
-    TLRS_TRY(tlrs_halves_make(pool, device, values, &room->halves, err));
+    TLRS_TRY(tlrs_fp16_workspace_make(pool, device, values, &room->halves, err));
     TLRS_DEVICE_ALLOC(pool, device, room->leaf, TLRS_TRIANGLE_LEAF * (TLRS_TRIANGLE_LEAF + 1), err);
     algebra->has_fp16 = values > 0;
     algebra->gram_leaf = 512; /* a smaller block leaves most of the card idle */

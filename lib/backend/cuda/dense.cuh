@@ -9,11 +9,11 @@ extern "C" {
 
 enum { TLRS_FACTOR_LEAF = 64, TLRS_SWEEP_THREADS = 256, TLRS_SWEEP_COLUMNS = 4 };
 
-struct tlrs_halves;
+struct tlrs_fp16_workspace;
 
 /* The state of an algebra. */
 struct tlrs_dense_workspace {
-    tlrs_halves *halves;
+    tlrs_fp16_workspace *halves;
     float2
         *leaf; /* on the device: a triangle as the substitution wants it, then 1 / its diagonal */
 };
@@ -34,9 +34,9 @@ static inline dim3 tlrs_sweep_grid(const tlrs_device *device, int64_t rows, int6
 }
 
 /* halves.cu. A product that halves do not suit gives false, with nothing done. */
-tlrs_status tlrs_halves_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
-                             tlrs_halves **halves, tlrs_error *err);
-bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_halves *room,
+tlrs_status tlrs_fp16_workspace_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
+                                     tlrs_fp16_workspace **halves, tlrs_error *err);
+bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_fp16_workspace *room,
                           const tlrs_dense_product &product);
 
 /* leaves.cu */

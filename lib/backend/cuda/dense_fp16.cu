@@ -15,7 +15,7 @@
  * whole slice takes to solve. So a few are picked once, for results of these sides. */
 constexpr int TYPICAL_SIDES[] = {512, 2048, 8192}, SIZES = sizeof TYPICAL_SIDES / sizeof(int);
 
-struct tlrs_halves {
+struct tlrs_fp16_workspace {
     int64_t values;            /* the most in a rounded factor */
     __half2 *high[2], *low[2]; /* the left factor and the right one, and what rounding left over */
     unsigned *largest;         /* [2]: the bits of each factor's largest magnitude */
@@ -96,7 +96,7 @@ int64_t pitch_of(const tlrs_dense &factor) {
     return tlrs_round_up(factor.rows, ALIGNMENT);
 }
 
-void round_factors(tlrs_device *device, const tlrs_halves &room,
+void round_factors(tlrs_device *device, const tlrs_fp16_workspace &room,
                    const tlrs_dense_product &product) {
     const tlrs_dense factors[2] = {product.a, product.b};
     device->ops->zero(device, room.largest, 2 * sizeof *room.largest);
@@ -145,7 +145,7 @@ struct description {
 };
 
 void find_kernel(tlrs_device *device, cublasLtHandle_t blas, bool adjoint, int size,
-                 tlrs_halves &room) {
+                 tlrs_fp16_workspace &room) {
     const int side = TYPICAL_SIDES[size];
     const tlrs_dense wide = tlrs_dense_at(nullptr, side / 2, side),
                      square = tlrs_dense_at(nullptr, side / 2, side / 2);
@@ -166,7 +166,8 @@ void find_kernel(tlrs_device *device, cublasLtHandle_t blas, bool adjoint, int s
 
 /* NULL leaves the choice to cuBLAS. */
 const cublasLtMatmulAlgo_t *kernel_for(tlrs_device *device, cublasLtHandle_t blas,
-                                       tlrs_halves &room, const tlrs_dense_product &product) {
+                                       tlrs_fp16_workspace &room,
+                                       const tlrs_dense_product &product) {
     const tlrs_dense &c = product.c;
     int size = 0;
     while (size + 1 < SIZES &&
@@ -187,7 +188,7 @@ bool is_aligned(const tlrs_dense_product &product) {
 
 } // namespace
 
-bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_halves *room,
+bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_fp16_workspace *room,
                           const tlrs_dense_product &product) {
     const tlrs_dense &a = product.a, &b = product.b, &c = product.c;
     if (product.arithmetic == TLRS_SINGLE || product.adjoint_b || !is_aligned(product) ||
@@ -215,9 +216,9 @@ bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_halve
     return true;
 }
 
-tlrs_status tlrs_halves_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
-                             tlrs_halves **halves, tlrs_error *err) {
-    tlrs_halves *room;
+tlrs_status tlrs_fp16_workspace_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
+                                     tlrs_fp16_workspace **halves, tlrs_error *err) {
+    tlrs_fp16_workspace *room;
     TLRS_ALLOC(pool, room, 1, err);
     room->values = values;
     for (int i = 0; i < 2; i++) {

@@ -1,14 +1,15 @@
-/* One GPU: its memory, its streams and its graphs. */
+/* One GPU: its memory, its streams and its table of operations. */
 #include "backend/cuda/runtime.cuh"
 
 extern "C" {
+#include "backend/fft.h"
 #include "backend/idle_tasks.h"
 }
 
 #include <cstdio>
 #include <dlfcn.h>
 
-/* Seconds. A wait that ends sooner could hide no chore, and is better spent on the next. */
+/* Seconds. A wait that ends sooner could hide no idle task, and is better spent on the next. */
 static const double BRIEF_WAIT = 50e-6;
 
 static bool has_failed(const tlrs_device *device) {
@@ -101,13 +102,13 @@ static bool is_busy(tlrs_device *device) {
     return state == cudaErrorNotReady;
 }
 
-static void do_chores(tlrs_device *device) {
+static void do_idle_tasks(tlrs_device *device) {
     const tlrs_gpu *gpu = tlrs_gpu_of(device);
     float milliseconds;
     for (const double start = tlrs_seconds(); tlrs_seconds() < start + BRIEF_WAIT;)
         if (!is_busy(device)) return;
     if (tlrs_cuda_ok(device, cudaEventRecord(gpu->drained, gpu->stream)) &&
-        tlrs_chores_run(device, is_busy) &&
+        tlrs_idle_tasks_run(device, is_busy) &&
         tlrs_cuda_ok(device, cudaEventRecord(gpu->resumed, gpu->stream)) &&
         tlrs_cuda_ok(device, cudaEventSynchronize(gpu->resumed)) &&
         tlrs_cuda_ok(device, cudaEventElapsedTime(&milliseconds, gpu->drained, gpu->resumed)))
@@ -115,7 +116,7 @@ static void do_chores(tlrs_device *device) {
 }
 
 static void wait(tlrs_device *device) {
-    if (device->chores) do_chores(device);
+    if (device->idle_tasks) do_idle_tasks(device);
     tlrs_cuda_ok(device, cudaStreamSynchronize(tlrs_stream(device)));
 }
 
@@ -133,55 +134,41 @@ static void copy_rows(tlrs_device *device, void *to, int64_t to_pitch, const voi
                                              cudaMemcpyDefault, tlrs_stream(device)));
 }
 
-static void copy_aside(tlrs_device *device, void *to, const void *from, int64_t bytes) {
-    const cudaStream_t aside = tlrs_gpu_of(device)->aside;
-    tlrs_cuda_ok(device, cudaStreamSynchronize(aside));
-    if (bytes > 0) tlrs_cuda_ok(device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, aside));
+static void copy_beside(tlrs_device *device, void *to, const void *from, int64_t bytes) {
+    const cudaStream_t beside = tlrs_gpu_of(device)->beside;
+    tlrs_cuda_ok(device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, beside));
+    tlrs_cuda_ok(device, cudaStreamSynchronize(beside));
 }
 
-static void forget(tlrs_replay *replay) {
-    if (replay->graph) cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(replay->graph));
-    *replay = {};
+static bool matrix_is_cheaper(int64_t length, bool awkward, double terms, double more_flops) {
+    return 4 * terms + more_flops < (double)length * (awkward ? 4000 : 1000);
 }
 
-/* Giving new arguments to a graph of the same shape costs far less than building one. */
-static bool update(const tlrs_replay *replay, cudaGraph_t graph) {
-    const auto built = static_cast<cudaGraphExec_t>(replay->graph);
-#if CUDART_VERSION >= 12000
-    cudaGraphExecUpdateResultInfo why;
-    const bool updated = built && cudaGraphExecUpdate(built, graph, &why) == cudaSuccess;
-#else
-    cudaGraphNode_t where;
-    cudaGraphExecUpdateResult why;
-    const bool updated = built && cudaGraphExecUpdate(built, graph, &where, &why) == cudaSuccess;
-#endif
-    cudaGetLastError();
-    return updated;
-}
-
-static void record(tlrs_device *device, tlrs_replay *replay, void (*work)(void *), void *state) {
-    const cudaStream_t stream = tlrs_stream(device);
-    cudaGraph_t graph;
-    cudaGraphExec_t built;
-    if (!work) return forget(replay);
-    replay->ready = false;
-    if (!tlrs_cuda_ok(device, cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed))) return;
-    work(state);
-    if (!tlrs_cuda_ok(device, cudaStreamEndCapture(stream, &graph))) return;
-    if (!update(replay, graph)) {
-        forget(replay);
-        if (tlrs_cuda_ok(device, cudaGraphInstantiateWithFlags(&built, graph, 0)))
-            replay->graph = built;
-    }
-    replay->ready = replay->graph != nullptr;
-    cudaGraphDestroy(graph);
-}
-
-static void replay(tlrs_device *device, const tlrs_replay *recording, void (*work)(void *),
-                   void *state) {
-    if (!recording->ready) return work(state);
-    tlrs_cuda_ok(device, cudaGraphLaunch(static_cast<cudaGraphExec_t>(recording->graph),
-                                         tlrs_stream(device)));
+static tlrs_backend cuda_table() {
+    tlrs_backend ops = {};
+    ops.name = "cuda";
+    ops.memory = TLRS_DEVICE_MEMORY;
+    ops.usual_batch = ops.least_batch = 128;
+    ops.dense_columns = 4096;
+    ops.allocate = allocate;
+    ops.free_memory = free_memory;
+    ops.wait = wait;
+    ops.zero = zero;
+    ops.copy_rows = copy_rows;
+    ops.copy_beside = copy_beside;
+    ops.combine = tlrs_cuda_combine;
+    ops.dot = tlrs_cuda_dot;
+    ops.swap_axes = tlrs_cuda_swap_axes;
+    ops.multiply = tlrs_cuda_multiply;
+    ops.mix = tlrs_cuda_mix;
+    ops.place_pulses = tlrs_cuda_pulses;
+    ops.step = tlrs_cuda_step;
+    ops.make_product = tlrs_cuda_product_make;
+    ops.make_fft = tlrs_cufft_make;
+    ops.make_matrix_dft = tlrs_matrix_dft_make;
+    ops.make_algebra = tlrs_cuda_algebra_make;
+    ops.matrix_is_cheaper = matrix_is_cheaper;
+    return ops;
 }
 
 static void close_device(void *object) {
@@ -190,7 +177,7 @@ static void close_device(void *object) {
     tlrs_cuda_close_blas(device);
     for (cudaEvent_t event : {gpu->drained, gpu->resumed})
         if (event) cudaEventDestroy(event);
-    for (cudaStream_t stream : {gpu->stream, gpu->aside})
+    for (cudaStream_t stream : {gpu->stream, gpu->beside})
         if (stream) cudaStreamDestroy(stream);
 }
 
@@ -203,18 +190,7 @@ const char *tlrs_cuda_version(void) {
 
 tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device,
                            tlrs_error *err) {
-    static const tlrs_device_ops ops = {allocate,
-                                        free_memory,
-                                        wait,
-                                        zero,
-                                        copy_rows,
-                                        copy_aside,
-                                        tlrs_cuda_combine,
-                                        tlrs_cuda_dot,
-                                        tlrs_cuda_swap_axes,
-                                        tlrs_cuda_multiply,
-                                        record,
-                                        replay};
+    static const tlrs_backend ops = cuda_table();
     int count = 0;
     const cudaError_t found = cudaGetDeviceCount(&count);
     if (found != cudaSuccess || count == 0)
@@ -227,7 +203,6 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
     TLRS_ALLOC(pool, gpu, 1, err);
     *device = {};
     device->ops = &ops;
-    device->is_gpu = true;
     device->sharers = tlrs_ceil_div(ranks->node_size - index, count);
     device->state = gpu;
     snprintf(device->name, sizeof device->name, "GPU %d", index);
@@ -239,7 +214,7 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
     if (has_failed(device) || !tlrs_cuda_ok(device, cudaSetDevice(index)) ||
         !tlrs_cuda_ok(device, cudaFuncGetAttributes(&built_for_it, probe)) ||
         !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking)) ||
-        !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->aside, cudaStreamNonBlocking)) ||
+        !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->beside, cudaStreamNonBlocking)) ||
         !tlrs_cuda_ok(device, cudaEventCreate(&gpu->drained)) ||
         !tlrs_cuda_ok(device, cudaEventCreate(&gpu->resumed))) {
         *err = device->failure;
@@ -247,6 +222,7 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
     }
     gpu->shared_bytes = properties.sharedMemPerBlockOptin;
     gpu->processors = properties.multiProcessorCount;
+    TLRS_DEVICE_ALLOC(pool, device, device->scalars, 3 * TLRS_WIDEST_BLOCK, err);
     TLRS_DEVICE_ALLOC(pool, device, gpu->partial_sums, TLRS_PARTIAL_SUMS, err);
     return TLRS_OK;
 }

@@ -115,6 +115,10 @@ tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err) {
     if (!shape.bins) return TLRS_ENOMEM;
     TLRS_DEVICE_ALLOC(pool, device, shape.traces, fft->length * shape.size, err);
     TLRS_DEVICE_ALLOC(pool, device, shape.spectra, (fft->length / 2 + 1) * shape.size, err);
+    if (pool->count) /* The two plans take about as much again. */
+        return tlrs_pool_count(pool, TLRS_DEVICE_MEMORY, 8.0 * fft->length * shape.size, err)
+                   ? TLRS_OK
+                   : TLRS_ENOMEM;
     TLRS_TRY(tlrs_pool_defer(pool, destroy_plans, space, err));
     int length = (int)fft->length, embedded[2] = {length, length / 2 + 1};
     for (int i = 0, size = (int)shape.size; i < 2; i++) {

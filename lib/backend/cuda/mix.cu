@@ -1,9 +1,5 @@
 #include "backend/cuda/runtime.cuh"
 
-extern "C" {
-#include "backend/mix.h"
-}
-
 namespace {
 
 constexpr int THREADS = 256, SAMPLES = 8; /* a thread takes that many of one signal */
@@ -16,10 +12,10 @@ dim3 grid_for(int64_t signals, tlrs_span samples) {
 /* What the window shuts out is not even read. Without centres, fewer registers are needed. */
 template <bool HAS_CENTRES>
 __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
-    const int64_t signal = (int64_t)blockIdx.x * THREADS + threadIdx.x, traces = mix.window.traces;
-    if (signal >= traces * mix.window.width) return;
-    const int64_t trace = signal / mix.window.width, column = signal - trace * mix.window.width;
-    const float edge = mix.window.edge[signal],
+    const int64_t signal = (int64_t)blockIdx.x * THREADS + threadIdx.x, traces = mix.traces;
+    if (signal >= traces * mix.width) return;
+    const int64_t trace = signal / mix.width, column = signal - trace * mix.width;
+    const float edge = mix.window.edge ? mix.window.edge[signal] : 0,
                 centre = HAS_CENTRES ? mix.window.centre[signal] : 0,
                 weight = mix.trace_weight ? mix.trace_weight[trace] : 1;
     const int count = (int)mix.out.samples.count;
@@ -71,8 +67,7 @@ __global__ void place_pulses(tlrs_pulse pulse, const float *delay, const float *
 
 void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix) {
     tlrs_launch(device, mix->window.centre ? mix_signals<true> : mix_signals<false>,
-                grid_for(mix->window.traces * mix->window.width, mix->out.samples), THREADS, 0,
-                *mix);
+                grid_for(mix->traces * mix->width, mix->out.samples), THREADS, 0, *mix);
 }
 
 void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,

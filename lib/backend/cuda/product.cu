@@ -127,25 +127,6 @@ tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, t
 
 } // namespace
 
-int64_t tlrs_cuda_product_bytes(const tlrs_packed *packed, int64_t width) {
-    int64_t all = 0, most = wave_slots(packed, width), resident = 0;
-    for (int64_t i = 0; i < packed->slice_count; i++) {
-        all += packed->slices[i].slots;
-        most = tlrs_max(most, packed->slices[i].slots);
-        resident += !packed->slices[i].on_host;
-    }
-    const int64_t terms = terms_for(packed, width), slots = tlrs_min(all, most);
-    const int64_t stations =
-        tlrs_max(resident, 1) * tlrs_max(packed->trace_count[0], packed->trace_count[1]);
-    int64_t norms = 0;
-    for (int side = 0; side < 2; side++)
-        norms += 4 * packed->first_strip[side][packed->slice_count] +
-                 packed->slice_count * packed->trace_count[side] / 16;
-    return 2 * largest_streamed(packed) + (terms ? 4 * tlrs_round_up(width, TLRS_WIDE_COLUMNS) *
-                                                       (terms * (slots + 2 * stations) + norms)
-                                                 : 8 * width * slots);
-}
-
 tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
     const tlrs_packed *packed = product->packed;
     const int terms = terms_for(packed, product->width);

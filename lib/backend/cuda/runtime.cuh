@@ -12,8 +12,8 @@ extern "C" {
 enum { TLRS_PARTIAL_SUMS = 1 << 21 };
 
 struct tlrs_gpu {
-    cudaStream_t stream, aside;
-    cudaEvent_t drained, resumed; /* around the time that a chore keeps the stream empty */
+    cudaStream_t stream, beside;
+    cudaEvent_t drained, resumed; /* around the time that an idle task keeps the stream empty */
     int processors;
     size_t shared_bytes;  /* the most for one block */
     double *partial_sums; /* [TLRS_PARTIAL_SUMS] */
@@ -59,7 +59,7 @@ void *tlrs_cuda_symbol(tlrs_device *device, const char *library, int major_versi
 #define TLRS_CUDA_CALL(device, library, ...)                                                       \
     tlrs_cuda_library_ok(device, library, TLRS_CUDA_STATUS(device, library, __VA_ARGS__))
 
-/* blocks.cu and blas.cu, for the table in device.cu. */
+/* The entries of the table in device.cu that have files of their own. */
 void tlrs_cuda_combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,
                        tlrs_arrays x, const double *b, float *y, double *energy);
 void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_arrays x, const float *y,
@@ -67,6 +67,14 @@ void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_arrays
 void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
                          int64_t from_pitch, float *to, int64_t to_pitch);
 void tlrs_cuda_multiply(tlrs_device *device, const tlrs_matrix_product *product);
+void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix);
+void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
+                      const float *amplitude, int64_t signals, tlrs_block out);
+void tlrs_cuda_step(tlrs_device *device, const tlrs_recurrence *recurrence, tlrs_step step);
+tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
+tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
+tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
+                                   tlrs_error *err);
 void tlrs_cuda_close_blas(tlrs_device *device);
 
 #endif

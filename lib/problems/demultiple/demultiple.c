@@ -1,202 +1,114 @@
 #include "problems/demultiple/demultiple.h"
 
-#include "problems/demultiple/scale_scan.h"
 #include "problems/demultiple/sweep.h"
 #include "problems/marchenko/reflection.h"
-#include "run/dry_run.h"
-#include "run/gather_output.h"
+#include "problems/marchenko/scale_search.h"
 
-static const double FAINT_MINIMUM = 5e-4; /* flatter ones were seen 3 to 6 % from the truth */
+enum { PRIMARIES, RESIDUAL, DELAY };
+
+static const double FAINT_MINIMUM = 5e-4; /* Flatter ones were seen 3 to 6 % from the truth. */
 /* Of output - input beside the input. Less than this drowns in the errors. */
 static const double LEAST_CHANGE = 1e-4;
 
-/* It must not move. */
 typedef struct {
-    const tlrs_context *context;
     const tlrs_demultiple_options *options;
     tlrs_demultiple_summary *summary;
     tlrs_kernel kernel;
-    tlrs_gather_input input;
-    tlrs_schedule schedule, scan_schedule;
-    tlrs_solver_settings settings;
-    tlrs_job_needs needs;
-    tlrs_job job;
+    const int64_t *source_trace;
+    tlrs_gather_source input;
+    tlrs_schedule schedule, scan_schedule; /* The second is without compensation. */
     tlrs_sweep sweep;
-    tlrs_gather_axes axes;
-    tlrs_gather_output output;
     struct {
         double residual, change, unconverged, indefinite;
         tlrs_scale_scan scan; /* so that a resumed job keeps its scale to the last bit */
     } tallies;
 } demultiple;
 
-static tlrs_status plan_times(demultiple *work, tlrs_error *err) {
-    const tlrs_demultiple_options *options = work->options;
-    const tlrs_sampling *sampling = &work->kernel.survey.sampling;
-    const char *file = options->input.items[0];
-    const double offset = work->summary->window_offset;
-    TLRS_TRY(tlrs_schedule_make(&work->input, file, sampling, offset, options->compensate,
-                                options->tmax, &work->schedule, err));
-    if (options->scale == 0)
-        TLRS_TRY(tlrs_schedule_make(&work->input, file, sampling, offset, false, options->tmax,
-                                    &work->scan_schedule, err));
-    work->axes = *work->input.axes;
-    work->axes.traces = work->kernel.survey.receivers;
-    work->axes.dt = sampling->dt;
-    work->axes.sample_count = work->schedule.outputs;
-    const double last = work->axes.start_time + (double)(work->schedule.outputs - 1) * sampling->dt;
-    if (last > ((double)sampling->nt - 0.5) * sampling->dt)
-        tlrs_warn(work->context,
-                  "%s: runs to %.4g s but %s ends at %.4g s, so the later output is not reliable; "
-                  "give {tmax}",
-                  file, last, work->kernel.name, (double)(sampling->nt - 1) * sampling->dt);
-    return TLRS_OK;
+static tlrs_status make_scan(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    demultiple *work = state;
+    return tlrs_sweep_make(pool, job, &work->input, 1, &work->scan_schedule,
+                           tlrs_scan_settings(1e-3), &work->sweep, err);
 }
 
-static tlrs_status open_inputs(tlrs_pool *pool, demultiple *work, tlrs_error *err) {
-    const tlrs_demultiple_options *options = work->options;
-    tlrs_wavelet wavelet;
-    TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &work->kernel, err));
-    work->needs = (tlrs_job_needs){.kernel = &work->kernel,
-                                   .unit = "gathers",
-                                   .solves_each = options->times,
-                                   .sensitive = true,
-                                   .output_fields = 1,
-                                   .tallies = &work->tallies,
-                                   .tally_bytes = sizeof work->tallies};
-    TLRS_TRY(tlrs_reflection_match(pool, &work->kernel, &work->needs.source_trace, err));
-    TLRS_TRY(tlrs_gather_input_open(pool, options->input, &work->kernel, TLRS_RECEIVERS,
-                                    &work->input, err));
-    work->needs.total = work->input.axes->gathers.count;
-    TLRS_TRY(tlrs_wavelet_estimate(pool, work->input.reader, options->input.items[0],
-                                   &work->kernel.survey.sampling, &wavelet, err));
-    tlrs_reflection_review(work->context, &work->kernel, &wavelet);
-    work->summary->window_offset =
-        options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(&wavelet);
-    TLRS_TRY(plan_times(work, err));
-    const tlrs_solver_settings scanning = tlrs_scan_settings(0);
-    tlrs_job_needs scan = work->needs;
-    tlrs_sweep_add_needs(&work->input, &work->schedule, &work->settings, &work->needs);
-    tlrs_sweep_add_needs(&work->input, &work->schedule, &scanning, &scan);
-    if (options->scale == 0) tlrs_job_needs_cover(&work->needs, &scan);
-    return TLRS_OK;
+static tlrs_status measure(void *state, double scale, double *norm, tlrs_error *err) {
+    tlrs_sweep *sweep = state;
+    const tlrs_status status = tlrs_sweep_run(sweep, scale, err);
+    const bool meaningless = status == TLRS_ENUMERIC || sweep->outcome.indefinite > 0;
+    *norm = meaningless ? INFINITY : sqrt(sweep->outcome.energy);
+    return status == TLRS_ENUMERIC ? TLRS_OK : status;
 }
 
-static tlrs_status estimate(tlrs_pool *pool, const demultiple *work, tlrs_error *err) {
-    const tlrs_demultiple_options *options = work->options;
-    const tlrs_schedule *schedule = &work->schedule;
-    const int64_t steps =
-                      tlrs_ceil_div(tlrs_max(0, schedule->outputs - tlrs_schedule_first(schedule)),
-                                    options->times),
-                  products =
-                      steps * tlrs_equations_applications(options->method, options->iterations);
-    const tlrs_job_effort effort = {.iterations = options->iterations,
-                                    .products = products,
-                                    .transforms = 2 * products,
-                                    .samples = tlrs_ceil_div(schedule->window.count, 2),
-                                    .output_values = (schedule->outputs + schedule->delayed) *
-                                                         work->axes.traces.count +
-                                                     options->iterations};
-    return tlrs_job_estimate(pool, work->context, &options->job, &work->needs, effort, err);
+/* Multiples cancel best at the right scale, so the norm of a gather's output has a minimum there.
+ */
+static tlrs_status scan_middle_gather(demultiple *work, const tlrs_job *job, tlrs_error *err) {
+    const tlrs_span middle = {job->problem->total / 2, 1}, none = {0, 0};
+    work->sweep.silent = true;
+    TLRS_TRY(tlrs_agree(&job->loaded.group, tlrs_sweep_load(&work->sweep, middle, none, err), err));
+    TLRS_TRY(tlrs_scale_search(tlrs_sweep_reflectivity(&work->sweep), measure, &work->sweep,
+                               &work->tallies.scan, err));
+    if (work->tallies.scan.best > 0) return TLRS_OK;
+    return TLRS_FAIL(
+        err, TLRS_ENUMERIC,
+        "%s: the norm of the middle gather's output has no minimum, so {scale} auto "
+        "cannot tell the scale; include strong multiples within {tmax}, check R's sign "
+        "and timing, or give {scale} a number",
+        work->kernel.name);
 }
 
-static tlrs_status find_scale(demultiple *work, tlrs_error *err) {
-    const tlrs_job *job = &work->job;
+static tlrs_status find_scale(void *state, tlrs_job *job, tlrs_error *err) {
+    demultiple *work = state;
     tlrs_scale_scan *scan = &work->tallies.scan;
     const bool scans = job->group_index == 0 && job->resumed == 0;
-    TLRS_TRY(tlrs_job_agree(
-        job,
-        scans ? tlrs_demultiple_scan(job, &work->input, &work->scan_schedule, scan, err) : TLRS_OK,
-        err));
-    tlrs_ranks_broadcast(&work->context->ranks, 0, scan, sizeof *scan);
+    TLRS_TRY(tlrs_job_agree(job, scans ? scan_middle_gather(work, job, err) : TLRS_OK, err));
+    tlrs_scale_scan_tell(job->context, scan, "the output's norm", FAINT_MINIMUM,
+                         "a gather with stronger multiples");
     work->summary->scale = scan->best;
     work->summary->sharpness = scan->sharpness;
-    tlrs_scale_scan_tell(work->context, scan, "the output's norm", FAINT_MINIMUM,
-                         "a gather with stronger multiples");
     return TLRS_OK;
 }
 
-static tlrs_status solve(demultiple *work, tlrs_error *err) {
-    const double start = tlrs_job_clock(&work->job);
-    const tlrs_status status = tlrs_sweep_run(&work->sweep, work->summary->scale, err);
-    work->summary->job.solve_seconds += tlrs_job_clock(&work->job) - start;
-    if (status != TLRS_ENUMERIC) return status;
-    return TLRS_FAIL(err, status, "%s: the iteration diverges with scale %g (%s); %s",
-                     work->kernel.name, work->summary->scale, err->text,
-                     tlrs_spell(TLRS_TOO_STRONG).text);
+static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    demultiple *work = state;
+    const tlrs_demultiple_options *options = work->options;
+    const tlrs_solver_settings settings = {
+        .method = options->method, .iterations = options->iterations, .stop = options->stop};
+    return tlrs_sweep_make(pool, job, &work->input, job->width, &work->schedule, settings,
+                           &work->sweep, err);
 }
 
-static void tally(demultiple *work) {
-    const tlrs_sweep_outcome *outcome = &work->sweep.outcome;
-    tlrs_job_summary *summary = &work->summary->job;
-    const double speaks = work->job.group.rank == 0;
-    double most[] = {(double)outcome->iterations, outcome->residual, outcome->change},
-           sums[] = {speaks * (double)outcome->unconverged, speaks * (double)outcome->indefinite};
-    tlrs_ranks_max(&work->context->ranks, most, 3);
-    tlrs_ranks_sum(&work->context->ranks, sums, 2);
-    summary->iterations = tlrs_max(summary->iterations, (int64_t)most[0]);
-    summary->applications = tlrs_equations_applications(work->options->method, summary->iterations);
-    work->tallies.residual = fmax(work->tallies.residual, most[1]);
-    work->tallies.change = fmax(work->tallies.change, most[2]);
-    work->tallies.unconverged += sums[0];
-    work->tallies.indefinite += sums[1];
-    summary->converged = work->tallies.unconverged == 0;
+static void tally(demultiple *work, const tlrs_job *job) {
+    const tlrs_sweep_outcome *all = &work->sweep.outcome;
+    const tlrs_outcome worst = {
+        .iterations = all->iterations, .residual = all->residual, .active = all->unconverged > 0};
+    tlrs_job_tally(job, &worst, 1, &work->tallies.residual);
+    job->summary->applications =
+        tlrs_projected_applications(work->options->method, job->summary->iterations);
+    work->tallies.unconverged += tlrs_job_sum(job, (double)all->unconverged);
+    work->tallies.indefinite += tlrs_job_sum(job, (double)all->indefinite);
+    work->tallies.change = fmax(work->tallies.change, all->change);
+    tlrs_ranks_max(&job->context->ranks, &work->tallies.change, 1);
 }
 
-static tlrs_status write_batch(demultiple *work, tlrs_error *err) {
-    static const tlrs_field data = {.name = "data",
-                                    .description = "the gathers without internal multiples"};
-    const tlrs_field history = {
-        .name = "residual",
-        .description = "worst relative residual of any output time after each iteration",
-        .units = "1",
-        .kind = TLRS_FIELD_HISTORY,
-        .length = work->options->iterations};
-    const tlrs_sweep *sweep = &work->sweep;
+static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
+    demultiple *work = state;
+    tlrs_sweep *sweep = &work->sweep;
+    const double scale = work->summary->scale;
+    TLRS_TRY(tlrs_job_agree(
+        job, tlrs_sweep_load(sweep, tlrs_job_batch(job), tlrs_job_next_batch(job), err), err));
+    const tlrs_status status = tlrs_job_agree(job, tlrs_sweep_run(sweep, scale, err), err);
+    TLRS_TRY(tlrs_reflection_explain(status, &work->kernel, scale, err));
+    tally(work, job);
     tlrs_sweep_deliver(sweep);
-    TLRS_TRY(tlrs_gather_output_traces(&work->output, &work->job, &data, work->schedule.outputs,
-                                       sweep->gathers, sweep->scales, err));
+    TLRS_TRY(tlrs_job_write(job, PRIMARIES, sweep->loader.block, sweep->loader.scales, err));
     if (work->schedule.delayed)
-        TLRS_TRY(tlrs_gather_output_rows(&work->output, &work->job, &TLRS_DELAY_FIELD,
-                                         work->axes.traces.count, sweep->delays, err));
-    return tlrs_gather_output_rows(&work->output, &work->job, &history, history.length,
-                                   sweep->history, err);
+        TLRS_TRY(tlrs_job_write_rows(job, DELAY, (tlrs_span){0, work->input.axes->traces.count},
+                                     sweep->delays, err));
+    return tlrs_job_write_rows(job, RESIDUAL, (tlrs_span){0, work->options->iterations},
+                               sweep->history, err);
 }
 
-static tlrs_status run_rounds(demultiple *work, tlrs_error *err) {
-    tlrs_job *job = &work->job;
-    tlrs_job_report(job, 0, -1);
-    for (; job->round < job->rounds; job->round++) {
-        TLRS_TRY(tlrs_job_agree(job, tlrs_sweep_load(&work->sweep, err), err));
-        TLRS_TRY(tlrs_job_agree(job, solve(work, err), err));
-        tally(work);
-        TLRS_TRY(write_batch(work, err));
-        TLRS_TRY(tlrs_job_end_round(job, &work->summary->job, err));
-        tlrs_job_report(job, 1, work->tallies.residual);
-    }
-    return TLRS_OK;
-}
-
-static void give_last_warnings(const demultiple *work) {
-    if (work->tallies.unconverged > 0)
-        tlrs_warn(work->context,
-                  "%.0f output time(s) reached {iterations} with a residual of up to %.2g; raise "
-                  "it, or check {scale}",
-                  work->tallies.unconverged, work->tallies.residual);
-    if (work->tallies.indefinite > 0)
-        tlrs_warn(work->context,
-                  "at %.0f output time(s) a round trip through R gains energy, so the result is "
-                  "not physical; %s",
-                  work->tallies.indefinite, tlrs_spell(TLRS_TOO_STRONG).text);
-    if (work->tallies.change < LEAST_CHANGE)
-        tlrs_warn(work->context,
-                  "%s: with scale %g no gather changes by more than %.2g of itself, so no multiple "
-                  "was removed; if there are some, raise {scale} or try {scale} auto, and check "
-                  "{window-offset} and {stop}",
-                  work->kernel.name, work->summary->scale, work->tallies.change);
-}
-
-static tlrs_status conclude(demultiple *work, tlrs_error *err) {
+static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
+    const demultiple *work = state;
     const tlrs_demultiple_options *options = work->options;
     const tlrs_scale_scan *scan = &work->tallies.scan;
     const tlrs_curve curve = tlrs_scale_scan_curve(
@@ -212,44 +124,96 @@ static tlrs_status conclude(demultiple *work, tlrs_error *err) {
                                          {scan->count ? "scale_scan" : NULL, .curve = &curve},
                                          {"scale_sharpness", .number = scan->sharpness},
                                          {0}};
-    work->summary->residual = work->tallies.residual;
     work->summary->change = work->tallies.change;
-    give_last_warnings(work);
-    return tlrs_gather_output_commit(&work->output, work->context, parameters, err);
+    tlrs_reflection_warn(job->context, "output time", work->tallies.unconverged,
+                         work->tallies.residual, work->tallies.indefinite);
+    if (work->tallies.change < LEAST_CHANGE)
+        tlrs_warn(job->context,
+                  "%s: with scale %g no gather changes by more than %.2g of itself, so no multiple "
+                  "was removed; if there are some, raise {scale} or try {scale} auto, and check "
+                  "{window-offset} and {stop}",
+                  work->kernel.name, work->summary->scale, work->tallies.change);
+    return tlrs_sink_record(&job->sink, parameters, err);
 }
 
-static tlrs_status run(tlrs_pool *pool, demultiple *work, tlrs_error *err) {
-    const tlrs_context *context = work->context;
+static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, demultiple *work,
+                               tlrs_error *err) {
     const tlrs_demultiple_options *options = work->options;
-    TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, work, err), err));
-    if (context->estimate) return estimate(pool, work, err);
-    TLRS_TRY(
-        tlrs_gather_output_create(pool, context, options->output, &work->axes, &work->output, err));
-    TLRS_TRY(tlrs_job_start(pool, context, &options->job, &work->needs, &work->job,
-                            &work->summary->job, err));
-    tlrs_note(context, "%d-D, window offset %.4g s%s", work->kernel.dimensions,
-              work->summary->window_offset,
-              work->schedule.delayed ? ", windows follow /delay" : "");
-    if (options->scale == 0) TLRS_TRY(find_scale(work, err));
-    TLRS_TRY(tlrs_job_agree(&work->job,
-                            tlrs_sweep_make(pool, &work->job, &work->input, NULL, &work->schedule,
-                                            &work->settings, &work->sweep, err),
-                            err));
-    TLRS_TRY(tlrs_job_agree(&work->job, tlrs_gather_output_prepare(&work->output, &work->job, err),
-                            err));
-    TLRS_TRY(run_rounds(work, err));
-    return conclude(work, err);
+    const tlrs_sampling *sampling = &work->kernel.survey.sampling;
+    tlrs_gather_source *input = &work->input;
+    tlrs_wavelet wavelet;
+    TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &work->kernel, err));
+    TLRS_TRY(tlrs_reflection_match(pool, &work->kernel, &work->source_trace, err));
+    TLRS_TRY(tlrs_gather_source_open(pool, (tlrs_gathers){.files = options->input}, &work->kernel,
+                                     TLRS_RECEIVERS, input, err));
+    TLRS_TRY(tlrs_wavelet_estimate(pool, input->reader, input->name, sampling, &wavelet, err));
+    tlrs_reflection_review(context, &work->kernel, &wavelet);
+    const double offset = work->summary->window_offset =
+        options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(&wavelet);
+    TLRS_TRY(tlrs_schedule_make(input, sampling, offset, options->compensate, options->tmax,
+                                &work->schedule, err));
+    if (options->scale == 0)
+        TLRS_TRY(tlrs_schedule_make(input, sampling, offset, false, options->tmax,
+                                    &work->scan_schedule, err));
+    const double last =
+        input->axes->start_time + (double)(work->schedule.outputs - 1) * sampling->dt;
+    if (last > ((double)sampling->nt - 0.5) * sampling->dt)
+        tlrs_warn(context,
+                  "%s: runs to %.4g s but %s ends at %.4g s, so the later output is not reliable; "
+                  "give {tmax}",
+                  input->name, last, work->kernel.name, (double)(sampling->nt - 1) * sampling->dt);
+    return TLRS_OK;
+}
+
+static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, demultiple *work,
+                       tlrs_error *err) {
+    const tlrs_demultiple_options *options = work->options;
+    const tlrs_schedule *schedule = &work->schedule;
+    TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, context, work, err), err));
+    if (!context->estimate)
+        tlrs_note(context, "%d-D, window offset %.4g s%s", work->kernel.dimensions,
+                  work->summary->window_offset, schedule->delayed ? ", windows follow /delay" : "");
+    tlrs_gather_axes axes = *work->input.axes;
+    axes.traces = work->kernel.survey.receivers;
+    axes.dt = schedule->dt;
+    axes.sample_count = schedule->outputs;
+    tlrs_field fields[] = {
+        [PRIMARIES] = {.name = "data", .description = "the gathers without internal multiples"},
+        [RESIDUAL] = TLRS_RESIDUAL_FIELD(options->iterations),
+        [DELAY] = schedule->delayed ? TLRS_DELAY_FIELD : (tlrs_field){0},
+        {0}};
+    fields[RESIDUAL].description =
+        "worst relative residual of any output time after each iteration";
+    const bool scans = options->scale == 0;
+    const int64_t steps =
+                      tlrs_ceil_div(tlrs_max(0, schedule->outputs - tlrs_schedule_first(schedule)),
+                                    options->times),
+                  products =
+                      steps * tlrs_projected_applications(options->method, options->iterations);
+    const tlrs_problem problem = {.steps = {NULL, scans ? make_scan : NULL,
+                                            scans ? find_scale : NULL, make, solve_batch, finish,
+                                            NULL},
+                                  .state = work,
+                                  .kernel = &work->kernel,
+                                  .source_trace = work->source_trace,
+                                  .needs_fp32_accuracy = true,
+                                  .total = axes.gathers.count,
+                                  .unit = "gathers",
+                                  .solves_each = options->times,
+                                  .columns_each = tlrs_equations_columns(options->method),
+                                  .output = {.gathers = &axes, .fields = fields},
+                                  .effort = {options->iterations, products, 2 * products,
+                                             .samples = tlrs_ceil_div(schedule->window.count, 2)},
+                                  .tallies = &work->tallies,
+                                  .tally_bytes = sizeof work->tallies};
+    return tlrs_job_run(context, &options->job, &problem,
+                        (tlrs_destination){.path = options->output}, &work->summary->job, err);
 }
 
 tlrs_status tlrs_demultiple(const tlrs_context *context, const tlrs_demultiple_options *options,
                             tlrs_demultiple_summary *summary, tlrs_error *err) {
     tlrs_pool pool = {0};
-    demultiple work = {.context = context,
-                       .options = options,
-                       .summary = summary,
-                       .settings = {.method = options->method,
-                                    .iterations = options->iterations,
-                                    .stop = options->stop}};
+    demultiple work = {.options = options, .summary = summary};
     *summary = (tlrs_demultiple_summary){.scale = options->scale};
-    return tlrs_pool_finish(&pool, run(&pool, &work, err));
+    return tlrs_pool_finish(&pool, run(&pool, context, &work, err));
 }

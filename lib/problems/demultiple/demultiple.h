@@ -21,7 +21,6 @@ typedef struct {
 typedef struct {
     tlrs_job_summary job;
     double scale, window_offset;
-    double residual;  /* the worst, at the end */
     double change;    /* the largest |output - input| / |input| of a gather */
     double sharpness; /* of a scan's minimum: the relative rise 10 % to either side */
 } tlrs_demultiple_summary;

@@ -7,7 +7,7 @@
 #ifndef TLRS_PROBLEMS_DEMULTIPLE_SCHEDULE_H
 #define TLRS_PROBLEMS_DEMULTIPLE_SCHEDULE_H
 
-#include "run/gather_input.h"
+#include "run/gather_source.h"
 
 typedef struct {
     double dt;
@@ -24,13 +24,13 @@ typedef struct {
     int64_t shift; /* the delay, to the nearest sample */
 } tlrs_trace_timing;
 
-/* Reads every gather's delays. `file` is for messages. Not collective. */
-tlrs_status tlrs_schedule_make(const tlrs_gather_input *input, const char *file,
-                               const tlrs_sampling *sampling, double offset, bool compensate,
-                               double tmax, tlrs_schedule *schedule, tlrs_error *err);
+/* Reads every gather's delays. Not collective. */
+tlrs_status tlrs_schedule_make(const tlrs_gather_source *input, const tlrs_sampling *sampling,
+                               double offset, bool compensate, double tmax, tlrs_schedule *schedule,
+                               tlrs_error *err);
 
 /* Fills delay[trace of the file], with zeros for a shot. */
-tlrs_status tlrs_schedule_read_delay(const tlrs_gather_input *input, int64_t gather, double *delay,
+tlrs_status tlrs_schedule_read_delay(const tlrs_gather_source *input, int64_t gather, double *delay,
                                      tlrs_error *err);
 
 tlrs_trace_timing tlrs_schedule_timing(const tlrs_schedule *schedule, double delay);

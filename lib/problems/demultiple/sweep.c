@@ -4,58 +4,38 @@
 
 enum { ROWS_AT_ONCE = 16 };
 
-static int64_t station_count(const tlrs_sweep *sweep) {
-    return sweep->input->axes->traces.count;
-}
-
 static int64_t output_bytes(const tlrs_sweep *sweep) {
-    return sweep->schedule->outputs * sweep->traces.count * sweep->job->width *
+    return sweep->schedule->outputs * sweep->loader.traces.count * sweep->loader.space.width *
            (int64_t)sizeof *sweep->result;
 }
 
-void tlrs_sweep_add_needs(const tlrs_gather_input *input, const tlrs_schedule *schedule,
-                          const tlrs_solver_settings *settings, tlrs_job_needs *needs) {
+tlrs_status tlrs_sweep_make(tlrs_pool *pool, tlrs_job *job, const tlrs_gather_source *input,
+                            int64_t width, const tlrs_schedule *schedule,
+                            tlrs_solver_settings settings, tlrs_sweep *sweep, tlrs_error *err) {
     const int64_t stations = input->axes->traces.count;
-    needs->longest_trace = input->axes->sample_count;
-    needs->device.time_samples += stations * input->axes->sample_count;
-    needs->host.time_samples += stations * (schedule->outputs + ROWS_AT_ONCE * needs->solves_each);
-    tlrs_gather_input_add_needs(input, needs);
-    tlrs_equations_add_needs(schedule, settings, needs);
-}
-
-tlrs_status tlrs_sweep_make(tlrs_pool *pool, const tlrs_job *job, const tlrs_gather_input *input,
-                            const int64_t *numbers, const tlrs_schedule *schedule,
-                            const tlrs_solver_settings *settings, tlrs_sweep *sweep,
-                            tlrs_error *err) {
-    const int64_t stations = input->axes->traces.count, samples = input->axes->sample_count;
-    *sweep = (tlrs_sweep){
-        .job = job, .input = input, .schedule = schedule, .traces = tlrs_job_traces(job, stations)};
-    const int64_t signals = sweep->traces.count * job->width;
-    TLRS_DEVICE_ALLOC(pool, job->device, sweep->gathers, samples * signals, err);
+    *sweep = (tlrs_sweep){.job = job, .schedule = schedule};
+    TLRS_TRY(tlrs_gather_loader_make(pool, job, input, width, NULL, &sweep->loader, err));
+    const int64_t signals = sweep->loader.traces.count * width;
     TLRS_STAGING_ALLOC(pool, job->device, sweep->result, schedule->outputs * signals, err);
     TLRS_STAGING_ALLOC(pool, job->device, sweep->rows,
-                       ROWS_AT_ONCE * signals * job->needs.solves_each, err);
-    TLRS_ALLOC(pool, sweep->scales, job->width, err);
-    TLRS_ALLOC(pool, sweep->delays, job->width * stations, err);
-    TLRS_ALLOC(pool, sweep->history, job->width * settings->iterations, err);
-    TLRS_ALLOC(pool, sweep->timing, job->width * stations, err);
-    TLRS_ALLOC(pool, sweep->shifts, job->width, err);
+                       ROWS_AT_ONCE * signals * job->problem->solves_each, err);
+    TLRS_ALLOC(pool, sweep->delays, width * stations, err);
+    TLRS_ALLOC(pool, sweep->history, width * settings.iterations, err);
+    TLRS_ALLOC(pool, sweep->timing, width * stations, err);
+    TLRS_ALLOC(pool, sweep->shifts, width, err);
     TLRS_ALLOC(pool, sweep->stored_delay, stations, err);
-    TLRS_TRY(tlrs_gather_loader_make(pool, input, job, numbers, &sweep->loader, err));
-    return tlrs_equations_make(pool, job, schedule, settings, &sweep->equations, err);
+    return tlrs_projected_make(pool, job, width, schedule, settings, &sweep->projected, err);
 }
 
-tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, tlrs_error *err) {
-    const tlrs_span batch = tlrs_job_batch(sweep->job);
-    const int64_t stations = station_count(sweep);
+tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, tlrs_span batch, tlrs_span next, tlrs_error *err) {
+    const tlrs_gather_source *input = sweep->loader.source;
+    const int64_t stations = input->axes->traces.count;
     sweep->count = batch.count;
     for (int64_t g = 0; g < batch.count; g++) {
         int64_t least = INT64_MAX, most = 0;
-        TLRS_TRY(tlrs_schedule_read_delay(
-            sweep->input, tlrs_gather_loader_number(&sweep->loader, batch.first + g),
-            sweep->stored_delay, err));
+        TLRS_TRY(tlrs_schedule_read_delay(input, batch.first + g, sweep->stored_delay, err));
         for (int64_t r = 0; r < stations; r++) {
-            const double delay = sweep->stored_delay[sweep->input->trace[r]];
+            const double delay = sweep->stored_delay[input->trace[r]];
             const tlrs_trace_timing timing = tlrs_schedule_timing(sweep->schedule, delay);
             sweep->delays[g * stations + r] = (float)delay;
             sweep->timing[g * stations + r] = timing;
@@ -64,11 +44,12 @@ tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, tlrs_error *err) {
         }
         sweep->shifts[g] = (tlrs_span){least, most - least + 1};
     }
-    return tlrs_gather_loader_load(&sweep->loader, sweep->gathers, sweep->scales, err);
+    return tlrs_gather_loader_load(&sweep->loader, batch, next, err);
 }
 
 static const tlrs_trace_timing *timing_of(const tlrs_sweep *sweep, int64_t gather) {
-    return sweep->timing + gather * station_count(sweep) + sweep->traces.first;
+    return sweep->timing + gather * sweep->loader.source->axes->traces.count +
+           sweep->loader.traces.first;
 }
 
 /* Just past the last right-hand side that gives this gather an output sample. */
@@ -90,45 +71,47 @@ static tlrs_span all_shifts(const tlrs_sweep *sweep) {
 /* Just past the output samples of the step that starts with right-hand side `first`. */
 static int64_t outputs_end(const tlrs_sweep *sweep, int64_t first) {
     const tlrs_span shifts = all_shifts(sweep);
-    return first + sweep->equations.times - 1 + shifts.first + shifts.count;
+    return first + sweep->projected.times - 1 + shifts.first + shifts.count;
 }
 
 static void open_windows(tlrs_sweep *sweep, int64_t first) {
     const tlrs_schedule *schedule = sweep->schedule;
-    tlrs_equations *e = &sweep->equations;
+    tlrs_projected *p = &sweep->projected;
     const int64_t horizon = schedule->window.first + schedule->window.count;
-    for (int64_t i = 0; i < sweep->traces.count; i++)
-        for (int64_t g = 0; g < sweep->job->width; g++) {
+    for (int64_t i = 0; i < sweep->loader.traces.count; i++)
+        for (int64_t g = 0; g < sweep->loader.space.width; g++) {
             const tlrs_trace_timing timing = timing_of(sweep, g)[i];
-            for (int64_t k = first; k < first + e->times; k++) {
+            for (int64_t k = first; k < first + p->times; k++) {
                 const int64_t end = tlrs_min(horizon, k + timing.shift + schedule->reach);
-                tlrs_equations_set_window(
-                    e, i, g * e->times + k - first,
+                tlrs_projected_set_window(
+                    p, i, g * p->times + k - first,
                     (tlrs_span){timing.opens, k < end_of(sweep, g) ? end - timing.opens : 0});
             }
         }
     tlrs_equations_use_windows(
-        e, tlrs_span_before(schedule->window, outputs_end(sweep, first) - 1 + schedule->reach));
+        &p->equations,
+        tlrs_span_before(schedule->window, outputs_end(sweep, first) - 1 + schedule->reach));
 }
 
 /* Moves a step's output samples into the result, and adds up how they differ from the input's. */
 static void collect(const tlrs_sweep *sweep, int64_t first, double *changes) {
-    const tlrs_equations *e = &sweep->equations;
-    const int64_t width = sweep->job->width, signals = sweep->traces.count * e->window.width,
+    const tlrs_projected *p = &sweep->projected;
+    const int64_t width = sweep->loader.space.width,
+                  signals = sweep->loader.traces.count * width * p->times,
                   end = tlrs_min(sweep->schedule->outputs, outputs_end(sweep, first));
     for (int64_t top = tlrs_max(0, first + all_shifts(sweep).first); top < end;
          top += ROWS_AT_ONCE) {
         const int64_t bottom = tlrs_min(end, top + ROWS_AT_ONCE);
         tlrs_device_transfer(sweep->job->device, sweep->rows,
-                             e->field.values + (top - e->field.samples.first) * signals,
+                             p->field.values + (top - p->field.samples.first) * signals,
                              (bottom - top) * signals * (int64_t)sizeof *sweep->rows);
         for (int64_t g = 0; g < sweep->count; g++)
-            for (int64_t i = 0; i < sweep->traces.count; i++) {
+            for (int64_t i = 0; i < sweep->loader.traces.count; i++) {
                 const int64_t own = first + timing_of(sweep, g)[i].shift, signal = i * width + g;
-                for (int64_t t = tlrs_max(top, own); t < tlrs_min(bottom, own + e->times); t++) {
+                for (int64_t t = tlrs_max(top, own); t < tlrs_min(bottom, own + p->times); t++) {
                     const float value =
-                        sweep->rows[(t - top) * signals + signal * e->times + t - own];
-                    float *sample = sweep->result + t * sweep->traces.count * width + signal;
+                        sweep->rows[(t - top) * signals + signal * p->times + t - own];
+                    float *sample = sweep->result + t * sweep->loader.traces.count * width + signal;
                     changes[g] += ((double)value - *sample) * ((double)value - *sample);
                     *sample = value;
                 }
@@ -136,15 +119,14 @@ static void collect(const tlrs_sweep *sweep, int64_t first, double *changes) {
     }
 }
 
-/* GMRES cannot let its residual grow. Its sign of divergence is a round trip that gains energy. */
 static tlrs_status review(tlrs_sweep *sweep, tlrs_error *err) {
-    const tlrs_solver *solver = &sweep->equations.solver;
-    const int64_t times = sweep->equations.times, iterations = solver->settings.iterations;
+    const tlrs_solver *solver = &sweep->projected.equations.solver;
+    const int64_t times = sweep->projected.times, iterations = solver->settings.iterations;
     tlrs_sweep_outcome *all = &sweep->outcome;
     for (int64_t c = 0; c < sweep->count * times; c++) {
         const tlrs_outcome *own = &solver->outcomes[c];
         float *worst = sweep->history + c / times * iterations;
-        if (own->indefinite && own->active)
+        if (tlrs_diverges(own))
             return TLRS_FAIL(err, TLRS_ENUMERIC, "a round trip through R gains energy");
         all->iterations = tlrs_max(all->iterations, own->iterations);
         all->residual = fmax(all->residual, own->residual);
@@ -157,21 +139,21 @@ static tlrs_status review(tlrs_sweep *sweep, tlrs_error *err) {
 }
 
 static void measure_result(const tlrs_sweep *sweep, double *energies) {
-    const int64_t width = sweep->job->width;
+    const int64_t width = sweep->loader.space.width;
     memset(energies, 0, (size_t)width * sizeof *energies);
-    for (int64_t row = 0; row < sweep->schedule->outputs * sweep->traces.count; row++)
+    for (int64_t row = 0; row < sweep->schedule->outputs * sweep->loader.traces.count; row++)
         for (int64_t g = 0; g < width; g++)
             energies[g] += (double)sweep->result[row * width + g] * sweep->result[row * width + g];
-    tlrs_ranks_sum(&sweep->job->group, energies, width);
+    tlrs_ranks_sum(&sweep->job->loaded.group, energies, width);
 }
 
 static tlrs_status step(tlrs_sweep *sweep, int64_t first, double *changes, tlrs_error *err) {
     const tlrs_schedule *schedule = sweep->schedule;
     const int64_t own_end = outputs_end(sweep, first),
-                  next_window_end = own_end + sweep->equations.times - 1 + schedule->reach;
+                  next_window_end = own_end + sweep->projected.times - 1 + schedule->reach;
     open_windows(sweep, first);
-    TLRS_TRY(tlrs_equations_solve(
-        &sweep->equations, tlrs_span_before(schedule->field, tlrs_max(own_end, next_window_end)),
+    TLRS_TRY(tlrs_projected_solve(
+        &sweep->projected, tlrs_span_before(schedule->field, tlrs_max(own_end, next_window_end)),
         err));
     collect(sweep, first, changes);
     return review(sweep, err);
@@ -179,30 +161,32 @@ static tlrs_status step(tlrs_sweep *sweep, int64_t first, double *changes, tlrs_
 
 tlrs_status tlrs_sweep_run(tlrs_sweep *sweep, double scale, tlrs_error *err) {
     const tlrs_job *job = sweep->job;
-    tlrs_equations *e = &sweep->equations;
+    tlrs_projected *p = &sweep->projected;
     double before[TLRS_WIDEST_BLOCK], after[TLRS_WIDEST_BLOCK], changes[TLRS_WIDEST_BLOCK] = {0};
     sweep->outcome = (tlrs_sweep_outcome){0};
     if (sweep->count == 0) return TLRS_OK;
     memset(sweep->history, 0,
-           (size_t)(job->width * e->solver.settings.iterations) * sizeof *sweep->history);
-    tlrs_device_transfer(job->device, sweep->result, sweep->gathers, output_bytes(sweep));
+           (size_t)(sweep->loader.space.width * p->equations.solver.settings.iterations) *
+               sizeof *sweep->history);
+    tlrs_device_transfer(job->device, sweep->result, sweep->loader.block.values,
+                         output_bytes(sweep));
     measure_result(sweep, before);
-    tlrs_equations_start(e, sweep->schedule, sweep->gathers, sweep->input->axes->sample_count,
-                         scale);
+    tlrs_projected_start(p, sweep->schedule, sweep->loader.block, scale * job->loaded.unit);
     const int64_t start = tlrs_schedule_first(sweep->schedule),
                   end = sweep->schedule->outputs - all_shifts(sweep).first;
-    for (int64_t first = start; first < end; first += e->times) {
+    for (int64_t first = start; first < end; first += p->times) {
         const tlrs_status status = step(sweep, first, changes, err);
         if (status == TLRS_ENUMERIC)
             return TLRS_FAIL(err, status, "from t = %.4g s on, %s",
-                             sweep->input->axes->start_time + (double)first * sweep->schedule->dt,
+                             sweep->loader.source->axes->start_time +
+                                 (double)first * sweep->schedule->dt,
                              err->text);
         TLRS_TRY(status);
         const double share = (double)(first - start) / (double)(end - start);
         if (!sweep->silent) tlrs_job_report(job, share, sweep->outcome.residual);
     }
     measure_result(sweep, after);
-    tlrs_ranks_sum(&job->group, changes, sweep->count);
+    tlrs_ranks_sum(&job->loaded.group, changes, sweep->count);
     for (int64_t g = 0; g < sweep->count; g++) {
         sweep->outcome.change =
             fmax(sweep->outcome.change, sqrt(tlrs_ratio(changes[g], before[g])));
@@ -212,12 +196,15 @@ tlrs_status tlrs_sweep_run(tlrs_sweep *sweep, double scale, tlrs_error *err) {
 }
 
 void tlrs_sweep_deliver(const tlrs_sweep *sweep) {
-    tlrs_device_transfer(sweep->job->device, sweep->gathers, sweep->result, output_bytes(sweep));
+    tlrs_device_transfer(sweep->job->device, sweep->loader.block.values, sweep->result,
+                         output_bytes(sweep));
 }
 
 double tlrs_sweep_reflectivity(tlrs_sweep *sweep) {
-    tlrs_equations_start(&sweep->equations, sweep->schedule, sweep->gathers,
-                         sweep->input->axes->sample_count, 1);
+    tlrs_projected *p = &sweep->projected;
+    tlrs_projected_start(p, sweep->schedule, sweep->loader.block, 1);
     open_windows(sweep, end_of(sweep, 0) - 1);
-    return tlrs_equations_reflectivity(&sweep->equations);
+    const tlrs_block windowed = tlrs_block_in(&p->equations.space, p->work.values);
+    tlrs_op_apply(&p->equations.window.op, p->data, windowed);
+    return tlrs_equations_reflectivity(&p->equations, windowed, 1, sweep->job->loaded.unit);
 }

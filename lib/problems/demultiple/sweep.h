@@ -3,7 +3,7 @@
 #ifndef TLRS_PROBLEMS_DEMULTIPLE_SWEEP_H
 #define TLRS_PROBLEMS_DEMULTIPLE_SWEEP_H
 
-#include "problems/demultiple/equations.h"
+#include "problems/demultiple/projected.h"
 
 /* Over a batch's output times; the same on a group's ranks. */
 typedef struct {
@@ -16,44 +16,34 @@ typedef struct {
 /* It must not move. */
 typedef struct {
     const tlrs_job *job;
-    const tlrs_gather_input *input;
     const tlrs_schedule *schedule;
-    tlrs_equations equations;
-    tlrs_span traces;
+    tlrs_projected projected;
+    tlrs_gather_loader loader;
     int64_t count;  /* of the gathers in use */
-    float *gathers; /* [sample][trace][gather] on the device; gather g is 1 / scales[g] of itself */
-    double *scales;
     float *delays;  /* [gather][station] */
     float *history; /* [gather][iteration]: the worst residual of any output time */
     tlrs_sweep_outcome outcome;
     bool silent; /* reports no progress */
 
-    tlrs_gather_loader loader;
     tlrs_trace_timing *timing; /* [gather][station] */
     tlrs_span *shifts;         /* [gather]: from the least to the most */
     double *stored_delay;
-    float *result; /* as `gathers`, on the host */
+    float *result; /* as the loader's block, on the host */
     float *rows;   /* of the field, on their way there */
 } tlrs_sweep;
 
-void tlrs_sweep_add_needs(const tlrs_gather_input *input, const tlrs_schedule *schedule,
-                          const tlrs_solver_settings *settings, tlrs_job_needs *needs);
-
-/* `numbers` is as for tlrs_gather_loader_make. Not collective. */
-tlrs_status tlrs_sweep_make(tlrs_pool *pool, const tlrs_job *job, const tlrs_gather_input *input,
-                            const int64_t *numbers, const tlrs_schedule *schedule,
-                            const tlrs_solver_settings *settings, tlrs_sweep *sweep,
-                            tlrs_error *err);
-
-/* Reads the job's batch. Not collective. */
-tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, tlrs_error *err);
+/* Neither is collective. */
+tlrs_status tlrs_sweep_make(tlrs_pool *pool, tlrs_job *job, const tlrs_gather_source *input,
+                            int64_t width, const tlrs_schedule *schedule,
+                            tlrs_solver_settings settings, tlrs_sweep *sweep, tlrs_error *err);
+tlrs_status tlrs_sweep_load(tlrs_sweep *sweep, tlrs_span batch, tlrs_span next, tlrs_error *err);
 
 /* The rest is collective over the job's group. */
 
 /* May be called again with another scale. Divergence is TLRS_ENUMERIC. */
 tlrs_status tlrs_sweep_run(tlrs_sweep *sweep, double scale, tlrs_error *err);
 
-/* Replaces `gathers` with the output of the last run. */
+/* Replaces the loader's block with the output of the last run. */
 void tlrs_sweep_deliver(const tlrs_sweep *sweep);
 
 /* How much a pass through W R* weakens the first gather in its longest window, at a scale of 1. */

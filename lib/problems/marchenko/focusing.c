@@ -1,151 +1,159 @@
 #include "problems/marchenko/focusing.h"
 
-static tlrs_block windowed(const tlrs_focusing *f, const float *values) {
-    return tlrs_focusing_block(f, (float *)values, f->window_span);
+tlrs_span tlrs_window_samples(const tlrs_survey *survey, const tlrs_arrival *arrivals,
+                              int64_t count, double offset) {
+    const tlrs_sampling *sampling = &survey->sampling;
+    double longest = 0;
+    for (const tlrs_arrival *arrival = arrivals; arrival < arrivals + count; arrival++)
+        for (int64_t r = 0; r < survey->receivers.count; r++) {
+            if (arrival->traveltime[r] > longest) longest = arrival->traveltime[r];
+            if (arrival->opposite && arrival->opposite[r] > longest) longest = arrival->opposite[r];
+        }
+    const int64_t limit = tlrs_min(sampling->nt - 1, (sampling->nfft - 1) / 2),
+                  reach = (int64_t)fmin((double)limit, fmax(0, (longest - offset) / sampling->dt));
+    return (tlrs_span){-reach, 2 * reach + 1};
 }
 
-/* A pair is [sample][trace][m, f-][column]: one block to the solver, and twice as wide to R. */
-enum { CODA, F_MINUS };
-
-static tlrs_block half_of(const tlrs_focusing *f, const float *pair, int half) {
-    return (tlrs_block){(float *)pair + half * f->window.width, f->window_span,
-                        2 * f->window.width};
+static tlrs_status size_blocks(tlrs_focusing *f, tlrs_error *err) {
+    tlrs_equations *e = &f->equations;
+    const int64_t samples = tlrs_max(f->shape.window_samples, f->shape.direct_samples);
+    TLRS_TRY(tlrs_equations_size(e, f->shape.window_samples, err));
+    for (int i = 0; i < 2; i++)
+        TLRS_DEVICE_ALLOC(&e->sized, f->job->device, f->scratch[i],
+                          samples * e->space.traces * e->space.width, err);
+    return TLRS_OK;
 }
 
-/* y = the product of x, without the gain, on the window's samples. They may be one block. */
-static void convolve(const tlrs_focusing *f, const tlrs_convolver *by, tlrs_product_mode mode,
-                     const float *x, float *y) {
-    tlrs_transform_to_spectrum(by->transform, f->window_span, x, f->spare);
-    by->product.apply(&by->product, mode, f->spare, f->response);
-    tlrs_transform_to_time(by->transform, f->window_span, f->response, y);
+tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusing_shape *shape,
+                               const tlrs_solver_settings *settings, int64_t width,
+                               tlrs_focusing *focusing, tlrs_error *err) {
+    const tlrs_sampling *sampling = &job->loaded.kernel->survey.sampling;
+    const tlrs_space spectra = tlrs_spectrum_space(&job->loaded, TLRS_SOURCES, width);
+    const tlrs_equations_shape equations = {.width = width,
+                                            .most_samples = 2 * sampling->nt,
+                                            .usual_samples = shape->window_samples,
+                                            .taper = shape->taper / sampling->dt,
+                                            .has_centres = shape->tilted};
+    *focusing = (tlrs_focusing){.job = job, .shape = *shape};
+    TLRS_TRY(
+        tlrs_equations_make(pool, &job->loaded, &equations, settings, &focusing->equations, err));
+    focusing->response = focusing->equations.r.spectrum[TLRS_SOURCES];
+    TLRS_TRY(tlrs_block_make(pool, &spectra, spectra.samples, &focusing->scattered, err));
+    TLRS_TRY(tlrs_arrival_loader_make(pool, job, shape->direct, width, shape->direct_samples,
+                                      &focusing->direct, err));
+    return size_blocks(focusing, err);
 }
 
-static tlrs_product_mode conjugating(const tlrs_focusing *f, bool adjoint) {
-    return (tlrs_product_mode){adjoint, f->window.width};
+/* A window runs from -T + offset to T' - offset, where T' is the time of the opposite tilt. */
+static void set_windows(const tlrs_focusing *f) {
+    const tlrs_arrival_loader *direct = &f->direct;
+    const int64_t width = direct->space.width;
+    const double dt = f->job->loaded.kernel->survey.sampling.dt;
+#pragma omp parallel for if (direct->traces.count * width > 1 << 14)
+    for (int64_t i = 0; i < direct->traces.count; i++)
+        for (int64_t c = 0; c < width; c++) {
+            const int64_t station = direct->traces.first + i;
+            const double own = c < direct->count ? direct->arrivals[c].traveltime[station] : 0,
+                         opposite = c < direct->count && f->shape.tilted
+                                        ? direct->arrivals[c].opposite[station]
+                                        : own;
+            tlrs_window_set(&f->equations.window, i, c, (opposite - own) / 2 / dt,
+                            ((own + opposite) / 2 - f->shape.offset) / dt);
+        }
 }
 
-/* y = (I - W R* W R) x */
-static void apply_reduced(void *state, bool adjoint, const float *x, float *y) {
-    (void)adjoint;
-    const tlrs_focusing *f = state;
-    convolve(f, &f->single, TLRS_FORWARD, x, y);
-    TLRS_FOCUSING_MIX(f, windowed(f, y), {windowed(f, y), .window_gain = f->gain});
-    convolve(f, &f->single, conjugating(f, false), y, y);
-    TLRS_FOCUSING_MIX(f, windowed(f, y), {windowed(f, x), .gain = 1},
-                      {windowed(f, y), .window_gain = -f->gain});
+static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
+    const tlrs_span window = tlrs_window_samples(&f->job->loaded.kernel->survey, f->direct.arrivals,
+                                                 f->direct.count, f->shape.offset);
+    set_windows(f);
+    tlrs_equations_use_windows(&f->equations, window);
+    TLRS_TRY(tlrs_arrival_loader_fill(&f->direct, err));
+    if (window.count <= f->shape.window_samples &&
+        f->direct.block.samples.count <= f->shape.direct_samples)
+        return TLRS_OK;
+    f->shape.window_samples = tlrs_max(f->shape.window_samples, window.count);
+    f->shape.direct_samples = f->direct.space.most_samples;
+    return size_blocks(f, err);
 }
 
-/* y = (m - W R* f-, f- - W R m), or the transpose of that. */
-static void apply_pair(void *state, bool adjoint, const float *x, float *y) {
-    const tlrs_focusing *f = state;
-    float *work = f->scratch[0];
-    for (int half = 0; adjoint && half < 2; half++)
-        TLRS_FOCUSING_MIX(f, half_of(f, work, half),
-                          {half_of(f, x, !half), .window_gain = f->gain});
-    convolve(f, &f->pair, conjugating(f, adjoint), adjoint ? work : x, work);
-    for (int half = 0; half < 2; half++) {
-        const tlrs_term other = adjoint
-                                    ? (tlrs_term){half_of(f, work, half), .gain = -1}
-                                    : (tlrs_term){half_of(f, work, !half), .window_gain = -f->gain};
-        TLRS_FOCUSING_MIX(f, half_of(f, y, half), {half_of(f, x, half), .gain = 1}, other);
-    }
+tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err) {
+    tlrs_focusing *f = focusing;
+    TLRS_TRY(tlrs_agree(&f->job->loaded.group, load_batch(f, err), err));
+    const tlrs_block fd =
+        tlrs_focusing_block(f, f->scratch[0], tlrs_reversed(f->direct.block.samples));
+    TLRS_FOCUSING_SUM(f, fd, {f->direct.block, .gain = 1, .reversed = true});
+    tlrs_op_apply(&f->equations.r.op, fd, f->scattered);
+    return TLRS_OK;
 }
 
-/* out = W R fd; leaves scratch 1 in use. */
-static void first_estimate(const tlrs_focusing *f, tlrs_block out) {
-    tlrs_focusing_to_time(f, f->scattered, windowed(f, f->scratch[1]));
-    TLRS_FOCUSING_MIX(f, out, {windowed(f, f->scratch[1]), .window_gain = f->gain});
-}
-
-/* Leaves W R fd in scratch 1, and W R* of that as the solver's right-hand side. */
-static void reduced_rhs(const tlrs_focusing *f) {
-    const tlrs_block rhs = windowed(f, f->solver.rhs);
-    first_estimate(f, windowed(f, f->scratch[1]));
-    convolve(f, &f->single, conjugating(f, false), f->scratch[1], rhs.values);
-    TLRS_FOCUSING_MIX(f, rhs, {rhs, .window_gain = f->gain});
+/* Gives W R fd, in scratch 1. */
+static tlrs_block first_estimate(const tlrs_focusing *f) {
+    const tlrs_block estimate = tlrs_block_in(&f->equations.space, f->scratch[1]);
+    tlrs_focusing_to_time(f, f->scattered, estimate);
+    tlrs_op_apply(f->equations.w, estimate, estimate);
+    return estimate;
 }
 
 double tlrs_focusing_reflectivity(tlrs_focusing *focusing) {
-    tlrs_focusing *f = focusing;
-    double before[TLRS_WIDEST_BLOCK], after[TLRS_WIDEST_BLOCK], strongest = 0;
-    f->gain = 1;
-    reduced_rhs(f);
-    tlrs_focusing_dot(f, windowed(f, f->scratch[1]), windowed(f, f->scratch[1]), before);
-    tlrs_focusing_dot(f, windowed(f, f->solver.rhs), windowed(f, f->solver.rhs), after);
-    for (int64_t c = 0; c < f->count; c++)
-        strongest = fmax(strongest, sqrt(tlrs_ratio(after[c], before[c])));
-    return strongest * f->job->unit;
+    focusing->equations.gain = 1;
+    return tlrs_equations_reflectivity(&focusing->equations, first_estimate(focusing),
+                                       focusing->direct.count, focusing->job->loaded.unit);
 }
 
 tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_error *err) {
     tlrs_focusing *f = focusing;
-    const tlrs_job *job = f->job;
-    tlrs_solver *solver = &f->solver;
-    const bool pair = tlrs_solves_the_pair(f->settings.method);
-    const int64_t rows = (pair ? 2 : 1) * f->window_span.count * f->traces.count;
-    f->gain = (float)(scale * job->unit);
-    if (pair) {
-        TLRS_FOCUSING_MIX(f, half_of(f, solver->rhs, CODA), {.gain = 0});
-        first_estimate(f, half_of(f, solver->rhs, F_MINUS));
-        apply_pair(f, true, solver->rhs, solver->gradient);
+    tlrs_equations *e = &f->equations;
+    tlrs_solver *solver = &e->solver;
+    e->gain = (float)(scale * f->job->loaded.unit);
+    const tlrs_block estimate = first_estimate(f),
+                     rhs = tlrs_equations_part(e, solver->rhs, TLRS_PLUS);
+    if (e->is_pair) {
+        TLRS_FOCUSING_SUM(f, rhs, {.gain = 0});
+        TLRS_FOCUSING_SUM(f, tlrs_equations_part(e, solver->rhs, TLRS_MINUS),
+                          {estimate, .gain = 1});
     } else {
-        reduced_rhs(f);
+        tlrs_op_apply(e->w_r_star, estimate, rhs);
     }
-    TLRS_TRY(tlrs_solver_run(solver,
-                             &(tlrs_operator){job->device, &job->group, f->window.width, rows, rows,
-                                              pair ? apply_pair : apply_reduced, f, NULL, NULL},
-                             err));
+    TLRS_TRY(tlrs_solver_run(solver, err));
 
     /* The solver is done with these blocks, so the fields outlast any use of the scratch. */
-    f->coda = windowed(f, pair ? solver->gradient : solver->solution);
-    f->f_minus = windowed(f, solver->rhs);
-    if (pair) TLRS_FOCUSING_MIX(f, f->coda, {half_of(f, solver->solution, CODA), .gain = 1});
-    if (pair) TLRS_FOCUSING_MIX(f, f->f_minus, {half_of(f, solver->solution, F_MINUS), .gain = 1});
-    tlrs_transform_to_spectrum(f->single.transform, f->window_span, f->coda.values, f->spare);
-    f->single.product.apply(&f->single.product, TLRS_FORWARD, f->spare, f->response);
-    tlrs_device_combine(job->device,
-                        tlrs_job_spectrum_rows(job, job->packed.trace_count[TLRS_SOURCES]),
-                        f->window.width, f->ones, f->scattered, f->ones, f->response, NULL);
-    if (pair) return TLRS_OK;
+    f->coda = tlrs_block_in(&e->space, e->is_pair ? solver->gradient : solver->solution);
+    f->f_minus = tlrs_block_in(&e->space, solver->rhs);
+    if (e->is_pair) {
+        TLRS_FOCUSING_SUM(f, f->coda,
+                          {tlrs_equations_part(e, solver->solution, TLRS_PLUS), .gain = 1});
+        TLRS_FOCUSING_SUM(f, f->f_minus,
+                          {tlrs_equations_part(e, solver->solution, TLRS_MINUS), .gain = 1});
+    }
+    e->r.op.apply(&e->r.op,
+                  (tlrs_call){.gain = 1, .x = f->coda, .y = f->response, .add = f->scattered});
+    if (e->is_pair) return TLRS_OK;
     tlrs_focusing_to_time(f, f->response, f->f_minus);
-    TLRS_FOCUSING_MIX(f, f->f_minus, {f->f_minus, .window_gain = f->gain});
+    tlrs_op_apply(e->w, f->f_minus, f->f_minus);
     return TLRS_OK;
 }
 
-int64_t tlrs_focusing_applications(tlrs_method method, int64_t iterations) {
-    return tlrs_solves_the_pair(method) ? 4 + 4 * iterations : 3 + 2 * iterations;
-}
-
 void tlrs_focusing_mute(const tlrs_focusing *focusing, tlrs_block block) {
-    if (!focusing->window.centre) return;
-    tlrs_mix_apply(focusing->job->device, &(tlrs_mix){.window = focusing->window,
-                                                      .out = block,
-                                                      .terms = {{block, .gain = 1}},
-                                                      .from_centre = true});
+    const tlrs_equations *e = &focusing->equations;
+    const tlrs_mix mute = {.window = e->window.tables,
+                           .out = block,
+                           .terms = {{block, .gain = 1}},
+                           .from_centre = true};
+    if (focusing->shape.tilted) tlrs_space_mix(&e->space, mute);
 }
 
 void tlrs_focusing_green_minus(const tlrs_focusing *focusing, tlrs_block out) {
     tlrs_focusing_to_time(focusing, focusing->response, out);
-    TLRS_FOCUSING_MIX(focusing, out, {out, .gain = focusing->gain},
+    TLRS_FOCUSING_SUM(focusing, out, {out, .gain = focusing->equations.gain},
                       {focusing->f_minus, .gain = -1});
     tlrs_focusing_mute(focusing, out);
 }
 
 void tlrs_focusing_green_plus(const tlrs_focusing *focusing, tlrs_block out, float *spare) {
     const tlrs_focusing *f = focusing;
+    const tlrs_op *r = &f->equations.r.op;
     const tlrs_block correlation = tlrs_focusing_block(f, spare, tlrs_reversed(out.samples));
-    tlrs_transform_to_spectrum(f->single.transform, f->window_span, f->f_minus.values, f->spare);
-    f->single.product.apply(&f->single.product, conjugating(f, false), f->spare, f->response);
-    tlrs_focusing_to_time(f, f->response, correlation);
-    TLRS_FOCUSING_MIX(f, out, {f->direct, .gain = 1}, {f->coda, .gain = 1, .reversed = true},
-                      {correlation, .gain = -f->gain, .reversed = true});
-}
-
-void tlrs_focusing_dot(const tlrs_focusing *focusing, tlrs_block x, tlrs_block y, double *sums) {
-    tlrs_device *device = focusing->job->device;
-    const int64_t width = focusing->window.width;
-    tlrs_device_dot(device, x.samples.count * focusing->traces.count, width, x.values, y.values,
-                    focusing->sums);
-    tlrs_device_transfer(device, sums, focusing->sums, width * (int64_t)sizeof *sums);
-    tlrs_ranks_sum(&focusing->job->group, sums, width);
+    r->apply(r, (tlrs_call){.conjugate = true, .gain = 1, .x = f->f_minus, .y = correlation});
+    TLRS_FOCUSING_SUM(f, out, {f->direct.block, .gain = 1}, {f->coda, .gain = 1, .reversed = true},
+                      {correlation, .gain = -f->equations.gain, .reversed = true});
 }

@@ -20,11 +20,10 @@ typedef struct {
 typedef struct {
     tlrs_job_summary job;
     double scale, window_offset, window_taper;
-    double residual;  /* the worst, at the end */
     double sharpness; /* of a scan's minimum: the relative rise 10 % to either side */
 } tlrs_marchenko_summary;
 
-/* Both are collective. The second needs a grid of points. */
+/* Both are collective. The second takes a grid of points, and the first any other kind. */
 tlrs_status tlrs_marchenko_invert(const tlrs_context *context,
                                   const tlrs_marchenko_options *options,
                                   tlrs_marchenko_summary *summary, tlrs_error *err);

@@ -1,5 +1,9 @@
 #include "problems/marchenko/reflection.h"
 
+#define TOO_STRONG                                                                                 \
+    "R is too strong: lower {scale} or try {scale} auto, and check that R holds no wavelet, "      \
+    "direct wave or surface multiples"
+
 tlrs_status tlrs_reflection_match(tlrs_pool *pool, const tlrs_kernel *kernel,
                                   const int64_t **source_trace, tlrs_error *err) {
     int64_t *trace;
@@ -30,4 +34,25 @@ void tlrs_reflection_review(const tlrs_context *context, const tlrs_kernel *kern
                   "%s: nfft is below 2 nt - 1, so late events wrap round into the window; make the "
                   "slices with a longer nfft",
                   kernel->name);
+}
+
+tlrs_status tlrs_reflection_explain(tlrs_status status, const tlrs_kernel *kernel, double scale,
+                                    tlrs_error *err) {
+    if (status != TLRS_ENUMERIC) return status;
+    return TLRS_FAIL(err, status, "%s: the iteration diverges with scale %g (%s); " TOO_STRONG,
+                     kernel->name, scale, err->text);
+}
+
+void tlrs_reflection_warn(const tlrs_context *context, const char *noun, double unconverged,
+                          double residual, double indefinite) {
+    if (unconverged > 0)
+        tlrs_warn(context,
+                  "%.0f %s(s) reached {iterations} with a residual of up to %.2g; raise it, or "
+                  "check {scale}",
+                  unconverged, noun, residual);
+    if (indefinite > 0)
+        tlrs_warn(context,
+                  "at %.0f %s(s) a round trip through R gains energy, so the result is not "
+                  "physical; " TOO_STRONG,
+                  indefinite, noun);
 }

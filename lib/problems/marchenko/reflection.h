@@ -5,11 +5,6 @@
 #include "compress/kernel.h"
 #include "survey/wavelet.h"
 
-/* The remedy for an iteration that gains energy. */
-#define TLRS_TOO_STRONG                                                                            \
-    "R is too strong: lower {scale} or try {scale} auto, and check that R holds no wavelet, "      \
-    "direct wave or surface multiples"
-
 /* Gives the receiver at each source, and refuses a kernel whose stations do not coincide. */
 tlrs_status tlrs_reflection_match(tlrs_pool *pool, const tlrs_kernel *kernel,
                                   const int64_t **source_trace, tlrs_error *err);
@@ -17,5 +12,13 @@ tlrs_status tlrs_reflection_match(tlrs_pool *pool, const tlrs_kernel *kernel,
 /* Warns of a band too narrow for the wavelet, and of a time axis that wraps round. */
 void tlrs_reflection_review(const tlrs_context *context, const tlrs_kernel *kernel,
                             const tlrs_wavelet *wavelet);
+
+/* Words the cause in *err as a divergence, with its remedy. Other statuses pass through. */
+tlrs_status tlrs_reflection_explain(tlrs_status status, const tlrs_kernel *kernel, double scale,
+                                    tlrs_error *err);
+
+/* Warns of so many solves that did not converge, or that gained energy. `noun` is singular. */
+void tlrs_reflection_warn(const tlrs_context *context, const char *noun, double unconverged,
+                          double residual, double indefinite);
 
 #endif

@@ -1,33 +1,13 @@
 #include "problems/marchenko/run.h"
 
 #include "problems/marchenko/reflection.h"
-#include "run/dry_run.h"
 
-#include <string.h>
-
-static const double FAINT_MINIMUM = 5e-3; /* flatter ones were seen 25 % from the truth */
+static const double FAINT_MINIMUM = 5e-3; /* Flatter ones were seen 25 % from the truth. */
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
 
 static int64_t solves_a_batch(const tlrs_marchenko_run *run) {
-    return run->problem.tilted ? 2 : 1;
-}
-
-static void show_iteration(void *state, int64_t iteration, double residual) {
-    const tlrs_marchenko_run *run = state;
-    const double by_residual =
-        run->options->stop > 0 && residual > 0 ? log(residual) / log(run->options->stop) : 0;
-    const double share =
-        fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations));
-    tlrs_job_report(&run->job, 0.9 * (run->turned + share) / (double)solves_a_batch(run), residual);
-}
-
-static tlrs_solver_settings settings_of(tlrs_marchenko_run *run) {
-    return (tlrs_solver_settings){.method = run->options->method,
-                                  .iterations = run->options->iterations,
-                                  .stop = run->options->stop,
-                                  .monitor = show_iteration,
-                                  .monitor_state = run};
+    return run->shape.tilted ? 2 : 1;
 }
 
 /* The point that is farthest from some station will have about the longest window. */
@@ -48,135 +28,85 @@ static int64_t farthest_point(const tlrs_points *points, const tlrs_stations *st
     return found;
 }
 
-static tlrs_status foresee_spans(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
+/* Makes the latest arrival, to learn what the batches will need. */
+static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    tlrs_marchenko_run *run = state;
     const tlrs_survey *survey = &run->kernel.survey;
-    tlrs_focusing_problem *problem = &run->problem;
+    tlrs_focusing_shape *shape = &run->shape;
     tlrs_arrival *arrival;
     const int64_t last =
         run->planes ? run->planes->latest : farthest_point(run->points, &survey->receivers);
-    TLRS_TRY(tlrs_arrivals_alloc(pool, problem->direct, 1, &arrival, err));
-    TLRS_TRY(tlrs_arrivals_prepare(problem->direct, (tlrs_span){last, 1}, arrival, err));
-    const double longest = tlrs_longest_traveltime(arrival, survey->receivers.count);
-    problem->window_samples = tlrs_window_span(&survey->sampling, longest, problem->offset).count;
+    TLRS_TRY(
+        tlrs_arrivals_fit(shape->direct, last, tlrs_job_free_memory(job, TLRS_HOST_MEMORY), err));
+    TLRS_TRY(tlrs_arrivals_alloc(pool, shape->direct, 1, &arrival, err));
+    const double start = tlrs_seconds();
+    TLRS_TRY(tlrs_arrivals_prepare(shape->direct, (tlrs_span){last, 1}, arrival, err));
+    run->arrival_seconds = tlrs_seconds() - start;
     const tlrs_span own =
         tlrs_clip_span(arrival->samples, 1 - survey->sampling.nt, survey->sampling.nt);
-    problem->direct_samples =
-        run->points->count == 1
-            ? own.count
-            : tlrs_max(own.count,
-                       own.first + own.count +
-                           (run->planes ? run->planes->lead : 0)); /* others may arrive at once */
+    const int64_t from_the_start = own.first + own.count + (run->planes ? run->planes->lead : 0);
+    shape->window_samples = tlrs_window_samples(survey, arrival, 1, shape->offset).count;
+    shape->direct_samples =
+        run->points->count == 1 ? own.count : tlrs_max(own.count, from_the_start);
     return TLRS_OK;
 }
 
-static tlrs_status open_inputs(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
-    const tlrs_marchenko_options *options = run->options;
-    const tlrs_survey *survey = &run->kernel.survey;
-    tlrs_focusing_problem *problem = &run->problem;
-    TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &run->kernel, err));
-    run->needs = (tlrs_job_needs){.kernel = &run->kernel,
-                                  .unit = options->direct.levels ? "plane waves" : "focal points",
-                                  .tallies = &run->tallies,
-                                  .tally_bytes = sizeof run->tallies};
-    TLRS_TRY(tlrs_reflection_match(pool, &run->kernel, &run->needs.source_trace, err));
-    const tlrs_arrival_survey fit = {
-        run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
-        tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
-    tlrs_relay_start(run->context, &run->relay);
-    TLRS_TRY(tlrs_arrivals_open(pool, &run->relay.context, &options->direct, &fit, &problem->direct,
-                                err));
-    run->points = tlrs_arrivals_points(problem->direct);
-    run->planes = tlrs_arrivals_planes(problem->direct);
-    problem->tilted = run->planes && run->planes->tilted;
-    run->needs.total = run->points->count;
-    const tlrs_wavelet *wavelet = tlrs_arrivals_wavelet(problem->direct);
-    problem->offset =
-        options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(wavelet);
-    problem->taper = options->window_taper >= 0 ? options->window_taper : problem->offset / 2;
-    tlrs_reflection_review(run->context, &run->kernel, wavelet);
-    return foresee_spans(pool, run, err);
+static tlrs_status make_scanner(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    tlrs_marchenko_run *run = state;
+    return tlrs_point_scanner_make(pool, job, &run->shape, &run->scanner, err);
 }
 
-tlrs_status tlrs_marchenko_open(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
-    TLRS_TRY(tlrs_agree(&run->context->ranks, open_inputs(pool, run, err), err));
-    const tlrs_solver_settings settings = settings_of(run);
-    const tlrs_solver_settings scanning = tlrs_scan_settings(0);
-    tlrs_job_needs scan = run->needs;
-    tlrs_focusing_add_needs(&run->problem, &settings, &run->needs);
-    tlrs_focusing_add_needs(&run->problem, &scanning, &scan);
-    if (run->options->scale == 0) tlrs_job_needs_cover(&run->needs, &scan);
-    *run->summary = (tlrs_marchenko_summary){.scale = run->options->scale,
-                                             .window_offset = run->problem.offset,
-                                             .window_taper = run->problem.taper};
-    return TLRS_OK;
-}
-
-tlrs_status tlrs_marchenko_estimate(tlrs_pool *pool, const tlrs_marchenko_run *run,
-                                    int64_t output_values, tlrs_error *err) {
-    const tlrs_marchenko_options *options = run->options;
-    const int64_t products =
-        solves_a_batch(run) * tlrs_focusing_applications(options->method, options->iterations);
-    const tlrs_job_effort effort = {.iterations = options->iterations,
-                                    .products = products,
-                                    .transforms = 2 * products,
-                                    .samples = run->problem.window_samples,
-                                    .output_values = output_values,
-                                    .image = options->direct.grid != NULL};
-    return tlrs_job_estimate(pool, run->context, &options->job, &run->needs, effort, err);
-}
-
-static tlrs_status find_scale(tlrs_marchenko_run *run, tlrs_error *err) {
+static tlrs_status find_scale(void *state, tlrs_job *job, tlrs_error *err) {
+    tlrs_marchenko_run *run = state;
     tlrs_scale_scan *scan = &run->tallies.scan;
-    TLRS_TRY(tlrs_job_agree(&run->job,
-                            run->job.group_index == 0 && run->job.resumed == 0
-                                ? tlrs_scale_scan_run(&run->job, &run->problem, scan, err)
-                                : TLRS_OK,
+    const bool scans = job->group_index == 0 && job->resumed == 0;
+    TLRS_TRY(tlrs_job_agree(job, scans ? tlrs_point_scanner_run(&run->scanner, scan, err) : TLRS_OK,
                             err));
-    tlrs_ranks_broadcast(&run->context->ranks, 0, scan, sizeof *scan);
+    tlrs_scale_scan_tell(job->context, scan, "|G-| / scale", FAINT_MINIMUM, "deeper points");
     run->summary->scale = scan->best;
     run->summary->sharpness = scan->sharpness;
-    tlrs_scale_scan_tell(run->context, scan, "|G-| / scale", FAINT_MINIMUM, "deeper points");
     return TLRS_OK;
 }
 
-tlrs_status tlrs_marchenko_start(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_error *err) {
-    const tlrs_solver_settings settings = settings_of(run);
-    TLRS_TRY(tlrs_job_start(pool, run->context, &run->options->job, &run->needs, &run->job,
-                            &run->summary->job, err));
-    tlrs_note(run->context, "%d-D, window offset %.4g s and taper %.4g s", run->kernel.dimensions,
-              run->problem.offset, run->problem.taper);
-    if (run->options->scale == 0) TLRS_TRY(find_scale(run, err));
-    TLRS_TRY(tlrs_job_agree(&run->job,
-                            tlrs_focusing_make(pool, &run->job, &run->problem, &settings,
-                                               run->job.width, &run->focusing, err),
-                            err));
-    return tlrs_job_agree(&run->job, tlrs_supply_make(pool, &run->focusing, &run->supply, err),
-                          err);
+static void show_iteration(void *state, int64_t iteration, double residual) {
+    const tlrs_marchenko_run *run = state;
+    const double by_residual =
+        run->options->stop > 0 && residual > 0 ? log(residual) / log(run->options->stop) : 0;
+    const double share =
+        fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations));
+    tlrs_job_report(run->focusing.job, 0.9 * (run->turned + share) / (double)solves_a_batch(run),
+                    residual);
 }
 
-/* GMRES cannot let its residual grow. Its sign of divergence is a round trip that gains energy. */
+tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_job *job,
+                                tlrs_error *err) {
+    const tlrs_marchenko_options *options = run->options;
+    const tlrs_solver_settings settings = {.method = options->method,
+                                           .iterations = options->iterations,
+                                           .stop = options->stop,
+                                           .monitor = show_iteration,
+                                           .monitor_state = run};
+    return tlrs_focusing_make(pool, job, &run->shape, &settings, job->width, &run->focusing, err);
+}
+
 static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
     tlrs_focusing *f = &run->focusing;
-    const tlrs_span batch = tlrs_job_batch(&run->job);
-    if (run->turned)
-        for (int64_t c = 0; c < batch.count; c++)
-            tlrs_arrivals_turn(run->problem.direct, &f->arrivals[c]);
-    else
-        TLRS_TRY(tlrs_agree(&run->job.group, tlrs_supply_take(&run->supply, err), err));
-    TLRS_TRY(tlrs_focusing_load(f, batch.count, err));
-    tlrs_supply_look_ahead(&run->supply);
+    tlrs_arrival_loader *direct = &f->direct;
+    for (int64_t c = 0; run->turned && c < direct->count; c++)
+        tlrs_arrivals_turn(direct->source, &direct->arrivals[c]);
+    if (!run->turned)
+        TLRS_TRY(tlrs_agree(direct->space.ranks, tlrs_arrival_loader_take(direct, err), err));
+    TLRS_TRY(tlrs_focusing_load(f, err));
+    if (!run->turned) tlrs_arrival_loader_look_ahead(direct);
     tlrs_status status = tlrs_focusing_solve(f, run->summary->scale, err);
-    for (int64_t c = 0; status == TLRS_OK && c < batch.count; c++) {
-        const double *xyz = f->arrivals[c].xyz;
-        if (f->solver.outcomes[c].indefinite && f->solver.outcomes[c].active)
+    for (int64_t c = 0; status == TLRS_OK && c < direct->count; c++) {
+        const double *xyz = direct->arrivals[c].xyz;
+        if (tlrs_diverges(&f->equations.solver.outcomes[c]))
             status =
                 TLRS_FAIL(err, TLRS_ENUMERIC, "at (%g, %g, %g) a round trip through R gains energy",
                           xyz[0], xyz[1], xyz[2]);
     }
-    if (status != TLRS_ENUMERIC) return status;
-    return TLRS_FAIL(err, status, "%s: the iteration diverges with scale %g (%s); %s",
-                     run->kernel.name, run->summary->scale, err->text,
-                     tlrs_spell(TLRS_TOO_STRONG).text);
+    return tlrs_reflection_explain(status, &run->kernel, run->summary->scale, err);
 }
 
 /* An R that is far too weak converges at once, to single scattering. */
@@ -184,92 +114,53 @@ static void tally_strength(tlrs_marchenko_run *run) {
     const tlrs_focusing *f = &run->focusing;
     double *strength = &run->tallies.strength, direct[TLRS_WIDEST_BLOCK], echo[TLRS_WIDEST_BLOCK];
     if (*strength >= LEAST_STRENGTH) return;
-    tlrs_focusing_dot(f, f->direct, f->direct, direct);
-    tlrs_focusing_dot(f, f->f_minus, f->f_minus, echo);
-    for (int64_t c = 0; c < f->count; c++)
+    tlrs_block_dot(&f->equations.space, f->direct.block, f->direct.block, direct);
+    tlrs_block_dot(&f->equations.space, f->f_minus, f->f_minus, echo);
+    for (int64_t c = 0; c < f->direct.count; c++)
         *strength = fmax(*strength, sqrt(tlrs_ratio(echo[c], direct[c])));
-    tlrs_ranks_max(&run->context->ranks, strength, 1);
+    tlrs_ranks_max(&f->job->context->ranks, strength, 1);
 }
 
-static void tally(tlrs_marchenko_run *run) {
-    const tlrs_job *job = &run->job;
-    const tlrs_solver *solver = &run->focusing.solver;
-    tlrs_job_summary *summary = &run->summary->job;
-    double indefinite = 0;
-    run->tallies.unconverged += (double)tlrs_job_tally(job, solver, 0, summary);
-    for (int64_t c = 0; c < run->focusing.count; c++) {
-        indefinite += job->group.rank == 0 && solver->outcomes[c].indefinite;
-        run->tallies.residual = fmax(run->tallies.residual, solver->outcomes[c].residual);
-    }
-    tlrs_ranks_sum(&run->context->ranks, &indefinite, 1);
-    tlrs_ranks_max(&run->context->ranks, &run->tallies.residual, 1);
-    run->tallies.indefinite += indefinite;
-}
-
-static tlrs_status solve_and_tally(tlrs_marchenko_run *run, bool turned, tlrs_error *err) {
-    const double start = tlrs_job_clock(&run->job);
+tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_error *err) {
+    const tlrs_focusing *f = &run->focusing;
+    const tlrs_job *job = f->job;
     run->turned = turned;
-    const tlrs_status status = tlrs_job_agree(&run->job, solve(run, err), err);
-    tlrs_relay_flush(&run->relay);
+    const tlrs_status status = tlrs_job_agree(job, solve(run, err), err);
+    tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
-    run->job.device->ops->wait(run->job.device);
-    run->summary->job.solve_seconds += tlrs_job_clock(&run->job) - start;
-    tally(run);
+    const tlrs_outcome *outcomes = f->equations.solver.outcomes;
+    double indefinite = 0;
+    for (int64_t c = 0; c < f->direct.count; c++) indefinite += outcomes[c].indefinite;
+    run->tallies.indefinite += tlrs_job_sum(job, indefinite);
+    run->tallies.unconverged +=
+        tlrs_job_tally(job, outcomes, f->direct.count, &run->tallies.residual);
+    job->summary->applications =
+        solves_a_batch(run) *
+        tlrs_focusing_applications(run->options->method, job->summary->iterations);
     tally_strength(run);
     return TLRS_OK;
 }
 
-tlrs_status tlrs_marchenko_turn(tlrs_marchenko_run *run, tlrs_error *err) {
-    return solve_and_tally(run, true, err);
-}
-
-tlrs_status tlrs_marchenko_rounds(tlrs_marchenko_run *run,
-                                  tlrs_status (*use)(void *state, tlrs_error *err), void *state,
-                                  int64_t applications, tlrs_error *err) {
-    tlrs_job *job = &run->job;
-    tlrs_job_report(job, 0, -1);
-    for (; job->round < job->rounds; job->round++) {
-        TLRS_TRY(solve_and_tally(run, false, err));
-        TLRS_TRY(use(state, err));
-        run->summary->job.applications =
-            applications +
-            solves_a_batch(run) *
-                tlrs_focusing_applications(run->options->method, run->summary->job.iterations);
-        TLRS_TRY(tlrs_job_end_round(job, &run->summary->job, err));
-        tlrs_job_report(job, 1, run->tallies.residual);
-    }
-    return TLRS_OK;
-}
-
-void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
+static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
+    const tlrs_marchenko_run *run = state;
     const tlrs_marchenko_options *options = run->options;
     const tlrs_arrival_options *direct = &options->direct;
-    const char *solved = run->planes ? "solve" : "point";
-    run->summary->residual = run->tallies.residual;
-    if (run->tallies.unconverged > 0)
-        tlrs_warn(run->context,
-                  "%.0f %s(s) reached {iterations} with a residual of up to %.2g; raise it, or "
-                  "check {scale}",
-                  run->tallies.unconverged, solved, run->tallies.residual);
-    if (run->tallies.indefinite > 0)
-        tlrs_warn(run->context,
-                  "at %.0f %s(s) a round trip through R gains energy, so the result is not "
-                  "physical; %s",
-                  run->tallies.indefinite, solved, tlrs_spell(TLRS_TOO_STRONG).text);
+    tlrs_reflection_warn(job->context, run->planes ? "solve" : "point", run->tallies.unconverged,
+                         run->tallies.residual, run->tallies.indefinite);
     if (run->tallies.strength < LEAST_STRENGTH)
         tlrs_warn(
-            run->context,
+            job->context,
             "%s: with scale %g, next to nothing is reflected above any %s (|f-| / |fd| is "
             "at most %.2g), so no multiple was removed; if reflectors lie there, raise {scale} "
             "or try {scale} auto",
             run->kernel.name, run->summary->scale, run->planes ? "level" : "point",
             run->tallies.strength);
-    run->curve =
+    const tlrs_curve curve =
         tlrs_scale_scan_curve(&run->tallies.scan, "|G-| / scale, relative to the first value");
-    const tlrs_parameter parameters[TLRS_MARCHENKO_PARAMETERS] = {
+    const tlrs_parameter parameters[] = {
         {"scale", .number = run->summary->scale},
-        {"window_offset", .number = run->problem.offset},
-        {"window_taper", .number = run->problem.taper},
+        {"window_offset", .number = run->shape.offset},
+        {"window_taper", .number = run->shape.taper},
         {"aperture_taper", .number = direct->aperture_taper},
         {"solver", .text = tlrs_method_name(options->method)},
         {"iterations", .number = (double)options->iterations},
@@ -278,7 +169,75 @@ void tlrs_marchenko_conclude(tlrs_marchenko_run *run) {
         {"wavelet", .text = direct->wavelet ? direct->wavelet : ""},
         {"dimensions", .number = run->kernel.dimensions},
         {"kernel_error", .number = run->kernel.error},
-        {run->tallies.scan.count ? "scale_scan" : NULL, .curve = &run->curve},
-        {"scale_sharpness", .number = run->tallies.scan.sharpness}};
-    memcpy(run->parameters, parameters, sizeof parameters);
+        {run->tallies.scan.count ? "scale_scan" : NULL, .curve = &curve},
+        {"scale_sharpness", .number = run->tallies.scan.sharpness},
+        {0}};
+    return tlrs_sink_record(&job->sink, parameters, err);
+}
+
+static tlrs_status estimate(void *state, const tlrs_job *job, tlrs_effort *effort,
+                            tlrs_error *err) {
+    (void)err;
+    const tlrs_marchenko_run *run = state;
+    const int64_t iterations = run->options->iterations,
+                  products = solves_a_batch(run) *
+                             tlrs_focusing_applications(run->options->method, iterations),
+                  turns = job->rounds *
+                          tlrs_ceil_div(job->width, tlrs_arrivals_grain(run->shape.direct));
+    *effort = (tlrs_effort){
+        iterations, products, 2 * products, run->shape.window_samples,
+        tlrs_arrivals_are_made(run->shape.direct) ? (double)(turns + 1) * run->arrival_seconds : 0};
+    return TLRS_OK;
+}
+
+static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context,
+                               tlrs_marchenko_run *run, const int64_t **source_trace,
+                               tlrs_error *err) {
+    const tlrs_marchenko_options *options = run->options;
+    const tlrs_survey *survey = &run->kernel.survey;
+    tlrs_focusing_shape *shape = &run->shape;
+    TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &run->kernel, err));
+    TLRS_TRY(tlrs_reflection_match(pool, &run->kernel, source_trace, err));
+    const tlrs_arrival_survey fit = {
+        run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
+        tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
+    tlrs_rank_warnings_start(context, &run->warnings);
+    TLRS_TRY(tlrs_arrivals_open(pool, &run->warnings.context, &options->direct, &fit,
+                                &shape->direct, err));
+    run->points = tlrs_arrivals_points(shape->direct);
+    run->planes = tlrs_arrivals_planes(shape->direct);
+    shape->tilted = run->planes && run->planes->tilted;
+    const tlrs_wavelet *wavelet = tlrs_arrivals_wavelet(shape->direct);
+    shape->offset =
+        options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(wavelet);
+    shape->taper = options->window_taper >= 0 ? options->window_taper : shape->offset / 2;
+    tlrs_reflection_review(context, &run->kernel, wavelet);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
+                                tlrs_marchenko_run *run, tlrs_problem *problem, tlrs_error *err) {
+    const tlrs_marchenko_options *options = run->options;
+    const bool scans = options->scale == 0;
+    *problem = (tlrs_problem){.steps = {.load = foresee,
+                                        .make_preliminary = scans ? make_scanner : NULL,
+                                        .preliminary = scans ? find_scale : NULL,
+                                        .finish = finish,
+                                        .estimate = estimate},
+                              .state = run,
+                              .kernel = &run->kernel,
+                              .unit = options->direct.levels ? "plane waves" : "focal points",
+                              .columns_each = tlrs_equations_columns(options->method),
+                              .tallies = &run->tallies,
+                              .tally_bytes = sizeof run->tallies};
+    TLRS_TRY(tlrs_agree(&context->ranks,
+                        open_inputs(pool, context, run, &problem->source_trace, err), err));
+    problem->total = run->points->count;
+    *run->summary = (tlrs_marchenko_summary){.scale = options->scale,
+                                             .window_offset = run->shape.offset,
+                                             .window_taper = run->shape.taper};
+    if (!context->estimate)
+        tlrs_note(context, "%d-D, window offset %.4g s and taper %.4g s", run->kernel.dimensions,
+                  run->shape.offset, run->shape.taper);
+    return TLRS_OK;
 }

@@ -66,8 +66,9 @@ tlrs_status tlrs_scale_search(double reflectivity, tlrs_scale_measure *measure_a
     return TLRS_OK;
 }
 
-void tlrs_scale_scan_tell(const tlrs_context *context, const tlrs_scale_scan *scan,
-                          const char *norm_name, double faint, const char *remedy) {
+void tlrs_scale_scan_tell(const tlrs_context *context, tlrs_scale_scan *scan, const char *norm_name,
+                          double faint, const char *remedy) {
+    tlrs_ranks_broadcast(&context->ranks, 0, scan, sizeof *scan);
     tlrs_note(
         context,
         "scale %.4g, the first minimum of %s; the curve is %.2g %% higher 10 %% to either side",

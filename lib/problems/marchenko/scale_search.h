@@ -8,15 +8,15 @@
 
 enum { TLRS_MOST_SCANNED = 64 };
 
-/* A scan uses GMRES, whatever the solver of the job. Its memory does not depend on `stop`. */
+/* A scan uses GMRES, whatever the solver of the job. */
 static inline tlrs_solver_settings tlrs_scan_settings(double stop) {
     return (tlrs_solver_settings){.method = TLRS_GMRES, .iterations = 30, .stop = stop};
 }
 
 typedef struct {
     int64_t count;
-    double scales[TLRS_MOST_SCANNED],
-        norms[TLRS_MOST_SCANNED]; /* by rising scale; norms start at 1 */
+    /* These are by rising scale, and the norms start at 1. */
+    double scales[TLRS_MOST_SCANNED], norms[TLRS_MOST_SCANNED];
     double best;
     double sharpness; /* the relative rise 10 % to either side */
 } tlrs_scale_scan;
@@ -29,10 +29,11 @@ typedef tlrs_status tlrs_scale_measure(void *state, double scale, double *norm, 
 tlrs_status tlrs_scale_search(double reflectivity, tlrs_scale_measure *measure_at, void *state,
                               tlrs_scale_scan *scan, tlrs_error *err);
 
-/* Says what was found, and warns of a sharpness below `faint`, for which the user may try `remedy`.
+/* Collective. Gives every rank the scan of rank 0, says what was found, and warns of a sharpness
+ * below `faint`, for which the user may try `remedy`.
  */
-void tlrs_scale_scan_tell(const tlrs_context *context, const tlrs_scale_scan *scan,
-                          const char *norm_name, double faint, const char *remedy);
+void tlrs_scale_scan_tell(const tlrs_context *context, tlrs_scale_scan *scan, const char *norm_name,
+                          double faint, const char *remedy);
 
 static inline tlrs_curve tlrs_scale_scan_curve(const tlrs_scale_scan *scan,
                                                const char *description) {

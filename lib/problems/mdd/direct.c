@@ -1,29 +1,5 @@
 #include "problems/mdd/direct.h"
 
-static int64_t most_stations(const tlrs_direct_solver *direct) {
-    return tlrs_max(direct->down->survey.sources.count, direct->down->survey.receivers.count);
-}
-
-static int64_t rounded_values(const tlrs_direct_solver *direct, int64_t width) {
-    const int64_t *size = direct->extents.most.size;
-    return tlrs_max(size[0], size[1]) * tlrs_max(size[1], width);
-}
-
-double tlrs_factored_bytes(const tlrs_direct_solver *direct, tlrs_extent extent) {
-    return sizeof(float) *
-           (double)(tlrs_reduced_floats(extent) +
-                    tlrs_dense_floats(extent.size[1], extent.size[1]) + 8 * most_stations(direct));
-}
-
-double tlrs_direct_bytes(const tlrs_direct_solver *direct, const tlrs_device *device,
-                         int64_t width) {
-    const int64_t *size = direct->extents.most.size;
-    const int64_t rows = most_stations(direct) + 2 * (size[0] + size[1]);
-    return tlrs_factored_bytes(direct, direct->extents.most) +
-           sizeof(float) * (double)tlrs_dense_floats(rows, width) +
-           (device->is_gpu ? (double)tlrs_halves_bytes(rounded_values(direct, width)) : 0);
-}
-
 tlrs_status tlrs_factored_make(tlrs_pool *pool, const tlrs_direct_solver *direct,
                                tlrs_extent extent, tlrs_factored *factored, tlrs_error *err) {
     *factored = (tlrs_factored){.index = -1};
@@ -37,22 +13,24 @@ tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const 
                              double sigma, int64_t width, tlrs_error *err) {
     tlrs_device *device = job->device;
     const tlrs_extent most = direct->extents.most;
+    const tlrs_survey *survey = &direct->down->survey;
+    const bool rounds = !job->options->exact && tlrs_fp16_pays(most.size[1]);
+    const int64_t largest = tlrs_max(most.size[0], most.size[1]) * tlrs_max(most.size[1], width);
     direct->job = job;
-    TLRS_TRY(tlrs_algebra_make(pool, device, job->exact ? 0 : rounded_values(direct, width),
-                               &direct->algebra, err));
+    TLRS_TRY(tlrs_algebra_make(pool, device, rounds ? largest : 0, &direct->algebra, err));
     TLRS_TRY(tlrs_refiner_make(pool, &direct->algebra, direct->damp * sigma, sigma, most.size,
                                width, &direct->refiner, err));
-    const tlrs_survey *survey = &direct->down->survey;
     const tlrs_reduction fields[TLRS_MDD_FIELDS] = {
         [TLRS_DOWNGOING] = {.kernel = direct->down,
                             .most = most,
                             .source_trace = direct->source_trace,
                             .weights = survey->receiver_weight,
-                            .factor = survey->sampling.dt / job->unit},
+                            .factor = survey->sampling.dt / job->loaded.unit},
         [TLRS_UPGOING] = direct->up};
-    TLRS_TRY(tlrs_reducer_make(pool, device, fields, &direct->read_seconds, &direct->reducer, err));
-    TLRS_DEVICE_ALLOC(pool, device, direct->spare, tlrs_dense_floats(most_stations(direct), width),
-                      err);
+    TLRS_TRY(tlrs_reducer_make(pool, device, fields, &direct->reducer, err));
+    TLRS_DEVICE_ALLOC(
+        pool, device, direct->spare,
+        tlrs_dense_floats(tlrs_max(survey->sources.count, survey->receivers.count), width), err);
     TLRS_DEVICE_ALLOC(pool, device, direct->data, tlrs_dense_floats(most.size[0], width), err);
     TLRS_DEVICE_ALLOC(pool, device, direct->model, tlrs_dense_floats(most.size[1], width), err);
     return tlrs_factored_make(pool, direct, most, &direct->current, err);
@@ -93,13 +71,11 @@ tlrs_status tlrs_direct_solve(tlrs_direct_solver *direct, tlrs_factored *factore
                      direct->damp);
 }
 
-static tlrs_status seconds_a_multiplication(tlrs_pool *scratch, const tlrs_context *context,
+static tlrs_status seconds_a_multiplication(tlrs_pool *scratch, tlrs_device *device,
                                             double *seconds, tlrs_error *err) {
     enum { SIDE = 512, REPEATS = 3 };
-    tlrs_device *device;
     tlrs_algebra algebra;
     float *values[2];
-    TLRS_TRY(tlrs_device_open(scratch, context, TLRS_DEVICE_CPU, &device, err));
     TLRS_TRY(tlrs_algebra_make(scratch, device, 0, &algebra, err));
     for (int i = 0; i < 2; i++) TLRS_ALLOC(scratch, values[i], tlrs_dense_floats(SIDE, SIDE), err);
     const tlrs_dense a = tlrs_dense_at(values[0], SIDE, SIDE);
@@ -114,11 +90,12 @@ static tlrs_status seconds_a_multiplication(tlrs_pool *scratch, const tlrs_conte
     return TLRS_OK;
 }
 
-tlrs_status tlrs_direct_time(const tlrs_context *context, const tlrs_direct_solver *direct,
-                             int64_t columns, double seconds[2], tlrs_error *err) {
+tlrs_status tlrs_direct_time(const tlrs_direct_solver *direct, int64_t columns, double seconds[2],
+                             tlrs_error *err) {
     tlrs_pool scratch = {0};
     double each = 0;
-    TLRS_TRY(tlrs_pool_finish(&scratch, seconds_a_multiplication(&scratch, context, &each, err)));
+    TLRS_TRY(tlrs_pool_finish(&scratch,
+                              seconds_a_multiplication(&scratch, direct->job->device, &each, err)));
     seconds[0] = seconds[1] = 0;
     for (int64_t i = 0; i < direct->down->survey.bin_count; i++) {
         const tlrs_extent *extent = &direct->extents.each[i];

@@ -24,16 +24,10 @@ typedef struct {
     const tlrs_job *job;
     tlrs_algebra algebra;
     tlrs_refiner refiner;
-    tlrs_factored current; /* has room for any slice */
+    tlrs_factored current; /* It is large enough for any slice. */
     tlrs_reducer *reducer;
     float *spare, *data, *model; /* for a batch: at the stations, and in M's two spaces */
-    double read_seconds;
 } tlrs_direct_solver;
-
-/* What tlrs_direct_make and tlrs_factored_make take on the device. */
-double tlrs_direct_bytes(const tlrs_direct_solver *direct, const tlrs_device *device,
-                         int64_t width);
-double tlrs_factored_bytes(const tlrs_direct_solver *direct, tlrs_extent extent);
 
 /* sigma is in the job's unit. Not collective, like all that follow. */
 tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const tlrs_job *job,
@@ -54,7 +48,7 @@ tlrs_status tlrs_direct_solve(tlrs_direct_solver *direct, tlrs_factored *factore
 
 /* For a dry run: the seconds that this process takes to factor all slices, and to solve with them
  * for `columns` right-hand sides each. Where that is 0, for as many as the slice has columns. */
-tlrs_status tlrs_direct_time(const tlrs_context *context, const tlrs_direct_solver *direct,
-                             int64_t columns, double seconds[2], tlrs_error *err);
+tlrs_status tlrs_direct_time(const tlrs_direct_solver *direct, int64_t columns, double seconds[2],
+                             tlrs_error *err);
 
 #endif

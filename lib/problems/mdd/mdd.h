@@ -23,9 +23,8 @@ typedef struct {
 } tlrs_mdd_options;
 
 typedef struct {
-    tlrs_job_summary job;
-    double residual;   /* at the end: the worst for gathers, and overall for slices */
-    int64_t fallbacks; /* factors that were made again in single precision */
+    tlrs_job_summary job; /* For slices, its residual is that of all the data together. */
+    int64_t fallbacks;    /* factors that were made again in single precision */
 } tlrs_mdd_summary;
 
 /* Collective. */

@@ -27,7 +27,7 @@ typedef struct {
 /* Of Y, Z and M together. */
 int64_t tlrs_reduced_floats(tlrs_extent extent);
 
-/* With room for any slice within the extent. */
+/* It is large enough for any slice within the extent. */
 tlrs_status tlrs_reduced_make(tlrs_pool *pool, const tlrs_algebra *algebra,
                               const tlrs_survey *survey, tlrs_extent extent, tlrs_reduced *slice,
                               tlrs_error *err);
@@ -40,7 +40,7 @@ tlrs_orthonormal_form tlrs_reduced_layout(tlrs_extent extent, float *values);
 tlrs_status tlrs_reduced_adopt(tlrs_reduced *slice, const tlrs_matrix *matrix, bool real,
                                const int64_t *source_trace, tlrs_error *err);
 
-/* In both, `spare` has room for the side's stations in each of core's columns. */
+/* In both, `spare` holds the side's stations in each of core's columns. */
 
 /* core = Y^H traces */
 void tlrs_reduced_project(const tlrs_reduced *slice, tlrs_view traces, float *spare,

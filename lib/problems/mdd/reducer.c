@@ -1,7 +1,6 @@
 #include "problems/mdd/reducer.h"
 
 #include "core/background.h"
-#include "solvers/solver.h"
 
 typedef struct {
     tlrs_reduction request;
@@ -10,32 +9,31 @@ typedef struct {
     tlrs_matrix matrix;
     int64_t index; /* of the matrix; negative for none */
     bool staged;
-} lane;
+} field_state;
 
 struct tlrs_reducer {
     tlrs_device *device;
-    lane lanes[TLRS_MDD_FIELDS];
+    field_state fields[TLRS_MDD_FIELDS];
     tlrs_background *background;
-    double *read_seconds;
 };
 
-static void clear(lane *own) {
+static void clear(field_state *own) {
     tlrs_pool_release(&own->pool);
     own->index = -1;
     own->staged = false;
 }
 
 tlrs_status tlrs_reducer_make(tlrs_pool *pool, tlrs_device *device,
-                              const tlrs_reduction fields[TLRS_MDD_FIELDS], double *read_seconds,
+                              const tlrs_reduction requests[TLRS_MDD_FIELDS],
                               tlrs_reducer **reducer, tlrs_error *err) {
     tlrs_reducer *made;
     TLRS_ALLOC(pool, made, 1, err);
-    *made = (tlrs_reducer){.device = device, .read_seconds = read_seconds};
+    *made = (tlrs_reducer){.device = device};
     for (int field = 0; field < TLRS_MDD_FIELDS; field++) {
-        lane *own = &made->lanes[field];
-        *own = (lane){.request = fields[field], .index = -1};
+        field_state *own = &made->fields[field];
+        *own = (field_state){.request = requests[field], .index = -1};
         TLRS_TRY(tlrs_pool_adopt(pool, &own->pool, err));
-        if (device->is_gpu && own->request.kernel)
+        if (tlrs_has_own_memory(device) && own->request.kernel)
             TLRS_STAGING_ALLOC(pool, device, own->staging, tlrs_reduced_floats(own->request.most),
                                err);
     }
@@ -43,26 +41,26 @@ tlrs_status tlrs_reducer_make(tlrs_pool *pool, tlrs_device *device,
     return tlrs_background_make(pool, &made->background, err);
 }
 
-static tlrs_status read_slice(const tlrs_reducer *reducer, lane *own, int64_t index,
+static tlrs_status read_slice(const tlrs_reducer *reducer, field_state *own, int64_t index,
                               tlrs_error *err) {
     reducer->device->ops->wait(reducer->device);
-    const double start = tlrs_seconds();
+    const double start = tlrs_device_clock(reducer->device);
     clear(own);
     TLRS_TRY(tlrs_kernel_load(&own->pool, own->request.kernel, index, &own->matrix, err));
     own->index = index;
-    *reducer->read_seconds += tlrs_seconds() - start;
+    tlrs_device_stalled_since(reducer->device, start);
     return TLRS_OK;
 }
 
-static bool is_real(const lane *own) {
+static bool is_real(const field_state *own) {
     return tlrs_kernel_slice_is_real(own->request.kernel, own->index);
 }
 
-static tlrs_extent extent_of(const lane *own) {
+static tlrs_extent extent_of(const field_state *own) {
     return tlrs_orthonormal_extent(&own->matrix, is_real(own));
 }
 
-static tlrs_status convert(const lane *own, float *values, tlrs_error *err) {
+static tlrs_status convert(const field_state *own, float *values, tlrs_error *err) {
     const tlrs_reduction *request = &own->request;
     tlrs_orthonormal_form form = tlrs_reduced_layout(extent_of(own), values);
     form.matrix = &own->matrix;
@@ -75,7 +73,7 @@ static tlrs_status convert(const lane *own, float *values, tlrs_error *err) {
 
 tlrs_status tlrs_reducer_load(tlrs_reducer *reducer, tlrs_mdd_field field, int64_t index,
                               tlrs_reduced *slice, tlrs_error *err) {
-    lane *own = &reducer->lanes[field];
+    field_state *own = &reducer->fields[field];
     tlrs_background_wait(reducer->background);
     if (own->index != index) TLRS_TRY(read_slice(reducer, own, index, err));
     if (!own->staged) TLRS_TRY(convert(own, own->staging ? own->staging : slice->values, err));
@@ -91,7 +89,7 @@ tlrs_status tlrs_reducer_load(tlrs_reducer *reducer, tlrs_mdd_field field, int64
 static void stage_all(void *state) {
     tlrs_reducer *reducer = state;
     tlrs_error ignored;
-    for (lane *own = reducer->lanes; own < reducer->lanes + TLRS_MDD_FIELDS; own++)
+    for (field_state *own = reducer->fields; own < reducer->fields + TLRS_MDD_FIELDS; own++)
         if (own->index >= 0 && !own->staged)
             own->staged = convert(own, own->staging, &ignored) == TLRS_OK;
 }
@@ -100,7 +98,8 @@ void tlrs_reducer_look_ahead(tlrs_reducer *reducer, const int64_t next[TLRS_MDD_
     tlrs_error ignored;
     tlrs_background_wait(reducer->background);
     for (int field = 0; field < TLRS_MDD_FIELDS; field++)
-        if (reducer->lanes[field].staging && next[field] >= 0)
-            read_slice(reducer, &reducer->lanes[field], next[field], &ignored);
-    if (reducer->device->is_gpu) tlrs_background_start(reducer->background, stage_all, reducer);
+        if (reducer->fields[field].staging && next[field] >= 0)
+            read_slice(reducer, &reducer->fields[field], next[field], &ignored);
+    if (tlrs_has_own_memory(reducer->device))
+        tlrs_background_start(reducer->background, stage_all, reducer);
 }

@@ -17,9 +17,8 @@ typedef struct {
 
 typedef struct tlrs_reducer tlrs_reducer;
 
-/* *read_seconds will grow by the time that the files take, during which nothing else runs. */
 tlrs_status tlrs_reducer_make(tlrs_pool *pool, tlrs_device *device,
-                              const tlrs_reduction fields[TLRS_MDD_FIELDS], double *read_seconds,
+                              const tlrs_reduction requests[TLRS_MDD_FIELDS],
                               tlrs_reducer **reducer, tlrs_error *err);
 
 tlrs_status tlrs_reducer_load(tlrs_reducer *reducer, tlrs_mdd_field field, int64_t index,

@@ -1,10 +1,12 @@
 #include "problems/mdd/upgoing.h"
 
 #include "io/text/number_list.h"
-#include "run/gather_input.h"
+#include "run/gather_source.h"
 
 #include <complex.h>
 #include <string.h>
+
+enum { INSIDE, OUTSIDE }; /* the band of the down-going field */
 
 /* The slices of an up-going kernel, applied to unit vectors. */
 typedef struct {
@@ -20,26 +22,26 @@ struct tlrs_upgoing {
     tlrs_stations virtual_sources;
     int64_t *column; /* the file's receiver or gather for each of them */
     const tlrs_job *job;
-    double *scalars; /* on the device, [2][width] */
+    const tlrs_space *space; /* of the spectra that are loaded */
 
     const tlrs_survey *survey; /* slices and kernels */
     tlrs_survey_map map;
-    /* Their slice at each frequency of this rank's, or -1; behind those, its share of the others.
-     */
-    int64_t *inside, *beyond, beyond_count;
+    /* Their slice at each frequency of this rank's, or -1, and then its share of those beyond the
+     * down-going field's band. */
+    int64_t *indices, counts[2];
     tlrs_slice_reader *slices;
     tlrs_c32 *columns;
-    tlrs_inbox *inbox;
-    double *energies; /* of the batch in the inbox, [inside, outside][width] */
+    tlrs_prefetch prefetch;
+    float *spectrum, *waiting; /* The second holds the next batch, if there is memory for that. */
+    double *energies;          /* of the batch being read, [inside, outside][width] */
     tlrs_kernel kernel;
-    column_picker pickers[2]; /* inside and outside the band */
-    float *beyond_blocks[2];
+    column_picker pickers[2];
+    float *outside_blocks[2];
 
-    tlrs_gather_input gathers;
+    tlrs_gather_source gathers;
     tlrs_gather_loader loader;
     tlrs_span samples;
     tlrs_transform *transform;
-    float *time;
 };
 
 /* Whether gathers that do not fit the kernel's sources have a trace for each of its receivers. */
@@ -57,8 +59,8 @@ static bool exchanged(tlrs_pool *pool, const tlrs_upgoing *up) {
 
 static tlrs_status open_gathers(tlrs_pool *pool, tlrs_upgoing *up, tlrs_names paths,
                                 tlrs_error *err) {
-    const tlrs_status status =
-        tlrs_gather_input_open(pool, paths, up->down, TLRS_SOURCES, &up->gathers, err);
+    const tlrs_status status = tlrs_gather_source_open(pool, (tlrs_gathers){.files = paths},
+                                                       up->down, TLRS_SOURCES, &up->gathers, err);
     if (status == TLRS_EDATA && exchanged(pool, up))
         return TLRS_FAIL(
             err, status,
@@ -171,22 +173,18 @@ tlrs_upgoing_slices tlrs_upgoing_as_slices(const tlrs_upgoing *up) {
                                  up->column};
 }
 
-void tlrs_upgoing_add_needs(const tlrs_upgoing *up, tlrs_job_needs *needs) {
-    const tlrs_survey *down = &up->down->survey;
-    if (up->kind == TLRS_FILE_SLICES) needs->input.spectrum_traces += down->sources.count;
-    if (up->kind == TLRS_FILE_GATHERS) tlrs_gather_input_add_needs(&up->gathers, needs);
-    needs->device.time_samples += up->samples.count * down->sources.count;
-    for (int64_t i = 0; i < up->kernel.survey.bin_count; i++) {
-        needs->other_kernel_bytes += tlrs_pack_estimate(&up->kernel, i);
-        if (tlrs_survey_find_bin(down, up->kernel.survey.bins[i]) < 0)
-            needs->device.time_samples += 2 * (down->sources.count + down->receivers.count);
-    }
+double tlrs_upgoing_kernel_bytes(const tlrs_upgoing *up) {
+    double bytes = 0;
+    for (int64_t i = 0; i < up->kernel.survey.bin_count; i++)
+        bytes += (double)tlrs_pack_estimate(&up->kernel, i);
+    return bytes;
 }
 
-static tlrs_status make_picker(tlrs_pool *pool, const tlrs_upgoing *up, int64_t *slices,
-                               int64_t count, column_picker *picker, tlrs_error *err) {
-    const tlrs_job *job = up->job;
+static tlrs_status load_picker(tlrs_pool *pool, const tlrs_upgoing *up, tlrs_job *job,
+                               const int64_t *slices, int64_t count, column_picker *picker,
+                               tlrs_error *err) {
     int64_t *source_trace;
+    float *gain;
     TLRS_ALLOC(pool, source_trace, up->survey->sources.count, err);
     for (int64_t s = 0; s < up->survey->sources.count; s++) source_trace[up->map.sources[s]] = s;
     const tlrs_pack_request request = {
@@ -194,66 +192,36 @@ static tlrs_status make_picker(tlrs_pool *pool, const tlrs_upgoing *up, int64_t 
         .count = count,
         .slices = slices,
         .trace = {source_trace, NULL},
-        .spare_accuracy = fmin(TLRS_NEARLY_EXACT, tlrs_spare_accuracy(&up->kernel)),
-        .device_budget = job->other_kernel_budget};
-    TLRS_TRY(tlrs_pack(pool, job->device, &request, &picker->packed, err));
-    TLRS_ALLOC(pool, picker->row_gain, count, err);
+        .spare_accuracy = fmin(TLRS_NEARLY_EXACT, tlrs_spare_accuracy(&up->kernel))};
+    TLRS_TRY(tlrs_job_load(pool, job, request, &picker->packed, err));
+    TLRS_ALLOC(pool, gain, count, err);
     for (int64_t i = 0; i < count; i++)
         if (slices[i] >= 0)
-            picker->row_gain[i] =
+            gain[i] =
                 (float)tlrs_transform_gain(&up->survey->sampling, up->survey->bins[slices[i]]);
     picker->row_gain =
-        tlrs_device_clone(pool, job->device, picker->row_gain, count * (int64_t)sizeof(float), err);
-    return picker->row_gain
-               ? tlrs_product_make(pool, &picker->packed, job->width, &picker->product, err)
-               : TLRS_ENOMEM;
+        tlrs_device_clone(pool, job->device, gain, count * (int64_t)sizeof *gain, err);
+    return picker->row_gain ? TLRS_OK : TLRS_ENOMEM;
 }
 
-static tlrs_status prepare_kernel(tlrs_pool *pool, tlrs_upgoing *up, tlrs_error *err) {
-    const tlrs_job *job = up->job;
-    TLRS_TRY(make_picker(pool, up, up->inside, job->slices.count, &up->pickers[0], err));
-    TLRS_TRY(make_picker(pool, up, up->beyond, up->beyond_count, &up->pickers[1], err));
-    for (int side = 0; side < 2; side++)
-        TLRS_DEVICE_ALLOC(pool, job->device, up->beyond_blocks[side],
-                          2 * up->beyond_count * job->packed.trace_count[side] * job->width, err);
-    return TLRS_OK;
-}
-
-tlrs_status tlrs_upgoing_prepare(tlrs_pool *pool, tlrs_upgoing *up, const tlrs_job *job,
-                                 tlrs_error *err) {
-    const int64_t sources = up->down->survey.sources.count;
+tlrs_status tlrs_upgoing_assign(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job, tlrs_error *err) {
+    const tlrs_survey *down = &up->down->survey;
+    const tlrs_ranks *group = &job->loaded.group;
     up->job = job;
-    TLRS_DEVICE_ALLOC(pool, job->device, up->scalars, 2 * job->width, err);
-    if (up->kind == TLRS_FILE_GATHERS) {
-        TLRS_DEVICE_ALLOC(pool, job->device, up->time,
-                          up->samples.count * tlrs_job_traces(job, sources).count * job->width,
-                          err);
-        TLRS_TRY(tlrs_gather_loader_make(pool, &up->gathers, job, up->column, &up->loader, err));
-        return tlrs_job_transform(pool, job, sources, job->width, up->samples.count,
-                                  up->samples.count, &up->transform, err);
-    }
-    TLRS_ALLOC(pool, up->inside, job->slices.count + up->survey->bin_count, err);
-    for (int64_t i = 0; i < job->slices.count; i++)
-        up->inside[i] = tlrs_survey_find_bin(up->survey, tlrs_job_bin(job, i));
-    up->beyond = up->inside + job->slices.count;
+    if (up->kind == TLRS_FILE_GATHERS) return TLRS_OK;
+    up->counts[INSIDE] = job->loaded.packed.slice_count;
+    TLRS_ALLOC(pool, up->indices, up->counts[INSIDE] + up->survey->bin_count, err);
+    for (int64_t i = 0; i < up->counts[INSIDE]; i++)
+        up->indices[i] = tlrs_survey_find_bin(up->survey, down->bins[job->loaded.slices[i]]);
+    int64_t *beyond = up->indices + up->counts[INSIDE];
     for (int64_t i = 0, seen = 0; i < up->survey->bin_count; i++)
-        if (tlrs_survey_find_bin(&up->down->survey, up->survey->bins[i]) < 0 &&
-            tlrs_zigzag(seen++, job->group.size) == job->group.rank)
-            up->beyond[up->beyond_count++] = i;
-    if (up->kind == TLRS_FILE_KERNEL) return prepare_kernel(pool, up, err);
-    TLRS_ALLOC(pool, up->columns, sources * job->width, err);
-    TLRS_ALLOC(pool, up->energies, 2 * job->width, err);
-    return tlrs_job_inbox(pool, job, tlrs_job_spectrum_rows(job, sources), 2 * sources * job->width,
-                          &up->inbox, err);
-}
-
-/* Adds each column's energy to energy[], on this rank only. */
-static void add_energy(const tlrs_upgoing *up, const float *block, int64_t rows, double *energy) {
-    tlrs_device *device = up->job->device;
-    double sums[TLRS_WIDEST_BLOCK];
-    tlrs_device_dot(device, rows, up->job->width, block, block, up->scalars);
-    tlrs_device_transfer(device, sums, up->scalars, up->job->width * (int64_t)sizeof *sums);
-    for (int64_t column = 0; column < up->job->width; column++) energy[column] += sums[column];
+        if (tlrs_survey_find_bin(down, up->survey->bins[i]) < 0 &&
+            tlrs_zigzag(seen++, group->size) == group->rank)
+            beyond[up->counts[OUTSIDE]++] = i;
+    for (int part = INSIDE; up->kind == TLRS_FILE_KERNEL && part <= OUTSIDE; part++)
+        TLRS_TRY(load_picker(pool, up, job, part == INSIDE ? up->indices : beyond, up->counts[part],
+                             &up->pickers[part], err));
+    return TLRS_OK;
 }
 
 /* Reads one slice's columns, adds their energy, and stores them unless `plane` is NULL. */
@@ -277,40 +245,72 @@ static tlrs_status read_slice(const tlrs_upgoing *up, int64_t index, tlrs_span b
     return TLRS_OK;
 }
 
-/* The order's extras are the slices beyond the band. */
-static tlrs_status fill_plane(const tlrs_order *order, int64_t position, float *plane,
-                              tlrs_error *err) {
-    const tlrs_upgoing *up = order->state;
-    const int64_t width = up->job->width,
-                  index = plane ? up->inside[position] : up->beyond[order->extras + position];
-    if (plane && (index < 0 || order->batch.count < width))
-        memset(plane, 0, (size_t)order->piece_size * sizeof *plane);
-    if (index < 0 || order->batch.count == 0) return TLRS_OK;
-    return read_slice(up, index, order->batch, plane, up->energies + (plane ? 0 : width), err);
+static tlrs_status read_slices(void *state, tlrs_span batch, tlrs_span pieces, tlrs_error *err) {
+    const tlrs_upgoing *up = state;
+    const int64_t width = up->job->width, size = 2 * up->survey->sources.count * width;
+    if (pieces.first == 0) memset(up->energies, 0, 2 * (size_t)width * sizeof *up->energies);
+    for (int64_t i = pieces.first; i < pieces.first + pieces.count; i++) {
+        const bool inside = i < up->counts[INSIDE],
+                   present = up->indices[i] >= 0 && batch.count > 0;
+        float *place = inside ? (up->waiting ? up->waiting : up->spectrum) + i * size : NULL,
+              *plane = inside ? tlrs_prefetch_buffer(&up->prefetch, place) : NULL;
+        if (inside && (!present || batch.count < width))
+            memset(plane, 0, (size_t)size * sizeof *plane);
+        if (present)
+            TLRS_TRY(
+                read_slice(up, up->indices[i], batch, plane, up->energies + !inside * width, err));
+        if (inside) tlrs_prefetch_upload(&up->prefetch, place, size);
+    }
+    return TLRS_OK;
 }
 
-static tlrs_order order_of(tlrs_upgoing *up, tlrs_span batch) {
-    return (tlrs_order){.fill = fill_plane,
-                        .state = up,
-                        .batch = batch,
-                        .pieces = up->job->slices.count,
-                        .piece_size = 2 * up->survey->sources.count * up->job->width,
-                        .extras = up->beyond_count};
+tlrs_status tlrs_upgoing_make(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job,
+                              const tlrs_space *space, tlrs_error *err) {
+    const int64_t width = job->width;
+    up->space = space;
+    if (up->kind == TLRS_FILE_GATHERS) {
+        TLRS_TRY(
+            tlrs_gather_loader_make(pool, job, &up->gathers, width, up->column, &up->loader, err));
+        return tlrs_kernel_transform(pool, &job->loaded, TLRS_SOURCES, width, up->samples.count,
+                                     up->samples.count, &up->transform, err);
+    }
+    if (up->kind == TLRS_FILE_SLICES) {
+        up->prefetch = (tlrs_prefetch){.read = read_slices, .state = up, .grain = 1};
+        up->waiting = NULL;
+        if (tlrs_job_grant_prefetch(job, tlrs_space_size(space)))
+            TLRS_DEVICE_ALLOC(pool, job->device, up->waiting, tlrs_space_size(space), err);
+        TLRS_RESERVE(pool, up->columns, space->traces * width, err);
+        TLRS_ALLOC(pool, up->energies, 2 * width, err);
+        return tlrs_prefetch_make(pool, job, 2 * space->traces * width, &up->prefetch, err);
+    }
+    for (int side = 0; side < 2; side++)
+        TLRS_DEVICE_ALLOC(pool, job->device, up->outside_blocks[side],
+                          2 * up->counts[OUTSIDE] * job->loaded.packed.trace_count[side] * width,
+                          err);
+    for (column_picker *picker = up->pickers; picker < up->pickers + 2; picker++)
+        TLRS_TRY(tlrs_product_make(pool, &picker->packed, width, &picker->product, err));
+    return TLRS_OK;
 }
 
-static tlrs_status load_slices(tlrs_upgoing *up, float *spectrum, double *inside, double *outside,
+static tlrs_status load_slices(tlrs_upgoing *up, float *spectrum, double *const energy[2],
                                tlrs_error *err) {
     const tlrs_job *job = up->job;
-    const tlrs_order now = order_of(up, tlrs_job_batch(job)),
-                     next = order_of(up, tlrs_job_next_batch(job));
-    const size_t bytes = (size_t)job->width * sizeof *up->energies;
-    TLRS_TRY(tlrs_inbox_take(up->inbox, &now, spectrum, err));
-    memcpy(inside, up->energies, bytes);
-    memcpy(outside, up->energies + job->width, bytes);
-    memset(up->energies, 0, 2 * bytes);
-    tlrs_slice_reader_prefetch(up->slices, up->inside, job->slices.count + up->beyond_count,
-                               up->column + next.batch.first, next.batch.count);
-    if (next.batch.count > 0) tlrs_inbox_expect(up->inbox, &next);
+    const tlrs_span next = tlrs_job_next_batch(job);
+    const int64_t pieces = up->counts[INSIDE] + up->counts[OUTSIDE];
+    up->spectrum = spectrum;
+    TLRS_TRY(tlrs_job_agree(
+        job, tlrs_prefetch_take(&up->prefetch, tlrs_job_batch(job), pieces, err), err));
+    if (up->waiting)
+        tlrs_device_transfer(job->device, spectrum, up->waiting,
+                             tlrs_space_size(up->space) * (int64_t)sizeof *spectrum);
+    for (int part = INSIDE; part <= OUTSIDE; part++) {
+        memcpy(energy[part], up->energies + part * job->width,
+               (size_t)job->width * sizeof *up->energies);
+        tlrs_ranks_sum(up->space->ranks, energy[part], job->width);
+    }
+    tlrs_slice_reader_prefetch(up->slices, up->indices, pieces, up->column + next.first,
+                               next.count);
+    if (up->waiting && next.count > 0) tlrs_prefetch_expect(&up->prefetch, next, pieces);
     return TLRS_OK;
 }
 
@@ -319,61 +319,54 @@ static void pick_columns(const tlrs_upgoing *up, const column_picker *picker, fl
     const tlrs_job *job = up->job;
     tlrs_device *device = job->device;
     const tlrs_span batch = tlrs_job_batch(job);
-    const int64_t slices = picker->packed.slice_count,
-                  rows = 2 * slices * up->survey->sources.count, value = sizeof(float);
-    const int64_t slice_bytes = 2 * up->survey->receivers.count * job->width * value;
+    const int64_t slices = picker->packed.slice_count, value = sizeof(float),
+                  slice_bytes = 2 * up->survey->receivers.count * job->width * value;
+    const tlrs_block picked =
+        tlrs_block_on(tlrs_block_in(up->space, spectrum), (tlrs_span){0, 2 * slices});
     device->ops->zero(device, units, slices * slice_bytes);
-    device->ops->zero(device, spectrum, rows * job->width * value);
+    device->ops->zero(device, spectrum, 2 * slices * up->space->traces * job->width * value);
     for (int64_t c = 0; c < batch.count; c++)
         device->ops->copy_rows(device, units + up->column[batch.first + c] * job->width + c,
                                slice_bytes, picker->row_gain, value, value, slices);
     picker->product.apply(&picker->product, TLRS_FORWARD, units, spectrum);
-    add_energy(up, spectrum, rows, energy);
+    tlrs_block_dot(up->space, picked, picked, energy);
 }
 
-static tlrs_status load_gathers(tlrs_upgoing *up, float *spectrum, double *scales, double *inside,
-                                double *outside, tlrs_error *err) {
-    const tlrs_job *job = up->job;
-    const int64_t sources = up->down->survey.sources.count;
-    TLRS_TRY(
-        tlrs_agree(&job->group, tlrs_gather_loader_load(&up->loader, up->time, scales, err), err));
-    tlrs_transform_to_spectrum(up->transform, up->samples, up->time, spectrum);
-    add_energy(up, spectrum, tlrs_job_spectrum_rows(job, sources), inside);
-    add_energy(up, up->time, up->samples.count * tlrs_job_traces(job, sources).count, outside);
-    for (int64_t column = 0; column < job->width; column++) outside[column] -= inside[column];
+static tlrs_status load_gathers(tlrs_upgoing *up, tlrs_block spectrum, double *const energy[2],
+                                tlrs_error *err) {
+    TLRS_TRY(tlrs_gather_loader_next(&up->loader, up->job, err));
+    tlrs_transform_to_spectrum(up->transform, up->samples, up->loader.block.values,
+                               spectrum.values);
+    tlrs_block_dot(up->space, spectrum, spectrum, energy[INSIDE]);
+    tlrs_block_dot(&up->loader.space, up->loader.block, up->loader.block, energy[OUTSIDE]);
+    for (int64_t c = 0; c < up->job->width; c++)
+        energy[OUTSIDE][c] = fmax(0, energy[OUTSIDE][c] - energy[INSIDE][c]);
     return TLRS_OK;
 }
 
-tlrs_status tlrs_upgoing_load(tlrs_upgoing *up, float *spectrum, float *spare, double *scales,
+tlrs_status tlrs_upgoing_load(tlrs_upgoing *up, tlrs_block spectrum, float *spare, double *scales,
                               double *outside, tlrs_error *err) {
-    const tlrs_job *job = up->job;
-    const int64_t width = job->width;
-    double inside[TLRS_WIDEST_BLOCK] = {0}, coefficients[2 * TLRS_WIDEST_BLOCK] = {0};
-    for (int64_t c = 0; c < width; c++)
-        outside[c] = 0,
-        scales[c] = up->kind == TLRS_FILE_KERNEL ? tlrs_pack_unit(&up->kernel, false) : 1;
-    tlrs_status status = TLRS_OK;
-    if (up->kind == TLRS_FILE_SLICES) status = load_slices(up, spectrum, inside, outside, err);
-    if (up->kind == TLRS_FILE_GATHERS)
-        status = load_gathers(up, spectrum, scales, inside, outside, err);
+    static const double zeros[TLRS_WIDEST_BLOCK];
+    double inside[TLRS_WIDEST_BLOCK],
+        factors[TLRS_WIDEST_BLOCK], *const energy[] = {inside, outside};
     if (up->kind == TLRS_FILE_KERNEL) {
-        pick_columns(up, &up->pickers[0], spare, spectrum, inside);
-        pick_columns(up, &up->pickers[1], up->beyond_blocks[TLRS_RECEIVERS],
-                     up->beyond_blocks[TLRS_SOURCES], outside);
+        pick_columns(up, &up->pickers[INSIDE], spare, spectrum.values, inside);
+        pick_columns(up, &up->pickers[OUTSIDE], up->outside_blocks[TLRS_RECEIVERS],
+                     up->outside_blocks[TLRS_SOURCES], outside);
+    } else {
+        TLRS_TRY(up->kind == TLRS_FILE_SLICES ? load_slices(up, spectrum.values, energy, err)
+                                              : load_gathers(up, spectrum, energy, err));
     }
-    TLRS_TRY(tlrs_job_agree(job, status, err));
-    tlrs_ranks_sum(&job->group, inside, width);
-    tlrs_ranks_sum(&job->group, outside, width);
-    for (int64_t c = 0; c < width; c++) {
-        const double energy = inside[c] + fmax(0, outside[c]);
-        coefficients[c] = fmin(1e38, tlrs_ratio(1, sqrt(energy)));
-        outside[c] = tlrs_ratio(fmax(0, outside[c]), energy);
-        scales[c] = energy > 0 ? scales[c] / coefficients[c]
-                               : up->down->norm; /* a likely size, for the output's type */
+    const double unit = up->kind == TLRS_FILE_KERNEL ? tlrs_pack_unit(&up->kernel, false) : 1;
+    for (int64_t c = 0; c < up->job->width; c++) {
+        const double all = inside[c] + outside[c],
+                     stored = up->kind == TLRS_FILE_GATHERS ? up->loader.scales[c] : unit;
+        factors[c] = fmin(1e38, tlrs_ratio(1, sqrt(all)));
+        outside[c] = tlrs_ratio(outside[c], all);
+        /* Without data, the kernel's norm is a likely size from which to choose the output's type.
+         */
+        scales[c] = all > 0 ? stored / factors[c] : up->down->norm;
     }
-    tlrs_device_transfer(job->device, up->scalars, coefficients,
-                         2 * width * (int64_t)sizeof *coefficients);
-    tlrs_device_combine(job->device, tlrs_job_spectrum_rows(job, up->down->survey.sources.count),
-                        width, up->scalars, spectrum, up->scalars + width, spectrum, NULL);
+    tlrs_block_combine(up->space, factors, spectrum, zeros, spectrum, NULL);
     return TLRS_OK;
 }

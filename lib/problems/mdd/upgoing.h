@@ -27,17 +27,20 @@ typedef struct {
 
 tlrs_upgoing_slices tlrs_upgoing_as_slices(const tlrs_upgoing *up);
 
-/* Adds what loading will take. */
-void tlrs_upgoing_add_needs(const tlrs_upgoing *up, tlrs_job_needs *needs);
+/* What a group takes for the field's own kernel; 0 if it is not one. */
+double tlrs_upgoing_kernel_bytes(const tlrs_upgoing *up);
 
-/* Once the job has started. Not collective. */
-tlrs_status tlrs_upgoing_prepare(tlrs_pool *pool, tlrs_upgoing *up, const tlrs_job *job,
-                                 tlrs_error *err);
+/* For the job's `load`: chooses this rank's slices, and loads those of a kernel. */
+tlrs_status tlrs_upgoing_assign(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job, tlrs_error *err);
+
+/* For its `make`. The space is that of the spectra at the sources. */
+tlrs_status tlrs_upgoing_make(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job,
+                              const tlrs_space *space, tlrs_error *err);
 
 /* Collective. Fills `spectrum` with the job's batch, column c as 1 / scales[c] times its data. The
  * data then have a norm of 1 (or 0), and outside[c] is their energy beyond the kernel's band.
  * `spare` is a spectrum on the receivers. */
-tlrs_status tlrs_upgoing_load(tlrs_upgoing *up, float *spectrum, float *spare, double *scales,
+tlrs_status tlrs_upgoing_load(tlrs_upgoing *up, tlrs_block spectrum, float *spare, double *scales,
                               double *outside, tlrs_error *err);
 
 #endif

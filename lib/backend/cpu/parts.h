@@ -1,0 +1,18 @@
+/* The entries of the CPU's table that have files of their own. */
+#ifndef TLRS_BACKEND_CPU_PARTS_H
+#define TLRS_BACKEND_CPU_PARTS_H
+
+#include "backend/dense.h"
+#include "backend/fft.h"
+#include "backend/product.h"
+
+void tlrs_cpu_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
+                        int64_t from_pitch, float *to, int64_t to_pitch);
+void tlrs_cpu_mix(tlrs_device *device, const tlrs_mix *mix);
+tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
+tlrs_status tlrs_fftw_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
+tlrs_status tlrs_folded_dft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
+tlrs_status tlrs_cpu_algebra_make(tlrs_pool *pool, int64_t fp16_values, tlrs_algebra *algebra,
+                                  tlrs_error *err);
+
+#endif

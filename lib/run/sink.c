@@ -1,0 +1,73 @@
+#include "run/sink.h"
+
+tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field) {
+    if (layout->image) return (tlrs_field_shape){1, 1};
+    if (layout->slices)
+        return (tlrs_field_shape){layout->slices->sources.count,
+                                  2 * layout->slices->receivers.count};
+    const int64_t traces = layout->gathers->traces.count, length = layout->fields[field].length;
+    const tlrs_field_shape shapes[] = {
+        [TLRS_FIELD_TRACES] = {traces, layout->gathers->sample_count},
+        [TLRS_FIELD_TWO_SIDED] = {traces, length},
+        [TLRS_FIELD_PER_TRACE] = {traces, 1},
+        [TLRS_FIELD_HISTORY] = {length, 1}};
+    return shapes[layout->fields[field].kind];
+}
+
+tlrs_status tlrs_sink_open(tlrs_pool *pool, const tlrs_context *context, tlrs_destination to,
+                           const tlrs_layout *layout, tlrs_sink *sink, tlrs_error *err) {
+    *sink = (tlrs_sink){.layout = *layout, .arrays = to.arrays};
+    if (!to.path) return TLRS_OK;
+    if (layout->image)
+        return tlrs_image_writer_create(pool, context, to.path, &layout->image->grid, &sink->image,
+                                        err);
+    if (layout->slices)
+        return tlrs_slice_writer_create(pool, context, to.path, layout->slices, &sink->slices, err);
+    TLRS_TRY(
+        tlrs_gather_writer_create(pool, context, to.path, layout->gathers, &sink->gathers, err));
+    for (const tlrs_gather_label *label = layout->labels; label && label->name; label++)
+        TLRS_TRY(tlrs_gather_writer_label(sink->gathers, label->name, label->description,
+                                          label->units, label->values, err));
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_sink_add(const tlrs_sink *sink, int field, double magnitude, tlrs_error *err) {
+    if (!sink->image && !sink->gathers) return TLRS_OK;
+    tlrs_field added = sink->layout.fields[field];
+    added.magnitude = magnitude;
+    return sink->image
+               ? tlrs_image_writer_add(sink->image, added.name, added.description, added.units, err)
+               : tlrs_gather_writer_add(sink->gathers, &added, err);
+}
+
+tlrs_status tlrs_sink_write(const tlrs_sink *sink, int field, int64_t item, tlrs_span rows,
+                            const float *values, double scale, tlrs_error *err) {
+    const char *name = sink->layout.fields[field].name;
+    if (sink->gathers)
+        return tlrs_gather_writer_write(sink->gathers, name, item, rows, values, scale, err);
+    if (sink->slices)
+        return tlrs_slice_writer_write(sink->slices, item, rows, (const tlrs_c32 *)values, err);
+    if (sink->image) {
+        const int64_t point = tlrs_points_index(sink->layout.image, item);
+        return tlrs_image_writer_write(sink->image, name, &point, &(double){scale * *values}, 1,
+                                       err);
+    }
+    const tlrs_field_shape shape = tlrs_layout_shape(&sink->layout, field);
+    for (int64_t i = 0; sink->arrays && i < rows.count * shape.length; i++)
+        sink->arrays[field][(item * shape.rows + rows.first) * shape.length + i] =
+            (float)(scale * values[i]);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_sink_record(const tlrs_sink *sink, const tlrs_parameter *parameters,
+                             tlrs_error *err) {
+    if (sink->gathers) return tlrs_gather_writer_record(sink->gathers, parameters, err);
+    if (sink->slices) return tlrs_slice_writer_record(sink->slices, parameters, err);
+    return sink->image ? tlrs_image_writer_record(sink->image, parameters, err) : TLRS_OK;
+}
+
+tlrs_status tlrs_sink_commit(const tlrs_sink *sink, tlrs_error *err) {
+    if (sink->gathers) return tlrs_gather_writer_commit(sink->gathers, err);
+    if (sink->slices) return tlrs_slice_writer_commit(sink->slices, err);
+    return sink->image ? tlrs_image_writer_commit(sink->image, err) : TLRS_OK;
+}

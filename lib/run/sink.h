@@ -1,0 +1,67 @@
+/* Where a job's results go: a file of gathers, an image or slices, or the caller's arrays.
+ *
+ * A write names its own place in the result, and the sink keeps nothing from one write to the next,
+ * so pieces may come in any order and from any writer. Only the output queue decides that all
+ * of them are written by rank 0. Nothing here is collective. */
+#ifndef TLRS_RUN_SINK_H
+#define TLRS_RUN_SINK_H
+
+#include "io/hdf5/gathers.h"
+#include "io/hdf5/image.h"
+#include "io/slices.h"
+#include "survey/focal_points.h"
+
+/* With neither a path nor arrays, the results are dropped. */
+typedef struct {
+    const char *path;
+    float *const *arrays; /* on rank 0, for each field: [item][row][value] */
+} tlrs_destination;
+
+/* A number for each gather that is known beforehand, such as the angle of a plane wave. */
+typedef struct {
+    const char *name, *description, *units;
+    const double *values;
+} tlrs_gather_label;
+
+/* What a problem writes. Exactly one of the first three is set. Lists end with a NULL name. */
+typedef struct {
+    const tlrs_gather_axes *gathers;
+    const tlrs_points *image;  /* Each field has one value for each point of this grid. */
+    const tlrs_survey *slices; /* The one field has a slice for each frequency. */
+    const tlrs_field *fields;
+    const tlrs_gather_label *labels; /* may be NULL */
+} tlrs_layout;
+
+/* Of one item, which is a gather, a point or a frequency. A row has `length` floats. */
+typedef struct {
+    int64_t rows, length;
+} tlrs_field_shape;
+
+tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field);
+
+typedef struct {
+    tlrs_layout layout;
+    float *const *arrays;
+    tlrs_gather_writer *gathers;
+    tlrs_image_writer *image;
+    tlrs_slice_writer *slices;
+} tlrs_sink;
+
+/* Unless committed, a file vanishes with the pool. */
+tlrs_status tlrs_sink_open(tlrs_pool *pool, const tlrs_context *context, tlrs_destination to,
+                           const tlrs_layout *layout, tlrs_sink *sink, tlrs_error *err);
+
+/* Comes before a field's first write. `magnitude` is as in tlrs_field. */
+tlrs_status tlrs_sink_add(const tlrs_sink *sink, int field, double magnitude, tlrs_error *err);
+
+/* Writes scale * values into some rows of one item. Slices take no scale. */
+tlrs_status tlrs_sink_write(const tlrs_sink *sink, int field, int64_t item, tlrs_span rows,
+                            const float *values, double scale, tlrs_error *err);
+
+tlrs_status tlrs_sink_record(const tlrs_sink *sink, const tlrs_parameter *parameters,
+                             tlrs_error *err);
+
+/* Gives a file its name. */
+tlrs_status tlrs_sink_commit(const tlrs_sink *sink, tlrs_error *err);
+
+#endif

@@ -1,0 +1,164 @@
+/* Every operator, through the one dot test, on the chosen back end and on any number of ranks. */
+#include "problems/marchenko/equations.h"
+#include "support/devices.h"
+#include "support/dot_test.h"
+#include "support/harness.h"
+#include "support/kernels.h"
+
+enum { STATIONS = 19, WIDTHS = 2 };
+static const int64_t widths[WIDTHS] = {1, 9};
+static const tlrs_span SAMPLES = {-3, 7};
+static const float GAIN = 0.7F;
+
+static void set_windows(const tlrs_window *window, bool steps) {
+    const tlrs_space *space = window->op.domain;
+    for (int64_t i = 0; i < space->traces; i++)
+        for (int64_t c = 0; c < space->width; c++)
+            tlrs_window_set(window, i, c, (double)(i % 3 - 1),
+                            steps ? (double)(2 + c % 2) : 2.3 + 0.1 * (double)(i + c));
+    tlrs_window_upload(window);
+}
+
+typedef struct {
+    tlrs_space space, shorter, pairs;
+    tlrs_window window;
+    tlrs_mdc mdc;
+    const tlrs_op *w, *r;
+} parts;
+
+static parts *make_parts(int64_t width) {
+    const tlrs_loaded_kernel *loaded = test_loaded_kernel(STATIONS, STATIONS);
+    parts *p = test_alloc(1, sizeof *p);
+    p->space = tlrs_time_space(loaded, TLRS_RECEIVERS, width, SAMPLES);
+    p->shorter = tlrs_time_space(loaded, TLRS_RECEIVERS, width, (tlrs_span){1, 5});
+    p->pairs = tlrs_space_of_pairs(p->space);
+    ASSERT_OK(tlrs_window_make(&pool, &p->space, 1.5, true, &p->window, &err));
+    ASSERT_OK(tlrs_mdc_make(
+        &pool, loaded, &(tlrs_mdc_shape){.domain = &p->space, .range = &p->space}, &p->mdc, &err));
+    set_windows(&p->window, false);
+    p->w = &p->window.op;
+    p->r = &p->mdc.op;
+    return p;
+}
+
+START_TEST(the_algebra_keeps_its_contract) {
+    const parts *p = make_parts(widths[_i]);
+    const tlrs_op *w = p->w, *r = p->r, *zero = TLRS_ZERO_OP,
+                  *identity = tlrs_op_identity(&pool, &p->space),
+                  *cut = tlrs_op_restriction(&pool, &p->space, &p->shorter),
+                  *cut_r = TLRS_CHAIN(&pool, cut, r);
+    const tlrs_op *const all[] = {
+        identity,
+        cut,
+        w,
+        cut_r,
+        tlrs_op_adjoint(&pool, cut_r),
+        tlrs_op_scaled(&pool, &GAIN, r),
+        TLRS_CHAIN(&pool, w, tlrs_op_conjugate(&pool, r), w, r),
+        tlrs_op_sum(&pool, cut, cut_r),
+        tlrs_op_sum(&pool, identity, r),
+        tlrs_op_difference(&pool, r, w),
+        tlrs_op_block(&pool, &p->pairs, w, zero, zero, identity),
+        tlrs_op_block(&pool, &p->pairs, zero, w, identity, zero),
+        tlrs_op_block(&pool, &p->pairs, r, w, zero, tlrs_op_adjoint(&pool, r))};
+    for (size_t i = 0; i < sizeof all / sizeof(const tlrs_op *); i++) test_operator(all[i]);
+}
+
+/* Each side is in time or in frequency, and the kernel is not square. */
+START_TEST(the_mdc_keeps_its_contract) {
+    const tlrs_loaded_kernel *loaded = test_loaded_kernel(STATIONS + 4, STATIONS);
+    const int64_t width = widths[_i % WIDTHS];
+    tlrs_space spaces[2];
+    tlrs_mdc mdc;
+    for (int side = 0; side < 2; side++)
+        spaces[side] = _i / WIDTHS >> side & 1
+                           ? tlrs_spectrum_space(loaded, side, width)
+                           : tlrs_time_space(loaded, side, width, (tlrs_span){-side, 5 + side});
+    ASSERT_OK(tlrs_mdc_make(
+        &pool, loaded,
+        &(tlrs_mdc_shape){.domain = &spaces[TLRS_RECEIVERS], .range = &spaces[TLRS_SOURCES]}, &mdc,
+        &err));
+    test_operator(&mdc.op);
+}
+
+/* to = x - W R y, or the same with R*. */
+static void subtract_echo(tlrs_equations *e, bool conjugate, tlrs_block x, tlrs_block y,
+                          tlrs_block to) {
+    const tlrs_block echo = test_random_block(&e->space);
+    TLRS_WINDOWED_SUM(&e->window, echo,
+                      {y, .gain = e->confined ? 0 : 1, .window_gain = e->confined ? 1 : 0});
+    e->r.op.apply(&e->r.op, (tlrs_call){.conjugate = conjugate, .gain = 1, .x = echo, .y = echo});
+    TLRS_WINDOWED_SUM(&e->window, to, {x, .gain = 1}, {echo, .window_gain = -GAIN});
+}
+
+/* The reduced system, the pair, and the pair within step windows. */
+START_TEST(the_marchenko_systems_are_their_equations) {
+    const int kind = _i / WIDTHS;
+    const tlrs_equations_shape shape = {widths[_i % WIDTHS], SAMPLES.count, SAMPLES.count,
+                                        kind == 2 ? 1 : 1.5, true,          kind == 2};
+    const tlrs_solver_settings settings = {.method = kind ? TLRS_LSQR : TLRS_GMRES,
+                                           .iterations = 1};
+    tlrs_equations *e = test_alloc(1, sizeof *e);
+    ASSERT_OK(tlrs_equations_make(&pool, test_loaded_kernel(STATIONS, STATIONS), &shape, &settings,
+                                  e, &err));
+    ASSERT_OK(tlrs_equations_size(e, SAMPLES.count + 2, &err));
+    set_windows(&e->window, kind == 2);
+    tlrs_equations_use_windows(e, SAMPLES);
+    e->gain = GAIN;
+    const tlrs_op *system = e->solver.op;
+    test_operator(system);
+    if (kind) test_operator(&e->r_and_r_star.op);
+
+    const tlrs_block x = test_random_block(system->domain), y = test_random_block(system->domain),
+                     wanted = test_random_block(system->domain),
+                     plus = tlrs_equations_part(e, x.values, TLRS_PLUS),
+                     minus = kind ? tlrs_equations_part(e, x.values, TLRS_MINUS)
+                                  : test_random_block(&e->space);
+    tlrs_op_apply(system, x, y);
+    if (kind) {
+        subtract_echo(e, false, minus, plus, tlrs_equations_part(e, wanted.values, TLRS_MINUS));
+    } else {
+        subtract_echo(e, false, (tlrs_block){0}, plus, minus);
+        TLRS_SUM(&e->space, minus, {minus, .gain = -1});
+    }
+    subtract_echo(e, true, plus, minus, tlrs_equations_part(e, wanted.values, TLRS_PLUS));
+    ck_assert_double_lt(test_block_misfit(system->domain, y, wanted), 1e-6);
+}
+
+START_TEST(a_window_follows_its_formula) {
+    const parts *p = make_parts(widths[_i]);
+    const int64_t width = p->space.width, traces = p->space.traces,
+                  size = tlrs_space_size(&p->space);
+    const tlrs_block x = test_random_block(&p->space), y = test_random_block(&p->space);
+    tlrs_op_apply(p->w, x, y);
+    const float *given = test_download(p->space.device, x.values, size, sizeof(float)),
+                *found = test_download(p->space.device, y.values, size, sizeof(float));
+    for (int64_t i = 0; i < size; i++) {
+        const int64_t t = SAMPLES.first + i / width / traces, trace = i / width % traces;
+        const double u =
+            (2.3 + 0.1 * (double)(trace + i % width) - fabs((double)(t - (trace % 3 - 1)))) / 1.5;
+        ck_assert_double_eq_tol(found[i], given[i] * pow(sin(M_PI / 2 * fmax(0, fmin(1, u))), 2),
+                                1e-6);
+    }
+}
+
+static void apply_one_way(const tlrs_op *op, tlrs_call call) {
+    TLRS_SUM(op->domain, call.y, {call.x, .gain = 1, .reversed = call.adjoint});
+}
+
+START_TEST(the_dot_test_finds_a_wrong_adjoint) {
+    const parts *p = make_parts(widths[1]);
+    ck_assert_double_gt(
+        test_adjoint_mismatch(&(tlrs_op){&p->space, &p->space, .apply = apply_one_way}), 1e-2);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("operators");
+    TCase *tests = test_case(suite, "operators");
+    tcase_add_loop_test(tests, the_algebra_keeps_its_contract, 0, WIDTHS);
+    tcase_add_loop_test(tests, the_mdc_keeps_its_contract, 0, 4 * WIDTHS);
+    tcase_add_loop_test(tests, the_marchenko_systems_are_their_equations, 0, 3 * WIDTHS);
+    tcase_add_loop_test(tests, a_window_follows_its_formula, 0, WIDTHS);
+    tcase_add_test(tests, the_dot_test_finds_a_wrong_adjoint);
+    return suite;
+}
