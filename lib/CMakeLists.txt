@@ -3,6 +3,8 @@ find_package(MPI REQUIRED COMPONENTS C)
 find_package(HDF5 REQUIRED COMPONENTS C HL)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Iconv REQUIRED)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f fftw3)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 # Debian keeps LAPACKE in a library of its own; most other builds of OpenBLAS contain it.
@@ -14,7 +16,8 @@ target_include_directories(tlrseis_internal PUBLIC . include)
 target_compile_definitions(tlrseis_internal PUBLIC TLRS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tlrseis_internal
   PUBLIC OpenMP::OpenMP_C PkgConfig::OPENBLAS m
-  PRIVATE Threads::Threads MPI::MPI_C HDF5::HDF5 hdf5::hdf5_hl ZLIB::ZLIB PkgConfig::FFTW ${LAPACKE_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE Threads::Threads MPI::MPI_C HDF5::HDF5 hdf5::hdf5_hl ZLIB::ZLIB Iconv::Iconv
+          PkgConfig::LIBZIP PkgConfig::FFTW ${LAPACKE_LIBRARY} ${CMAKE_DL_LIBS})
 if(TLRS_WERROR)
   target_compile_options(tlrseis_internal PRIVATE $<$<COMPILE_LANGUAGE:C>:-Werror>)
 endif()

@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 BUILD_PACKAGES=(build-essential cmake pkg-config libfftw3-dev libhdf5-dev zlib1g-dev libopenblas-dev
     liblapacke-dev libopenmpi-dev openmpi-bin libmatio-dev libpng-dev netcdf-bin check python3
-    python3-venv)
+    python3-venv libzip-dev)
 VENV=$PWD/build/venv
 # Python compiles a module when it is first used, which spares most of the time of installing.
 export PYTHONPYCACHEPREFIX=$PWD/build/pycache

@@ -51,7 +51,7 @@ int64_t tlrs_largest_tile(const tlrs_tiling *tiling);
 tlrs_status tlrs_matrix_adopt(tlrs_pool *pool, const tlrs_tiling *tiling,
                               const tlrs_factors *factors, tlrs_matrix *matrix, tlrs_error *err);
 
-/* Makes room for the scales and values that the panels call for. The panels are not copied. */
+/* Allocates the scales and values that the panels call for. The panels are not copied. */
 tlrs_status tlrs_matrix_allocate(tlrs_pool *pool, const tlrs_tiling *tiling, tlrs_panel *panels,
                                  tlrs_matrix *matrix, tlrs_error *err);
 

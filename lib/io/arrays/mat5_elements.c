@@ -10,8 +10,8 @@ tlrs_status tlrs_mat5_refuse(const char *path, tlrs_error *err) {
     return TLRS_FAIL(err, TLRS_EDATA, "%s: is damaged or cut short; copy or save it again", path);
 }
 
-/* Counts all elements, and keeps as many as there is room for. */
-static tlrs_status walk(const tlrs_plain_file *file, tlrs_mat5_element *elements, int64_t room,
+/* Counts all elements, and keeps the first `capacity` of them. */
+static tlrs_status walk(const tlrs_plain_file *file, tlrs_mat5_element *elements, int64_t capacity,
                         int64_t *count, tlrs_error *err) {
     char tag[TAG_BYTES];
     int64_t at = HEADER_BYTES;
@@ -24,7 +24,7 @@ static tlrs_status walk(const tlrs_plain_file *file, tlrs_mat5_element *elements
             tlrs_load_unsigned(tag, 4, big_endian) == COMPRESSED_TYPE};
         /* No variable is empty. This is how a stretch of zeros from a failed copy reads. */
         if (element.body.count == 0) return tlrs_mat5_refuse(file->path, err);
-        if (*count < room) elements[*count] = element;
+        if (*count < capacity) elements[*count] = element;
         at = element.body.first + element.body.count;
     }
     return at == file->size ? TLRS_OK : tlrs_mat5_refuse(file->path, err);

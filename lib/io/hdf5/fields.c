@@ -5,7 +5,7 @@
 tlrs_status tlrs_h5_fields_add(tlrs_h5_fields *fields, tlrs_h5_label label, const int64_t *shape,
                                double magnitude, tlrs_error *err) {
     if (fields->count == TLRS_MOST_FIELDS)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no room for %s; write at most %d fields",
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: cannot hold %s as well; write at most %d fields",
                          fields->file->path, label.name, TLRS_MOST_FIELDS);
     int rank = 0;
     int64_t single_bytes = sizeof(float);

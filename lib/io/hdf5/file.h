@@ -56,7 +56,7 @@ tlrs_status tlrs_h5_write_integer(const tlrs_h5 *file, const char *name, int64_t
 tlrs_status tlrs_h5_write_text(const tlrs_h5 *file, const char *name, const char *text,
                                tlrs_error *err);
 
-/* Hands a new identifier to the pool, which will close it. Gives it back, or a negative one if it
+/* Makes the pool close a new identifier. Returns that identifier, or a negative one if it
  * is invalid or memory has run out. */
 hid_t tlrs_h5_own(tlrs_pool *pool, hid_t id);
 

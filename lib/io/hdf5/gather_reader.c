@@ -24,7 +24,7 @@ static const char *const TIME_NAMES[TIME_KINDS] = {"/traveltime", "/delay"};
 struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
-    void *values; /* one gather in the file's order, with room for doubles */
+    void *values; /* one gather in the file's order, as floats or doubles */
     tlrs_read_ahead *ahead;
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
