@@ -66,9 +66,9 @@ static tlrs_status stack_side(tlrs_pool *pool, tlrs_pool *scratch, method *work,
             const tlrs_vectors vectors = tlrs_matrix_vectors(plain, panel, side, TLRS_FP32);
             first_slot[panel] = slots;
             for (int64_t k = 0; k < vectors.count; k++, slots++, filled += length) {
-                tlrs_decode(TLRS_FP32, (tlrs_c32 *)vectors.values + k * vectors.length,
-                            vectors.length, side == TLRS_SOURCES ? vectors.scales[k] : 1,
-                            host + filled);
+                tlrs_storage_types[TLRS_FP32].decode(
+                    (tlrs_c32 *)vectors.values + k * vectors.length, vectors.length,
+                    side == TLRS_SOURCES ? vectors.scales[k] : 1, host + filled);
                 if (vectors.length == 0)
                     host[filled + k] = 1; /* a dense tile is itself times the identity */
             }

@@ -8,6 +8,7 @@
 #include <complex.h>
 #include <lapacke.h>
 #include <math.h>
+#include <string.h>
 
 enum { RANK_STEP = 8 }; /* the products pad vectors to this, so other ranks would waste bandwidth */
 static const double BASIS_SVD_SHARE = 0.02; /* of the budget, for each side */
@@ -116,8 +117,8 @@ static tlrs_cost basis_cost(const tlrs_draft *draft, const tlrs_draft_strip *str
                             double price, tlrs_panel *panel) {
     float rounding[TLRS_PRECISION_COUNT];
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
-        rounding[p] =
-            TURNED_ROUNDING * tlrs_typical_rounding(p) * (1 - (float)rank / (float)strip->stations);
+        rounding[p] = TURNED_ROUNDING * tlrs_storage_types[p].typical_rounding *
+                      (1 - (float)rank / (float)strip->stations);
     *panel = (tlrs_panel){.kind = TLRS_PANEL_VECTORS};
     tlrs_cost sum = {strip->svd.residual, 0};
     for (int64_t k = 0; k < rank; k++) {
@@ -210,9 +211,10 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
         turn(strip->svd.left + k * stations, stations, panel->count[p], buffer[1],
              strip->basis + k * stations);
         for (const int64_t end = k + panel->count[p]; k < end; k++)
-            tlrs_decode(p, buffer[2], stations,
-                        tlrs_encode(p, strip->basis + k * stations, stations, buffer[2]),
-                        rounded + k * stations);
+            tlrs_storage_types[p].decode(
+                buffer[2], stations,
+                tlrs_storage_types[p].encode(strip->basis + k * stations, stations, buffer[2]),
+                rounded + k * stations);
     }
     for (int64_t k = 0; k < rank; k++)
         for (int64_t i = 0; i < stations; i++)

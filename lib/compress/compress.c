@@ -4,6 +4,7 @@
 #include "core/parallel.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_TRIES = 8 };
 static const double FLOAT_NOISE = 3e-7; /* by which another expansion may differ from ours */

@@ -64,12 +64,6 @@ static inline bool tlrs_draft_allows(const tlrs_draft *draft, int precision) {
     return draft->rule->precision == TLRS_ANY_PRECISION || draft->rule->precision == precision;
 }
 
-/* Typical share of a vector's energy lost to rounding. Only for planning: what is stored is
- * measured. */
-static inline float tlrs_typical_rounding(int precision) {
-    return precision == TLRS_INT8 ? 3e-5F : precision == TLRS_FP16 ? 4e-8F : 1e-13F;
-}
-
 /* tiles.c */
 
 /* Fills in what the caller has not (from strip_count on), and factors every tile. */

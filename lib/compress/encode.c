@@ -5,6 +5,7 @@
 #include "core/parallel.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     const tlrs_draft *draft;
@@ -18,8 +19,8 @@ static void encode_vectors(const tlrs_matrix *matrix, int64_t panel, tlrs_side s
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
         const tlrs_vectors out = tlrs_matrix_vectors(matrix, panel, side, p);
         for (int64_t k = 0; k < out.count; k++, vectors += out.length)
-            out.scales[k] *= tlrs_encode(p, vectors, out.length,
-                                         (char *)out.values + k * out.length * tlrs_value_bytes(p));
+            out.scales[k] *= tlrs_storage_types[p].encode(
+                vectors, out.length, (char *)out.values + k * out.length * tlrs_value_bytes(p));
     }
 }
 

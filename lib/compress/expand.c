@@ -5,6 +5,7 @@
 #include "core/parallel.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 enum { BUFFERS = 4 };
 
@@ -23,8 +24,8 @@ void tlrs_matrix_decode(const tlrs_matrix *matrix, int64_t panel, tlrs_side side
         const tlrs_vectors vectors = tlrs_matrix_vectors(matrix, panel, side, p);
         const int64_t bytes = vectors.length * tlrs_value_bytes(p);
         for (int64_t k = 0; k < vectors.count; k++, out += vectors.length)
-            tlrs_decode(p, (char *)vectors.values + k * bytes, vectors.length,
-                        scaled ? vectors.scales[k] : 1, out);
+            tlrs_storage_types[p].decode((char *)vectors.values + k * bytes, vectors.length,
+                                         scaled ? vectors.scales[k] : 1, out);
     }
 }
 

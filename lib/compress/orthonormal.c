@@ -8,6 +8,7 @@
 #include <complex.h>
 #include <lapacke.h>
 #include <math.h>
+#include <string.h>
 
 enum { BUFFERS = 4, PADDING = 8 };
 

@@ -4,6 +4,7 @@
 #include "compress/thin_product.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { BLOCK = 8 };
 

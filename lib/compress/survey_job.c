@@ -33,8 +33,8 @@ static tlrs_status start(tlrs_pool *pool, job *work, const char *output, tlrs_er
     if (context->ranks.rank == 0)
         TLRS_TRY(tlrs_kernel_file_create(
             pool, context, output, header, orders[work->options->order],
-            precision == TLRS_ANY_PRECISION ? "auto" : tlrs_precision_names[precision], &work->file,
-            err));
+            precision == TLRS_ANY_PRECISION ? "auto" : tlrs_storage_types[precision].name,
+            &work->file, err));
     if (context->ranks.rank >= header->survey.bin_count) return TLRS_OK;
     const int64_t available = tlrs_context_free_memory(context);
     if (work->slice_bytes > available)
@@ -112,14 +112,14 @@ static tlrs_status run_round(tlrs_pool *pool, job *work, int64_t round, tlrs_err
 static tlrs_status refuse_precision(const job *work, tlrs_error *err) {
     const tlrs_compression *rule = &work->options->rule;
     const double digit = pow(10, floor(log10(work->worst_error)) - 1);
-    return TLRS_FAIL(err, TLRS_ENUMERIC,
-                     "%s: %s cannot reach the tolerance %g; it reaches %.1e on the first %lld "
-                     "slices, so raise {tol} to that or use {precision} auto",
-                     tlrs_slice_reader_path(work->plan->reader, 0),
-                     rule->precision == TLRS_ANY_PRECISION ? "compression"
-                                                           : tlrs_precision_names[rule->precision],
-                     rule->tolerance, digit * ceil(1.01 * work->worst_error / digit),
-                     (long long)work->tried);
+    return TLRS_FAIL(
+        err, TLRS_ENUMERIC,
+        "%s: %s cannot reach the tolerance %g; it reaches %.1e on the first %lld "
+        "slices, so raise {tol} to that or use {precision} auto",
+        tlrs_slice_reader_path(work->plan->reader, 0),
+        rule->precision == TLRS_ANY_PRECISION ? "compression"
+                                              : tlrs_storage_types[rule->precision].name,
+        rule->tolerance, digit * ceil(1.01 * work->worst_error / digit), (long long)work->tried);
 }
 
 static void warn_of_faint_slices(const job *work) {

@@ -6,6 +6,7 @@
 
 #include <complex.h>
 #include <math.h>
+#include <string.h>
 
 /* Shares of the budget that the two rounds of SVDs may leave out. They are small because the
  * budget buys more when singular vectors are dropped by size, over the whole slice. */
@@ -59,9 +60,9 @@ static tlrs_status factor(tlrs_draft_tile *tile, const tlrs_draft_scratch *scrat
     TLRS_TRY(tlrs_svd_compute(&tile->pool, scratch->svd, problem, &tile->svd, err));
     TLRS_ALLOC(&tile->pool, tile->rounding, tlrs_max(tile->svd.rank, 0), err);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
-        tile->dense_rounding[p] = tile->energy * tlrs_typical_rounding(p);
+        tile->dense_rounding[p] = tile->energy * tlrs_storage_types[p].typical_rounding;
         for (int64_t k = 0; k < tile->svd.rank; k++)
-            tile->rounding[k][p] = 2 * tlrs_typical_rounding(p);
+            tile->rounding[k][p] = 2 * tlrs_storage_types[p].typical_rounding;
     }
     return TLRS_OK;
 }

@@ -1,15 +1,9 @@
-/* One compressed slice as plain arrays: unit * Q C P^T. docs/kernel-format.md has the layout. */
+/* One compressed slice in memory, as plain arrays: unit * Q C P^T. docs/kernel-format.md explains
+ * the factors, and io/hdf5/kernel_format.h translates them to and from the disk. */
 #ifndef TLRS_CORE_FACTORS_H
 #define TLRS_CORE_FACTORS_H
 
-#include "core/numeric.h"
-
-typedef enum { TLRS_FP32, TLRS_FP16, TLRS_INT8, TLRS_PRECISION_COUNT } tlrs_precision;
-
-/* Of one complex value. */
-TLRS_INLINE int64_t tlrs_value_bytes(int precision) {
-    return 8 >> precision;
-}
+#include "core/storage_type.h"
 
 /* An absent basis is the identity, and an absent tile is zero. Only tiles can be dense. */
 typedef enum { TLRS_PANEL_ABSENT, TLRS_PANEL_VECTORS, TLRS_PANEL_DENSE } tlrs_panel_kind;
@@ -37,12 +31,14 @@ typedef struct {
     void *values[TLRS_PRECISION_COUNT]; /* real and imaginary parts in turn */
 } tlrs_factors;
 
-TLRS_INLINE int64_t tlrs_factors_bytes(const tlrs_factors *factors) {
+#ifndef __cplusplus
+static inline int64_t tlrs_factors_bytes(const tlrs_factors *factors) {
     int64_t bytes = factors->panel_count * (int64_t)sizeof(tlrs_panel) +
                     factors->scale_count * (int64_t)sizeof(float);
     for (int precision = 0; precision < TLRS_PRECISION_COUNT; precision++)
         bytes += factors->value_count[precision] * tlrs_value_bytes(precision);
     return bytes;
 }
+#endif
 
 #endif

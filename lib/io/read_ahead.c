@@ -9,22 +9,26 @@
 /* Linux heeds little more than this much of one call, and makes the caller wait for the queue. */
 enum { STEP_BYTES = 128 << 10 };
 
+typedef struct {
+    const char *path;
+    tlrs_span bytes;
+} request;
+
 struct tlrs_read_ahead {
     pthread_t thread;
     bool running;
     atomic_bool cancelled;
-    tlrs_file_runs *requests;
-    int64_t count, room;
+    request *requests;
+    int64_t count, capacity;
 };
 
-static void advise(tlrs_read_ahead *ahead, const tlrs_file_runs *runs) {
-    const int descriptor = open(runs->path, O_RDONLY | O_CLOEXEC);
+static void advise(tlrs_read_ahead *ahead, const request *wanted) {
+    const int descriptor = open(wanted->path, O_RDONLY | O_CLOEXEC);
+    const int64_t end = wanted->bytes.first + wanted->bytes.count;
     if (descriptor < 0) return;
-    for (int64_t run = 0; run < runs->count; run++)
-        for (int64_t done = 0; done < runs->bytes.count && !atomic_load(&ahead->cancelled);
-             done += STEP_BYTES)
-            posix_fadvise(descriptor, runs->bytes.first + run * runs->pitch + done,
-                          tlrs_min(STEP_BYTES, runs->bytes.count - done), POSIX_FADV_WILLNEED);
+    for (int64_t at = wanted->bytes.first; at < end && !atomic_load(&ahead->cancelled);
+         at += STEP_BYTES)
+        posix_fadvise(descriptor, at, tlrs_min(STEP_BYTES, end - at), POSIX_FADV_WILLNEED);
     close(descriptor);
 }
 
@@ -44,17 +48,17 @@ static void stop(void *object) {
     ahead->count = 0;
 }
 
-tlrs_status tlrs_read_ahead_create(tlrs_pool *pool, int64_t room, tlrs_read_ahead **ahead,
+tlrs_status tlrs_read_ahead_create(tlrs_pool *pool, int64_t capacity, tlrs_read_ahead **ahead,
                                    tlrs_error *err) {
     TLRS_ALLOC(pool, *ahead, 1, err);
-    TLRS_ALLOC(pool, (*ahead)->requests, room, err);
-    (*ahead)->room = room;
+    TLRS_ALLOC(pool, (*ahead)->requests, capacity, err);
+    (*ahead)->capacity = capacity;
     return tlrs_pool_defer(pool, stop, *ahead, err);
 }
 
-void tlrs_read_ahead_add(tlrs_read_ahead *ahead, tlrs_file_runs runs) {
+void tlrs_read_ahead_add(tlrs_read_ahead *ahead, const char *path, tlrs_span bytes) {
     stop(ahead);
-    if (ahead->count < ahead->room) ahead->requests[ahead->count++] = runs;
+    if (ahead->count < ahead->capacity) ahead->requests[ahead->count++] = (request){path, bytes};
 }
 
 void tlrs_read_ahead_start(tlrs_read_ahead *ahead) {

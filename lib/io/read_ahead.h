@@ -7,19 +7,13 @@
 
 typedef struct tlrs_read_ahead tlrs_read_ahead;
 
-/* The bytes, and those that lie 1, 2 ... count - 1 pitches further on. */
-typedef struct {
-    const char *path;
-    tlrs_span bytes;
-    int64_t count, pitch;
-} tlrs_file_runs;
-
-/* Keeps up to `room` requests at a time. They are only advice, so the other calls cannot fail. */
-tlrs_status tlrs_read_ahead_create(tlrs_pool *pool, int64_t room, tlrs_read_ahead **ahead,
+/* Keeps up to `capacity` requests at a time. They are only advice, so the other calls cannot fail.
+ */
+tlrs_status tlrs_read_ahead_create(tlrs_pool *pool, int64_t capacity, tlrs_read_ahead **ahead,
                                    tlrs_error *err);
 
 /* Drops what is left of requests that were started. */
-void tlrs_read_ahead_add(tlrs_read_ahead *ahead, tlrs_file_runs runs);
+void tlrs_read_ahead_add(tlrs_read_ahead *ahead, const char *path, tlrs_span bytes);
 
 /* Starts on what was added, and returns at once. */
 void tlrs_read_ahead_start(tlrs_read_ahead *ahead);

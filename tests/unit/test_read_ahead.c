@@ -17,7 +17,7 @@ static int64_t offset_of(const char *path, const char *dataset) {
     tlrs_h5_array array;
     ASSERT_OK(tlrs_h5_open(&pool, path, &file, &err));
     ASSERT_OK(tlrs_h5_array_open(&pool, file, dataset, &array, &err));
-    return (int64_t)H5Dget_offset(array.id);
+    return tlrs_h5_array_offset(&array);
 }
 
 static bool is_cached(const char *path, int64_t byte) {
@@ -37,35 +37,34 @@ static bool arrives(const char *path, int64_t byte) {
     return is_cached(path, byte);
 }
 
-/* False for a file that lives in memory. */
-static bool evict(const char *path, int64_t byte) {
+/* Nothing can be shown on a file system that lives in memory, so there the suite is skipped. */
+static void evict(const char *path, int64_t byte) {
     const int file = open(path, O_RDONLY);
     fsync(file);
     posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     close(file);
-    return !is_cached(path, byte);
+    if (is_cached(path, byte)) test_skip("the temporary folder's files stay in the cache");
 }
 
-START_TEST(the_listed_receivers_of_a_slice_are_fetched) {
+START_TEST(the_named_slice_is_fetched) {
     const tlrs_survey survey = {
         {0.004, 8, 4},    layout_grid(ROWS, 1, 1, 0), layout_grid(COLUMNS, 1, 1, 0), NULL, 2,
         (int64_t[]){1, 3}};
-    const int64_t value = sizeof(tlrs_c32), row = COLUMNS * value, receivers[] = {40400, 40000};
+    const int64_t bytes = ROWS * COLUMNS * (int64_t)sizeof(tlrs_c32);
     const char *path = input_text("");
     tlrs_slice_writer *writer;
     tlrs_slice_reader *reader;
     ASSERT_OK(tlrs_slice_writer_create(&pool, &context, path, &survey, &writer, &err));
     for (int64_t i = 0; i < 2; i++)
         ASSERT_OK(
-            tlrs_slice_writer_write(writer, i, (tlrs_span){0, ROWS}, test_alloc(ROWS, row), &err));
+            tlrs_slice_writer_write(writer, i, (tlrs_span){0, ROWS}, test_alloc(bytes, 1), &err));
     ASSERT_OK(tlrs_slice_writer_commit(writer, &err));
     ASSERT_OK(tlrs_slice_reader_open(&pool, &context, (tlrs_names){1, &path}, &reader, &err));
-    const int64_t second = offset_of(path, "/slices") + ROWS * row;
-    const bool evicted = evict(path, second);
-    tlrs_slice_reader_prefetch(reader, (int64_t[]){-1, 1}, 2, receivers, 2);
-    for (int64_t i = 0; i < 2 * ROWS; i++)
-        ck_assert(arrives(path, second + i / 2 * row + receivers[i % 2] * value));
-    ck_assert(is_cached(path, second + row) != evicted);
+    const int64_t second = offset_of(path, "/slices") + bytes;
+    evict(path, second);
+    tlrs_slice_reader_prefetch(reader, 1);
+    ck_assert(arrives(path, second) && arrives(path, second + bytes - 1));
+    ck_assert(!is_cached(path, second - bytes / 2));
 }
 END_TEST
 
@@ -78,17 +77,17 @@ START_TEST(the_listed_gathers_are_fetched) {
         paths[i] = input_gather(&traces, 0.004, 0, COLUMNS, test_alloc(bytes, 1), NULL);
     ASSERT_OK(tlrs_gather_reader_open(&pool, (tlrs_names){2, paths}, &reader, &err));
     const int64_t last = offset_of(paths[0], "/data") + bytes - 1;
-    const bool evicted = evict(paths[0], last) && evict(paths[1], last);
+    for (int i = 0; i < 2; i++) evict(paths[i], last);
     tlrs_gather_reader_prefetch(reader, (int64_t[]){0, 1}, (tlrs_span){1, 1});
     ck_assert(arrives(paths[1], last));
-    ck_assert(is_cached(paths[0], last) != evicted);
+    ck_assert(!is_cached(paths[0], last));
 }
 END_TEST
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("read ahead");
     TCase *tests = test_case(suite, "readers");
-    tcase_add_test(tests, the_listed_receivers_of_a_slice_are_fetched);
+    tcase_add_test(tests, the_named_slice_is_fetched);
     tcase_add_test(tests, the_listed_gathers_are_fetched);
     return suite;
 }

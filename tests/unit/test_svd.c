@@ -7,6 +7,7 @@
 #include <complex.h>
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 static tlrs_c32 *random_values(int64_t count) {
     tlrs_c32 *values = test_alloc(count + TLRS_LARGEST_TILE, sizeof *values);

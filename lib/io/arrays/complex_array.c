@@ -58,7 +58,7 @@ tlrs_status tlrs_complex_array_open(tlrs_pool *pool, const tlrs_variables *file,
     }
     for (int axis = 0; axis < array->rank; axis++) {
         array->shape[axis] = values->shape[axis + (array->parts == TLRS_PARTS_FIRST_AXIS)];
-        array->grain[axis] = values->grain[axis + (array->parts == TLRS_PARTS_FIRST_AXIS)];
+        array->chunk[axis] = values->chunk[axis + (array->parts == TLRS_PARTS_FIRST_AXIS)];
     }
     return TLRS_OK;
 }
@@ -89,12 +89,12 @@ tlrs_status tlrs_complex_array_read(const tlrs_complex_array *array, const tlrs_
     const int64_t count = tlrs_box_size(array->rank, box);
     int axis = 0;
     while (axis + 1 < array->rank && box[axis].count == 1) axis++;
-    if (count <= PIECE_VALUES || box[axis].count <= array->grain[axis]) {
+    if (count <= PIECE_VALUES || box[axis].count <= array->chunk[axis]) {
         tlrs_pool scratch = {0};
         return tlrs_pool_finish(&scratch, read_widened(&scratch, array, box, (float *)values, err));
     }
-    const int64_t inner = count / box[axis].count, grain = array->grain[axis];
-    const int64_t step = tlrs_max(PIECE_VALUES / inner / grain, 1) * grain;
+    const int64_t inner = count / box[axis].count, chunk = array->chunk[axis];
+    const int64_t step = tlrs_max(PIECE_VALUES / inner / chunk, 1) * chunk;
     tlrs_span piece[TLRS_MOST_AXES];
     memcpy(piece, box, array->rank * sizeof *box);
     for (int64_t done = 0; done < box[axis].count; done += step) {

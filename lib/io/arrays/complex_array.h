@@ -16,7 +16,7 @@ typedef struct {
     tlrs_variable values, imaginary;
     tlrs_parts parts;
     int rank; /* this and the next two leave out an axis of 2 */
-    int64_t shape[TLRS_MOST_AXES], grain[TLRS_MOST_AXES];
+    int64_t shape[TLRS_MOST_AXES], chunk[TLRS_MOST_AXES];
 } tlrs_complex_array;
 
 /* If `imaginary` is NULL, the partner of a real variable is sought by name: real and imag, or

@@ -156,7 +156,9 @@ static tlrs_status describe(const tlrs_complex_array *stored, const char *axes,
     array->source_axis = stored_axis(stored, axes, 's');
     array->receiver_axis = stored_axis(stored, axes, 'r');
     array->slice_count = along < 0 ? 1 : stored->shape[along];
-    array->frequency_grain = along < 0 ? 1 : along == 2 ? array->slice_count : stored->grain[along];
+    array->slices_per_chunk = along < 0    ? 1
+                              : along == 2 ? array->slice_count
+                                           : stored->chunk[along];
     array->reversed = stored->values.reversed;
     array->real_only = stored->parts == TLRS_PARTS_REAL_ONLY;
     array->offset = along <= 0 && stored->parts == TLRS_PARTS_JOINED ? stored->values.offset : -1;

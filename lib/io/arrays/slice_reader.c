@@ -87,7 +87,7 @@ tlrs_status tlrs_slice_reader_open_as(tlrs_pool *pool, const tlrs_context *conte
     reader->cache_limit = tlrs_context_free_memory(context) / CACHE_SHARE /
                           (survey->sources.count * survey->receivers.count) /
                           (int64_t)sizeof(tlrs_c32);
-    TLRS_TRY(tlrs_read_ahead_create(pool, survey->bin_count, &reader->ahead, err));
+    TLRS_TRY(tlrs_read_ahead_create(pool, 1, &reader->ahead, err));
     return tlrs_pool_defer(pool, close_file, reader, err);
 }
 
@@ -104,39 +104,13 @@ const char *tlrs_slice_reader_path(const tlrs_slice_reader *reader, int64_t inde
     return reader->places[index].array->path;
 }
 
-/* From the first to the last of the receivers, as they are stored. */
-static tlrs_span stored_range(const tlrs_slice_array *array, const int64_t *receivers,
-                              int64_t count) {
-    int64_t first = INT64_MAX, last = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t r = array->map.receivers ? array->map.receivers[receivers[i]] : receivers[i];
-        first = tlrs_min(first, r), last = tlrs_max(last, r);
-    }
-    return (tlrs_span){first, last + 1 - first};
-}
-
-static void request_columns(tlrs_slice_reader *reader, const tlrs_slice_place *place,
-                            const int64_t *receivers, int64_t count) {
+void tlrs_slice_reader_prefetch(tlrs_slice_reader *reader, int64_t index) {
+    const tlrs_slice_place *place = &reader->places[index];
     const tlrs_slice_array *array = place->array;
-    const int64_t all = reader->survey.receivers.count,
-                  rows =
-                      array->source_axis < array->receiver_axis ? reader->survey.sources.count : 1,
-                  pitch = array->slice_bytes / rows, each = pitch / all;
-    const tlrs_span range = receivers ? stored_range(array, receivers, count) : (tlrs_span){0, all};
-    if (array->offset < 0 || (receivers && range.count > 2 * count + (rows > 1 ? PAGE_VALUES : 0)))
-        return; /* scattered receivers would bring in far more than is read */
-    const int64_t start = array->offset + place->position * array->slice_bytes + range.first * each;
-    tlrs_read_ahead_add(
-        reader->ahead,
-        all - range.count < PAGE_VALUES && rows > 1
-            ? (tlrs_file_runs){array->path, {start, array->slice_bytes - range.first * each}, 1, 0}
-            : (tlrs_file_runs){array->path, {start, range.count * each}, rows, pitch});
-}
-
-void tlrs_slice_reader_prefetch(tlrs_slice_reader *reader, const int64_t *indices,
-                                int64_t slice_count, const int64_t *receivers, int64_t count) {
-    for (int64_t i = 0; i < slice_count && (!receivers || count > 0); i++)
-        if (indices[i] >= 0) request_columns(reader, &reader->places[indices[i]], receivers, count);
+    if (array->offset < 0) return;
+    const tlrs_span bytes = {array->offset + place->position * array->slice_bytes,
+                             array->slice_bytes};
+    tlrs_read_ahead_add(reader->ahead, array->path, bytes);
     tlrs_read_ahead_start(reader->ahead);
 }
 
@@ -159,7 +133,7 @@ static view view_within(const tlrs_slice_array *array, const tlrs_c32 *values,
 
 static int64_t cache_length(const tlrs_slice_reader *reader) {
     const tlrs_slice_array *array = reader->array;
-    return tlrs_min(tlrs_min(array->frequency_grain, array->slice_count), reader->cache_limit);
+    return tlrs_min(tlrs_min(array->slices_per_chunk, array->slice_count), reader->cache_limit);
 }
 
 static tlrs_status view_cached(tlrs_slice_reader *reader, const tlrs_span box[3], view *seen,
@@ -220,25 +194,25 @@ static tlrs_status copy_strip(tlrs_pool *scratch, tlrs_slice_reader *reader, con
     return TLRS_OK;
 }
 
-static int64_t strip_length(int64_t width, int64_t grain) {
-    return tlrs_max(STRIP_VALUES / width / grain, 1) * grain;
+static int64_t strip_length(int64_t width, int64_t chunk) {
+    return tlrs_max(STRIP_VALUES / width / chunk, 1) * chunk;
 }
 
 /* Reads runs of nearby receivers, in strips across whichever axis is stored slower. */
 static tlrs_status copy_picks(tlrs_slice_reader *reader, const request *wanted, tlrs_error *err) {
     const tlrs_slice_array *array = reader->array;
     const pick *picks = wanted->picks;
-    const int64_t sources = reader->survey.sources.count, *grain = reader->stored.grain;
+    const int64_t sources = reader->survey.sources.count, *chunk = reader->stored.chunk;
     const bool by_source = array->source_axis < array->receiver_axis;
-    const int64_t widest_gap = tlrs_max(grain[array->receiver_axis], by_source ? PAGE_VALUES : 1);
+    const int64_t widest_gap = tlrs_max(chunk[array->receiver_axis], by_source ? PAGE_VALUES : 1);
     const int64_t widest_run =
-        by_source ? INT64_MAX : strip_length(sources, grain[array->receiver_axis]);
+        by_source ? INT64_MAX : strip_length(sources, chunk[array->receiver_axis]);
     for (int64_t first = 0, end = 1; first < wanted->count; first = end++) {
         while (end < wanted->count && picks[end].receiver - picks[end - 1].receiver <= widest_gap &&
                picks[end].receiver - picks[first].receiver < widest_run)
             end++;
         const int64_t width = picks[end - 1].receiver + 1 - picks[first].receiver;
-        const int64_t step = by_source ? strip_length(width, grain[array->source_axis]) : sources;
+        const int64_t step = by_source ? strip_length(width, chunk[array->source_axis]) : sources;
         for (int64_t s = 0; s < sources; s += step) {
             tlrs_pool scratch = {0};
             const tlrs_span strip = {s, tlrs_min(step, sources - s)}, run = {first, end - first};

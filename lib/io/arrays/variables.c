@@ -35,7 +35,7 @@ tlrs_status tlrs_variable_open(tlrs_pool *pool, const tlrs_variables *file, cons
         return TLRS_FAIL(err, TLRS_EDATA, "%s: has no dataset %s; check the name", file->path,
                          name);
     *variable = (tlrs_variable){.path = file->path, .name = entry, .offset = -1};
-    for (int axis = 0; axis < TLRS_MOST_AXES; axis++) variable->grain[axis] = 1;
+    for (int axis = 0; axis < TLRS_MOST_AXES; axis++) variable->chunk[axis] = 1;
     return file->open(pool, file, entry, variable, err);
 }
 

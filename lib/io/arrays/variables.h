@@ -10,7 +10,7 @@ typedef struct tlrs_variable {
     const char *path, *name;
     int rank;
     int64_t shape[TLRS_MOST_AXES]; /* as stored: the last axis runs fastest */
-    int64_t grain[TLRS_MOST_AXES]; /* the shape of a chunk, which can only be read whole; or 1s */
+    int64_t chunk[TLRS_MOST_AXES]; /* the shape of a chunk, which can only be read whole; or 1s */
     bool reversed;                 /* the program that saved it shows the axes in reverse */
     bool is_complex;
     bool is_c32;                 /* stored exactly as tlrs_c32 is in memory */

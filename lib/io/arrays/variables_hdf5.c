@@ -2,8 +2,6 @@
 #include "io/arrays/variables.h"
 #include "io/plain_file.h"
 
-#include <limits.h>
-#include <string.h>
 #include <strings.h>
 
 #if H5_VERSION_GE(1, 12, 0)
@@ -111,13 +109,6 @@ static tlrs_status understand_type(tlrs_pool *pool, dataset *set, tlrs_variable 
                      variable->path, variable->name);
 }
 
-/* A link can lead into another file, to which the dataset's offset then refers. */
-static bool lies_in(const tlrs_h5_array *array, const tlrs_h5 *file) {
-    char names[2][PATH_MAX] = {0};
-    return H5Fget_name(array->id, names[0], PATH_MAX) > 0 &&
-           H5Fget_name(file->id, names[1], PATH_MAX) > 0 && strcmp(names[0], names[1]) == 0;
-}
-
 static tlrs_status open_dataset(tlrs_pool *pool, const tlrs_variables *file, const char *name,
                                 tlrs_variable *variable, tlrs_error *err) {
     dataset *set;
@@ -125,20 +116,19 @@ static tlrs_status open_dataset(tlrs_pool *pool, const tlrs_variables *file, con
     const tlrs_h5_array *array = &set->array;
     TLRS_TRY(tlrs_h5_array_open(pool, file->h5, name, &set->array, err));
     TLRS_TRY(understand_type(pool, set, variable, err));
-    hsize_t chunk[TLRS_MOST_AXES];
-    const bool chunked = H5Pget_chunk(array->creation, array->rank, chunk) == array->rank;
+    hsize_t stored_chunk[TLRS_MOST_AXES];
+    const bool chunked = H5Pget_chunk(array->creation, array->rank, stored_chunk) == array->rank;
     variable->rank = array->rank;
     for (int axis = 0; axis < array->rank; axis++) {
         variable->shape[axis] = array->shape[axis];
-        if (chunked) variable->grain[axis] = tlrs_max((int64_t)chunk[axis], 1);
+        if (chunked) variable->chunk[axis] = tlrs_max((int64_t)stored_chunk[axis], 1);
     }
-    const haddr_t offset = H5Dget_offset(array->id);
-    variable->offset = offset == HADDR_UNDEF ? -1 : (int64_t)offset;
+    variable->offset = tlrs_h5_array_offset(array);
     variable->value_bytes = (int64_t)H5Tget_size(array->type);
     variable->reversed = tlrs_h5_array_is_reversed(array);
     variable->read = read_dataset;
     variable->state = set;
-    return variable->is_c32 && variable->offset >= 0 && lies_in(array, file->h5)
+    return variable->is_c32 && variable->offset >= 0
                ? tlrs_plain_file_open(pool, file->path, &set->plain, err)
                : TLRS_OK;
 }

@@ -206,11 +206,18 @@ tlrs_status tlrs_h5_array_create(tlrs_pool *pool, const tlrs_h5 *file, const cha
     return array->id < 0 ? tlrs_h5_fail(file, name, err) : TLRS_OK;
 }
 
+int64_t tlrs_h5_array_offset(const tlrs_h5_array *array) {
+    char names[2][NAME_LENGTH] = {0};
+    const haddr_t offset = H5Dget_offset(array->id);
+    H5Fget_name(array->id, names[0], NAME_LENGTH);
+    H5Fget_name(array->file->id, names[1], NAME_LENGTH);
+    return offset == HADDR_UNDEF || strcmp(names[0], names[1]) != 0 ? -1 : (int64_t)offset;
+}
+
 tlrs_status tlrs_h5_array_keep(tlrs_h5_array *array, tlrs_error *err) {
     if (!array->file->checkpoint || element_count(array) == 0) return TLRS_OK;
-    const haddr_t offset = H5Dget_offset(array->id);
-    if (offset == HADDR_UNDEF) return tlrs_h5_fail(array->file, array->name, err);
-    array->region = (int64_t)offset;
+    array->region = tlrs_h5_array_offset(array);
+    if (array->region < 0) return tlrs_h5_fail(array->file, array->name, err);
     return tlrs_checkpoint_add_region(
         array->file->checkpoint,
         (tlrs_span){array->region, (int64_t)H5Dget_storage_size(array->id)}, err);

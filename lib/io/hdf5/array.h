@@ -29,6 +29,10 @@ tlrs_status tlrs_h5_array_create(tlrs_pool *pool, const tlrs_h5 *file, const cha
                                  int rank, const int64_t *shape, tlrs_h5_array *array,
                                  tlrs_error *err);
 
+/* Where the values begin in the file; -1 if they are not in one piece, or lie in another file
+ * behind a link. */
+int64_t tlrs_h5_array_offset(const tlrs_h5_array *array);
+
 /* Marks a new array as one whose values a resumed job need not write again. From then on a box
  * must be one run of the array, and the values must have the array's own type. */
 tlrs_status tlrs_h5_array_keep(tlrs_h5_array *array, tlrs_error *err);

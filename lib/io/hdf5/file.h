@@ -9,7 +9,7 @@
 
 #define TLRS_IDENTITY_ATTRIBUTE "job_identity"
 
-typedef struct {
+typedef struct tlrs_h5 {
     hid_t id;
     const char *path;         /* as the user gave it */
     tlrs_staged_file *staged; /* NULL when reading */

@@ -13,8 +13,8 @@ typedef struct {
     tlrs_input_name name;
     tlrs_gather_axes axes;
     int64_t first_gather;
-    tlrs_span first_bytes; /* of its first gather; none unless the gathers follow one another */
-    int64_t *trace_order;  /* this file's number for each trace; NULL in the first file */
+    int64_t offset, gather_bytes; /* The offset is -1 unless the gathers follow one another. */
+    int64_t *trace_order;         /* this file's number for each trace; NULL in the first file */
 } gather_file;
 
 /* The times that a file may give for each trace. */
@@ -100,12 +100,6 @@ static tlrs_status read_axes(tlrs_pool *pool, tlrs_gather_reader *reader, tlrs_g
     return tlrs_h5_read_stations(pool, h5, "/trace_xyz", data->shape[1], &axes->traces, err);
 }
 
-static tlrs_span first_gather_bytes(const tlrs_h5_array *data) {
-    const haddr_t offset = H5Dget_offset(data->id);
-    const int64_t bytes = data->shape[1] * data->shape[2] * (int64_t)H5Tget_size(data->type);
-    return offset == HADDR_UNDEF ? (tlrs_span){0} : (tlrs_span){(int64_t)offset, bytes};
-}
-
 static tlrs_status match_first(tlrs_pool *pool, const gather_file *first, gather_file *file,
                                tlrs_error *err) {
     const tlrs_gather_axes *wanted = &first->axes, *given = &file->axes;
@@ -150,7 +144,9 @@ tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gat
         TLRS_TRY(tlrs_input_name_parse(pool, inputs.items[i], &file->name, err));
         TLRS_TRY(open_handles(*reader, file, err));
         TLRS_TRY(read_axes(pool, *reader, &file->axes, err));
-        file->first_bytes = first_gather_bytes(&(*reader)->data);
+        const tlrs_h5_array *data = &(*reader)->data;
+        file->offset = tlrs_h5_array_offset(data);
+        file->gather_bytes = data->shape[1] * data->shape[2] * (int64_t)H5Tget_size(data->type);
         if (i > 0) TLRS_TRY(match_first(pool, (*reader)->files, file, err));
     }
     TLRS_TRY(tlrs_read_ahead_create(pool, MOST_AHEAD, &(*reader)->ahead, err));
@@ -173,10 +169,10 @@ void tlrs_gather_reader_prefetch(tlrs_gather_reader *reader, const int64_t *gath
         const int64_t gather = gathers ? gathers[i] : i;
         if (gather < 0 || gather >= reader->axes.gathers.count) continue;
         const gather_file *file = file_of(reader, gather);
-        tlrs_span bytes = file->first_bytes;
-        bytes.first += (gather - file->first_gather) * bytes.count;
-        if (bytes.count > 0)
-            tlrs_read_ahead_add(reader->ahead, (tlrs_file_runs){file->name.path, bytes, 1, 0});
+        const int64_t first = file->offset + (gather - file->first_gather) * file->gather_bytes;
+        if (file->offset >= 0)
+            tlrs_read_ahead_add(reader->ahead, file->name.path,
+                                (tlrs_span){first, file->gather_bytes});
     }
     tlrs_read_ahead_start(reader->ahead);
 }

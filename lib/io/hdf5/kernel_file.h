@@ -26,7 +26,8 @@ typedef struct {
     tlrs_kernel_header header;
     const char *path;
     int64_t written; /* slices, those of a resumed job's earlier runs included */
-    struct tlrs_kernel_storage *storage;
+    struct tlrs_h5 *h5;
+    const struct tlrs_kernel_decoder *decoder; /* of its format version */
 } tlrs_kernel_file;
 
 /* Reads the header, and checks its checksum and its consistency. */

@@ -308,8 +308,6 @@ static tlrs_status load_slices(tlrs_upgoing *up, float *spectrum, double *inside
     memcpy(inside, up->energies, bytes);
     memcpy(outside, up->energies + job->width, bytes);
     memset(up->energies, 0, 2 * bytes);
-    tlrs_slice_reader_prefetch(up->slices, up->inside, job->slices.count + up->beyond_count,
-                               up->column + next.batch.first, next.batch.count);
     if (next.batch.count > 0) tlrs_inbox_expect(up->inbox, &next);
     return TLRS_OK;
 }
