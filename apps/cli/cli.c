@@ -1,9 +1,11 @@
 /* The life of a program: start the ranks, parse, run, report. */
 #include "console.h"
+#include "core/launcher.h"
 #include "dry_run.h"
 #include "io/output/checkpoint.h"
 #include "options.h"
 #include "signals.h"
+#include "tasks.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -120,46 +122,81 @@ static tlrs_status print_summary(cli_app *app, double start) {
     return TLRS_OK;
 }
 
-static tlrs_status execute(cli_app *app, const cli_program *program, cli_console *console, int argc,
-                           char **argv, void *arguments) {
+/* One run of a program. */
+typedef struct {
+    const cli_program *program;
+    void *arguments;
+    common_arguments common;
+    cli_options options;
+    cli_console console;
+    tlrs_pool lasting; /* It is released after the ranks have agreed on the outcome. */
+    tlrs_ranks job;    /* These ranks have the same command, and end with the same status. */
+} invocation;
+
+static void bind_options(invocation *call) {
+    const cli_program *program = call->program;
+    cli_options_bind(&call->options, program->options, call->arguments);
+    if (program->resumable) cli_options_bind(&call->options, resume_options, &call->common);
+    if (program->estimates) cli_options_bind(&call->options, dry_run_options, &call->common);
+    cli_options_bind(&call->options, common_options, &call->common);
+}
+
+/* Answers --help and its like, if one is given. They do not start MPI, so they always work. */
+static bool describe_program(const invocation *call, int argc, char **argv) {
+    const bool help = mentions(argc, argv, "--help") || mentions(argc, argv, "-h");
+    const bool manual = mentions(argc, argv, "--man-page");
+    if (!help && !manual && !mentions(argc, argv, "--version")) return false;
+    const tlrs_launcher launcher = tlrs_launcher_find();
+    if (launcher.has_mpi && launcher.task != 0) return true;
+    if (help)
+        cli_print_help(call->program, &call->options);
+    else if (manual)
+        cli_print_manual(call->program, &call->options);
+    else
+        cli_print_version(call->program);
+    return true;
+}
+
+static tlrs_status start_job(cli_app *app, invocation *call, int argc, char **argv) {
+    tlrs_ranks *ranks = &app->context.ranks;
+    tlrs_stop *stop = ranks->stop;
+    tlrs_status status = tlrs_ranks_start(ranks, &app->error);
+    ranks->stop = stop;
+    cli_signals_speak(ranks->rank == 0);
+    if (status == TLRS_OK)
+        status = tlrs_agree(ranks, prepare(app, call->program->name, &call->options, argc, argv),
+                            &app->error);
+    if (status == TLRS_OK)
+        status = cli_join_job(&call->lasting, app, call->program, &call->options);
+    call->job = *ranks;
+    cli_signals_speak(ranks->rank == 0);
+    return status;
+}
+
+static tlrs_status execute(cli_app *app, invocation *call, int argc, char **argv) {
+    const cli_program *program = call->program;
+    const common_arguments *common = &call->common;
+    TLRS_TRY(start_job(app, call, argc, argv));
     const double start = tlrs_seconds();
-    const tlrs_ranks world = app->context.ranks;
-    common_arguments common = {0};
-    cli_options options = {0};
-    cli_options_bind(&options, program->options, arguments);
-    if (program->resumable) cli_options_bind(&options, resume_options, &common);
-    if (program->estimates) cli_options_bind(&options, dry_run_options, &common);
-    cli_options_bind(&options, common_options, &common);
-    if (mentions(argc, argv, "--help") || mentions(argc, argv, "-h")) {
-        if (world.rank == 0) cli_print_help(program, &options);
-        return TLRS_OK;
-    }
-    if (mentions(argc, argv, "--man-page")) {
-        if (world.rank == 0) cli_print_manual(program, &options);
-        return TLRS_OK;
-    }
-    if (mentions(argc, argv, "--version")) {
-        if (world.rank == 0) cli_print_version(program);
-        return TLRS_OK;
-    }
-    TLRS_TRY(tlrs_agree(&world, prepare(app, program->name, &options, argc, argv), &app->error));
-    if (common.ranks > 0 && !common.dry_run)
+    if (common->ranks > 0 && !common->dry_run)
         return TLRS_FAIL(&app->error, TLRS_EUSAGE,
                          "--ranks is for --dry-run only; start a job's ranks with mpirun or srun");
-    const bool serial = program->serial || common.dry_run;
-    if (serial && world.rank != 0) return TLRS_OK;
-    if (serial) app->context.ranks = tlrs_ranks_alone(&world);
+    const bool serial = program->serial || common->dry_run;
+    if (serial && call->job.rank != 0) return TLRS_OK;
+    if (serial) app->context.ranks = tlrs_ranks_alone(&call->job);
+    if (!serial) cli_warn_of_lone_copies(app, &call->options);
 
-    console->quiet = common.quiet;
-    app->json = common.json;
-    app->context.memory_limit = common.memory;
-    tlrs_context_use_threads(&app->context, common.threads);
+    call->console.quiet = common->quiet;
+    app->json = common->json;
+    app->context.memory_limit = common->memory;
+    tlrs_context_use_threads(&app->context, common->threads);
     TLRS_TRY(tlrs_agree(&app->context.ranks, check_address_space(&app->error), &app->error));
-    TLRS_TRY(common.dry_run
-                 ? cli_dry_run(app, program, arguments, cli_options_output(&options),
-                               common.ranks ? common.ranks : world.size)
-                 : run_unless_finished(app, program, &options, common.resume, arguments));
-    return app->json && world.rank == 0 ? print_summary(app, start) : TLRS_OK;
+    TLRS_TRY(
+        common->dry_run
+            ? cli_dry_run(app, program, call->arguments, cli_options_output(&call->options),
+                          common->ranks ? common->ranks : call->job.size)
+            : run_unless_finished(app, program, &call->options, common->resume, call->arguments));
+    return app->json && call->job.rank == 0 ? print_summary(app, start) : TLRS_OK;
 }
 
 static void report_failure(cli_console *console, const tlrs_error *error, bool saved) {
@@ -171,24 +208,27 @@ static void report_failure(cli_console *console, const tlrs_error *error, bool s
 }
 
 int cli_main(const cli_program *program, int argc, char **argv, void *arguments) {
-    cli_console console = {.program = program->name};
-    cli_app app = {.context.listener = cli_console_listener(&console), .device = "cpu"};
-    tlrs_spell_settings_with("--", '-');
+    invocation call = {.program = program,
+                       .arguments = arguments,
+                       .console.program = program->name,
+                       .job.size = 1};
     tlrs_stop *stop = cli_signals_install(program->name, program->resumable);
-    tlrs_status status = tlrs_ranks_start(&app.context.ranks, &app.error);
-    app.context.ranks.stop = stop;
-    tlrs_ranks world = app.context.ranks;
-    cli_signals_speak(world.rank == 0);
-    if (status == TLRS_OK) status = execute(&app, program, &console, argc, argv, arguments);
+    cli_app app = {.context = {.ranks.stop = stop, .listener = cli_console_listener(&call.console)},
+                   .device = "cpu"};
+    tlrs_spell_settings_with("--", '-');
+    bind_options(&call);
+    tlrs_status status =
+        describe_program(&call, argc, argv) ? TLRS_OK : execute(&app, &call, argc, argv);
     if (status == TLRS_OK && fflush(stdout) != 0)
         status = TLRS_FAIL(&app.error, TLRS_EIO,
                            "standard output cannot be written; check the disk or the pipe");
     tlrs_stop_ignore(stop);
     const bool saved = tlrs_checkpoint_close(app.context.checkpoint, status);
     tlrs_pool_release(&app.pool);
-    status = tlrs_agree(&world, status, &app.error);
-    if (status != TLRS_OK && world.rank == 0) report_failure(&console, &app.error, saved);
-    tlrs_ranks_stop(&world);
+    status = tlrs_agree(&call.job, status, &app.error);
+    if (status != TLRS_OK && call.job.rank == 0) report_failure(&call.console, &app.error, saved);
+    tlrs_pool_release(&call.lasting);
+    tlrs_ranks_stop(&call.job);
     if (status == TLRS_ESTOPPED) cli_signals_exit();
     if (status == TLRS_ENOMEM) _Exit(1); /* exit waits for OpenBLAS, which may wait for memory */
     return status == TLRS_OK ? 0 : status == TLRS_EUSAGE ? 2 : 1;

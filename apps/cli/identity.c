@@ -1,5 +1,6 @@
 /* What a result depends on, so that --resume can tell the same job from another. */
 #include "core/checksum.h"
+#include "io/hdf5/linked_files.h"
 #include "io/plain_file.h"
 #include "options.h"
 
@@ -11,7 +12,7 @@ enum { MOST_BYTES_READ = 64 << 20, PIECE = 1 << 20 };
 
 typedef struct {
     tlrs_pool *pool;
-    char *buffer;
+    char *buffer; /* If it is NULL, files count by their names and sizes alone. */
     int64_t bytes_read;
     uint32_t sum;
     bool has_stream;
@@ -38,6 +39,17 @@ static tlrs_status add_content(tlrs_pool *scratch, digest *so_far, const char *p
     return TLRS_OK;
 }
 
+static tlrs_status add_version(digest *so_far, const char *path, tlrs_error *err) {
+    struct stat about;
+    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) || about.st_size == 0) return TLRS_OK;
+    if (so_far->bytes_read + about.st_size > MOST_BYTES_READ) {
+        add(so_far, &about.st_mtim, sizeof about.st_mtim);
+        return TLRS_OK;
+    }
+    tlrs_pool scratch = {0};
+    return tlrs_pool_finish(&scratch, add_content(&scratch, so_far, path, err));
+}
+
 /* Any text may name a file, as in --velocity M/S|MODEL. Its folder does not count,
  * but its name does, since that may hold a frequency's number. */
 static tlrs_status add_value(digest *so_far, const char *text, tlrs_error *err) {
@@ -54,12 +66,11 @@ static tlrs_status add_value(digest *so_far, const char *text, tlrs_error *err) 
     add_text(so_far, strrchr(name.path, '/') ? strrchr(name.path, '/') + 1 : name.path);
     add_text(so_far, name.dataset ? name.dataset : "");
     add(so_far, &about.st_size, sizeof about.st_size);
-    if (so_far->bytes_read + about.st_size > MOST_BYTES_READ) {
-        add(so_far, &about.st_mtim, sizeof about.st_mtim);
-        return TLRS_OK;
-    }
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, add_content(&scratch, so_far, name.path, err));
+    if (!so_far->buffer) return TLRS_OK;
+    tlrs_names files;
+    TLRS_TRY(tlrs_linked_files(so_far->pool, name.path, &files, err));
+    for (int64_t i = 0; i < files.count; i++) TLRS_TRY(add_version(so_far, files.items[i], err));
+    return TLRS_OK;
 }
 
 static tlrs_status add_option(digest *so_far, const struct cli_bound *bound, tlrs_error *err) {
@@ -77,6 +88,20 @@ static tlrs_status add_option(digest *so_far, const struct cli_bound *bound, tlr
     return TLRS_OK;
 }
 
+static bool shapes_result(const cli_option *option) {
+    return !option->incidental && option->kind != CLI_KIND_OUTPUT;
+}
+
+tlrs_status cli_options_checksum(tlrs_pool *pool, const cli_options *options, uint32_t *sum,
+                                 tlrs_error *err) {
+    digest so_far = {.pool = pool};
+    for (int i = 0; i < options->count; i++)
+        if (shapes_result(options->items[i].option))
+            TLRS_TRY(add_option(&so_far, &options->items[i], err));
+    *sum = so_far.sum;
+    return TLRS_OK;
+}
+
 tlrs_status cli_options_identify(tlrs_pool *pool, const char *program, const cli_options *options,
                                  const char **identity, tlrs_error *err) {
     digest so_far = {.pool = pool};
@@ -84,7 +109,7 @@ tlrs_status cli_options_identify(tlrs_pool *pool, const char *program, const cli
     *identity = tlrs_pool_format(pool, err, "program=%s version=%s", program, tlrs_version());
     for (int i = 0; i < options->count && *identity; i++) {
         const cli_option *option = options->items[i].option;
-        if (option->incidental || option->kind == CLI_KIND_OUTPUT) continue;
+        if (!shapes_result(option)) continue;
         so_far.sum = 0;
         TLRS_TRY(add_option(&so_far, &options->items[i], err));
         *identity = tlrs_pool_format(pool, err, "%s %s%s=%08x", *identity, option->name ? "--" : "",

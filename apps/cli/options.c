@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 void cli_options_bind(cli_options *options, const cli_option *table, void *arguments) {
     for (const cli_option *option = table; option->help || option->group; option++) {
@@ -199,14 +198,7 @@ tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, c
     return TLRS_OK;
 }
 
-static bool same_file(const char *path, const char *other) {
-    struct stat first, second;
-    return strcmp(path, other) == 0 ||
-           (stat(path, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
-            first.st_ino == second.st_ino);
-}
-
-static tlrs_names files_of(const struct cli_bound *bound) {
+tlrs_names cli_option_files(const struct cli_bound *bound) {
     const cli_kind kind = bound->option->kind;
     if (bound->given && kind == CLI_KIND_INPUTS) return *(tlrs_names *)bound->field;
     return (tlrs_names){bound->given && (kind == CLI_KIND_INPUT || kind == CLI_KIND_OUTPUT),
@@ -218,26 +210,4 @@ const char *cli_options_output(const cli_options *options) {
         if (options->items[i].option->kind == CLI_KIND_OUTPUT && options->items[i].given)
             return *(const char **)options->items[i].field;
     return NULL;
-}
-
-tlrs_status cli_options_check_outputs(tlrs_pool *pool, const cli_options *options,
-                                      tlrs_error *err) {
-    for (int i = 0; i < options->count; i++) {
-        if (options->items[i].option->kind != CLI_KIND_OUTPUT || !options->items[i].given) continue;
-        const char *output = *(const char **)options->items[i].field;
-        for (int j = 0; j < options->count; j++) {
-            const tlrs_names others = files_of(&options->items[j]);
-            for (int64_t k = 0; j != i && k < others.count; k++) {
-                tlrs_input_name other;
-                TLRS_TRY(tlrs_input_name_parse(pool, others.items[k], &other, err));
-                if (same_file(output, other.path))
-                    return TLRS_FAIL(
-                        err, TLRS_EUSAGE,
-                        "%s: is both an output and %s; choose another name for the output", output,
-                        options->items[j].option->kind == CLI_KIND_OUTPUT ? "another output"
-                                                                          : "an input");
-            }
-        }
-    }
-    return TLRS_OK;
 }

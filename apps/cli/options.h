@@ -22,13 +22,22 @@ void cli_options_bind(cli_options *options, const cli_option *table, void *argum
 tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, char **argv,
                               tlrs_error *err);
 
-/* Refuses an output that is also an input, or another output, under whatever name. */
+/* The files that were given for an input or an output option, and none for any other option. */
+tlrs_names cli_option_files(const struct cli_bound *bound);
+
+/* Refuses an output that is also an input, or another output, under whatever name. That includes
+ * standard input, the files behind an HDF5 input, and the files that hold an output's progress. */
 tlrs_status cli_options_check_outputs(tlrs_pool *pool, const cli_options *options, tlrs_error *err);
 
 /* The identity of a checkpoint: a word for each option that shapes the result, inputs included.
  * NULL if an input is a pipe, which cannot be known again. */
 tlrs_status cli_options_identify(tlrs_pool *pool, const char *program, const cli_options *options,
                                  const char **identity, tlrs_error *err);
+
+/* A checksum of the same options, in which an input counts by its size and its name without the
+ * folder. It is equal on all ranks of one job, even if each reads its own copy of the inputs. */
+tlrs_status cli_options_checksum(tlrs_pool *pool, const cli_options *options, uint32_t *sum,
+                                 tlrs_error *err);
 
 /* The first output that was given, or NULL. */
 const char *cli_options_output(const cli_options *options);

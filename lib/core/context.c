@@ -65,6 +65,13 @@ static void warn_of_idle_cores(const tlrs_context *context, int64_t threads, int
              sysconf(_SC_NPROCESSORS_ONLN) > 2L * ranks->node_size)
         tlrs_warn(context, "each rank is bound to one core and most of the machine is idle; %s",
                   remedy);
+    else if (omp_get_proc_bind() != omp_proc_bind_false && ranks->size > 1 &&
+             ranks->node_size <= ranks->node_cores && cores * ranks->node_size > ranks->node_cores)
+        tlrs_warn(
+            context,
+            "OMP_PROC_BIND or OMP_PLACES pins the threads of several ranks to the same cores; "
+            "unset both, or give each rank its own cores with srun --cpus-per-task or mpirun "
+            "--map-by slot:PE=N");
 }
 
 /* OpenBLAS's own threads would spin on every core for the first tenth of a second. Under

@@ -1,11 +1,12 @@
 #include "core/ranks.h"
 
+#include "core/launcher.h"
 #include "core/numeric.h"
 
 #include <limits.h>
 #include <mpi.h>
+#include <omp.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { LONGEST_MESSAGE = 1 << 27 }; /* elements; well below MPI's 32-bit counts */
@@ -25,21 +26,19 @@ static void adopt(tlrs_ranks *ranks, MPI_Comm comm) {
     MPI_Comm_size(comm, &ranks->size);
 }
 
-static long number_in(const char *variable) {
-    const char *text = getenv(variable);
-    return text ? strtol(text, NULL, 10) : 0;
-}
-
-/* MPI_Init takes a third of a second and can abort on a bare machine, so one rank goes without. */
-static bool launched_with_others(void) {
-    if (getenv("OMPI_COMM_WORLD_SIZE")) return number_in("OMPI_COMM_WORLD_SIZE") > 1;
-    return getenv("PMIX_RANK") || number_in("PMI_SIZE") > 1;
-}
-
+/* OMP_PROC_BIND and OMP_PLACES pin the main thread to one place before main() starts, so its own
+ * affinity then says nothing of the others. */
 static cpu_set_t own_cores(void) {
     cpu_set_t cores;
+    int listed[CPU_SETSIZE];
     CPU_ZERO(&cores);
     sched_getaffinity(0, sizeof cores, &cores);
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        const int count = omp_get_place_num_procs(place);
+        if (count > CPU_SETSIZE) continue;
+        omp_get_place_proc_ids(place, listed);
+        for (int i = 0; i < count; i++) CPU_SET(listed[i], &cores);
+    }
     return cores;
 }
 
@@ -59,7 +58,9 @@ void tlrs_ranks_adopt(int64_t handle, tlrs_ranks *ranks) {
 tlrs_status tlrs_ranks_start(tlrs_ranks *world, tlrs_error *err) {
     const cpu_set_t cores = own_cores();
     *world = (tlrs_ranks){.size = 1, .node_size = 1, .node_cores = CPU_COUNT(&cores)};
-    if (!launched_with_others()) return TLRS_OK;
+    /* MPI_Init takes a third of a second, can abort on a bare machine, and works only once in a
+     * Slurm task, so a single rank goes without. */
+    if (!tlrs_launcher_find().has_mpi) return TLRS_OK;
 
     int provided;
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
@@ -101,6 +102,22 @@ tlrs_status tlrs_ranks_split(tlrs_pool *pool, const tlrs_ranks *ranks, int colou
     MPI_Comm_split(communicator(ranks), colour, ranks->rank, comm);
     adopt(group, *comm);
     return TLRS_OK;
+}
+
+tlrs_status tlrs_ranks_with_key(const tlrs_ranks *ranks, uint64_t key, tlrs_rank_set *alike,
+                                tlrs_error *err) {
+    *alike = (tlrs_rank_set){.first = 0, .count = 1};
+    if (ranks->size == 1) return TLRS_OK;
+    tlrs_pool scratch = {0};
+    uint64_t *keys = tlrs_pool_alloc(&scratch, ranks->size, sizeof *keys, err);
+    const tlrs_status status = tlrs_agree(ranks, keys ? TLRS_OK : TLRS_ENOMEM, err);
+    if (status == TLRS_OK) {
+        MPI_Allgather(&key, 1, MPI_UINT64_T, keys, 1, MPI_UINT64_T, communicator(ranks));
+        alike->count = 0;
+        for (int rank = ranks->size - 1; rank >= 0; rank--)
+            if (keys[rank] == key) *alike = (tlrs_rank_set){rank, alike->count + 1};
+    }
+    return tlrs_pool_finish(&scratch, status);
 }
 
 tlrs_status tlrs_ranks_first_failure(const tlrs_ranks *ranks, tlrs_status mine, tlrs_error *err) {

@@ -31,6 +31,15 @@ tlrs_ranks tlrs_ranks_alone(const tlrs_ranks *ranks);
 tlrs_status tlrs_ranks_split(tlrs_pool *pool, const tlrs_ranks *ranks, int colour,
                              tlrs_ranks *group, tlrs_error *err);
 
+typedef struct {
+    int first, count;
+} tlrs_rank_set;
+
+/* Collective. Finds the lowest of the ranks that give the same key as this one, and their number.
+ */
+tlrs_status tlrs_ranks_with_key(const tlrs_ranks *ranks, uint64_t key, tlrs_rank_set *alike,
+                                tlrs_error *err);
+
 /* Collective. Call it after work that can fail on one rank alone and before the next collective:
  * every rank leaves with the first failing rank's error. A request to stop is such a failure. */
 tlrs_status tlrs_ranks_first_failure(const tlrs_ranks *ranks, tlrs_status mine, tlrs_error *err);

@@ -59,11 +59,13 @@ tlrs_status tlrs_plain_file_read(const tlrs_plain_file *file, int64_t offset, in
 
 tlrs_status tlrs_scratch_file_create(tlrs_pool *pool, const char *beside, tlrs_plain_file **file,
                                      tlrs_error *err) {
-    const char *folder = getenv("TMPDIR"), *slash = beside ? strrchr(beside, '/') : NULL;
-    if (beside)
-        folder = slash ? tlrs_pool_format(pool, err, "%.*s/", (int)(slash - beside), beside) : ".";
-    else if (!folder || !*folder)
-        folder = P_tmpdir;
+    const char *folder = getenv("TMPDIR"), *target;
+    if (!folder || !*folder) folder = P_tmpdir;
+    if (beside) {
+        TLRS_TRY(tlrs_output_target(pool, beside, &target, err));
+        const char *slash = strrchr(target, '/');
+        folder = slash ? tlrs_pool_format(pool, err, "%.*s/", (int)(slash - target), target) : ".";
+    }
     char *path = folder ? tlrs_pool_format(pool, err, "%s/.tlrseis-XXXXXX", folder) : NULL;
     if (!path) return TLRS_ENOMEM;
     const int descriptor = mkstemp(path);

@@ -18,8 +18,8 @@ tlrs_status tlrs_plain_file_open(tlrs_pool *pool, const char *path, tlrs_plain_f
 tlrs_status tlrs_plain_file_read(const tlrs_plain_file *file, int64_t offset, int64_t size,
                                  void *bytes, tlrs_error *err);
 
-/* An empty file without a name, in the folder of the file `beside`, or in the system's temporary
- * folder if that is NULL. It vanishes with the pool, or however the process ends. */
+/* An empty file without a name, in the folder that the output `beside` goes to, or in the system's
+ * temporary folder if that is NULL. It vanishes with the pool, or however the process ends. */
 tlrs_status tlrs_scratch_file_create(tlrs_pool *pool, const char *beside, tlrs_plain_file **file,
                                      tlrs_error *err);
 

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { IDENTITY = 1, REGION, NOTE }; /* the journal's records */
@@ -26,8 +27,9 @@ static const double RESUMING_PATIENCE = 5, PATIENCE = 0.2;
 struct tlrs_checkpoint {
     tlrs_pool *pool;
     const tlrs_context *context;
-    const char *output, *target, *partial, *identity;
-    bool resume, has_progress, claimed, committed;
+    const char *output, *target, *identity;
+    tlrs_checkpoint_files files;
+    bool resume, has_progress, has_earlier, claimed, committed;
     tlrs_journal journal;
     const tlrs_record *next_note, *next_region; /* of the earlier runs */
     int descriptor;
@@ -46,6 +48,14 @@ static const char *name_beside(tlrs_pool *pool, const char *target, const char *
                             tlrs_checksum(0, stem, length), suffix);
 }
 
+tlrs_status tlrs_checkpoint_name_files(tlrs_pool *pool, const char *target,
+                                       tlrs_checkpoint_files *files, tlrs_error *err) {
+    *files = (tlrs_checkpoint_files){.journal = name_beside(pool, target, "tlrseis-progress", err),
+                                     .partial = name_beside(pool, target, "tlrseis-partial", err),
+                                     .earlier = name_beside(pool, target, "tlrseis-earlier", err)};
+    return files->journal && files->partial && files->earlier ? TLRS_OK : TLRS_ENOMEM;
+}
+
 static tlrs_span region_in(const tlrs_record *record) {
     tlrs_span region = {0};
     if (record && record->bytes == sizeof region) memcpy(&region, record->data, sizeof region);
@@ -58,7 +68,7 @@ static const char *saved_identity(const tlrs_checkpoint *checkpoint) {
     const tlrs_record *identity = tlrs_journal_next(journal, IDENTITY, NULL), *record = NULL;
     struct stat about;
     if (!identity || !memchr(identity->data, '\0', (size_t)identity->bytes) ||
-        !tlrs_journal_next(journal, NOTE, NULL) || stat(checkpoint->partial, &about) != 0)
+        !tlrs_journal_next(journal, NOTE, NULL) || stat(checkpoint->files.partial, &about) != 0)
         return NULL;
     while ((record = tlrs_journal_next(journal, REGION, record)))
         if (region_in(record).first + region_in(record).count > about.st_size) return NULL;
@@ -97,7 +107,7 @@ static tlrs_status take_up(tlrs_checkpoint *checkpoint, const char *saved, tlrs_
     const tlrs_journal *journal = &checkpoint->journal;
     if (!saved && journal->found_bytes > 0)
         tlrs_warn(checkpoint->context, "%s: is missing or cut short, so the job starts afresh",
-                  checkpoint->partial);
+                  checkpoint->files.partial);
     if (!saved) return TLRS_OK;
     if (strcmp(saved, checkpoint->identity) != 0)
         return TLRS_FAIL(err, TLRS_EDATA,
@@ -123,11 +133,9 @@ tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, c
                               .resume = resume,
                               .descriptor = -1};
     TLRS_TRY(tlrs_output_target(pool, output, &made->target, err));
-    const char *journal = name_beside(pool, made->target, "tlrseis-progress", err);
-    made->partial = name_beside(pool, made->target, "tlrseis-partial", err);
-    if (!journal || !made->partial) return TLRS_ENOMEM;
-    TLRS_TRY(tlrs_journal_open(pool, journal, output, resume ? RESUMING_PATIENCE : PATIENCE,
-                               &made->journal, err));
+    TLRS_TRY(tlrs_checkpoint_name_files(pool, made->target, &made->files, err));
+    TLRS_TRY(tlrs_journal_open(pool, made->files.journal, output,
+                               resume ? RESUMING_PATIENCE : PATIENCE, &made->journal, err));
     *checkpoint = made;
     const char *saved = saved_identity(made);
     made->has_progress = saved != NULL;
@@ -135,6 +143,15 @@ tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, c
     if (resume && !*finished) TLRS_TRY(take_up(made, saved, err));
     if (!made->next_note) tlrs_journal_forget(&made->journal);
     return TLRS_OK;
+}
+
+/* The journal is emptied first, so that it never describes another job's partial file. */
+static tlrs_status restore_earlier(tlrs_checkpoint *checkpoint, tlrs_error *err) {
+    tlrs_journal_forget(&checkpoint->journal);
+    TLRS_TRY(tlrs_journal_claim(&checkpoint->journal, err));
+    if (rename(checkpoint->files.earlier, checkpoint->files.partial) != 0)
+        return tlrs_output_refuse(checkpoint->output, errno, err);
+    return tlrs_journal_restore(&checkpoint->journal, err);
 }
 
 bool tlrs_checkpoint_close(tlrs_checkpoint *checkpoint, tlrs_status outcome) {
@@ -145,8 +162,13 @@ bool tlrs_checkpoint_close(tlrs_checkpoint *checkpoint, tlrs_status outcome) {
     if (checkpoint->claimed && tlrs_journal_check_claim(&checkpoint->journal, &ignored) != TLRS_OK)
         return false;
     const bool wanted = !checkpoint->claimed || checkpoint->resume || outcome == TLRS_ESTOPPED;
-    if (checkpoint->has_progress && wanted && !checkpoint->committed) return true;
-    unlink(checkpoint->partial);
+    const bool kept = checkpoint->has_progress && wanted && !checkpoint->committed;
+    if (!kept && !checkpoint->committed && checkpoint->has_earlier &&
+        restore_earlier(checkpoint, &ignored) == TLRS_OK)
+        return false;
+    unlink(checkpoint->files.earlier);
+    if (kept) return true;
+    unlink(checkpoint->files.partial);
     unlink(checkpoint->journal.path);
     return false;
 }
@@ -175,19 +197,27 @@ const char *tlrs_checkpoint_identity(const tlrs_checkpoint *checkpoint) {
     return checkpoint->identity;
 }
 
+/* The old partial file is never truncated, in case another job still has it open. */
+static tlrs_status start_afresh(tlrs_checkpoint *checkpoint, tlrs_error *err) {
+    const tlrs_checkpoint_files *files = &checkpoint->files;
+    checkpoint->has_earlier =
+        checkpoint->has_progress && rename(files->partial, files->earlier) == 0;
+    checkpoint->has_progress = false;
+    unlink(files->partial);
+    return tlrs_journal_append(&checkpoint->journal, IDENTITY, checkpoint->identity,
+                               (int64_t)strlen(checkpoint->identity) + 1, err);
+}
+
 tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, tlrs_error *err) {
     const bool afresh = checkpoint->journal.found_bytes == 0;
+    const char *partial = checkpoint->files.partial;
+    unlink(checkpoint->files.earlier); /* A job that was killed may have left one. */
     TLRS_TRY(tlrs_journal_claim(&checkpoint->journal, err));
     checkpoint->claimed = true;
-    if (afresh) {
-        checkpoint->has_progress = false;
-        unlink(checkpoint->partial); /* not truncated, in case another job still has it open */
-        TLRS_TRY(tlrs_journal_append(&checkpoint->journal, IDENTITY, checkpoint->identity,
-                                     (int64_t)strlen(checkpoint->identity) + 1, err));
-    }
+    if (afresh) TLRS_TRY(start_afresh(checkpoint, err));
     checkpoint->descriptor =
-        open(checkpoint->partial,
-             O_WRONLY | O_NOFOLLOW | O_CLOEXEC | (afresh ? O_CREAT | O_EXCL : 0), 0666);
+        afresh ? tlrs_output_create(partial, O_WRONLY | O_EXCL, checkpoint->target)
+               : open(partial, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
     struct stat about;
     if (checkpoint->descriptor < 0 || fstat(checkpoint->descriptor, &about) != 0)
         return tlrs_output_refuse(checkpoint->output, errno, err);
@@ -232,10 +262,26 @@ static tlrs_status list_region(tlrs_checkpoint *checkpoint, tlrs_span region, tl
     return TLRS_OK;
 }
 
+/* Asking first spares other jobs a disk that is filled for a moment by a hopeless reservation. */
+static tlrs_status check_free_space(const tlrs_checkpoint *checkpoint, int64_t bytes,
+                                    tlrs_error *err) {
+    struct statvfs disk;
+    if (fstatvfs(checkpoint->descriptor, &disk) != 0 || disk.f_blocks == 0) return TLRS_OK;
+    const double free_bytes = (double)disk.f_bfree * (double)disk.f_frsize;
+    if ((double)bytes <= free_bytes) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EIO,
+                     "%s: cannot be written (%s), as it needs %.3g GB more and %.3g GB are free; "
+                     "use a larger disk%s%s",
+                     checkpoint->output, strerror(ENOSPC), 1e-9 * (double)bytes, 1e-9 * free_bytes,
+                     checkpoint->has_earlier ? ", or give up an earlier job by removing " : "",
+                     checkpoint->has_earlier ? checkpoint->files.partial : "");
+}
+
 /* A disk that is too small then shows at the start, where the file system can reserve space. */
-static tlrs_status make_workspace(tlrs_checkpoint *checkpoint, tlrs_span region, tlrs_error *err) {
+static tlrs_status reserve_space(tlrs_checkpoint *checkpoint, tlrs_span region, tlrs_error *err) {
     const int64_t end = region.first + region.count;
     if (end <= checkpoint->size) return TLRS_OK;
+    TLRS_TRY(check_free_space(checkpoint, end - tlrs_max(region.first, checkpoint->size), err));
     if (fallocate(checkpoint->descriptor, 0, region.first, region.count) != 0 &&
         (errno == ENOSPC || errno == EDQUOT || ftruncate(checkpoint->descriptor, end) != 0))
         return tlrs_output_refuse(checkpoint->output, errno, err);
@@ -248,7 +294,7 @@ tlrs_status tlrs_checkpoint_add_region(tlrs_checkpoint *checkpoint, tlrs_span re
     if (!checkpoint->queue) TLRS_TRY(start_queue(checkpoint, err));
     TLRS_TRY(list_region(checkpoint, region, err));
     if (!checkpoint->next_region) {
-        TLRS_TRY(make_workspace(checkpoint, region, err));
+        TLRS_TRY(reserve_space(checkpoint, region, err));
         return tlrs_journal_append(&checkpoint->journal, REGION, &region, sizeof region, err);
     }
     const tlrs_span saved = region_in(checkpoint->next_region);
@@ -302,11 +348,13 @@ tlrs_status tlrs_checkpoint_commit(tlrs_checkpoint *checkpoint, int skeleton, tl
     TLRS_TRY(copy_skeleton(checkpoint, &source, err));
     TLRS_TRY(tlrs_output_sync(output, checkpoint->descriptor, err));
     TLRS_TRY(tlrs_journal_check_claim(&checkpoint->journal, err));
-    if (!tlrs_names_file(checkpoint->partial, checkpoint->descriptor))
+    if (!tlrs_names_file(checkpoint->files.partial, checkpoint->descriptor))
         return TLRS_FAIL(err, TLRS_EIO, "%s: was removed while the job ran; run it again",
-                         checkpoint->partial);
-    if (rename(checkpoint->partial, checkpoint->target) != 0)
-        return tlrs_output_refuse(output, errno, err);
+                         checkpoint->files.partial);
+    const int descriptor = checkpoint->descriptor;
+    checkpoint->descriptor = -1;
+    TLRS_TRY(tlrs_output_replace(output, descriptor, checkpoint->files.partial, checkpoint->target,
+                                 err));
     checkpoint->committed = true;
     return TLRS_OK;
 }

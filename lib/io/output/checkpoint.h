@@ -13,6 +13,15 @@
 
 typedef struct tlrs_checkpoint tlrs_checkpoint;
 
+/* The files that a checkpoint keeps beside its output's target, and removes when it ends. */
+typedef struct {
+    const char *journal, *partial;
+    const char *earlier; /* The partial file of an earlier job waits here while a new job runs. */
+} tlrs_checkpoint_files;
+
+tlrs_status tlrs_checkpoint_name_files(tlrs_pool *pool, const char *target,
+                                       tlrs_checkpoint_files *files, tlrs_error *err);
+
 /* Locks the output against other jobs. `identity` is words NAME=VALUE, equal for two runs only if
  * they give the same result. With `resume`, the progress of another identity is refused, and
  * *finished tells whether the output is already there. The context and the texts must outlive the
@@ -22,7 +31,8 @@ tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, c
                                  bool *finished, tlrs_error *err);
 
 /* Comes before the pool's release. Keeps the progress of a job that was stopped, or that failed
- * under `resume`, and tells whether there is any. */
+ * under `resume`, and tells whether there is any. Any other job that did not finish leaves the
+ * progress that it found. */
 bool tlrs_checkpoint_close(tlrs_checkpoint *checkpoint, tlrs_status outcome);
 
 /* For jobs. */
@@ -39,7 +49,7 @@ bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t byt
 bool tlrs_checkpoint_covers(const tlrs_checkpoint *checkpoint, const char *path);
 const char *tlrs_checkpoint_identity(const tlrs_checkpoint *checkpoint);
 
-/* Starts to write. The progress of an earlier run is lost here, unless it is being resumed. */
+/* Starts to write. The progress of an earlier run is set aside, unless it is being resumed. */
 tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, tlrs_error *err);
 
 /* The size that the next region had in the earlier runs, or 0. */

@@ -26,14 +26,20 @@ static void close_journal(void *object) {
     if (journal->descriptor >= 0) close(journal->descriptor);
 }
 
+static int open_or_create(const tlrs_journal *journal) {
+    const int descriptor = open(journal->path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    if (descriptor >= 0 || errno != ENOENT) return descriptor;
+    return tlrs_output_create(journal->path, O_RDWR, journal->output);
+}
+
 /* The holder removes the file before it lets go, so the name must still lead to the locked file.
  * A file system without locks is no failure: the claim guards the output there. */
 static tlrs_status lock(tlrs_journal *journal, double patience, tlrs_error *err) {
     for (const double deadline = tlrs_seconds() + patience;;) {
-        journal->descriptor = open(journal->path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+        journal->descriptor = open_or_create(journal);
         if (journal->descriptor < 0) return tlrs_output_refuse(journal->output, errno, err);
-        const bool held =
-            flock(journal->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        const bool held = flock(journal->descriptor, LOCK_EX | LOCK_NB) != 0 &&
+                          (errno == EWOULDBLOCK || errno == EACCES);
         if (!held && tlrs_names_file(journal->path, journal->descriptor)) return TLRS_OK;
         close(journal->descriptor);
         journal->descriptor = -1;
@@ -69,7 +75,7 @@ static tlrs_status read_records(tlrs_pool *pool, tlrs_journal *journal, tlrs_err
         return TLRS_OK;
     journal->found = records;
     journal->found_bytes = bytes;
-    journal->written = top.sealed;
+    journal->written = journal->at_opening = top.sealed;
     return TLRS_OK;
 }
 
@@ -114,11 +120,13 @@ tlrs_status tlrs_journal_claim(tlrs_journal *journal, tlrs_error *err) {
 
 tlrs_status tlrs_journal_check_claim(const tlrs_journal *journal, tlrs_error *err) {
     header top;
-    const int descriptor = open(journal->path, O_RDONLY | O_CLOEXEC); /* anew, past NFS's cache */
-    const bool mine =
-        descriptor >= 0 && read_header(descriptor, &top) && top.owner == journal->owner;
-    if (descriptor >= 0) close(descriptor);
-    if (mine) return TLRS_OK;
+    /* Opening the file anew makes NFS refresh its cache. On SMB, only the descriptor that holds the
+     * lock may read. */
+    const int anew = open(journal->path, O_RDONLY | O_CLOEXEC);
+    if (anew >= 0) close(anew);
+    if (tlrs_names_file(journal->path, journal->descriptor) &&
+        read_header(journal->descriptor, &top) && top.owner == journal->owner)
+        return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EIO,
                      "%s: another job has taken it over, or %s was removed; give each job an "
                      "output of its own",
@@ -144,4 +152,11 @@ tlrs_status tlrs_journal_seal(const tlrs_journal *journal, tlrs_journal_extent e
     TLRS_TRY(tlrs_output_sync(journal->output, journal->descriptor, err));
     TLRS_TRY(tlrs_journal_check_claim(journal, err));
     return write_header(journal, extent, err);
+}
+
+tlrs_status tlrs_journal_restore(tlrs_journal *journal, tlrs_error *err) {
+    journal->written = journal->at_opening;
+    TLRS_TRY(tlrs_output_write(journal->output, journal->descriptor, sizeof(header), journal->found,
+                               journal->written.bytes, err));
+    return tlrs_journal_seal(journal, journal->written, err);
 }

@@ -19,12 +19,12 @@ typedef struct {
 
 typedef struct {
     const char *path;
-    const char *output; /* for messages */
+    const char *output; /* The journal has its permissions, and messages name it. */
     int descriptor;
     uint64_t owner;
-    const char *found; /* the sealed records at opening */
-    int64_t found_bytes;
-    tlrs_journal_extent written;
+    const char *found;   /* the sealed records at opening */
+    int64_t found_bytes; /* It is 0 once they are forgotten. */
+    tlrs_journal_extent at_opening, written;
 } tlrs_journal;
 
 /* Opens or creates the file, locks it and reads it; a damaged one has no records. Waits `patience`
@@ -37,6 +37,9 @@ const tlrs_record *tlrs_journal_next(const tlrs_journal *journal, int64_t kind,
                                      const tlrs_record *previous);
 
 void tlrs_journal_forget(tlrs_journal *journal);
+
+/* Undoes all since the opening: the file holds the records that were found, even if forgotten. */
+tlrs_status tlrs_journal_restore(tlrs_journal *journal, tlrs_error *err);
 
 /* Becomes the file's one writer, keeping the found records unless they were forgotten. */
 tlrs_status tlrs_journal_claim(tlrs_journal *journal, tlrs_error *err);

@@ -5,11 +5,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_OUTPUTS = 256, NAME_ATTEMPTS = 100 };
@@ -20,48 +19,40 @@ typedef struct {
     int slot;
 } staging;
 
-static _Atomic(const char *) unfinished[MOST_OUTPUTS];
+/* The outputs that this process is writing. Only the signal handler reads them without the lock. */
+static _Atomic(const staging *) unfinished[MOST_OUTPUTS];
+static pthread_mutex_t unfinished_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void tlrs_staged_files_abandon(void) {
     for (int slot = 0; slot < MOST_OUTPUTS; slot++) {
-        const char *temporary = atomic_load(&unfinished[slot]);
-        if (temporary) unlink(temporary);
+        const staging *stage = atomic_load(&unfinished[slot]);
+        if (stage) unlink(stage->file.temporary);
     }
 }
 
-static int claim_slot(const char *temporary) {
+static tlrs_status list_as_unfinished(staging *stage, tlrs_error *err) {
+    tlrs_status status = TLRS_OK;
+    pthread_mutex_lock(&unfinished_lock);
     for (int slot = 0; slot < MOST_OUTPUTS; slot++) {
-        const char *vacant = NULL;
-        if (atomic_compare_exchange_strong(&unfinished[slot], &vacant, temporary)) return slot;
+        const staging *other = atomic_load(&unfinished[slot]);
+        if (!other)
+            stage->slot = slot;
+        else if (!other->file.committed && tlrs_same_file(stage->target, other->target))
+            status = TLRS_FAIL(err, TLRS_EUSAGE,
+                               "%s: is the same file as another output, %s; give each its own file",
+                               stage->file.path, other->file.path);
     }
-    return -1;
+    if (stage->slot >= 0) atomic_store(&unfinished[stage->slot], stage);
+    pthread_mutex_unlock(&unfinished_lock);
+    return status;
 }
 
 static void release(void *object) {
     const staging *stage = object;
     if (!stage->file.committed) unlink(stage->file.temporary);
+    pthread_mutex_lock(&unfinished_lock);
     if (stage->slot >= 0) atomic_store(&unfinished[stage->slot], NULL);
-}
-
-tlrs_status tlrs_output_refuse(const char *path, int cause, tlrs_error *err) {
-    return TLRS_FAIL(err, TLRS_EIO, "%s: cannot be written (%s); %s", path, strerror(cause),
-                     cause == ENOENT ? "create its folder first"
-                                     : "check the folder's permissions, free space and quota");
-}
-
-tlrs_status tlrs_output_target(tlrs_pool *pool, const char *path, const char **target,
-                               tlrs_error *err) {
-    struct stat existing;
-    *target = path;
-    if (stat(path, &existing) != 0)
-        return errno == ENOENT ? TLRS_OK : tlrs_output_refuse(path, errno, err);
-    if (!S_ISREG(existing.st_mode))
-        return TLRS_FAIL(err, TLRS_EIO, "%s: is %s; name a plain file as the output", path,
-                         S_ISDIR(existing.st_mode) ? "a folder" : "a device or a pipe");
-    char *resolved = realpath(path, NULL);
-    if (!resolved) return tlrs_output_refuse(path, errno, err);
-    *target = resolved;
-    return tlrs_pool_defer(pool, free, resolved, err);
+    pthread_mutex_unlock(&unfinished_lock);
 }
 
 uint64_t tlrs_unique_number(void) {
@@ -78,7 +69,7 @@ static tlrs_status create_temporary(tlrs_pool *pool, staging *stage, tlrs_error 
                              stage->target, tlrs_random_bits(seed, attempt));
         if (!stage->file.temporary) return TLRS_ENOMEM;
         const int descriptor =
-            open(stage->file.temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+            tlrs_output_create(stage->file.temporary, O_WRONLY | O_EXCL, stage->target);
         if (descriptor >= 0) {
             close(descriptor);
             return TLRS_OK;
@@ -96,9 +87,10 @@ tlrs_status tlrs_staged_file_begin(tlrs_pool *pool, const char *path, tlrs_stage
     if (!stage->file.path) return TLRS_ENOMEM;
     TLRS_TRY(tlrs_output_target(pool, stage->file.path, &stage->target, err));
     TLRS_TRY(create_temporary(pool, stage, err));
-    stage->slot = claim_slot(stage->file.temporary);
+    stage->slot = -1;
     *file = &stage->file;
-    return tlrs_pool_defer(pool, release, stage, err);
+    TLRS_TRY(tlrs_pool_defer(pool, release, stage, err));
+    return list_as_unfinished(stage, err);
 }
 
 tlrs_status tlrs_output_write(const char *path, int descriptor, int64_t offset, const void *data,
@@ -118,20 +110,20 @@ tlrs_status tlrs_output_sync(const char *path, int descriptor, tlrs_error *err) 
                                                          : tlrs_output_refuse(path, errno, err);
 }
 
-bool tlrs_names_file(const char *path, int descriptor) {
-    struct stat named, opened;
-    return stat(path, &named) == 0 && fstat(descriptor, &opened) == 0 &&
-           named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+tlrs_status tlrs_output_replace(const char *path, int descriptor, const char *finished,
+                                const char *target, tlrs_error *err) {
+    tlrs_output_inherit_access(descriptor, target);
+    const tlrs_status synced = tlrs_output_sync(path, descriptor, err);
+    if (close(descriptor) != 0) return tlrs_output_refuse(path, errno, err);
+    TLRS_TRY(synced);
+    return rename(finished, target) == 0 ? TLRS_OK : tlrs_output_refuse(path, errno, err);
 }
 
 tlrs_status tlrs_staged_file_commit(tlrs_staged_file *file, tlrs_error *err) {
     const int descriptor = open(file->temporary, O_WRONLY | O_CLOEXEC);
     if (descriptor < 0) return tlrs_output_refuse(file->path, errno, err);
-    const tlrs_status synced = tlrs_output_sync(file->path, descriptor, err);
-    if (close(descriptor) != 0) return tlrs_output_refuse(file->path, errno, err);
-    TLRS_TRY(synced);
-    if (rename(file->temporary, ((staging *)file)->target) != 0)
-        return tlrs_output_refuse(file->path, errno, err);
+    TLRS_TRY(tlrs_output_replace(file->path, descriptor, file->temporary, ((staging *)file)->target,
+                                 err));
     file->committed = true;
     return TLRS_OK;
 }
