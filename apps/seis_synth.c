@@ -1,9 +1,8 @@
 #include "cli/cli.h"
+#include "io/size_limits.h"
 #include "synth/synth.h"
 
 #include <stdlib.h>
-
-enum { MOST_STATIONS = 10000000 };
 
 typedef struct {
     tlrs_synth_job job;
@@ -50,11 +49,11 @@ static tlrs_status parse_grid(const char *option, const char *text, tlrs_grid *g
     char *end;
     grid->nx = strtoll(text, &end, 10);
     grid->ny = *end == 'x' ? strtoll(end + 1, &end, 10) : 0;
-    if (*end || grid->nx < 1 || grid->ny < 1 || grid->nx > MOST_STATIONS / grid->ny)
+    if (*end || grid->nx < 1 || grid->ny < 1 || grid->nx > TLRS_MOST_GRID_STATIONS / grid->ny)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "--%s: cannot use '%s'; give the counts along x and y, such as 41x31, of "
                          "at most %d stations in all",
-                         option, text, MOST_STATIONS);
+                         option, text, TLRS_MOST_GRID_STATIONS);
     return TLRS_OK;
 }
 

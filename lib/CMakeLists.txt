@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(MPI REQUIRED COMPONENTS C)
-find_package(HDF5 REQUIRED COMPONENTS C HL)
+find_package(HDF5 1.10.5 REQUIRED COMPONENTS C HL)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f fftw3)

@@ -1,5 +1,6 @@
 #include "synth/synth.h"
 
+#include "io/output/target.h"
 #include "synth/stream.h"
 #include "synth/truths.h"
 
@@ -38,7 +39,12 @@ static tlrs_status make_folder(tlrs_pool *pool, const char *folder, tlrs_error *
 
 static tlrs_status begin_outputs(tlrs_pool *pool, const tlrs_context *context,
                                  const tlrs_scene *scene, output_files *files, tlrs_error *err) {
+    const tlrs_survey *survey = &scene->survey;
+    const double bytes = (double)(survey->sources.count * survey->receivers.count) *
+                         (double)(survey->bin_count * scene->earth->slice_file_count) *
+                         sizeof(tlrs_c32);
     TLRS_TRY(make_folder(pool, scene->job.folder, err));
+    TLRS_TRY(tlrs_output_check_space(scene->job.folder, scene->job.folder, bytes, err));
     for (int i = 0; i < scene->earth->slice_file_count; i++) {
         const char *path = tlrs_pool_format(pool, err, "%s/%s", scene->job.folder,
                                             scene->earth->slice_files[i].name);

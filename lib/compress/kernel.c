@@ -51,12 +51,25 @@ static tlrs_status check_set_of(const tlrs_kernel *kernel, const tlrs_kernel_fil
     return TLRS_OK;
 }
 
+static tlrs_status check_same_data(const tlrs_kernel_file *file, const tlrs_kernel_file *other,
+                                   tlrs_error *err) {
+    const int64_t sum = file->header.data_checksum, other_sum = other->header.data_checksum;
+    if (!same_set(&file->header, &other->header) || !sum || !other_sum || sum == other_sum)
+        return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: is a part of another kernel than %s, since their data differ; after any "
+                     "change to the slices, compress all parts again",
+                     file->path, other->path);
+}
+
 static tlrs_status check_parts(const tlrs_kernel *kernel, tlrs_error *err) {
     for (int64_t i = 0; i < kernel->file_count; i++) {
         bool checked = kernel->files[i].header.part_count == 1;
         for (int64_t j = 0; j < i && !checked; j++)
             checked = same_set(&kernel->files[i].header, &kernel->files[j].header);
         if (!checked) TLRS_TRY(check_set_of(kernel, &kernel->files[i], err));
+        for (int64_t j = 0; j < i; j++)
+            TLRS_TRY(check_same_data(&kernel->files[i], &kernel->files[j], err));
     }
     return TLRS_OK;
 }

@@ -1,10 +1,14 @@
 #include "compress/survey_job.h"
 
 #include "compress/storage.h"
+#include "compress/survey_checksum.h"
+#include "compress/survey_memory.h"
 
 #include <math.h>
+#include <string.h>
 
-static const double FAINT = 1e-3;         /* of the strongest slice's norm */
+static const double FAINT = 1e-3;           /* of the strongest slice's norm */
+static const double WORTH_A_WARNING = 0.05; /* of the kernel's bytes, spent on faint slices */
 static const double SURVEYED_BYTES = 2e9; /* a rank reads on this far to see what can be reached */
 
 typedef struct {
@@ -25,29 +29,28 @@ static int64_t slice_for(const job *work, int64_t round, int rank) {
     return work->resumed + round * size + tlrs_zigzag(round * size + rank, size);
 }
 
-static tlrs_status start(tlrs_pool *pool, job *work, const char *output, tlrs_error *err) {
-    static const char *const orders[] = {"hilbert", "morton", "none"};
-    const tlrs_context *context = work->context;
-    const tlrs_kernel_header *header = &work->plan->header;
-    const int precision = work->options->rule.precision;
-    if (context->ranks.rank == 0)
-        TLRS_TRY(tlrs_kernel_file_create(
-            pool, context, output, header, orders[work->options->order],
-            precision == TLRS_ANY_PRECISION ? "auto" : tlrs_precision_names[precision], &work->file,
-            err));
-    if (context->ranks.rank >= header->survey.bin_count) return TLRS_OK;
-    const int64_t available = tlrs_context_free_memory(context);
-    if (work->slice_bytes > available)
-        return TLRS_FAIL(err, TLRS_ENOMEM,
-                         "%s: one slice takes %.3g GB but a rank has %.3g GB to spare; give it "
-                         "more memory, or use fewer ranks with more threads",
-                         tlrs_slice_reader_path(work->plan->reader, 0),
-                         1e-9 * (double)work->slice_bytes, 1e-9 * (double)available);
+static tlrs_status make_room_for_slice(tlrs_pool *pool, job *work, tlrs_error *err) {
+    if (work->context->ranks.rank >= work->plan->header.survey.bin_count) return TLRS_OK;
+    TLRS_TRY(tlrs_survey_limit_memory(pool, work->context, work->plan, err));
     TLRS_ALLOC(pool, work->dense, work->slice_bytes / (int64_t)sizeof *work->dense, err);
+    /* The pages are touched now, so that they count in what is left for all later buffers. */
+    if (work->context->memory_limit > 0) memset(work->dense, 1, (size_t)work->slice_bytes);
     return TLRS_OK;
 }
 
-static tlrs_status make_workspace(tlrs_pool *pool, tlrs_factors *factors, tlrs_error *err) {
+static tlrs_status create_file(tlrs_pool *pool, job *work, const char *output, tlrs_error *err) {
+    static const char *const orders[] = {"hilbert", "morton", "none"};
+    const int precision = work->options->rule.precision;
+    tlrs_kernel_header header = work->plan->header;
+    if (header.part_count > 1 && work->dense)
+        TLRS_TRY(tlrs_survey_checksum(work->plan, work->dense, &header.data_checksum, err));
+    return tlrs_kernel_file_create(
+        pool, work->context, output, &header, orders[work->options->order],
+        precision == TLRS_ANY_PRECISION ? "auto" : tlrs_precision_names[precision], &work->file,
+        err);
+}
+
+static tlrs_status allocate_factors(tlrs_pool *pool, tlrs_factors *factors, tlrs_error *err) {
     TLRS_ALLOC(pool, factors->panels, factors->panel_count, err);
     TLRS_ALLOC(pool, factors->scales, factors->scale_count, err);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
@@ -69,7 +72,7 @@ static tlrs_status store(tlrs_pool *scratch, job *work, int owner, tlrs_factors 
     if (owner != 0) {
         pass_to_root(ranks, owner, &factors, sizeof factors);
         TLRS_TRY(tlrs_agree(
-            ranks, ranks->rank == 0 ? make_workspace(scratch, &factors, err) : TLRS_OK, err));
+            ranks, ranks->rank == 0 ? allocate_factors(scratch, &factors, err) : TLRS_OK, err));
         pass_to_root(ranks, owner, factors.panels,
                      factors.panel_count * (int64_t)sizeof *factors.panels);
         pass_to_root(ranks, owner, factors.scales,
@@ -138,7 +141,7 @@ static void warn_of_faint_slices(const job *work) {
     for (int64_t i = 0; i < survey->bin_count; i++)
         if ((i < first || i > last) && header->norm[i] > 0)
             faint++, faint_bytes += (double)header->stored_bytes[i];
-    if (faint == 0) return;
+    if (faint_bytes <= WORTH_A_WARNING * bytes) return;
     tlrs_warn(work->context,
               "%lld slice(s) have next to no energy (under %g of the strongest's norm) but take "
               "%.2g %% of the kernel; {fmin} %g {fmax} %g would leave them out",
@@ -163,7 +166,9 @@ static tlrs_status run(tlrs_pool *pool, job *work, const char *output,
                        tlrs_compress_summary *summary, tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
     const int64_t count = work->plan->header.survey.bin_count;
-    TLRS_TRY(tlrs_agree(ranks, start(pool, work, output, err), err));
+    TLRS_TRY(tlrs_agree(ranks, make_room_for_slice(pool, work, err), err));
+    TLRS_TRY(
+        tlrs_agree(ranks, ranks->rank == 0 ? create_file(pool, work, output, err) : TLRS_OK, err));
     work->resumed = work->file.written;
     tlrs_ranks_broadcast(ranks, 0, &work->resumed, sizeof work->resumed);
     work->tried = work->resumed;
@@ -180,6 +185,7 @@ static tlrs_status run(tlrs_pool *pool, job *work, const char *output,
     }
     if (has_failed(work)) return refuse_precision(work, err);
     tlrs_stop_ignore(ranks->stop);
+    tlrs_memory_set_cap(0); /* The slices are done, and a finished kernel is not given up. */
     return tlrs_agree(ranks, ranks->rank == 0 ? finish(work, summary, err) : TLRS_OK, err);
 }
 
@@ -193,5 +199,6 @@ tlrs_status tlrs_survey_compress(const tlrs_context *context, const tlrs_survey_
                 .slice_bytes =
                     survey->sources.count * survey->receivers.count * (int64_t)sizeof(tlrs_c32)};
     tlrs_pool pool = {0};
-    return tlrs_pool_finish(&pool, run(&pool, &work, output, summary, err));
+    const tlrs_status status = tlrs_pool_finish(&pool, run(&pool, &work, output, summary, err));
+    return tlrs_survey_explain_memory(context, plan, status, err);
 }

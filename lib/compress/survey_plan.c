@@ -27,8 +27,8 @@ static tlrs_status select_band(tlrs_slice_reader *reader, const tlrs_compress_op
         step * (double)survey->bins[survey->bin_count - 1]);
 }
 
-/* Parts of one kernel must tell themselves from another survey's on the same stations, so a
- * sample of the data goes into their identity, with the options. */
+/* The set's number digests the options and a small sample of the data. It must stay as it is, so
+ * that parts from different releases combine. The stricter test is tlrs_survey_checksum. */
 static tlrs_status identify_set(tlrs_pool *scratch, tlrs_slice_reader *reader,
                                 const tlrs_compress_options *options, tlrs_span band, int64_t *id,
                                 tlrs_error *err) {
@@ -87,8 +87,8 @@ tlrs_status tlrs_survey_plan_make(tlrs_pool *pool, const tlrs_context *context,
                                           .part_count = options->part_count}};
     tlrs_kernel_header *header = &plan->header;
     tlrs_survey *survey = &header->survey;
-    tlrs_span band;
-    TLRS_TRY(select_band(reader, options, &band, err));
+    TLRS_TRY(select_band(reader, options, &plan->band, err));
+    const tlrs_span band = plan->band;
     TLRS_TRY(identify_set(pool, reader, options, band, &header->set_id, err));
     TLRS_ALLOC(pool, survey->bins, band.count, err);
     TLRS_ALLOC(pool, plan->slices, band.count, err);

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     tlrs_slice_reader *reader;
     tlrs_kernel_header header;
+    tlrs_span band;  /* the reader's slices that all parts hold between them */
     int64_t *slices; /* the reader's index of each of the header's bins */
 } tlrs_survey_plan;
 

@@ -48,6 +48,14 @@ int64_t tlrs_context_free_memory(const tlrs_context *context);
 int64_t tlrs_resident_memory(void);
 int64_t tlrs_peak_memory(void);
 
+/* Work whose needs depend on its data cannot be planned, and is watched instead. While a cap is
+ * set, large allocations and the tasks of tlrs_parallel_for fail rather than take the process above
+ * it. A cap of 0 lifts it. */
+void tlrs_memory_set_cap(int64_t bytes);
+
+/* Gives TLRS_ENOMEM if the cap has no room for that many more bytes on each thread of the team. */
+tlrs_status tlrs_memory_check(int64_t bytes, tlrs_error *err);
+
 /* What `ulimit -v` leaves beside the needs of the threads; INT64_MAX without that limit. */
 int64_t tlrs_spare_address_space(void);
 

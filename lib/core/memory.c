@@ -2,7 +2,9 @@
 #include "core/context.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <omp.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +35,31 @@ int64_t tlrs_resident_memory(void) {
 
 int64_t tlrs_peak_memory(void) {
     return own_bytes("VmHWM:");
+}
+
+static _Atomic int64_t cap;
+
+void tlrs_memory_set_cap(int64_t bytes) {
+    atomic_store(&cap, bytes);
+}
+
+/* Reading the account takes as long as a small task, so an empty request may skip it. */
+static bool was_just_checked(void) {
+    static _Thread_local double next_check;
+    const double now = tlrs_seconds(), pause = 3e-4;
+    if (now < next_check) return true;
+    next_check = now + pause;
+    return false;
+}
+
+tlrs_status tlrs_memory_check(int64_t bytes, tlrs_error *err) {
+    const int64_t most = atomic_load(&cap);
+    if (most == 0 || (bytes == 0 && was_just_checked())) return TLRS_OK;
+    const int64_t room = most - bytes * omp_get_num_threads();
+    if (tlrs_resident_memory() <= room) return TLRS_OK;
+    malloc_trim(0); /* Memory that was freed does not count. */
+    if (tlrs_resident_memory() <= room) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_ENOMEM, "the work needs more than {memory}; raise it");
 }
 
 /* The tightest limit on a group or its ancestors. Slurm sets it on the job, not on the task. */

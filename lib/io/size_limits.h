@@ -11,6 +11,15 @@ enum {
     TLRS_MOST_STATIONS = 1 << 26 /* sources, receivers, gathers or points */
 };
 
+/* The most that a typed range may expand to. One mistyped step easily asks for more. */
+enum {
+    TLRS_MOST_GRID_POINTS = 1 << 28,   /* of an image */
+    TLRS_MOST_GRID_SIDE = 1 << 20,     /* along one axis of any grid */
+    TLRS_MOST_GRID_STATIONS = 1 << 21, /* sources or receivers */
+    TLRS_MOST_LISTED_VALUES =
+        1 << 16 /* levels, angles or slownesses, and the plane waves of a job */
+};
+
 #define TLRS_MOST_ELEMENTS 0x1p48 /* of one array */
 #define TLRS_MOST_METRES 1e9      /* of a coordinate */
 

@@ -4,6 +4,7 @@
 #include "reorder/line.h"
 
 #include "core/neighbours.h"
+#include "reorder/spanning_tree.h"
 
 #include <math.h>
 
@@ -36,49 +37,6 @@ static bool plainly_covers_area(const tlrs_plan *plan) {
     return count > 2 * MOST_DETOUR * SQUARES;
 }
 
-typedef struct {
-    int64_t *joined; /* the sites in the order in which they join; the first is the root */
-    int64_t *parent;
-} spanning_tree;
-
-typedef struct {
-    double u, v, gap; /* the squared distance to the tree */
-    int64_t site, nearest;
-} outsider;
-
-/* Prim's method. */
-static tlrs_status grow_tree(tlrs_pool *pool, const tlrs_plan *plan, spanning_tree *tree,
-                             tlrs_error *err) {
-    int64_t count = plan->sites.count, next = 0;
-    outsider *outside;
-    TLRS_ALLOC(pool, outside, count, err);
-    TLRS_ALLOC(pool, tree->joined, count, err);
-    TLRS_ALLOC(pool, tree->parent, count, err);
-    for (int64_t i = 0; i < count; i++)
-        outside[i] =
-            (outsider){tlrs_plan_site(plan, i)[0], tlrs_plan_site(plan, i)[1], INFINITY, i, -1};
-    for (int64_t left = count - 1; left >= 0; left--) {
-        outsider new = outside[next];
-        outside[next] = outside[left];
-        tree->joined[count - 1 - left] = new.site;
-        tree->parent[new.site] = new.nearest;
-        double least = INFINITY;
-        for (int64_t i = 0; i < left; i++) {
-            outsider *other = &outside[i];
-            double u = other->u - new.u, v = other->v - new.v, gap = u *u + v *v;
-            if (gap < other->gap) {
-                other->gap = gap;
-                other->nearest = new.site;
-            }
-            if (other->gap < least) {
-                least = other->gap;
-                next = i;
-            }
-        }
-    }
-    return TLRS_OK;
-}
-
 /* The tree as seen from one of its sites. */
 typedef struct {
     int64_t *towards; /* [site]: the next site on the way there; -1 at the site itself */
@@ -93,7 +51,7 @@ static void reach_site(const tlrs_plan *plan, tree_view *view, int64_t site, int
     if (view->distance[site] > view->distance[view->furthest]) view->furthest = site;
 }
 
-static void view_from(const tlrs_plan *plan, const spanning_tree *tree, int64_t origin,
+static void view_from(const tlrs_plan *plan, const tlrs_spanning_tree *tree, int64_t origin,
                       tree_view *view) {
     for (int64_t i = 0; i < plan->sites.count; i++) view->distance[i] = -1;
     view->towards[origin] = -1;
@@ -133,12 +91,23 @@ static void walk_path(const tlrs_plan *plan, const tree_view *view, int64_t *ahe
     longest->length = view->distance[view->furthest];
 }
 
+/* Finds where a site's branch leaves the path. The sites on the way then point straight there, so
+ * that a long branch is walked only once. */
+static int64_t find_fork(const tree_view *view, const int64_t *ahead, int64_t site) {
+    int64_t fork = site;
+    while (ahead[fork] < 0) fork = view->towards[fork];
+    for (int64_t next; site != fork; site = next) {
+        next = view->towards[site];
+        view->towards[site] = fork;
+    }
+    return fork;
+}
+
 /* A site on a branch is projected on to the path where its branch leaves. */
 static void place_branches(const tlrs_plan *plan, const tree_view *view, const int64_t *ahead) {
     for (int64_t site = 0; site < plan->sites.count; site++) {
         if (ahead[site] >= 0) continue;
-        int64_t fork = site;
-        while (ahead[fork] < 0) fork = view->towards[fork];
+        const int64_t fork = find_fork(view, ahead, site);
         const double *a =
             tlrs_plan_site(plan, view->towards[fork] < 0 ? fork : view->towards[fork]);
         const double *b = tlrs_plan_site(plan, ahead[fork]);
@@ -151,10 +120,10 @@ static void place_branches(const tlrs_plan *plan, const tree_view *view, const i
 /* longest->along stays NULL unless the path holds nearly all sites. */
 static tlrs_status find_path(tlrs_pool *pool, const tlrs_plan *plan, path *longest,
                              tlrs_error *err) {
-    spanning_tree tree;
+    tlrs_spanning_tree tree;
     tree_view view;
     int64_t *ahead;
-    TLRS_TRY(grow_tree(pool, plan, &tree, err));
+    TLRS_TRY(tlrs_spanning_tree_make(pool, plan, &tree, err));
     TLRS_ALLOC(pool, view.towards, plan->sites.count, err);
     TLRS_ALLOC(pool, view.distance, plan->sites.count, err);
     TLRS_ALLOC(pool, ahead, plan->sites.count, err);

@@ -28,11 +28,12 @@ static tlrs_status parse_lists(tlrs_pool *pool, const tlrs_arrival_options *opti
                                    err));
     if (survey->dimensions == 2)
         lists->azimuths.items[0] = tlrs_line_direction(&survey->stations) / DEGREE;
-    if ((double)lists->levels.count * (double)lists->azimuths.count * (double)lists->angles.count >
-        TLRS_MOST_STATIONS)
-        return TLRS_FAIL(
-            err, TLRS_EUSAGE,
-            "{levels}, {angles} and {azimuths} make too many waves; take larger steps");
+    const int64_t waves = lists->levels.count * lists->azimuths.count * lists->angles.count;
+    if (waves > TLRS_MOST_LISTED_VALUES)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "{levels}, {angles} and {azimuths} make too many waves, %lld; the limit "
+                         "is %d, so take larger steps",
+                         (long long)waves, TLRS_MOST_LISTED_VALUES);
     for (int64_t i = 0; i < lists->angles.count; i++)
         if (fabs(lists->angles.items[i]) > STEEPEST)
             return TLRS_FAIL(

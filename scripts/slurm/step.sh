@@ -9,16 +9,21 @@
 set -u
 
 job=$SLURM_JOB_ID
-# The last task of an array has the number of the whole array.
-[[ -z ${SLURM_ARRAY_TASK_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+# One task of an array has the number of the whole array, and must be named by its index. Any other
+# job goes by its own number, since it may have inherited these variables from an array's task.
+[[ $job != "${SLURM_ARRAY_JOB_ID:-}" ]] || job+=_$SLURM_ARRAY_TASK_ID
 if [[ $1 == --parts ]]; then
-    set -- "${@:4}" --part "$SLURM_ARRAY_TASK_ID/$2" -o "$3-$SLURM_ARRAY_TASK_ID.tlr"
+    part=${SLURM_ARRAY_TASK_ID:?is not set, so submit --parts with sbatch --array}
+    set -- "${@:4}" --part "$part/$2" -o "$3-$part.tlr"
 fi
 
-mpi=none
-((${SLURM_NTASKS:-1} == 1 && ${SLURM_JOB_NUM_NODES:-1} == 1)) || mpi=${TLRS_MPI:-pmix}
+# Unless srun is told the number of tasks, it starts as many as fit.
+tasks=${SLURM_NTASKS:-$((${SLURM_JOB_NUM_NODES:-1} * ${SLURM_NTASKS_PER_NODE:-1}))}
+mpi=${TLRS_MPI:-pmix} cpus=1
+((tasks > 1)) || mpi=none cpus=${SLURM_CPUS_ON_NODE:-1}
 # With --kill-on-bad-exit, the first rank to stop would turn the others' status 75 into a kill.
-srun --mpi="$mpi" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --kill-on-bad-exit=0 --wait=10 "$@"
+srun --mpi="$mpi" --ntasks="$tasks" --cpus-per-task="${SLURM_CPUS_PER_TASK:-$cpus}" \
+    --kill-on-bad-exit=0 --wait=10 "$@"
 status=$?
 
 # A job that is being cancelled or preempted also gives 75, but is no longer running.

@@ -216,6 +216,9 @@ tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel
     for (const integer *item = layout.integers; item < layout.integers + HEADER_INTEGERS; item++)
         TLRS_TRY(tlrs_h5_read_integer(h5, item->name, item->least, item->most, item->value, err));
     TLRS_TRY(read_arrays(pool, h5, "", layout.arrays, HEADER_ARRAYS, err));
+    if (tlrs_h5_has_attribute(h5, "data_checksum"))
+        TLRS_TRY(tlrs_h5_read_integer(h5, "data_checksum", 0, INT64_MAX,
+                                      &file->header.data_checksum, err));
     TLRS_TRY(tlrs_h5_read_integer(h5, "header_checksum", 0, UINT32_MAX, &stored_sum, err));
     if (stored_sum != checksum_of_header(&file->header, &layout))
         return damaged(file, "the header fails its checksum", err);
@@ -322,6 +325,8 @@ tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err) {
     for (const integer *item = layout.integers; item < layout.integers + HEADER_INTEGERS; item++)
         TLRS_TRY(tlrs_h5_write_integer(h5, item->name, *item->value, err));
     TLRS_TRY(write_arrays(h5, "", layout.arrays, HEADER_ARRAYS, err));
+    if (file->header.data_checksum)
+        TLRS_TRY(tlrs_h5_write_integer(h5, "data_checksum", file->header.data_checksum, err));
     TLRS_TRY(tlrs_h5_write_integer(h5, "header_checksum",
                                    checksum_of_header(&file->header, &layout), err));
     return tlrs_h5_commit(h5, err);

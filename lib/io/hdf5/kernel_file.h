@@ -15,7 +15,8 @@ typedef struct {
     int64_t dimensions;
     double tolerance;
     int64_t part_index, part_count;
-    int64_t set_id; /* shared by the parts of one kernel */
+    int64_t set_id;        /* shared by the parts of one kernel */
+    int64_t data_checksum; /* shared by parts made from the same data; 0 if it is not known */
     /* Each of these has an entry for each slice, and is the writer's to fill. */
     double *unit, *norm, *error;
     int64_t *stored_bytes;

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { IDENTITY = 1, REGION, NOTE }; /* the journal's records */
@@ -262,19 +261,14 @@ static tlrs_status list_region(tlrs_checkpoint *checkpoint, tlrs_span region, tl
     return TLRS_OK;
 }
 
-/* Asking first spares other jobs a disk that is filled for a moment by a hopeless reservation. */
 static tlrs_status check_free_space(const tlrs_checkpoint *checkpoint, int64_t bytes,
                                     tlrs_error *err) {
-    struct statvfs disk;
-    if (fstatvfs(checkpoint->descriptor, &disk) != 0 || disk.f_blocks == 0) return TLRS_OK;
-    const double free_bytes = (double)disk.f_bfree * (double)disk.f_frsize;
-    if ((double)bytes <= free_bytes) return TLRS_OK;
-    return TLRS_FAIL(err, TLRS_EIO,
-                     "%s: cannot be written (%s), as it needs %.3g GB more and %.3g GB are free; "
-                     "use a larger disk%s%s",
-                     checkpoint->output, strerror(ENOSPC), 1e-9 * (double)bytes, 1e-9 * free_bytes,
-                     checkpoint->has_earlier ? ", or give up an earlier job by removing " : "",
-                     checkpoint->has_earlier ? checkpoint->files.partial : "");
+    const char *partial = checkpoint->files.partial;
+    const tlrs_status status =
+        tlrs_output_check_space(checkpoint->output, partial, (double)bytes, err);
+    if (status == TLRS_OK || !checkpoint->has_earlier) return status;
+    return TLRS_FAIL(err, status, "%s, or give up an earlier job by removing %s", err->text,
+                     partial);
 }
 
 /* A disk that is too small then shows at the start, where the file system can reserve space. */

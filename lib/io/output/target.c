@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -81,6 +82,18 @@ int tlrs_output_create(const char *path, int flags, const char *target) {
                                 access(target, F_OK) == 0 ? private_mode : DEFFILEMODE);
     if (descriptor >= 0) inherit_access(descriptor, target, private_mode);
     return descriptor;
+}
+
+tlrs_status tlrs_output_check_space(const char *path, const char *place, double bytes,
+                                    tlrs_error *err) {
+    struct statvfs disk;
+    if (statvfs(place, &disk) != 0 || disk.f_blocks == 0) return TLRS_OK;
+    const double free_bytes = (double)disk.f_bfree * (double)disk.f_frsize;
+    if (bytes <= free_bytes) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EIO,
+                     "%s: cannot be written (%s), as it needs %.3g GB more and %.3g GB are free; "
+                     "make the job smaller or use a larger disk",
+                     path, strerror(ENOSPC), 1e-9 * bytes, 1e-9 * free_bytes);
 }
 
 static bool same_inode(const struct stat *a, const struct stat *b) {

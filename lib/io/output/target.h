@@ -19,6 +19,11 @@ int tlrs_output_create(const char *path, int flags, const char *target);
  * the user and the file system are able to. */
 void tlrs_output_inherit_access(int descriptor, const char *target);
 
+/* Refuses to write that many more bytes of the output `path` if the disk that holds `place` plainly
+ * has no room. Asking first spares other jobs a disk that a hopeless output has filled. */
+tlrs_status tlrs_output_check_space(const char *path, const char *place, double bytes,
+                                    tlrs_error *err);
+
 /* Tells whether two names lead to one file, or would do so once it is made. */
 bool tlrs_same_file(const char *path, const char *other);
 

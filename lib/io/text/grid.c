@@ -60,7 +60,7 @@ static bool parse_ranges(const char *text, grid_text *grid) {
     return true;
 }
 
-static tlrs_status parse(const char *option, const char *text, double most_points, grid_text *grid,
+static tlrs_status parse(const char *option, const char *text, int most_points, grid_text *grid,
                          tlrs_error *err) {
     if (!parse_ranges(text, grid))
         return TLRS_FAIL(err, TLRS_EUSAGE,
@@ -69,16 +69,19 @@ static tlrs_status parse(const char *option, const char *text, double most_point
                          option, text);
     const range *ranges = grid->ranges;
     if (ranges[0].count * ranges[1].count * ranges[2].count > most_points ||
-        fmax(ranges[0].count, fmax(ranges[1].count, ranges[2].count)) > TLRS_MOST_SAMPLES)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: '%s' has too many points; take larger steps",
-                         option, text);
+        fmax(ranges[0].count, fmax(ranges[1].count, ranges[2].count)) > TLRS_MOST_GRID_SIDE)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "%s: '%s' has too many points, %.10g x %.10g x %.10g; the limit is %d in "
+                         "all and %d along an axis, so take larger steps, in metres",
+                         option, text, ranges[0].count, ranges[1].count, ranges[2].count,
+                         most_points, TLRS_MOST_GRID_SIDE);
     return TLRS_OK;
 }
 
 tlrs_status tlrs_grid_parse(tlrs_pool *pool, const char *option, const char *text, tlrs_grid *grid,
                             tlrs_error *err) {
     grid_text parsed;
-    TLRS_TRY(parse(option, text, 0x1p40, &parsed, err));
+    TLRS_TRY(parse(option, text, TLRS_MOST_GRID_POINTS, &parsed, err));
     for (int axis = 0; axis < 3; axis++) {
         const range *along = &parsed.ranges[axis];
         grid->count[axis] = (int64_t)along->count;
@@ -97,7 +100,7 @@ void tlrs_grid_point(const tlrs_grid *grid, int64_t index, double xyz[3]) {
 tlrs_status tlrs_grid_stations(tlrs_pool *pool, const char *option, const char *text,
                                tlrs_stations *stations, tlrs_error *err) {
     grid_text grid;
-    TLRS_TRY(parse(option, text, TLRS_MOST_STATIONS, &grid, err));
+    TLRS_TRY(parse(option, text, TLRS_MOST_GRID_STATIONS, &grid, err));
     stations->count = (int64_t)(grid.ranges[0].count * grid.ranges[1].count * grid.ranges[2].count);
     TLRS_ALLOC(pool, stations->xyz, 3 * stations->count, err);
     for (int64_t station = 0; station < stations->count; station++) {
@@ -125,9 +128,11 @@ tlrs_status tlrs_value_list_parse(tlrs_pool *pool, const char *option, const cha
                              option, text);
         count += along.count;
     } while (*at++);
-    if (count > TLRS_MOST_SAMPLES)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: '%s' has too many values; take larger steps",
-                         option, text);
+    if (count > TLRS_MOST_LISTED_VALUES)
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "%s: '%s' has too many values, %.10g; the limit is %d, so take larger steps", option,
+            text, count, TLRS_MOST_LISTED_VALUES);
     TLRS_ALLOC(pool, list->items, (int64_t)count, err);
     for (list->count = 0, at = text; list->count < (int64_t)count; at++) {
         parse_range(&at, &along);

@@ -1,4 +1,4 @@
-/* Rectangular grids of points. */
+/* Rectangular grids of points. One that exceeds io/size_limits.h is refused before it is made. */
 #ifndef TLRS_IO_TEXT_GRID_H
 #define TLRS_IO_TEXT_GRID_H
 
