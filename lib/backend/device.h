@@ -34,6 +34,7 @@ typedef struct {
 struct tlrs_algebra;
 struct tlrs_fft;
 struct tlrs_product;
+struct tlrs_tile_algebra;
 
 /* All that a back end provides. Pointers are to the device's memory, scalars included, unless said
  * otherwise. */
@@ -82,6 +83,8 @@ typedef struct {
     tlrs_status (*make_matrix_dft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
     tlrs_status (*make_algebra)(tlrs_pool *, int64_t fp16_values, struct tlrs_algebra *,
                                 tlrs_error *);
+    tlrs_status (*make_tile_algebra)(tlrs_pool *, int64_t side, struct tlrs_tile_algebra *,
+                                     tlrs_error *); /* See tile_algebra.h. */
     /* Whether a matrix of this many terms, plus `more_flops`, takes less time than an FFT. An
      * awkward length has a large prime factor. */
     bool (*matrix_is_cheaper)(int64_t length, bool awkward, double terms, double more_flops);

@@ -64,6 +64,11 @@ static int64_t stack_tile(const search *work, int64_t index, tlrs_side side, tlr
     return k;
 }
 
+double tlrs_draft_strip_share(const tlrs_draft *draft, int64_t strip) {
+    return BASIS_SVD_SHARE * draft->budget * (double)draft->strips[strip].stations /
+           (double)draft->tiling[side_of(draft, strip)].station_count;
+}
+
 static tlrs_status factor_stack(tlrs_pool *scratch, const search *work, int64_t index,
                                 tlrs_c32 *buffer, tlrs_error *err) {
     const tlrs_draft *draft = work->draft;
@@ -73,9 +78,7 @@ static tlrs_status factor_stack(tlrs_pool *scratch, const search *work, int64_t 
                                 .most_rank = strip->stations,
                                 .left_only = true,
                                 .exact = draft->rule->exact_svd,
-                                .allowed = BASIS_SVD_SHARE * draft->budget *
-                                           (double)strip->stations /
-                                           (double)draft->tiling[side].station_count,
+                                .allowed = tlrs_draft_strip_share(draft, index),
                                 .seed = tlrs_random_bits(~draft->rule->seed, (uint64_t)index)};
     for (int64_t i = 0; i < tiles_in(draft, index); i++)
         problem.columns += stack_tile(work, tile_at(draft, index, i), side, buffer, NULL);
@@ -94,6 +97,12 @@ static tlrs_status factor_strip(void *state, int64_t index, int thread, tlrs_err
     tlrs_pool scratch = {0};
     return tlrs_pool_finish(
         &scratch, factor_stack(&scratch, work, index, work->draft->scratch[thread].buffer[0], err));
+}
+
+tlrs_status tlrs_draft_factor_strips(tlrs_pool *scratch, tlrs_draft *draft, double price,
+                                     tlrs_error *err) {
+    (void)scratch;
+    return tlrs_parallel_for(draft->strip_count, factor_strip, &(search){draft, price}, err);
 }
 
 /* Bytes that the strip's tiles, as now chosen, take for each unit of its length. */
@@ -202,8 +211,9 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
     const tlrs_panel *panel = &draft->panels[index];
     if (panel->kind == TLRS_PANEL_ABSENT) return TLRS_OK;
     const int64_t stations = strip->stations, rank = strip->length;
-    tlrs_c32 *const *buffer = draft->scratch[thread].buffer, *rounded = buffer[0],
-                    *factor = buffer[1];
+    tlrs_c32 *const *buffer = draft->scratch[thread].buffer, *factor = buffer[1];
+    TLRS_ALLOC(&strip->pool, strip->rounded, stations * (rank + 1), err);
+    tlrs_c32 *rounded = strip->rounded;
     TLRS_ALLOC(&strip->pool, strip->gram, rank * (rank + 1), err);
     TLRS_ALLOC(&strip->pool, strip->basis, stations * (rank + 1), err);
     TLRS_ALLOC(&strip->pool, strip->dual, rank * (stations + 1), err);
@@ -229,13 +239,13 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
 }
 
 tlrs_status tlrs_draft_share_bases(tlrs_draft *draft, bool *any, tlrs_error *err) {
-    search work = {.draft = draft};
+    tlrs_pool scratch = {0};
+    double plain_price, price;
     *any = false;
     const tlrs_cost plain =
-        tlrs_draft_spend(draft, tlrs_draft_choose_tiles, draft->budget, &work.plain_price);
-    if (draft->tile_count == 1 || work.plain_price == 0) return TLRS_OK;
-    TLRS_TRY(tlrs_parallel_for(draft->strip_count, factor_strip, &work, err));
-    double price;
+        tlrs_draft_spend(draft, tlrs_draft_choose_tiles, draft->budget, &plain_price);
+    if (draft->tile_count == 1 || plain_price == 0) return TLRS_OK;
+    TLRS_TRY(tlrs_pool_finish(&scratch, draft->steps->factor_strips(&scratch, draft, plain_price, err)));
     const tlrs_cost shared = tlrs_draft_spend(draft, choose_all, draft->budget, &price);
     *any = shared.loss <= draft->budget && shared.bytes < LEAST_GAIN * plain.bytes;
     if (!*any) use_identities(draft);

@@ -10,6 +10,9 @@ enum { MOST_TRIES = 8 };
 static const double FLOAT_NOISE = 3e-7; /* by which another expansion may differ from ours */
 static const double AIM = 0.995, GOOD_ENOUGH = 0.95; /* shares of the budget */
 
+const tlrs_draft_steps tlrs_host_steps = {tlrs_draft_factor_tiles, tlrs_draft_factor_strips,
+                                          tlrs_draft_project, tlrs_draft_measure};
+
 typedef struct {
     const tlrs_tiling *receivers;
     tlrs_c32 *slice, *rows;
@@ -39,6 +42,18 @@ static tlrs_status sort_receivers(tlrs_pool *scratch, const tlrs_tiling *tiling,
     return TLRS_OK;
 }
 
+tlrs_status tlrs_draft_take_slice(tlrs_draft *draft, tlrs_c32 *slice, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    draft->slice = slice;
+    draft->energy = 0;
+    return tlrs_pool_finish(&scratch,
+                            sort_receivers(&scratch, draft->tiling, slice, &draft->energy, err));
+}
+
+double tlrs_unit_for(double energy) {
+    return energy > 0 ? ldexp(1, (int)tlrs_max(-126, tlrs_min(126, ilogb(sqrt(energy))))) : 1;
+}
+
 /* The planned loss is close to the true one but not equal, so the plan is corrected by what is
  * measured until the true loss lies just inside the budget. */
 static tlrs_status fit_budget(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix *matrix,
@@ -49,7 +64,8 @@ static tlrs_status fit_budget(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix 
         const tlrs_cost planned = tlrs_draft_spend(draft, tlrs_draft_choose_tiles,
                                                    tries < MOST_TRIES ? allowance : 0, &price);
         tlrs_pool_release(result);
-        TLRS_TRY(tlrs_draft_encode(result, draft, matrix, loss, err));
+        TLRS_TRY(tlrs_draft_encode(result, draft, matrix, err));
+        TLRS_TRY(draft->steps->measure(result, draft, matrix, loss, err));
         const bool within = *loss <= draft->budget;
         const bool as_planned = *loss >= planned.loss + GOOD_ENOUGH * draft->budget - allowance;
         if (within ? as_planned || tries > 1 : price == 0) return TLRS_OK;
@@ -62,44 +78,38 @@ static tlrs_status attempt(tlrs_pool *scratch, tlrs_pool *result, tlrs_draft *dr
                            tlrs_matrix *matrix, double *loss, tlrs_error *err) {
     bool shared = false;
     TLRS_TRY(tlrs_draft_start(scratch, draft, err));
+    TLRS_TRY(draft->steps->factor_tiles(draft, err));
     if (draft->rule->shared_bases && !draft->thorough)
         TLRS_TRY(tlrs_draft_share_bases(draft, &shared, err));
-    if (shared) TLRS_TRY(tlrs_draft_project(draft, err));
+    TLRS_TRY(draft->steps->project(draft, shared, err));
     TLRS_TRY(tlrs_draft_measure_rounding(draft, err));
     return fit_budget(result, draft, matrix, loss, err);
 }
 
-tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
-                                 const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
-                                 tlrs_error *err) {
+tlrs_status tlrs_draft_compress(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
+ tlrs_error *err) {
     tlrs_pool scratch = {0}, *result;
     TLRS_TRY(tlrs_instructions_choose(&(tlrs_instructions){0}, err));
     TLRS_ALLOC(pool, result, 1, err);
     TLRS_TRY(tlrs_pool_adopt(pool, result, err));
-    double energy = 0, loss = INFINITY;
-    TLRS_TRY(tlrs_pool_finish(&scratch, sort_receivers(&scratch, tiling, slice, &energy, err)));
-
-    /* A power of two scales exactly, so dense fp32 tiles lose nothing and any tolerance is met. */
-    const double norm = sqrt(energy),
-                 unit = norm > 0 ? ldexp(1, (int)tlrs_max(-126, tlrs_min(126, ilogb(norm)))) : 1;
-    const double tolerance = fmax(0, rule->tolerance - FLOAT_NOISE);
-    const tlrs_draft start = {.tiling = tiling,
-                              .rule = rule,
-                              .slice = slice,
-                              .unit = unit,
-                              .energy = energy / (unit * unit),
-                              .budget = tolerance * tolerance * energy / (unit * unit)};
-    for (int thorough = 0; thorough < 2 && loss > start.budget; thorough++) {
-        tlrs_draft draft = start;
-        draft.thorough = thorough;
-        TLRS_TRY(tlrs_pool_finish(&scratch, attempt(&scratch, result, &draft, matrix, &loss, err)));
+    const double energy = draft->energy, unit = draft->unit,
+                 tolerance = fmax(0, draft->rule->tolerance - FLOAT_NOISE);
+    double loss = INFINITY;
+    tlrs_draft start = *draft;
+    start.energy = energy / (unit * unit);
+    start.budget = tolerance * tolerance * energy / (unit * unit);
+    /* Only the host's steps can be thorough. */
+    for (int thorough = 0; thorough <= (draft->slice != NULL) && loss > start.budget; thorough++) {
+        tlrs_draft next = start;
+        next.thorough = thorough;
+        TLRS_TRY(tlrs_pool_finish(&scratch, attempt(&scratch, result, &next, matrix, &loss, err)));
     }
     if (isnan(loss))
         return TLRS_FAIL(
             err, TLRS_ENUMERIC,
             "compression gave NaN; check the BLAS library, or try OPENBLAS_CORETYPE=Haswell");
     matrix->factors.unit = unit;
-    matrix->factors.norm = norm;
-    matrix->factors.error = norm > 0 ? sqrt(loss / start.energy) : 0;
+    matrix->factors.norm = sqrt(energy);
+    matrix->loss = matrix->factors.error = energy > 0 ? sqrt(loss / start.energy) : 0;
     return TLRS_OK;
 }

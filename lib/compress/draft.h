@@ -3,6 +3,7 @@
 #ifndef TLRS_COMPRESS_DRAFT_H
 #define TLRS_COMPRESS_DRAFT_H
 
+#include "compress/batches.h"
 #include "compress/compress.h"
 #include "compress/svd.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     int64_t stations, length; /* length is that of the core's vectors */
     tlrs_svd svd;
     tlrs_c32 *basis; /* stations x length, before rounding; NULL for the identity */
+    tlrs_c32 *rounded; /* the same after it */
     tlrs_c32 *gram;  /* of the rounded basis */
     tlrs_c32 *dual;  /* length x stations: its pseudo-inverse */
 } tlrs_draft_strip;
@@ -34,10 +36,34 @@ typedef struct {
     tlrs_c32 *buffer[TLRS_DRAFT_BUFFERS]; /* each holds a tile */
 } tlrs_draft_scratch;
 
+typedef struct tlrs_draft tlrs_draft;
+
+/* The steps that read the whole slice. */
 typedef struct {
+    /* Finds at least the singular values of every tile. */
+    tlrs_status (*factor_tiles)(tlrs_draft *, tlrs_error *);
+    /* Finds each strip's singular vectors. `price` is that of the slice without bases. */
+    tlrs_status (*factor_strips)(tlrs_pool *scratch, tlrs_draft *, double price, tlrs_error *);
+    /* Factors every tile in the strips' bases; `shared` says whether any strip has one. */
+    tlrs_status (*project)(tlrs_draft *, bool shared, tlrs_error *);
+    /* The energy of the slice less the matrix. */
+    tlrs_status (*measure)(tlrs_pool *scratch, const tlrs_draft *, const tlrs_matrix *, double *loss,
+                           tlrs_error *);
+} tlrs_draft_steps;
+
+/* The host's threads each keep a tile in their cache. A device takes batches of them. */
+extern const tlrs_draft_steps tlrs_host_steps, tlrs_batched_steps;
+
+/* Shares of the budget that the two rounds of SVDs may leave out. They are small because the
+ * budget buys more when singular vectors are dropped by size, over the whole slice. */
+static const double TLRS_FIRST_SVD_SHARE = 0.12, TLRS_CORE_SVD_SHARE = 0.02;
+
+struct tlrs_draft {
     const tlrs_tiling *tiling;
     const tlrs_compression *rule;
-    const tlrs_c32 *slice; /* its receivers sorted, its sources not */
+    const tlrs_draft_steps *steps;
+    const tlrs_c32 *slice; /* for the host's steps: its receivers sorted, its sources not */
+    tlrs_batches *batches; /* for the batched steps, with the slice as their source */
     double unit, energy;
     double budget; /* energy that may be lost */
     bool thorough; /* leave no option untried, to reach a tolerance that is barely possible */
@@ -47,7 +73,7 @@ typedef struct {
     tlrs_panel *panels;          /* the choices made so far */
     double basis_loss;           /* estimated, until the tiles are projected */
     tlrs_draft_scratch *scratch; /* by thread */
-} tlrs_draft;
+};
 
 static inline tlrs_draft_strip *tlrs_draft_strip_of(const tlrs_draft *draft, int64_t tile,
                                                     tlrs_side side) {
@@ -64,14 +90,34 @@ static inline bool tlrs_draft_allows(const tlrs_draft *draft, int precision) {
     return draft->rule->precision == TLRS_ANY_PRECISION || draft->rule->precision == precision;
 }
 
+static inline bool tlrs_dense_may_pay(int64_t rank, int64_t sources, int64_t receivers) {
+    return rank < 0 || 4 * rank * (sources + receivers) > 3 * sources * receivers;
+}
+
+/* compress.c */
+
+/* A power of two scales exactly, so dense fp32 tiles lose nothing and any tolerance is met. */
+double tlrs_unit_for(double energy);
+/* Sorts the slice's receivers in place, and gives the draft the slice and its energy. */
+tlrs_status tlrs_draft_take_slice(tlrs_draft *draft, tlrs_c32 *slice, tlrs_error *err);
+/* Takes all steps. The draft is set as far as its energy, which is not yet in its unit. */
+tlrs_status tlrs_draft_compress(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
+                                tlrs_error *err);
+
 /* tiles.c */
 
-/* Fills in what the caller has not (from strip_count on), and factors every tile. */
+/* Fills in what the caller has not (from strip_count on). */
 tlrs_status tlrs_draft_start(tlrs_pool *pool, tlrs_draft *draft, tlrs_error *err);
 /* Copies out the slice's own tile[source][receiver]. */
 void tlrs_draft_original(const tlrs_draft *draft, int64_t tile, tlrs_c32 *out);
-/* Refactors every tile in the strips' bases. */
-tlrs_status tlrs_draft_project(tlrs_draft *draft, tlrs_error *err);
+/* The SVD of a tile in its present bases, which may leave this share of the tile's budget. */
+tlrs_svd_problem tlrs_draft_tile_problem(const tlrs_draft *draft, int64_t tile, double share,
+                                         tlrs_c32 *matrix);
+/* Gives a tile that has just been factored the typical rounding errors. */
+tlrs_status tlrs_draft_expect_rounding(tlrs_draft_tile *tile, tlrs_error *err);
+/* Two of the host's steps. */
+tlrs_status tlrs_draft_factor_tiles(tlrs_draft *draft, tlrs_error *err);
+tlrs_status tlrs_draft_project(tlrs_draft *draft, bool shared, tlrs_error *err);
 /* Fills scratch->buffer[0] with the core tile as it would be stored dense, [receiver][source]. */
 void tlrs_draft_dense(const tlrs_draft *draft, int64_t index, const tlrs_draft_scratch *scratch);
 /* Replaces the typical rounding errors by measured ones. */
@@ -102,11 +148,39 @@ tlrs_cost tlrs_draft_best_precision(const tlrs_draft *draft, double price, doubl
 
 /* Gives a shared basis to each strip where one pays, and sets *any if one did. */
 tlrs_status tlrs_draft_share_bases(tlrs_draft *draft, bool *any, tlrs_error *err);
+/* The energy that a strip's SVD may leave out. */
+double tlrs_draft_strip_share(const tlrs_draft *draft, int64_t strip);
+/* One of the host's steps. */
+tlrs_status tlrs_draft_factor_strips(tlrs_pool *scratch, tlrs_draft *draft, double price,
+                                     tlrs_error *err);
 
 /* encode.c */
 
-/* Rounds the chosen factors into a matrix, and measures the energy of its error. */
+/* Rounds the chosen factors into a matrix. */
 tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
-                              double *loss, tlrs_error *err);
+                              tlrs_error *err);
+/* One of the host's steps. */
+tlrs_status tlrs_draft_measure(tlrs_pool *scratch, const tlrs_draft *draft,
+                               const tlrs_matrix *matrix, double *loss, tlrs_error *err);
+
+/* batched_steps.c */
+
+/* Makes the strips' rounded bases those of the batches. */
+tlrs_status tlrs_draft_send_bases(tlrs_draft *draft, tlrs_error *err);
+/* Keeps the terms that tlrs_batch_fetch brought for an item. */
+tlrs_status tlrs_batch_item_svd(tlrs_pool *pool, const tlrs_batch_item *item,
+                                const tlrs_c32 *values, tlrs_svd *svd, tlrs_error *err);
+
+/* denoise.c */
+
+typedef struct {
+    double noise_energy; /* It is 0, and nothing else is set, if the slice shows no noise. */
+    float *by_station;   /* The caller's, for that energy by station as in tlrs_noise. */
+    tlrs_matrix signal;  /* in single precision, and in the source's unit */
+} tlrs_separation;
+
+/* Separates the batches' source, which has this energy in its unit, into signal and noise. */
+tlrs_status tlrs_separate_noise(tlrs_pool *pool, tlrs_batches *batches, double energy,
+                                tlrs_separation *result, tlrs_error *err);
 
 #endif

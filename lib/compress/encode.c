@@ -65,15 +65,20 @@ static void measure_difference(void *state, int64_t row, int64_t column, tlrs_c3
 }
 
 tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
-                              double *loss, tlrs_error *err) {
+                              tlrs_error *err) {
     const int64_t panel_count = tlrs_panel_total(draft->tiling);
     encoding work = {.draft = draft, .matrix = matrix};
     tlrs_panel *panels;
     TLRS_ALLOC(pool, panels, panel_count, err);
-    TLRS_ALLOC(pool, work.tile_loss, draft->tile_count, err);
     memcpy(panels, draft->panels, (size_t)panel_count * sizeof *panels);
     TLRS_TRY(tlrs_matrix_allocate(pool, draft->tiling, panels, matrix, err));
-    TLRS_TRY(tlrs_parallel_for(panel_count, encode_panel, &work, err));
+    return tlrs_parallel_for(panel_count, encode_panel, &work, err);
+}
+
+tlrs_status tlrs_draft_measure(tlrs_pool *scratch, const tlrs_draft *draft,
+                               const tlrs_matrix *matrix, double *loss, tlrs_error *err) {
+    encoding work = {.draft = draft, .matrix = matrix};
+    TLRS_ALLOC(scratch, work.tile_loss, draft->tile_count, err);
     TLRS_TRY(tlrs_matrix_visit_differences(matrix, fill_original, measure_difference, &work, err));
     *loss = 0;
     for (int64_t tile = 0; tile < draft->tile_count; tile++) *loss += work.tile_loss[tile];

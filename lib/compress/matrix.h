@@ -11,10 +11,22 @@ typedef struct {
     int64_t scale, value[TLRS_PRECISION_COUNT];
 } tlrs_panel_start;
 
+/* What denoising found in a slice. */
+typedef struct {
+    double level; /* |noise| / |slice| */
+    /* Each source's share of the noise's energy and then each receiver's, in the user's order. It
+     * is NULL where the level is 0. */
+    float *shares;
+} tlrs_noise;
+
 typedef struct {
     const tlrs_tiling *tiling; /* [2] */
     tlrs_factors factors;
     tlrs_panel_start *starts; /* [panel_count + 1] */
+    /* Compression sets these two. The loss is the relative error that the tolerance bounds: against
+     * the signal where noise was dropped, and otherwise against the slice. */
+    double loss;
+    tlrs_noise noise;
 } tlrs_matrix;
 
 /* The vectors of one panel that share a precision and a side. They lie one after another. */

@@ -8,9 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Shares of the budget that the two rounds of SVDs may leave out. They are small because the
- * budget buys more when singular vectors are dropped by size, over the whole slice. */
-static const double FIRST_SVD_SHARE = 0.12, CORE_SVD_SHARE = 0.02, THOROUGH_SHARE = 1e-3;
+static const double THOROUGH_SHARE = 1e-3; /* of the budget, for the SVDs to leave out */
 static const double LEAST_RESOLVED = 5e-7; /* share of the energy, by a difference in floats */
 
 TLRS_VECTORISED void tlrs_draft_original(const tlrs_draft *draft, int64_t tile, tlrs_c32 *out) {
@@ -36,7 +34,7 @@ static bool is_plain(const tlrs_draft *draft, int64_t tile) {
            !tlrs_draft_strip_of(draft, tile, TLRS_RECEIVERS)->basis;
 }
 
-static tlrs_svd_problem problem_for(const tlrs_draft *draft, int64_t tile, double share,
+tlrs_svd_problem tlrs_draft_tile_problem(const tlrs_draft *draft, int64_t tile, double share,
                                     tlrs_c32 *matrix) {
     const tlrs_draft_strip *sources = tlrs_draft_strip_of(draft, tile, TLRS_SOURCES),
                            *receivers = tlrs_draft_strip_of(draft, tile, TLRS_RECEIVERS);
@@ -54,10 +52,7 @@ static tlrs_svd_problem problem_for(const tlrs_draft *draft, int64_t tile, doubl
         .seed = tlrs_random_bits(draft->rule->seed, (uint64_t)tile)};
 }
 
-static tlrs_status factor(tlrs_draft_tile *tile, const tlrs_draft_scratch *scratch,
-                          tlrs_svd_problem *problem, tlrs_error *err) {
-    tile->energy = problem->energy = tlrs_energy(problem->matrix, problem->rows * problem->columns);
-    TLRS_TRY(tlrs_svd_compute(&tile->pool, scratch->svd, problem, &tile->svd, err));
+tlrs_status tlrs_draft_expect_rounding(tlrs_draft_tile *tile, tlrs_error *err) {
     TLRS_ALLOC(&tile->pool, tile->rounding, tlrs_max(tile->svd.rank, 0), err);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
         tile->dense_rounding[p] = tile->energy * tlrs_storage_types[p].typical_rounding;
@@ -67,12 +62,19 @@ static tlrs_status factor(tlrs_draft_tile *tile, const tlrs_draft_scratch *scrat
     return TLRS_OK;
 }
 
+static tlrs_status factor(tlrs_draft_tile *tile, const tlrs_draft_scratch *scratch,
+                          tlrs_svd_problem *problem, tlrs_error *err) {
+    tile->energy = problem->energy = tlrs_energy(problem->matrix, problem->rows * problem->columns);
+    TLRS_TRY(tlrs_svd_compute(&tile->pool, scratch->svd, problem, &tile->svd, err));
+    return tlrs_draft_expect_rounding(tile, err);
+}
+
 static tlrs_status factor_original(void *state, int64_t index, int thread, tlrs_error *err) {
     const tlrs_draft *draft = state;
     const tlrs_draft_scratch *scratch = &draft->scratch[thread];
     tlrs_draft_original(draft, index, scratch->buffer[0]);
-    tlrs_svd_problem problem = problem_for(
-        draft, index, draft->thorough ? THOROUGH_SHARE : FIRST_SVD_SHARE, scratch->buffer[0]);
+    tlrs_svd_problem problem = tlrs_draft_tile_problem(
+        draft, index, draft->thorough ? THOROUGH_SHARE : TLRS_FIRST_SVD_SHARE, scratch->buffer[0]);
     return factor(&draft->tiles[index], scratch, &problem, err);
 }
 
@@ -99,10 +101,14 @@ tlrs_status tlrs_draft_start(tlrs_pool *pool, tlrs_draft *draft, tlrs_error *err
     TLRS_ALLOC(pool, draft->scratch, tlrs_thread_count(), err);
     for (int thread = 0; thread < tlrs_thread_count(); thread++) {
         tlrs_draft_scratch *scratch = &draft->scratch[thread];
-        TLRS_TRY(tlrs_svd_scratch_make(pool, largest, largest, &scratch->svd, err));
+        if (draft->slice) TLRS_TRY(tlrs_svd_scratch_make(pool, largest, largest, &scratch->svd, err));
         for (int i = 0; i < TLRS_DRAFT_BUFFERS; i++)
             TLRS_RESERVE(pool, scratch->buffer[i], tlrs_padded_square(largest), err);
     }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_draft_factor_tiles(tlrs_draft *draft, tlrs_error *err) {
     return tlrs_parallel_for(draft->tile_count, factor_original, draft, err);
 }
 
@@ -172,7 +178,7 @@ static tlrs_status project_tile(void *state, int64_t index, int thread, tlrs_err
     tlrs_draft_tile *tile = &draft->tiles[index];
     const tlrs_draft_scratch *scratch = &draft->scratch[thread];
     if (is_plain(draft, index)) return TLRS_OK;
-    tlrs_svd_problem problem = problem_for(draft, index, CORE_SVD_SHARE, scratch->buffer[0]);
+    tlrs_svd_problem problem = tlrs_draft_tile_problem(draft, index, TLRS_CORE_SVD_SHARE, scratch->buffer[0]);
     const int64_t size = problem.rows * problem.columns;
     problem.range = scratch->buffer[1];
     problem.range_count = tlrs_max(tile->svd.rank, 0);
@@ -197,7 +203,8 @@ static tlrs_status project_tile(void *state, int64_t index, int thread, tlrs_err
     return TLRS_OK;
 }
 
-tlrs_status tlrs_draft_project(tlrs_draft *draft, tlrs_error *err) {
+tlrs_status tlrs_draft_project(tlrs_draft *draft, bool shared, tlrs_error *err) {
+    if (!shared) return TLRS_OK;
     TLRS_TRY(tlrs_parallel_for(draft->tile_count, project_tile, draft, err));
     double lost = 0;
     for (int64_t i = 0; i < draft->tile_count; i++) lost += draft->tiles[i].beyond_bases;
@@ -211,7 +218,7 @@ void tlrs_draft_dense(const tlrs_draft *draft, int64_t index, const tlrs_draft_s
     const int64_t sources = tlrs_draft_strip_of(draft, index, TLRS_SOURCES)->length,
                   receivers = tlrs_draft_strip_of(draft, index, TLRS_RECEIVERS)->length;
     tlrs_c32 *out = scratch->buffer[0], *other = scratch->buffer[1];
-    if (!tile->core && !is_plain(draft, index)) {
+    if (!tile->core && !(draft->slice && is_plain(draft, index))) {
         apply_singular_values(&tile->svd, sources, tile->svd.right, other);
         tlrs_multiply_thin(CblasNoTrans, CblasTrans, sources, receivers, tile->svd.rank, 1, other,
                            tile->svd.left, 0, out);
@@ -229,8 +236,7 @@ static tlrs_status measure_tile(void *state, int64_t index, int thread, tlrs_err
     tlrs_draft_tile *tile = &draft->tiles[index];
     const int64_t sources = tlrs_draft_strip_of(draft, index, TLRS_SOURCES)->length,
                   receivers = tlrs_draft_strip_of(draft, index, TLRS_RECEIVERS)->length;
-    const bool dense_may_pay = draft->thorough || tile->svd.rank < 0 ||
-                               4 * tile->svd.rank * (sources + receivers) > 3 * sources * receivers;
+    const bool dense_may_pay = draft->thorough || tlrs_dense_may_pay(tile->svd.rank, sources, receivers);
     if (dense_may_pay) tlrs_draft_dense(draft, index, &draft->scratch[thread]);
     tile->dense_rounding[TLRS_FP32] = 0;
     for (int p = TLRS_FP16; p < TLRS_PRECISION_COUNT; p++) {

@@ -167,6 +167,7 @@ static tlrs_backend cuda_table() {
     ops.make_fft = tlrs_cufft_make;
     ops.make_matrix_dft = tlrs_matrix_dft_make;
     ops.make_algebra = tlrs_cuda_algebra_make;
+    ops.make_tile_algebra = tlrs_cuda_tile_algebra_make;
     ops.matrix_is_cheaper = matrix_is_cheaper;
     return ops;
 }

@@ -1,0 +1,191 @@
+/* Where a slice is compressed, and how denoising comes before that. */
+#include "compress/draft.h"
+#include "compress/expand.h"
+#include "compress/noise_levels.h"
+
+#include <math.h>
+
+enum { MOST_PLACES = 2, FEWEST_TILES = 32 };
+/* A slice is sent in pieces, between which the compression of another can use the bus. */
+enum { UPLOAD_BYTES = 8 << 20 };
+/* Below this, single-precision singular vectors lose a noticeable share of the tolerance. */
+static const double FINEST_TOLERANCE = 3e-5;
+
+struct tlrs_compressor {
+    tlrs_batches batches;
+    int places;
+    float *resident[MOST_PLACES];
+    const tlrs_c32 *host[MOST_PLACES];
+};
+
+static int64_t slice_values(const tlrs_tiling *tiling) {
+    return tiling[TLRS_SOURCES].station_count * tiling[TLRS_RECEIVERS].station_count;
+}
+
+tlrs_status tlrs_compressor_make(tlrs_pool *pool, tlrs_device *device, const tlrs_tiling *tiling,
+                                 int64_t memory, int slices, tlrs_compressor **compressor,
+                                 tlrs_error *err) {
+    const int64_t bytes = slice_values(tiling) * (int64_t)sizeof(tlrs_c32);
+    TLRS_ALLOC(pool, *compressor, 1, err);
+    tlrs_compressor *made = *compressor;
+    while (tlrs_has_own_memory(device) && made->places < tlrs_min(slices, MOST_PLACES) &&
+           memory - bytes >= tlrs_batches_bytes(tiling, FEWEST_TILES)) {
+        TLRS_DEVICE_ALLOC(pool, device, made->resident[made->places], 2 * slice_values(tiling), err);
+        made->places++;
+        memory -= bytes;
+    }
+    TLRS_TRY(tlrs_batches_make(pool, device, tiling, memory, &made->batches, err));
+    return tlrs_batches_wait(&made->batches, err);
+}
+
+bool tlrs_rule_suits_devices(const tlrs_compression *rule) {
+    return !rule->exact_svd && rule->tolerance >= FINEST_TOLERANCE;
+}
+
+int tlrs_compressor_places(const tlrs_compressor *compressor) {
+    return compressor->places;
+}
+
+void tlrs_compressor_load(tlrs_compressor *compressor, int place, const tlrs_c32 *slice) {
+    tlrs_device *device = compressor->batches.device;
+    const int64_t bytes = slice_values(compressor->batches.tiling) * (int64_t)sizeof *slice;
+    compressor->host[place] = slice;
+    for (int64_t done = 0; compressor->resident[place] && done < bytes; done += UPLOAD_BYTES)
+        device->ops->copy_beside(device, (char *)compressor->resident[place] + done,
+                                 (const char *)slice + done, tlrs_min(UPLOAD_BYTES, bytes - done));
+}
+
+/* Makes the slice the batches' source, in its unit, and gives its energy before that. */
+static tlrs_status use_slice(tlrs_batches *batches, tlrs_tile_source source, double *energy,
+                             tlrs_error *err) {
+    source.unit = 1;
+    TLRS_TRY(tlrs_batches_use(batches, source, err));
+    TLRS_TRY(tlrs_batches_distance(batches, NULL, energy, err));
+    source.unit = tlrs_unit_for(*energy);
+    return tlrs_batches_use(batches, source, err);
+}
+
+/* The host's own steps need the signal as a second dense slice. */
+static tlrs_status compress_signal(tlrs_pool *scratch, tlrs_pool *pool, tlrs_draft draft,
+                                   tlrs_matrix *signal, tlrs_matrix *matrix, tlrs_error *err) {
+    signal->factors.unit = 1;
+    if (draft.steps == &tlrs_host_steps) {
+        tlrs_c32 *dense;
+        TLRS_ALLOC(scratch, dense, slice_values(draft.tiling), err);
+        TLRS_TRY(tlrs_matrix_expand(signal, dense, err));
+        TLRS_TRY(tlrs_draft_take_slice(&draft, dense, err));
+    } else {
+        TLRS_TRY(tlrs_batches_use(draft.batches, (tlrs_tile_source){.matrix = signal}, err));
+        TLRS_TRY(tlrs_batches_distance(draft.batches, NULL, &draft.energy, err));
+    }
+    draft.unit = 1;
+    return tlrs_draft_compress(pool, &draft, matrix, err);
+}
+
+/* Leaves matrix->noise.level at 0, and compresses nothing, if the slice shows no noise. */
+static tlrs_status denoise(tlrs_pool *scratch, tlrs_pool *pool, const tlrs_draft *draft,
+                           tlrs_matrix *matrix, tlrs_error *err) {
+    tlrs_batches *batches = draft->batches;
+    const tlrs_tile_source source = batches->source;
+    const int64_t stations = tlrs_strip_first(draft->tiling, batches->strip_count);
+    const double energy = draft->energy / (source.unit * source.unit);
+    double distance;
+    tlrs_separation parts = {0};
+    TLRS_ALLOC(pool, parts.by_station, stations, err);
+    TLRS_TRY(tlrs_separate_noise(scratch, batches, energy, &parts, err));
+    if (parts.noise_energy == 0) return TLRS_OK;
+    TLRS_TRY(compress_signal(scratch, pool, *draft, &parts.signal, matrix, err));
+    TLRS_TRY(tlrs_batches_use(batches, source, err));
+    TLRS_TRY(tlrs_batches_distance(batches, matrix, &distance, err));
+    for (int64_t i = 0; i < stations; i++) parts.by_station[i] /= (float)parts.noise_energy;
+    matrix->factors.unit = source.unit;
+    matrix->factors.norm = sqrt(draft->energy);
+    matrix->factors.error = sqrt(distance / energy);
+    matrix->noise = (tlrs_noise){fmin(1, sqrt(parts.noise_energy / energy)), parts.by_station};
+    return TLRS_OK;
+}
+
+static tlrs_status start_draft(tlrs_pool *pool, tlrs_draft *draft, tlrs_tile_source source,
+                               tlrs_matrix *matrix, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    TLRS_TRY(use_slice(draft->batches, source, &draft->energy, err));
+    draft->unit = draft->batches->source.unit;
+    matrix->noise = (tlrs_noise){0};
+    if (!draft->rule->denoise) return TLRS_OK;
+    return tlrs_pool_finish(&scratch, denoise(&scratch, pool, draft, matrix, err));
+}
+
+tlrs_status tlrs_compressor_try(tlrs_pool *pool, tlrs_compressor *compressor, int place,
+                                const tlrs_compression *rule, tlrs_matrix *matrix,
+                                tlrs_error *err) {
+    tlrs_batches *batches = &compressor->batches;
+    tlrs_draft draft = {
+        .tiling = batches->tiling, .rule = rule, .steps = &tlrs_batched_steps, .batches = batches};
+    const tlrs_tile_source source = {.resident = compressor->resident[place],
+                                     .host = compressor->host[place]};
+    batches->algebra.attach(&batches->algebra);
+    TLRS_TRY(start_draft(pool, &draft, source, matrix, err));
+    return matrix->noise.level > 0 ? TLRS_OK : tlrs_draft_compress(pool, &draft, matrix, err);
+}
+
+static tlrs_status make_host_batches(tlrs_pool *pool, const tlrs_tiling *tiling,
+                                     tlrs_batches *batches, tlrs_error *err) {
+    tlrs_device *cpu;
+    TLRS_ALLOC(pool, cpu, 1, err);
+    TLRS_TRY(tlrs_cpu_open(pool, cpu, err));
+    return tlrs_batches_make(pool, cpu, tiling, INT64_MAX, batches, err);
+}
+
+static tlrs_status denoise_on_host(tlrs_pool *scratch, tlrs_pool *pool, tlrs_draft draft,
+                                   const tlrs_c32 *slice, tlrs_matrix *matrix, tlrs_error *err) {
+    tlrs_batches batches;
+    TLRS_TRY(make_host_batches(scratch, draft.tiling, &batches, err));
+    draft.batches = &batches;
+    return start_draft(pool, &draft, (tlrs_tile_source){.resident = (const float *)slice}, matrix,
+                       err);
+}
+
+tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
+                                 const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
+                                 tlrs_error *err) {
+    tlrs_draft draft = {.tiling = tiling, .rule = rule, .steps = &tlrs_host_steps};
+    if (rule->denoise) {
+        tlrs_pool scratch = {0};
+        TLRS_TRY(
+            tlrs_pool_finish(&scratch, denoise_on_host(&scratch, pool, draft, slice, matrix, err)));
+        if (matrix->noise.level > 0) return TLRS_OK;
+    }
+    TLRS_TRY(tlrs_draft_take_slice(&draft, slice, err));
+    draft.unit = tlrs_unit_for(draft.energy);
+    return tlrs_draft_compress(pool, &draft, matrix, err);
+}
+
+tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
+                                const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
+                                tlrs_error *err) {
+    if (tlrs_has_own_memory(compressor->batches.device) && tlrs_rule_suits_devices(rule)) {
+        tlrs_compressor_load(compressor, 0, slice);
+        TLRS_TRY(tlrs_compressor_try(pool, compressor, 0, rule, matrix, err));
+        if (matrix->loss <= rule->tolerance) return TLRS_OK;
+    }
+    return tlrs_matrix_compress(pool, compressor->batches.tiling, rule, slice, matrix, err);
+}
+
+static tlrs_status bound_noise(tlrs_pool *scratch, const tlrs_tiling *tiling, const tlrs_c32 *slice,
+                               double level, bool *found, tlrs_error *err) {
+    tlrs_batches batches;
+    tlrs_noise_levels levels;
+    double energy;
+    TLRS_TRY(make_host_batches(scratch, tiling, &batches, err));
+    TLRS_TRY(use_slice(&batches, (tlrs_tile_source){.resident = (const float *)slice}, &energy, err));
+    const double least = level * level * energy / (batches.source.unit * batches.source.unit);
+    TLRS_TRY(tlrs_noise_levels_find(scratch, &batches, batches.source, least, &levels, err));
+    *found = levels.tiles_show_noise && levels.noise_share > level * level;
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice, double level,
+                               bool *found, tlrs_error *err) {
+    tlrs_pool scratch = {0};
+    return tlrs_pool_finish(&scratch, bound_noise(&scratch, tiling, slice, level, found, err));
+}

@@ -1,0 +1,257 @@
+/* The signal at a station can be predicted from its neighbours in the strip, and its noise cannot.
+ * So what a regression on them leaves is a first level, which is a little high. The singular
+ * vectors under the strip's noise edge then correct it. */
+#include "compress/noise_levels.h"
+
+#include "compress/blas.h"
+#include "core/parallel.h"
+
+#include <complex.h>
+#include <lapacke.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16 };
+static const double RIDGE = 1e-13; /* of a station's energy; it keeps a clean strip invertible */
+static const double WIDEST_RANGE = 1e4; /* No variance counts as lower than the median over this. */
+
+static int by_value(const void *left, const void *right) {
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double tlrs_median(double *values, int64_t count) {
+    qsort(values, (size_t)count, sizeof *values, by_value);
+    return count > 0 ? values[count / 2] : 0;
+}
+
+static tlrs_status add_to_grams(void *state, tlrs_batches *batches, tlrs_error *err) {
+    const tlrs_noise_levels *levels = state;
+    TLRS_TRY(tlrs_batch_measure(batches, err));
+    for (int64_t i = 0; i < batches->count; i++)
+        for (int side = 0; side < 2; side++)
+            levels->strips[batches->items[i].strip[side]].values += batches->items[i].live;
+    tlrs_strips_add(batches);
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_noise_form_grams(tlrs_noise_levels *levels, int64_t tiles, tlrs_error *err) {
+    tlrs_batches *batches = levels->batches;
+    const int64_t number = sizeof(double);
+    memset(levels->strips, 0, (size_t)batches->strip_count * sizeof *levels->strips);
+    tlrs_strips_clear(batches);
+    TLRS_TRY(tlrs_batches_use(batches, levels->source, err));
+    TLRS_TRY(tlrs_batches_sweep(batches, tiles, add_to_grams, levels, err));
+    for (int64_t i = 0; i < batches->strip_count; i++) {
+        const int64_t size = tlrs_strip_size(batches->tiling, i);
+        double *diagonal = levels->diagonal + tlrs_strip_first(batches->tiling, i);
+        batches->device->ops->copy_rows(batches->device, diagonal, number,
+                                        tlrs_strip_gram(batches, i), 2 * (size + 1) * number,
+                                        number, size);
+        TLRS_TRY(tlrs_batches_wait(batches, err));
+        for (int64_t j = 0; j < size; j++) levels->strips[i].stations += diagonal[j] > 0;
+    }
+    return TLRS_OK;
+}
+
+static double samples_of(const struct tlrs_strip_noise *strip) {
+    return strip->values / fmax(strip->stations, 1);
+}
+
+tlrs_plateau tlrs_noise_strip_plateau(const tlrs_noise_levels *levels,
+                                      const tlrs_batch_item *item) {
+    struct tlrs_strip_noise *strip = &levels->strips[item->index];
+    strip->plateau = tlrs_plateau_find(item->spectrum + TLRS_SPECTRUM_VALUES, item->rank,
+                                       strip->stations, samples_of(strip));
+    return strip->plateau;
+}
+
+tlrs_plateau tlrs_noise_tile_plateau(const tlrs_noise_levels *levels, const tlrs_batch_item *item) {
+    const double rows = levels->strips[item->strip[TLRS_RECEIVERS]].stations,
+                 columns = levels->strips[item->strip[TLRS_SOURCES]].stations;
+    tlrs_plateau plateau =
+        tlrs_plateau_find(item->spectrum + TLRS_SPECTRUM_VALUES, item->rank, rows, columns);
+    plateau.variance *= rows * columns / fmax(item->live, 1);
+    return plateau;
+}
+
+typedef struct {
+    tlrs_noise_levels *levels;
+    double *variance; /* by station, with the gains as they are; 0 where it is not known */
+    double *sorted;
+    tlrs_c64 *grams; /* one for each thread */
+    int64_t first_strip;
+    tlrs_plateau tiles[SAMPLED_TILES];
+    int64_t tile_count;
+    double energy, noise; /* of those tiles */
+} survey;
+
+/* The regression's remainder is the inverse of the diagonal of the inverse Gram matrix. Where
+ * samples are few, the stations are taken in smaller groups. */
+static tlrs_status regress(void *state, int64_t index, int thread, tlrs_error *err) {
+    (void)thread, (void)err;
+    const survey *work = state;
+    const tlrs_batches *batches = work->levels->batches;
+    const int64_t strip = work->first_strip + index, size = tlrs_strip_size(batches->tiling, strip),
+                  first = tlrs_strip_first(batches->tiling, strip);
+    const double samples = samples_of(&work->levels->strips[strip]);
+    const int64_t groups = tlrs_ceil_div(size, tlrs_max(1, (int64_t)(samples / 2)));
+    for (int64_t g = 0; g < groups; g++) {
+        const tlrs_span group = tlrs_share(size, g, groups);
+        const double *diagonal = work->levels->diagonal + first + group.first;
+        tlrs_c64 *gram =
+            work->grams + index * tlrs_padded_square(batches->side) + group.first * (size + 1);
+        for (int64_t i = 0; i < group.count; i++)
+            gram[i * (size + 1)] = diagonal[i] > 0 ? (1 + RIDGE) * diagonal[i] : 1;
+        const bool inverted =
+            LAPACKE_zpotrf_work(LAPACK_COL_MAJOR, 'L', (int)group.count, gram, (int)size) == 0 &&
+            LAPACKE_zpotri_work(LAPACK_COL_MAJOR, 'L', (int)group.count, gram, (int)size) == 0;
+        for (int64_t i = 0; i < group.count; i++)
+            work->variance[first + group.first + i] =
+                inverted && diagonal[i] > 0
+                    ? 1 / creal(gram[i * (size + 1)]) / fmax(1, samples - (double)group.count + 1)
+                    : 0;
+    }
+    return TLRS_OK;
+}
+
+static tlrs_status regress_all(tlrs_pool *scratch, survey *work, tlrs_error *err) {
+    const tlrs_batches *batches = work->levels->batches;
+    const int64_t square = tlrs_padded_square(batches->side), threads = tlrs_thread_count();
+    TLRS_RESERVE(scratch, work->grams, threads * square, err);
+    for (int64_t first = 0; first < batches->strip_count; first += threads) {
+        const int64_t count = tlrs_min(threads, batches->strip_count - first);
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t size = tlrs_strip_size(batches->tiling, first + i);
+            tlrs_device_copy(batches->device, work->grams + i * square,
+                             tlrs_strip_gram(batches, first + i),
+                             size * size * (int64_t)sizeof *work->grams);
+        }
+        TLRS_TRY(tlrs_batches_wait(batches, err));
+        work->first_strip = first;
+        TLRS_TRY(tlrs_parallel_for(count, regress, work, err));
+    }
+    return TLRS_OK;
+}
+
+/* A station's variance is the mean of the plateau's values, each weighted by the station's part in
+ * its vector. A plateau of few values would make that uncertain, so it takes at least a quarter. */
+static tlrs_status weigh_plateau(void *state, int64_t index, tlrs_c32 *vectors, tlrs_error *err) {
+    (void)err;
+    const survey *work = state;
+    const tlrs_batch_item *item = &work->levels->batches->items[index];
+    const tlrs_plateau plateau = tlrs_noise_strip_plateau(work->levels, item);
+    const struct tlrs_strip_noise *strip = &work->levels->strips[item->index];
+    const int64_t size = item->length[TLRS_RECEIVERS],
+                  above = tlrs_min(plateau.rank, 3 * item->rank / 4),
+                  first = tlrs_strip_first(work->levels->batches->tiling, item->index);
+    for (int64_t i = 0; i < size; i++) {
+        double energy = 0, part = 1;
+        for (int64_t k = 0; k < item->rank; k++) {
+            const tlrs_c32 value = vectors[k * size + i];
+            const double square = (double)crealf(value * conjf(value));
+            if (k < above) part -= square;
+            if (k >= above) energy += square * item->spectrum[TLRS_SPECTRUM_VALUES + k];
+        }
+        /* A station that is all above the edge keeps its gain. */
+        work->variance[first + i] = work->levels->diagonal[first + i] > 0 && part > 0.01
+                                        ? energy / part / fmax(1, samples_of(strip) - (double)above)
+                                        : 0;
+    }
+    return TLRS_OK;
+}
+
+/* Changes the gains so that the variances become each side's median. */
+static void level(const survey *work) {
+    const tlrs_tiling *tiling = work->levels->batches->tiling;
+    for (int side = 0; side < 2; side++) {
+        const int64_t first = side * tiling[TLRS_SOURCES].station_count;
+        const double *variance = work->variance + first;
+        float *gains = work->levels->gains + first;
+        int64_t known = 0;
+        for (int64_t i = 0; i < tiling[side].station_count; i++)
+            if (variance[i] > 0) work->sorted[known++] = variance[i];
+        const double median = tlrs_median(work->sorted, known);
+        for (int64_t i = 0; i < tiling[side].station_count; i++)
+            if (variance[i] > 0)
+                gains[i] = (float)fmin(sqrt(WIDEST_RANGE), gains[i] * sqrt(median / variance[i]));
+    }
+}
+
+/* Either side's levels bound the noise's energy. */
+static double most_noise(const survey *work) {
+    const tlrs_tiling *tiling = work->levels->batches->tiling;
+    double sums[2] = {0, 0};
+    for (int64_t i = 0; i < tiling[0].station_count + tiling[1].station_count; i++) {
+        const tlrs_side side = i >= tiling[TLRS_SOURCES].station_count;
+        sums[side] += work->variance[i] * (double)tiling[!side].station_count;
+    }
+    return fmin(sums[0], sums[1]);
+}
+
+static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *err) {
+    survey *work = state;
+    tlrs_batch_item *const end = batches->items + batches->count;
+    for (tlrs_batch_item *item = batches->items; item < end; item++)
+        item->allowed = 0, item->most_rank = item->stations[TLRS_RECEIVERS];
+    TLRS_TRY(tlrs_batch_measure(batches, err));
+    TLRS_TRY(tlrs_batch_factor(batches, err));
+    for (const tlrs_batch_item *item = batches->items; item < end; item++) {
+        const double area = work->levels->strips[item->strip[0]].stations *
+                            work->levels->strips[item->strip[1]].stations;
+        if (item->live <= 0.75 * area) continue; /* Missing traces look like spare rank. */
+        const tlrs_plateau plateau = tlrs_noise_tile_plateau(work->levels, item);
+        work->tiles[work->tile_count++] = plateau;
+        work->energy += item->energy;
+        work->noise += plateau.variance * item->live;
+    }
+    return TLRS_OK;
+}
+
+static void judge_sample(const survey *work, tlrs_noise_levels *levels) {
+    double variances[SAMPLED_TILES];
+    int64_t noisy = 0;
+    for (int64_t i = 0; i < work->tile_count; i++) {
+        variances[i] = work->tiles[i].variance;
+        levels->mean_variance += variances[i] / (double)work->tile_count;
+        noisy += work->tiles[i].is_noise;
+    }
+    levels->typical_variance = tlrs_median(variances, work->tile_count);
+    levels->tiles_show_noise = noisy > 0 && 2 * noisy >= work->tile_count;
+    levels->noise_share = work->energy > 0 ? work->noise / work->energy : 0;
+}
+
+tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_tile_source source,
+                                   double least, tlrs_noise_levels *levels, tlrs_error *err) {
+    const tlrs_tiling *tiling = batches->tiling;
+    const int64_t stations = tlrs_strip_first(tiling, batches->strip_count),
+                  sample = tlrs_max(tiling[0].tile_count, tiling[1].tile_count) *
+                           tlrs_max(4, SAMPLES_A_STATION / batches->side);
+    survey work = {.levels = levels};
+    *levels = (tlrs_noise_levels){.batches = batches, .source = source};
+    TLRS_ALLOC(pool, levels->gains, stations, err);
+    TLRS_ALLOC(pool, levels->diagonal, stations, err);
+    TLRS_ALLOC(pool, levels->strips, batches->strip_count, err);
+    TLRS_ALLOC(pool, work.variance, stations, err);
+    TLRS_ALLOC(pool, work.sorted, stations, err);
+    for (int64_t i = 0; i < stations; i++) levels->gains[i] = 1;
+    levels->source.gains = levels->gains;
+
+    tlrs_pool scratch = {0};
+    TLRS_TRY(tlrs_noise_form_grams(levels, sample, err));
+    TLRS_TRY(tlrs_pool_finish(&scratch, regress_all(&scratch, &work, err)));
+    levels->possible = most_noise(&work) > least;
+    if (!levels->possible) return TLRS_OK;
+    level(&work);
+    /* The first levels are rougher where a station has few samples, which also make a round cheap. */
+    for (int round = sample > batches->tile_count ? 0 : 1; round < 2; round++) {
+        TLRS_TRY(tlrs_noise_form_grams(levels, sample, err));
+        TLRS_TRY(tlrs_strips_factor(batches, NULL, weigh_plateau, &work, err));
+        level(&work);
+    }
+    TLRS_TRY(tlrs_batches_use(batches, levels->source, err));
+    TLRS_TRY(tlrs_batches_sweep(batches, SAMPLED_TILES, sample_tiles, &work, err));
+    judge_sample(&work, levels);
+    return TLRS_OK;
+}
