@@ -71,7 +71,7 @@ enum { TLRS_TRIANGLE_LEAF = 256 };
 /* A triangle r is upper; what lies below its diagonal is never used. */
 typedef struct tlrs_algebra {
     tlrs_device *device;
-    bool has_fp16; /* whether rounding to halves is faster */
+    bool has_fp16; /* whether products in fp16 are faster */
     int64_t gram_leaf, factor_leaf;
     void (*multiply)(const struct tlrs_algebra *, const tlrs_dense_product *product);
     void (*copy)(const struct tlrs_algebra *, const tlrs_dense_copy *copy);

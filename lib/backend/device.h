@@ -39,8 +39,8 @@ struct tlrs_product;
  * otherwise. */
 typedef struct {
     const char *name;
-    tlrs_memory_kind
-        memory;            /* A device with memory of its own also works while the host goes on. */
+    /* A device with memory of its own also works while the host goes on. */
+    tlrs_memory_kind memory;
     int64_t usual_batch;   /* Wider batches gain no speed. */
     int64_t least_batch;   /* A narrower one is not worth a group of ranks. */
     int64_t dense_columns; /* Dense products with more columns gain no speed. */

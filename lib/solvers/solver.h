@@ -20,7 +20,7 @@ typedef struct {
     double stop;           /* relative */
     bool stop_on_residual; /* rather than on the gradient, which only LSQR and CGLS have */
     bool add_residual; /* GMRES: ends with a step of the Neumann series, which costs no product */
-    bool gradient_is_given; /* The caller has A' b at hand, and puts it in the solver. */
+    bool gradient_is_given; /* The caller has A' b already, and puts it in the solver. */
     void (*monitor)(void *state, int64_t iteration, double worst_residual); /* may be NULL */
     void *monitor_state;
 } tlrs_solver_settings;

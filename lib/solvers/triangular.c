@@ -3,15 +3,15 @@
 /* A triangle as [first corner; 0 second]. */
 typedef struct {
     tlrs_dense first, corner, second;
-} halves;
+} partition;
 
 /* The cut keeps blocks aligned, and on the tiles of the fast products. */
-static halves halve(tlrs_dense r) {
+static partition halve(tlrs_dense r) {
     const int64_t cut = tlrs_round_up(r.rows / 2, r.rows > TLRS_TRIANGLE_LEAF ? 128 : 32),
                   rest = r.rows - cut;
     const tlrs_dense top = tlrs_dense_rows(r, 0, cut);
-    return (halves){tlrs_dense_columns(top, 0, cut), tlrs_dense_columns(top, cut, rest),
-                    tlrs_dense_columns(tlrs_dense_rows(r, cut, rest), cut, rest)};
+    return (partition){tlrs_dense_columns(top, 0, cut), tlrs_dense_columns(top, cut, rest),
+                       tlrs_dense_columns(tlrs_dense_rows(r, cut, rest), cut, rest)};
 }
 
 static void add_product(const tlrs_algebra *algebra, tlrs_arithmetic arithmetic, float alpha,
@@ -26,7 +26,7 @@ void tlrs_herk(const tlrs_algebra *algebra, tlrs_arithmetic arithmetic, float al
         add_product(algebra, arithmetic, alpha, true, a, a, g);
         return;
     }
-    const halves of = halve(g);
+    const partition of = halve(g);
     const tlrs_dense left = tlrs_dense_columns(a, 0, of.first.rows),
                      right = tlrs_dense_columns(a, of.first.rows, of.second.rows);
     tlrs_herk(algebra, arithmetic, alpha, left, of.first);
@@ -40,7 +40,7 @@ void tlrs_trsm(const tlrs_algebra *algebra, tlrs_arithmetic arithmetic, bool adj
         algebra->substitute(algebra, adjoint, r, b);
         return;
     }
-    const halves of = halve(r);
+    const partition of = halve(r);
     const tlrs_dense top = tlrs_dense_rows(b, 0, of.first.rows),
                      bottom = tlrs_dense_rows(b, of.first.rows, of.second.rows);
     const tlrs_dense sooner = adjoint ? top : bottom, later = adjoint ? bottom : top;
@@ -55,7 +55,7 @@ void tlrs_trmm(const tlrs_algebra *algebra, tlrs_arithmetic arithmetic, tlrs_den
         algebra->apply_triangle(algebra, r, b);
         return;
     }
-    const halves of = halve(r);
+    const partition of = halve(r);
     const tlrs_dense top = tlrs_dense_rows(b, 0, of.first.rows),
                      bottom = tlrs_dense_rows(b, of.first.rows, of.second.rows);
     tlrs_trmm(algebra, arithmetic, of.first, top);
@@ -69,7 +69,7 @@ void tlrs_cholesky(const tlrs_algebra *algebra, tlrs_arithmetic arithmetic, tlrs
         return;
     }
     if (g.rows <= TLRS_TRIANGLE_LEAF) arithmetic = TLRS_SINGLE;
-    const halves of = halve(g);
+    const partition of = halve(g);
     tlrs_cholesky(algebra, arithmetic, of.first);
     tlrs_trsm(algebra, arithmetic, true, of.first, of.corner);
     tlrs_herk(algebra, arithmetic, -1, of.corner, of.second);

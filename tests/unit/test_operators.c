@@ -118,7 +118,8 @@ START_TEST(the_marchenko_systems_are_their_equations) {
     if (kind) {
         subtract_echo(e, false, minus, plus, tlrs_equations_part(e, wanted.values, TLRS_MINUS));
     } else {
-        subtract_echo(e, false, (tlrs_block){0}, plus, minus);
+        TLRS_SUM(&e->space, minus, {.gain = 0});
+        subtract_echo(e, false, minus, plus, minus);
         TLRS_SUM(&e->space, minus, {minus, .gain = -1});
     }
     subtract_echo(e, true, plus, minus, tlrs_equations_part(e, wanted.values, TLRS_PLUS));

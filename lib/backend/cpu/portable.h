@@ -14,8 +14,8 @@ INLINE vec load_int8(const char *from) {
 }
 
 INLINE vec load_fp16(const char *from) {
-    const uint16_t *halves = (const uint16_t *)from;
-    const words bits = {halves[0], halves[1], halves[2], halves[3]};
+    const uint16_t *fp16 = (const uint16_t *)from;
+    const words bits = {fp16[0], fp16[1], fp16[2], fp16[3]};
     return (vec)((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 0x1p112F;
 }
 

@@ -8,7 +8,7 @@ void multiply(const tlrs_algebra *algebra, const tlrs_dense_product *product) {
     const tlrs_dense &a = product->a, &b = product->b, &c = product->c;
     const cublasHandle_t blas = tlrs_cuda_exact_blas(device);
     if (!blas || c.rows == 0 || c.columns == 0) return;
-    if (tlrs_halves_multiply(device, blas, tlrs_workspace_of(algebra)->halves, *product)) return;
+    if (tlrs_fp16_multiply(device, blas, tlrs_workspace_of(algebra)->fp16, *product)) return;
     const cuComplex alpha = {product->alpha, 0}, beta = {product->beta, 0};
     TLRS_CUBLAS(device, cublasCgemm, blas, product->adjoint_a ? CUBLAS_OP_C : CUBLAS_OP_N,
                 product->adjoint_b ? CUBLAS_OP_C : CUBLAS_OP_N, (int)c.rows, (int)c.columns,
@@ -60,18 +60,19 @@ void copy(const tlrs_algebra *algebra, const tlrs_dense_copy *work) {
 tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
                                    tlrs_error *err) {
     tlrs_device *device = algebra->device;
-    tlrs_dense_workspace *room;
-    TLRS_ALLOC(pool, room, 1, err);
-    TLRS_TRY(tlrs_fp16_workspace_make(pool, device, values, &room->halves, err));
-    TLRS_DEVICE_ALLOC(pool, device, room->leaf, TLRS_TRIANGLE_LEAF * (TLRS_TRIANGLE_LEAF + 1), err);
+    tlrs_dense_workspace *space;
+    TLRS_ALLOC(pool, space, 1, err);
+    TLRS_TRY(tlrs_fp16_workspace_make(pool, device, values, &space->fp16, err));
+    TLRS_DEVICE_ALLOC(pool, device, space->leaf, TLRS_TRIANGLE_LEAF * (TLRS_TRIANGLE_LEAF + 1),
+                      err);
     algebra->has_fp16 = values > 0;
-    algebra->gram_leaf = 512; /* a smaller block leaves most of the card idle */
+    algebra->gram_leaf = 512; /* a smaller block leaves most of the GPU idle */
     algebra->factor_leaf = TLRS_FACTOR_LEAF;
     algebra->multiply = multiply;
     algebra->copy = copy;
     algebra->substitute = tlrs_cuda_substitute;
     algebra->apply_triangle = tlrs_cuda_apply_triangle;
     algebra->factor = tlrs_cuda_factor;
-    algebra->state = room;
+    algebra->state = space;
     return TLRS_OK;
 }

@@ -13,7 +13,7 @@ struct tlrs_fp16_workspace;
 
 /* The state of an algebra. */
 struct tlrs_dense_workspace {
-    tlrs_fp16_workspace *halves;
+    tlrs_fp16_workspace *fp16;
     float2
         *leaf; /* on the device: a triangle as the substitution wants it, then 1 / its diagonal */
 };
@@ -26,20 +26,20 @@ __host__ __device__ static inline float2 *tlrs_complex(const tlrs_dense &matrix)
     return reinterpret_cast<float2 *>(matrix.at);
 }
 
-/* Enough blocks to fill the card. A thread takes a row, and a few of its columns at once. */
+/* Enough blocks to fill the GPU. A thread takes a row, and a few of its columns at once. */
 static inline dim3 tlrs_sweep_grid(const tlrs_device *device, int64_t rows, int64_t columns) {
     const int64_t down = tlrs_ceil_div(rows, TLRS_SWEEP_THREADS),
                   most = tlrs_ceil_div(16 * tlrs_gpu_of(device)->processors, tlrs_max(1, down));
     return {(unsigned)down, (unsigned)tlrs_min(most, tlrs_ceil_div(columns, TLRS_SWEEP_COLUMNS))};
 }
 
-/* halves.cu. A product that halves do not suit gives false, with nothing done. */
+/* dense_fp16.cu. A product that fp16 does not suit gives false, with nothing done. */
 tlrs_status tlrs_fp16_workspace_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
-                                     tlrs_fp16_workspace **halves, tlrs_error *err);
-bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_fp16_workspace *room,
-                          const tlrs_dense_product &product);
+                                     tlrs_fp16_workspace **fp16, tlrs_error *err);
+bool tlrs_fp16_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_fp16_workspace *space,
+                        const tlrs_dense_product &product);
 
-/* leaves.cu */
+/* triangles.cu */
 void tlrs_cuda_substitute(const tlrs_algebra *algebra, bool adjoint, tlrs_dense r, tlrs_dense b);
 void tlrs_cuda_apply_triangle(const tlrs_algebra *algebra, tlrs_dense r, tlrs_dense b);
 void tlrs_cuda_factor(const tlrs_algebra *algebra, tlrs_dense g);

@@ -1,4 +1,4 @@
-/* Complex products on the tensor cores, which know only real halves. The left factor is written
+/* Complex products on the tensor cores, which know only real fp16. The left factor is written
  * out as a real matrix, each value x + iy as the block [x -y; y x], so that its transpose is the
  * adjoint. The right factor and the result are real matrices as they lie. */
 #include "backend/cuda/dense.cuh"
@@ -58,7 +58,7 @@ __global__ void find_largest(tlrs_dense matrix, unsigned *largest) {
     if (threadIdx.x == 0) atomicMax(largest, of_block);
 }
 
-/* Dividing by this power of two brings the largest value near the top of a half's range. A value
+/* Dividing by this power of two brings the largest value near the top of fp16's range. A value
  * then rounds alike in every product, so a Gram matrix stays positive semi-definite. */
 __device__ float unit_of(unsigned largest) {
     return __uint_as_float((max(largest >> 23, 32U) - 14) << 23);
@@ -72,7 +72,7 @@ struct rounding {
     float alpha, beta, *scalars;
 };
 
-template <bool LEFT> __global__ void round_to_halves(rounding work) {
+template <bool LEFT> __global__ void round_to_fp16(rounding work) {
     const float scale = 1 / unit_of(work.largest[LEFT ? 0 : 1]);
     if (LEFT && blockIdx.x + blockIdx.y + threadIdx.x == 0) {
         work.scalars[0] = work.alpha * unit_of(work.largest[0]) * unit_of(work.largest[1]);
@@ -96,21 +96,21 @@ int64_t pitch_of(const tlrs_dense &factor) {
     return tlrs_round_up(factor.rows, ALIGNMENT);
 }
 
-void round_factors(tlrs_device *device, const tlrs_fp16_workspace &room,
+void round_factors(tlrs_device *device, const tlrs_fp16_workspace &space,
                    const tlrs_dense_product &product) {
     const tlrs_dense factors[2] = {product.a, product.b};
-    device->ops->zero(device, room.largest, 2 * sizeof *room.largest);
+    device->ops->zero(device, space.largest, 2 * sizeof *space.largest);
     for (int i = 0; i < 2; i++)
         tlrs_launch(device, find_largest,
                     tlrs_sweep_grid(device, factors[i].rows, factors[i].columns), THREADS, 0,
-                    factors[i], room.largest + i);
+                    factors[i], space.largest + i);
     for (int i = 0; i < 2; i++)
-        tlrs_launch(device, i == 0 ? round_to_halves<true> : round_to_halves<false>,
+        tlrs_launch(device, i == 0 ? round_to_fp16<true> : round_to_fp16<false>,
                     tlrs_sweep_grid(device, factors[i].rows, factors[i].columns), THREADS, 0,
-                    rounding{factors[i], room.high[i],
-                             product.arithmetic == TLRS_SPLIT_FP16 ? room.low[i] : nullptr,
-                             pitch_of(factors[i]), room.largest, product.alpha, product.beta,
-                             room.scalars});
+                    rounding{factors[i], space.high[i],
+                             product.arithmetic == TLRS_SPLIT_FP16 ? space.low[i] : nullptr,
+                             pitch_of(factors[i]), space.largest, product.alpha, product.beta,
+                             space.scalars});
 }
 
 /* The real product c = op(a) b, as cuBLAS wants it described. */
@@ -145,7 +145,7 @@ struct description {
 };
 
 void find_kernel(tlrs_device *device, cublasLtHandle_t blas, bool adjoint, int size,
-                 tlrs_fp16_workspace &room) {
+                 tlrs_fp16_workspace &space) {
     const int side = TYPICAL_SIDES[size];
     const tlrs_dense wide = tlrs_dense_at(nullptr, side / 2, side),
                      square = tlrs_dense_at(nullptr, side / 2, side / 2);
@@ -158,25 +158,25 @@ void find_kernel(tlrs_device *device, cublasLtHandle_t blas, bool adjoint, int s
         TLRS_LT(device, cublasLtMatmulPreferenceSetAttribute, limits, which, &bytes, sizeof bytes);
     if (TLRS_LT_STATUS(device, cublasLtMatmulAlgoGetHeuristic, blas, typical.product,
                        typical.layouts[0], typical.layouts[1], typical.layouts[2],
-                       typical.layouts[2], limits, 1, &room.kernels[adjoint][size],
-                       &room.found[adjoint][size]) != CUBLAS_STATUS_SUCCESS)
-        room.found[adjoint][size] = 0;
+                       typical.layouts[2], limits, 1, &space.kernels[adjoint][size],
+                       &space.found[adjoint][size]) != CUBLAS_STATUS_SUCCESS)
+        space.found[adjoint][size] = 0;
     TLRS_LT(device, cublasLtMatmulPreferenceDestroy, limits);
 }
 
 /* NULL leaves the choice to cuBLAS. */
 const cublasLtMatmulAlgo_t *kernel_for(tlrs_device *device, cublasLtHandle_t blas,
-                                       tlrs_fp16_workspace &room,
+                                       tlrs_fp16_workspace &space,
                                        const tlrs_dense_product &product) {
     const tlrs_dense &c = product.c;
     int size = 0;
     while (size + 1 < SIZES &&
            2 * c.rows * c.columns > (int64_t)TYPICAL_SIDES[size] * TYPICAL_SIDES[size + 1])
         size++;
-    if (!room.found[product.adjoint_a][size])
-        find_kernel(device, blas, product.adjoint_a, size, room);
-    return room.found[product.adjoint_a][size] ? &room.kernels[product.adjoint_a][size].algo
-                                               : nullptr;
+    if (!space.found[product.adjoint_a][size])
+        find_kernel(device, blas, product.adjoint_a, size, space);
+    return space.found[product.adjoint_a][size] ? &space.kernels[product.adjoint_a][size].algo
+                                                : nullptr;
 }
 
 /* The fast kernels move 16 bytes at a time. */
@@ -188,23 +188,23 @@ bool is_aligned(const tlrs_dense_product &product) {
 
 } // namespace
 
-bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_fp16_workspace *room,
-                          const tlrs_dense_product &product) {
+bool tlrs_fp16_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_fp16_workspace *space,
+                        const tlrs_dense_product &product) {
     const tlrs_dense &a = product.a, &b = product.b, &c = product.c;
     if (product.arithmetic == TLRS_SINGLE || product.adjoint_b || !is_aligned(product) ||
-        tlrs_max(pitch_of(a) * a.columns, pitch_of(b) * b.columns) > room->values)
+        tlrs_max(pitch_of(a) * a.columns, pitch_of(b) * b.columns) > space->values)
         return false;
     const auto blas = reinterpret_cast<cublasLtHandle_t>(handle); /* the one contains the other */
     const description real(device, product.adjoint_a, a, b, c);
-    const cublasLtMatmulAlgo_t *kernel = kernel_for(device, blas, *room, product);
-    round_factors(device, *room, product);
-    const __half2 *terms[3][2] = {{room->high[0], room->high[1]},
-                                  {room->low[0], room->high[1]},
-                                  {room->high[0], room->low[1]}};
+    const cublasLtMatmulAlgo_t *kernel = kernel_for(device, blas, *space, product);
+    round_factors(device, *space, product);
+    const __half2 *terms[3][2] = {{space->high[0], space->high[1]},
+                                  {space->low[0], space->high[1]},
+                                  {space->high[0], space->low[1]}};
     const auto add_term = [&](int term, const cublasLtMatmulAlgo_t *with) {
-        return TLRS_LT_STATUS(device, cublasLtMatmul, blas, real.product, room->scalars,
+        return TLRS_LT_STATUS(device, cublasLtMatmul, blas, real.product, space->scalars,
                               terms[term][0], real.layouts[0], terms[term][1], real.layouts[1],
-                              room->scalars + (term == 0 ? 1 : 2), c.at, real.layouts[2], c.at,
+                              space->scalars + (term == 0 ? 1 : 2), c.at, real.layouts[2], c.at,
                               real.layouts[2], with, nullptr, 0, tlrs_stream(device));
     };
     for (int term = 0; term < (product.arithmetic == TLRS_SPLIT_FP16 ? 3 : 1); term++) {
@@ -217,16 +217,16 @@ bool tlrs_halves_multiply(tlrs_device *device, cublasHandle_t handle, tlrs_fp16_
 }
 
 tlrs_status tlrs_fp16_workspace_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
-                                     tlrs_fp16_workspace **halves, tlrs_error *err) {
-    tlrs_fp16_workspace *room;
-    TLRS_ALLOC(pool, room, 1, err);
-    room->values = values;
+                                     tlrs_fp16_workspace **fp16, tlrs_error *err) {
+    tlrs_fp16_workspace *space;
+    TLRS_ALLOC(pool, space, 1, err);
+    space->values = values;
     for (int i = 0; i < 2; i++) {
-        TLRS_DEVICE_ALLOC(pool, device, room->high[i], (2 - i) * values, err);
-        TLRS_DEVICE_ALLOC(pool, device, room->low[i], (2 - i) * values, err);
+        TLRS_DEVICE_ALLOC(pool, device, space->high[i], (2 - i) * values, err);
+        TLRS_DEVICE_ALLOC(pool, device, space->low[i], (2 - i) * values, err);
     }
-    TLRS_DEVICE_ALLOC(pool, device, room->largest, 2, err);
-    TLRS_DEVICE_ALLOC(pool, device, room->scalars, 3, err);
-    *halves = room;
+    TLRS_DEVICE_ALLOC(pool, device, space->largest, 2, err);
+    TLRS_DEVICE_ALLOC(pool, device, space->scalars, 3, err);
+    *fp16 = space;
     return TLRS_OK;
 }

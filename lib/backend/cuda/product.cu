@@ -12,7 +12,7 @@ struct plan : tlrs_schedule {
     cudaEvent_t arrived[2], vacated[2];
 };
 
-/* How many halves stand for a float on the tensor cores; 0 keeps to fp32 arithmetic. */
+/* How many fp16 values stand for a float on the tensor cores; 0 keeps to fp32 arithmetic. */
 int terms_for(const tlrs_packed *packed, int64_t width) {
     if (width <= WIDEST_NARROW) return 0;
     return packed->spare_accuracy >= PLAIN_FP16_ERROR   ? 1

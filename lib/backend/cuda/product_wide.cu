@@ -1,5 +1,5 @@
 /* The product for many right-hand sides: four batches of matrix products on the tensor cores,
- * through bases and stacks, with every intermediate held as rows of halves.
+ * through bases and stacks, with every intermediate held as rows of fp16.
  *
  * Each column of each slice is first scaled by a power of two to a norm below 2^14. A slice's
  * norm is below 2 and its vectors peak at 64 or more, so nothing can then exceed 2^15: no

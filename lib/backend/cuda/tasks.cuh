@@ -50,7 +50,7 @@ static inline tlrs_schedule *tlrs_schedule_of(const tlrs_product *product) {
     return static_cast<tlrs_schedule *>(product->state);
 }
 
-/* Each sets run_wave and state. `terms` is the number of halves that stand for one float. */
+/* Each sets run_wave and state. `terms` is the number of fp16 values that stand for one float. */
 tlrs_status tlrs_narrow_make(tlrs_pool *pool, const tlrs_product *product, tlrs_error *err);
 tlrs_status tlrs_wide_make(tlrs_pool *pool, const tlrs_product *product, int terms,
                            tlrs_error *err);

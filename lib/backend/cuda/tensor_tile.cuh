@@ -1,8 +1,8 @@
 /* One block's tile of a complex matrix product on the tensor cores: stored vectors times rows of
- * halves, summed in fp32.
+ * fp16, summed in fp32.
  *
- * A complex number is one word of two halves. With TERMS = 2 a float is the sum of two halves,
- * which is nearly exact. int8 and fp16 factors are exact in one. */
+ * A complex number is one word of two fp16 values. With TERMS = 2 a float is the sum of two fp16
+ * values, which is nearly exact. int8 and fp16 factors are exact in one. */
 #ifndef TLRS_BACKEND_CUDA_TENSOR_TILE_CUH
 #define TLRS_BACKEND_CUDA_TENSOR_TILE_CUH
 
@@ -16,8 +16,8 @@ constexpr int THREADS = 256, ROWS = 64, COLUMNS = 128, WARP_EDGE = 32, RUN_GAP =
               PIECE = TLRS_VECTOR_STEP;
 
 __device__ inline uint32_t to_word(float2 value) {
-    const __half2 halves = __float22half2_rn(value);
-    return *reinterpret_cast<const uint32_t *>(&halves);
+    const __half2 pair = __float22half2_rn(value);
+    return *reinterpret_cast<const uint32_t *>(&pair);
 }
 
 __device__ inline float2 from_word(uint32_t word) {

@@ -111,11 +111,11 @@ static tlrs_status probe_mat5(sample *in) {
         DEMAND(body.first == end + 8 && body.count > 0 && body.first + body.count <= in->size);
         end = body.first + body.count;
         if (!elements[i].compressed) continue;
-        uLongf room = (uLongf)(TLRS_MOST_INFLATION * body.count);
-        unpacked = malloc(room);
+        uLongf capacity = (uLongf)(TLRS_MOST_INFLATION * body.count);
+        unpacked = malloc(capacity);
         DEMAND(unpacked);
-        const bool intact =
-            uncompress(unpacked, &room, (Bytef *)in->text + body.first, (uLong)body.count) == Z_OK;
+        const bool intact = uncompress(unpacked, &capacity, (Bytef *)in->text + body.first,
+                                       (uLong)body.count) == Z_OK;
         free(unpacked);
         DEMAND(tlrs_mat5_is_intact(file, elements[i]) == intact);
         all_intact = all_intact && intact;
