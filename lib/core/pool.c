@@ -49,13 +49,15 @@ static void prefer_huge_pages(char *memory, size_t bytes) {
 #endif
 }
 
-static char *take(tlrs_pool *pool, int64_t count, size_t size, bool zeroed, tlrs_error *err) {
+typedef enum { ZEROED, RESERVED, STANDBY } usage;
+
+static char *take(tlrs_pool *pool, int64_t count, size_t size, usage use, tlrs_error *err) {
     const size_t overhead = sizeof(struct tlrs_owned) + ALIGNMENT;
     const double bytes = (double)count * (double)size;
     const bool possible = count >= 0 && bytes < 0x1p62 &&
                           (bytes < HUGE_PAGE || bytes <= (double)tlrs_spare_address_space());
     const size_t total = (size_t)count * size + overhead;
-    struct tlrs_owned *entry = !possible ? NULL : zeroed ? calloc(1, total) : malloc(total);
+    struct tlrs_owned *entry = !possible ? NULL : use == ZEROED ? calloc(1, total) : malloc(total);
     if (!entry) {
         tlrs_error_set(err, TLRS_ENOMEM,
                        "out of memory: could not get %.3g GB more; ask for more memory or more "
@@ -63,20 +65,21 @@ static char *take(tlrs_pool *pool, int64_t count, size_t size, bool zeroed, tlrs
                        bytes / 1e9);
         return NULL;
     }
-    *entry = (struct tlrs_owned){.older = pool->newest, .bytes = (int64_t)bytes};
+    *entry =
+        (struct tlrs_owned){.older = pool->newest, .bytes = use == STANDBY ? 0 : (int64_t)bytes};
     pool->newest = entry;
     add_bytes(pool, TLRS_HOST_MEMORY, entry->bytes);
     return align_up((char *)(entry + 1), ALIGNMENT);
 }
 
 void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
-    char *memory = take(pool, count, size, true, err);
+    char *memory = take(pool, count, size, ZEROED, err);
     if (memory) prefer_huge_pages(memory, (size_t)count * size);
     return memory;
 }
 
 void *tlrs_pool_count(tlrs_pool *pool, tlrs_memory_kind kind, double bytes, tlrs_error *err) {
-    char *address = take(pool, 0, 1, false, err);
+    char *address = take(pool, 0, 1, RESERVED, err);
     if (!address || !pool->count) return address;
     pool->newest->kind = kind;
     pool->newest->bytes = (int64_t)fmin(bytes, 0x1p62);
@@ -87,7 +90,13 @@ void *tlrs_pool_count(tlrs_pool *pool, tlrs_memory_kind kind, double bytes, tlrs
 void *tlrs_pool_reserve(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
     if (pool->count)
         return tlrs_pool_count(pool, TLRS_HOST_MEMORY, (double)count * (double)size, err);
-    return take(pool, count, size, false, err);
+    return take(pool, count, size, RESERVED, err);
+}
+
+void *tlrs_pool_standby(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
+    char *memory = take(pool, count, size, STANDBY, err);
+    if (memory) prefer_huge_pages(memory, (size_t)count * size);
+    return memory;
 }
 
 char *tlrs_pool_format(tlrs_pool *pool, tlrs_error *err, const char *format, ...) {

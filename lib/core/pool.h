@@ -30,6 +30,9 @@ void *tlrs_pool_count(tlrs_pool *pool, tlrs_memory_kind kind, double bytes, tlrs
 /* The most host memory that all pools of this process have held at once. */
 int64_t tlrs_pools_peak(void);
 
+/* As tlrs_pool_reserve, but left out of that count: for a buffer that is seldom much used. */
+void *tlrs_pool_standby(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err);
+
 /* Zeroed and aligned to 64 bytes; the pages of a large array are not touched. A count of 0 is
  * fine. NULL, with TLRS_ENOMEM in *err, on failure or overflow. */
 void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err);

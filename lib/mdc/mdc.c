@@ -51,6 +51,16 @@ static void deliver(const tlrs_mdc *mdc, tlrs_side side, tlrs_block y) {
                                y.values);
 }
 
+/* For this one pass, each slice of the spectrum counts as a long trace. */
+static void apply_slice_gains(const tlrs_mdc *mdc, tlrs_side side, float *spectrum) {
+    const tlrs_packed *packed = &mdc->loaded->packed;
+    const int64_t size = 2 * packed->trace_count[side] * mdc->product.width;
+    const tlrs_block slices = {spectrum, {0, 1}, size, true};
+    const tlrs_mix mix = {packed->slice_count, size, .out = slices, .terms = {{slices, .gain = 1}},
+                          .trace_weight = mdc->loaded->slice_gains};
+    if (mix.trace_weight) packed->device->ops->mix(packed->device, &mix);
+}
+
 static void apply(const tlrs_op *op, tlrs_call call) {
     const tlrs_mdc *mdc = (const tlrs_mdc *)op;
     const tlrs_product_mode mode = {call.adjoint,
@@ -58,6 +68,7 @@ static void apply(const tlrs_op *op, tlrs_call call) {
     const tlrs_side in = tlrs_input_side(mode);
     mdc->product.apply(&mdc->product, mode, as_spectrum(mdc, in, call.x),
                        spectrum_for(mdc, !in, call.y));
+    apply_slice_gains(mdc, !in, spectrum_for(mdc, !in, call.y));
     deliver(mdc, !in, call.y);
     if (call.gain == 1 && !call.add.values) return;
     tlrs_space space = *(call.adjoint ? op->domain : op->range);
@@ -88,6 +99,7 @@ tlrs_status tlrs_mdc_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded,
     const bool square = shape->domain == shape->range;
     *mdc = (tlrs_mdc){.op = {shape->domain, shape->range, apply,
                              .in_place = square && !shape->domain->is_spectrum},
+                      .loaded = loaded,
                       .paired = shape->paired};
     for (int side = 0; side < 2; side++) {
         const tlrs_space *space = side == TLRS_SOURCES ? shape->range : shape->domain,

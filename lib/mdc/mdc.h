@@ -16,6 +16,9 @@ typedef struct {
     const int64_t *slices; /* the kernel's index of each of packed.slices */
     tlrs_packed packed;
     double unit;
+    /* NULL, or on the device a factor for each of packed.slices. It may be set at any time, but the
+     * fused paths of an operator do not know it. */
+    const float *slice_gains;
 } tlrs_loaded_kernel;
 
 /* In time, a rank holds its share of a side's traces. */
@@ -49,6 +52,7 @@ typedef struct {
 /* On a side whose space is in time, the operator also takes a spectrum, or any other samples. */
 typedef struct tlrs_mdc {
     tlrs_op op;
+    const tlrs_loaded_kernel *loaded;
     tlrs_product product;
     bool paired;
     /* By side, where its space is in time. Between applications the spectrum is the caller's. */

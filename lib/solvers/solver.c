@@ -9,6 +9,7 @@ typedef struct {
     const tlrs_ranks *ranks;
     int64_t width, domain_rows, range_rows;
     int position; /* GMRES: in its cycle; otherwise 0 */
+    bool grew[TLRS_WIDEST_BLOCK];
 } solve;
 
 enum { NO_SUM = -1 };
@@ -186,7 +187,7 @@ static void iterate(solve *run) {
 }
 
 /* Fetches the outcomes of `done` iterations, and counts the columns that go on. */
-static tlrs_status review(const solve *run, int64_t done, int64_t *active, tlrs_error *err) {
+static tlrs_status review(solve *run, int64_t done, int64_t *active, tlrs_error *err) {
     const tlrs_solver *solver = run->solver;
     const tlrs_solver_settings *settings = &solver->settings;
     tlrs_device_copy(run->device, solver->outcomes, solver->recurrence.outcomes,
@@ -200,11 +201,16 @@ static tlrs_status review(const solve *run, int64_t done, int64_t *active, tlrs_
         const double before = done > 0            ? history[tlrs_max(0, done - 2)]
                               : solver->reference ? FLT_MAX
                                                   : 1;
-        if (!(residual <= 1.001 * before + 1e-5))
+        run->grew[column] |= !(residual <= 1.001 * before + 1e-5);
+        if (run->grew[column] && !settings->marks_growth)
             return TLRS_FAIL(err, TLRS_ENUMERIC,
                              "the residual grew from %.3g to %.3g in iteration %lld", before,
                              residual, (long long)done);
         history[tlrs_max(0, done - 1)] = (float)residual;
+        if (run->grew[column]) {
+            solver->outcomes[column].active = solver->outcomes[column].indefinite = true;
+            continue;
+        }
         *active += solver->outcomes[column].active;
         worst = fmax(worst, residual);
     }
@@ -231,13 +237,9 @@ static tlrs_status run_iterations(solve *run, tlrs_error *err) {
 
 tlrs_status tlrs_solver_run(tlrs_solver *solver, tlrs_error *err) {
     const tlrs_space *domain = solver->op->domain;
-    solve run = {solver,
-                 domain->device,
-                 domain->ranks,
-                 domain->width,
-                 tlrs_space_rows(domain),
-                 tlrs_space_rows(solver->op->range),
-                 0};
+    solve run = {solver,        domain->device,          domain->ranks,
+                 domain->width, tlrs_space_rows(domain), tlrs_space_rows(solver->op->range),
+                 .position = 0};
     solver->recurrence.reference = solver->reference;
     solver->recurrence.add_residual = solver->settings.add_residual;
     solver->recurrence.damp = solver->settings.damp;

@@ -20,6 +20,8 @@ typedef struct {
     double stop;           /* relative */
     bool stop_on_residual; /* rather than on the gradient, which only LSQR and CGLS have */
     bool add_residual; /* GMRES: ends with a step of the Neumann series, which costs no product */
+    bool marks_growth; /* A column whose residual grows ends as active and indefinite, and is no
+                          error. */
     bool gradient_is_given; /* The caller has A' b already, and puts it in the solver. */
     void (*monitor)(void *state, int64_t iteration, double worst_residual); /* may be NULL */
     void *monitor_state;

@@ -29,6 +29,10 @@ struct tlrs_arrivals {
     bool warned_of_sparse, warned_of_late, warned_of_grazing;
 };
 
+enum {
+    MOST_EARLIEST_RECORDS = 4,
+    MOST_LATEST_RECORDS = 100
+};                                       /* an arrival's times, in record lengths */
 static const double MOST_GRAZING = 0.02; /* a few nodes at a sharp corner do no harm */
 
 static tlrs_status check_options(const tlrs_arrival_options *options, tlrs_error *err) {
@@ -112,6 +116,43 @@ static void warn_if_outside(const tlrs_arrivals *self) {
     }
 }
 
+static void warn_if_above(const tlrs_arrivals *self) {
+    const tlrs_stations *stations = &self->survey.stations;
+    double top = INFINITY, xyz[3];
+    for (int64_t i = 0; i < stations->count; i++) top = fmin(top, stations->xyz[3 * i + 2]);
+    for (int64_t i = 0; i < tlrs_points_outer_count(&self->points); i++) {
+        tlrs_points_outer(&self->points, i, xyz);
+        if (xyz[2] >= top - 0.1 * self->aperture.spacing) continue;
+        tlrs_warn(self->context,
+                  "%s: the point at (%.10g, %.10g, %.10g) lies above the stations of %s, which are "
+                  "at z = %.10g or "
+                  "deeper, and gets the result of its mirror image; count z downwards, from the "
+                  "same level",
+                  self->points.name, xyz[0], xyz[1], xyz[2], self->survey.name, top);
+        return;
+    }
+}
+
+/* Times like these come from wrong units or a fill value, and not from a deep point. */
+static tlrs_status refuse_if_far_beyond(const tlrs_arrivals *self, const tlrs_arrival *arrival,
+                                        tlrs_error *err) {
+    const double record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
+    double earliest = INFINITY, latest = 0;
+    for (const double *time = arrival->traveltime;
+         time < arrival->traveltime + self->survey.stations.count; time++) {
+        earliest = *time < earliest ? *time : earliest;
+        latest = *time > latest ? *time : latest;
+    }
+    if (earliest <= MOST_EARLIEST_RECORDS * record && latest <= MOST_LATEST_RECORDS * record)
+        return TLRS_OK;
+    return TLRS_FAIL(
+        err, TLRS_EDATA,
+        "%s: %s %" PRId64
+        " has traveltimes from %.3g to %.3g s, far beyond the record of %s, which "
+        "ends at %.3g s; give times in seconds, places in metres and velocities in m/s",
+        self->points.name, self->noun, arrival->point, earliest, latest, self->survey.name, record);
+}
+
 /* A sum over stations aliases once neighbours are more than half a period apart. */
 static void warn_if_sparse(tlrs_arrivals *self, const tlrs_arrival *arrival) {
     double moveout = tlrs_aperture_moveout(&self->aperture, arrival->traveltime);
@@ -174,6 +215,7 @@ tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
     if (survey->top_frequency > 0)
         self->top_frequency = fmin(self->top_frequency, survey->top_frequency);
     if (!self->planes) warn_if_outside(self);
+    if (!self->planes && !self->recorded && !self->aperture.plan.from_side) warn_if_above(self);
     return TLRS_OK;
 }
 
@@ -280,6 +322,7 @@ tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_
     if (!direct->recorded) TLRS_TRY(prepare_in_threads(direct, points, arrivals, err));
     for (int64_t i = 0; i < points.count; i++) {
         if (direct->recorded) TLRS_TRY(prepare_one(direct, points.first + i, &arrivals[i], err));
+        TLRS_TRY(refuse_if_far_beyond(direct, &arrivals[i], err));
         if (!direct->warned_of_sparse) warn_if_sparse(direct, &arrivals[i]);
         if (!direct->warned_of_late) warn_if_late(direct, &arrivals[i]);
         if (!direct->warned_of_grazing) warn_if_grazing(direct, &arrivals[i]);

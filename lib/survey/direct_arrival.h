@@ -42,8 +42,9 @@ typedef struct tlrs_arrivals tlrs_arrivals;
 typedef struct tlrs_plane_waves tlrs_plane_waves;
 
 /* Checks the inputs. This call and tlrs_arrivals_prepare warn through the context, once for each
- * cause, of points outside the aperture, stations too sparse for the band, an arrival that misses
- * its traveltimes or the record, and dead traces. The context must outlive the source. */
+ * cause, of points outside the aperture or above it, stations too sparse for the band, an arrival
+ * that misses its traveltimes or the record, and dead traces. The context must outlive the source.
+ */
 tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
                                const tlrs_arrival_options *options,
                                const tlrs_arrival_survey *survey, tlrs_arrivals **direct,

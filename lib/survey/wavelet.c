@@ -66,6 +66,21 @@ static tlrs_c64 fourier_integral(const tlrs_gather_axes *axes, const float *trac
     return axes->dt * sum * cexp(-2 * M_PI * I * frequency * axes->start_time);
 }
 
+/* The delay that best explains the phase, if it is under a sample; otherwise 0. A wavelet of an
+ * even length, or one cut from a longer trace, is seldom centred on a sample. */
+static double small_delay(const tlrs_gather_axes *axes, const float *trace,
+                          const tlrs_wavelet *wavelet) {
+    double moment = 0, weight = 0;
+    for (int64_t bin = 0; bin < bin_count(wavelet); bin++) {
+        const double frequency = tlrs_bin_frequency(&wavelet->sampling, bin),
+                     omega = 2 * M_PI * frequency;
+        const tlrs_c64 value = fourier_integral(axes, trace, frequency);
+        moment -= pow(cabs(value), 2) * omega * carg(value);
+        weight += pow(cabs(value) * omega, 2);
+    }
+    return fabs(moment) < 0.95 * axes->dt * weight ? moment / weight : 0;
+}
+
 static tlrs_status take_spectrum(const char *file, const tlrs_gather_axes *axes, const float *trace,
                                  tlrs_wavelet *wavelet, tlrs_error *err) {
     double whole = 0, kept = 0, misfit = 0;
@@ -74,8 +89,11 @@ static tlrs_status take_spectrum(const char *file, const tlrs_gather_axes *axes,
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: the wavelet is zero or a single sample; give a sampled waveform",
                          file);
+    tlrs_gather_axes centred = *axes;
+    centred.start_time -= small_delay(axes, trace, wavelet);
     for (int64_t bin = 0; bin < bin_count(wavelet); bin++) {
-        tlrs_c64 value = fourier_integral(axes, trace, tlrs_bin_frequency(&wavelet->sampling, bin));
+        tlrs_c64 value =
+            fourier_integral(&centred, trace, tlrs_bin_frequency(&wavelet->sampling, bin));
         double width = tlrs_bin_frequency(&wavelet->sampling,
                                           tlrs_bin_is_real(&wavelet->sampling, bin) ? 1 : 2);
         wavelet->spectrum[bin] = creal(value);

@@ -12,7 +12,8 @@ typedef struct {
 } tlrs_wavelet;
 
 /* `text` is ricker:HZ, whose peak is 1, or a gathers file of one trace, at any dt. A trace that is
- * not zero-phase about t = 0 is refused, as is a wavelet that the survey's dt would alias. */
+ * not zero-phase within a sample of t = 0 is refused, as is a wavelet that the survey's dt would
+ * alias. */
 tlrs_status tlrs_wavelet_open(tlrs_pool *pool, const char *text, const tlrs_sampling *sampling,
                               tlrs_wavelet *wavelet, tlrs_error *err);
 

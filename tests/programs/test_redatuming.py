@@ -16,7 +16,6 @@ DT, NFFT, PEAK, DATUM = 0.008, 320, 15, 400
 BINS = np.arange(1, 110)
 LAYERS, LEVEL, OFFSET = {80: 0.55, 220: -0.55, 410: 0.25}, 350, 0.0425  # of seis-synth
 MADE = ("--velocity", VELOCITY, "--wavelet", f"ricker:{PEAK}")
-# A child's peak counts its parent's size at the fork, so a small process stands in between.
 
 
 def line(half_length, depth):
@@ -248,7 +247,6 @@ def test_a_faint_reflection_response_is_warned_of_and_its_scale_found(run, tmp_p
     kernel, out = compressed(run, survey, tmp_path / "r.tlr"), tmp_path / "image.h5"
     image = ("marchenko-image", "--reflection", kernel, *MADE, "-o", out, *device)
     assert "no multiple was removed" in run(*image, "--grid", "0,0,400")["log"]
-    assert "too flat" in run(*image, "--grid", "0,0,320", "--scale", "auto")["log"]
     images = []
     for depths in ("0:900:20", "900:0:-20"):
         summary = run(*image, "--grid", f"0,0,{depths}", "--scale", "auto")

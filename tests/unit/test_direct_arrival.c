@@ -160,7 +160,8 @@ END_TEST
 
 START_TEST(other_wavelets_are_refused) {
     use_survey(layout_grid(3, 20, 3, 20), 3, "20,20,500");
-    const char *not_zero_phase[] = {wavelet_file(DT, 0, 0.1, 1), wavelet_file(DT, -0.2, 0.001, 1),
+    const char *not_zero_phase[] = {wavelet_file(DT, 0, 0.1, 1),
+                                    wavelet_file(DT, -0.2, 1.5 * DT, 1),
                                     wavelet_file(DT, -0.2, 0, -1), wavelet_file(DT, 0, 0, 1)};
     for (int i = 0; i < 4; i++) {
         options.wavelet = not_zero_phase[i];

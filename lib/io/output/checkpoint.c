@@ -161,8 +161,8 @@ tlrs_status tlrs_checkpoint_save(tlrs_checkpoint *checkpoint, const void *note, 
 
 bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t bytes) {
     const tlrs_record *record = checkpoint ? checkpoint->next_note : NULL;
-    if (!record || record->bytes != bytes) return false;
-    memcpy(note, record->data, (size_t)bytes);
+    if (!record || record->bytes > bytes) return false;
+    memcpy(note, record->data, (size_t)record->bytes);
     checkpoint->next_note = tlrs_journal_next(&checkpoint->journal, NOTE, record);
     return true;
 }

@@ -31,7 +31,8 @@ bool tlrs_checkpoint_close(tlrs_checkpoint *checkpoint, tlrs_status outcome);
 tlrs_status tlrs_checkpoint_save(tlrs_checkpoint *checkpoint, const void *note, int64_t bytes,
                                  tlrs_error *err);
 
-/* Gives the earlier runs' notes in turn, and false after the last, leaving *note as it is. */
+/* Gives the earlier runs' notes in turn, and false after the last, leaving *note as it is. A
+ * note may gain members at its end, which an older one does not fill. */
 bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t bytes);
 
 /* For the HDF5 writer. */

@@ -178,7 +178,7 @@ tlrs_status tlrs_write_queue_start(tlrs_pool *pool, int descriptor, const tlrs_j
                                .capacity = tlrs_round_up(capacity, STEP),
                                .mutex = PTHREAD_MUTEX_INITIALIZER,
                                .changed = PTHREAD_COND_INITIALIZER};
-    TLRS_ALLOC(pool, made->ring, made->capacity, err);
+    TLRS_ALLOC_WITH(tlrs_pool_standby, pool, made->ring, made->capacity, err);
     if (pthread_create(&made->thread, NULL, run_thread, made) != 0)
         return TLRS_FAIL(err, TLRS_ENOMEM,
                          "%s: no thread can be started to write it; ask for more memory, or raise "

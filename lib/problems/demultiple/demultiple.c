@@ -1,12 +1,13 @@
 #include "problems/demultiple/demultiple.h"
 
-#include "problems/demultiple/sweep.h"
+#include "problems/demultiple/wavelet_lag.h"
+#include "problems/marchenko/aliasing.h"
 #include "problems/marchenko/reflection.h"
 #include "problems/marchenko/scale_search.h"
 
 enum { PRIMARIES, RESIDUAL, DELAY };
 
-static const double FAINT_MINIMUM = 5e-4; /* Flatter ones were seen 3 to 6 % from the truth. */
+static const double FAINT_MINIMUM = 5e-4;
 /* Of output - input beside the input. Less than this drowns in the errors. */
 static const double LEAST_CHANGE = 1e-4;
 
@@ -17,12 +18,18 @@ typedef struct {
     const int64_t *source_trace;
     tlrs_gather_source input;
     tlrs_schedule schedule, scan_schedule; /* The second is without compensation. */
+    double half_length;                    /* of the input's wavelet */
+    tlrs_aliasing aliasing;
     tlrs_sweep sweep;
     struct {
         double residual, change, unconverged, indefinite;
         tlrs_scale_scan scan; /* so that a resumed job keeps its scale to the last bit */
     } tallies;
 } demultiple;
+
+static tlrs_status load(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    return tlrs_aliasing_make(pool, job, &((demultiple *)state)->aliasing, err);
+}
 
 static tlrs_status make_scan(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
     demultiple *work = state;
@@ -59,9 +66,10 @@ static tlrs_status find_scale(void *state, tlrs_job *job, tlrs_error *err) {
     demultiple *work = state;
     tlrs_scale_scan *scan = &work->tallies.scan;
     const bool scans = job->group_index == 0 && job->resumed == 0;
+    TLRS_TRY(tlrs_aliasing_mend(&work->aliasing, job, 0, &(bool){false}, err));
     TLRS_TRY(tlrs_job_agree(job, scans ? scan_middle_gather(work, job, err) : TLRS_OK, err));
-    tlrs_scale_scan_tell(job->context, scan, "the output's norm", FAINT_MINIMUM,
-                         "a gather with stronger multiples");
+    tlrs_scale_scan_tell(job->context, scan, work->aliasing.level, "the output's norm",
+                         FAINT_MINIMUM, "a gather with stronger multiples");
     work->summary->scale = scan->best;
     work->summary->sharpness = scan->sharpness;
     return TLRS_OK;
@@ -89,14 +97,36 @@ static void tally(demultiple *work, const tlrs_job *job) {
     tlrs_ranks_max(&job->context->ranks, &work->tallies.change, 1);
 }
 
+static void check_wavelet(demultiple *work, const tlrs_job *job) {
+    const double lag = tlrs_wavelet_lag(&work->sweep, tlrs_job_batch(job).first, work->half_length);
+    if (fabs(lag) > fmax(work->schedule.dt, work->half_length / 4))
+        tlrs_warn(
+            job->context,
+            "%s: its wavelet is centred %.3g s from the shot, as a causal one would be, so the "
+            "windows will cut into the primaries; make it zero-phase, as seis-import {deconvolve} "
+            "or {shift} can",
+            work->input.name, lag);
+}
+
+/* A batch in which R gains energy is solved again, if aliasing is the cause. */
+static tlrs_status solve(demultiple *work, tlrs_job *job, tlrs_error *err) {
+    const double scale = work->summary->scale;
+    tlrs_status status = tlrs_job_agree(job, tlrs_sweep_run(&work->sweep, scale, err), err);
+    bool mended = false;
+    if (status == TLRS_ENUMERIC ||
+        (status == TLRS_OK && tlrs_job_sum(job, (double)work->sweep.outcome.indefinite) > 0))
+        TLRS_TRY(tlrs_aliasing_mend(&work->aliasing, job, scale, &mended, err));
+    if (mended) status = tlrs_job_agree(job, tlrs_sweep_run(&work->sweep, scale, err), err);
+    return tlrs_reflection_explain(status, &work->kernel, scale, err);
+}
+
 static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
     demultiple *work = state;
     tlrs_sweep *sweep = &work->sweep;
-    const double scale = work->summary->scale;
     TLRS_TRY(tlrs_job_agree(
         job, tlrs_sweep_load(sweep, tlrs_job_batch(job), tlrs_job_next_batch(job), err), err));
-    const tlrs_status status = tlrs_job_agree(job, tlrs_sweep_run(sweep, scale, err), err);
-    TLRS_TRY(tlrs_reflection_explain(status, &work->kernel, scale, err));
+    if (job->round == 0) check_wavelet(work, job);
+    TLRS_TRY(solve(work, job, err));
     tally(work, job);
     tlrs_sweep_deliver(sweep);
     TLRS_TRY(tlrs_job_write(job, PRIMARIES, sweep->loader.block, sweep->loader.scales, err));
@@ -148,8 +178,9 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, dem
                                      TLRS_RECEIVERS, input, err));
     TLRS_TRY(tlrs_wavelet_estimate(pool, input->reader, input->name, sampling, &wavelet, err));
     tlrs_reflection_review(context, &work->kernel, &wavelet);
+    work->half_length = tlrs_wavelet_half_length(&wavelet);
     const double offset = work->summary->window_offset =
-        options->window_offset >= 0 ? options->window_offset : tlrs_wavelet_half_length(&wavelet);
+        options->window_offset >= 0 ? options->window_offset : work->half_length;
     TLRS_TRY(tlrs_schedule_make(input, sampling, offset, options->compensate, options->tmax,
                                 &work->schedule, err));
     if (options->scale == 0)
@@ -190,7 +221,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, demultiple 
                                     options->times),
                   products =
                       steps * tlrs_projected_applications(options->method, options->iterations);
-    const tlrs_problem problem = {.steps = {NULL, scans ? make_scan : NULL,
+    const tlrs_problem problem = {.steps = {load, scans ? make_scan : NULL,
                                             scans ? find_scale : NULL, make, solve_batch, finish,
                                             NULL},
                                   .state = work,

@@ -77,13 +77,17 @@ static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
 }
 
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err) {
-    tlrs_focusing *f = focusing;
-    TLRS_TRY(tlrs_agree(&f->job->loaded.group, load_batch(f, err), err));
+    TLRS_TRY(tlrs_agree(&focusing->job->loaded.group, load_batch(focusing, err), err));
+    tlrs_focusing_scatter(focusing);
+    return TLRS_OK;
+}
+
+void tlrs_focusing_scatter(const tlrs_focusing *focusing) {
+    const tlrs_focusing *f = focusing;
     const tlrs_block fd =
         tlrs_focusing_block(f, f->scratch[0], tlrs_reversed(f->direct.block.samples));
     TLRS_FOCUSING_SUM(f, fd, {f->direct.block, .gain = 1, .reversed = true});
     tlrs_op_apply(&f->equations.r.op, fd, f->scattered);
-    return TLRS_OK;
 }
 
 /* Gives W R fd, in scratch 1. */

@@ -51,6 +51,9 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
  */
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err);
 
+/* Applies R to the arrivals again, after it has changed. */
+void tlrs_focusing_scatter(const tlrs_focusing *focusing);
+
 /* How much a pass through W R* weakens W R fd, at a scale of 1; 0 if that field is zero. */
 double tlrs_focusing_reflectivity(tlrs_focusing *focusing);
 

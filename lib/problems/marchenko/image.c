@@ -1,13 +1,17 @@
 /* The image: G- correlated with the direct arrival. Only a few sums a point leave the device. */
 #include "problems/marchenko/run.h"
 
-enum { IMAGE, SINGLE_SCATTERING, RESIDUAL, ITERATIONS, FIELDS };
+#include <float.h>
+
+enum { IMAGE, SINGLE_SCATTERING, RESIDUAL, ITERATIONS, DIVERGED, FIELDS };
 
 static const tlrs_field fields[FIELDS + 1] = {
     [IMAGE] = {"data", "Marchenko image; an impedance increase is positive", .units = "1"},
     [SINGLE_SCATTERING] = {"single_scattering", "image without the iteration", .units = "1"},
     [RESIDUAL] = {"residual", "relative residual at the end", .units = "1"},
-    [ITERATIONS] = {"iterations_taken", "iterations taken", .units = "1"}};
+    [ITERATIONS] = {"iterations_taken", "iterations taken", .units = "1"},
+    [DIVERGED] = {"diverged", "1 where the iteration diverged, and single scattering stands in",
+                  .units = "1"}};
 
 typedef struct {
     tlrs_marchenko_run run;
@@ -45,9 +49,11 @@ static void correlate(const imaging *work, float values[FIELDS][TLRS_WIDEST_BLOC
     tlrs_focusing_to_time(f, f->scattered, field);
     tlrs_block_dot(&e->space, weighted, field, single);
     for (int64_t c = 0; c < f->direct.count; c++) {
-        values[IMAGE][c] = (float)tlrs_ratio(image[c], energy[c]);
+        const bool diverged = tlrs_diverges(&e->solver.outcomes[c]);
+        values[IMAGE][c] = (float)tlrs_ratio(diverged ? e->gain * single[c] : image[c], energy[c]);
+        values[DIVERGED][c] = diverged;
         values[SINGLE_SCATTERING][c] = (float)tlrs_ratio(e->gain * single[c], energy[c]);
-        values[RESIDUAL][c] = (float)e->solver.outcomes[c].residual;
+        values[RESIDUAL][c] = (float)fmin(e->solver.outcomes[c].residual, FLT_MAX);
         values[ITERATIONS][c] = (float)e->solver.outcomes[c].iterations;
     }
 }
@@ -77,6 +83,6 @@ static tlrs_status make_image(tlrs_pool *pool, const tlrs_context *context, tlrs
 tlrs_status tlrs_marchenko_image(const tlrs_context *context, const tlrs_marchenko_options *options,
                                  tlrs_marchenko_summary *summary, tlrs_error *err) {
     tlrs_pool pool = {0};
-    imaging work = {.run = {.options = options, .summary = summary}};
+    imaging work = {.run = {.options = options, .summary = summary, .spares_points = true}};
     return tlrs_pool_finish(&pool, make_image(&pool, context, &work.run, err));
 }

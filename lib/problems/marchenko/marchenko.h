@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     tlrs_job_summary job;
     double scale, window_offset, window_taper;
+    int64_t diverged; /* points of an image */
     double sharpness; /* of a scan's minimum: the relative rise 10 % to either side */
 } tlrs_marchenko_summary;
 

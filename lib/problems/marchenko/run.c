@@ -2,9 +2,10 @@
 
 #include "problems/marchenko/reflection.h"
 
-static const double FAINT_MINIMUM = 5e-3; /* Flatter ones were seen 25 % from the truth. */
+static const double FAINT_MINIMUM = 5e-3;
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
+static const double MOST_DIVERGED = 0.1; /* of an image's points; more are no local fault */
 
 static int64_t solves_a_batch(const tlrs_marchenko_run *run) {
     return run->shape.tilted ? 2 : 1;
@@ -48,7 +49,8 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
     shape->window_samples = tlrs_window_samples(survey, arrival, 1, shape->offset).count;
     shape->direct_samples =
         run->points->count == 1 ? own.count : tlrs_max(own.count, from_the_start);
-    return TLRS_OK;
+    run->job = job;
+    return tlrs_aliasing_make(pool, job, &run->aliasing, err);
 }
 
 static tlrs_status make_scanner(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
@@ -60,9 +62,11 @@ static tlrs_status find_scale(void *state, tlrs_job *job, tlrs_error *err) {
     tlrs_marchenko_run *run = state;
     tlrs_scale_scan *scan = &run->tallies.scan;
     const bool scans = job->group_index == 0 && job->resumed == 0;
+    TLRS_TRY(tlrs_aliasing_mend(&run->aliasing, job, 0, &(bool){false}, err));
     TLRS_TRY(tlrs_job_agree(job, scans ? tlrs_point_scanner_run(&run->scanner, scan, err) : TLRS_OK,
                             err));
-    tlrs_scale_scan_tell(job->context, scan, "|G-| / scale", FAINT_MINIMUM, "deeper points");
+    tlrs_scale_scan_tell(job->context, scan, run->aliasing.level, "|G-| / scale", FAINT_MINIMUM,
+                         "deeper points");
     run->summary->scale = scan->best;
     run->summary->sharpness = scan->sharpness;
     return TLRS_OK;
@@ -74,8 +78,7 @@ static void show_iteration(void *state, int64_t iteration, double residual) {
         run->options->stop > 0 && residual > 0 ? log(residual) / log(run->options->stop) : 0;
     const double share =
         fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations));
-    tlrs_job_report(run->focusing.job, 0.9 * (run->turned + share) / (double)solves_a_batch(run),
-                    residual);
+    tlrs_job_report(run->job, 0.9 * (run->turned + share) / (double)solves_a_batch(run), residual);
 }
 
 tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_job *job,
@@ -84,29 +87,45 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
     const tlrs_solver_settings settings = {.method = options->method,
                                            .iterations = options->iterations,
                                            .stop = options->stop,
+                                           .marks_growth = true,
                                            .monitor = show_iteration,
                                            .monitor_state = run};
     return tlrs_focusing_make(pool, job, &run->shape, &settings, job->width, &run->focusing, err);
 }
 
-static tlrs_status solve(tlrs_marchenko_run *run, tlrs_error *err) {
-    tlrs_focusing *f = &run->focusing;
-    tlrs_arrival_loader *direct = &f->direct;
+static tlrs_status load_and_solve(tlrs_marchenko_run *run, tlrs_error *err) {
+    tlrs_arrival_loader *direct = &run->focusing.direct;
     for (int64_t c = 0; run->turned && c < direct->count; c++)
         tlrs_arrivals_turn(direct->source, &direct->arrivals[c]);
     if (!run->turned)
         TLRS_TRY(tlrs_agree(direct->space.ranks, tlrs_arrival_loader_take(direct, err), err));
-    TLRS_TRY(tlrs_focusing_load(f, err));
+    TLRS_TRY(tlrs_focusing_load(&run->focusing, err));
     if (!run->turned) tlrs_arrival_loader_look_ahead(direct);
-    tlrs_status status = tlrs_focusing_solve(f, run->summary->scale, err);
-    for (int64_t c = 0; status == TLRS_OK && c < direct->count; c++) {
-        const double *xyz = direct->arrivals[c].xyz;
-        if (tlrs_diverges(&f->equations.solver.outcomes[c]))
-            status =
-                TLRS_FAIL(err, TLRS_ENUMERIC, "at (%g, %g, %g) a round trip through R gains energy",
-                          xyz[0], xyz[1], xyz[2]);
+    return tlrs_focusing_solve(&run->focusing, run->summary->scale, err);
+}
+
+/* Collective. Counts the points of all groups at which R gained energy, and those that diverged. */
+static void count_gains(const tlrs_marchenko_run *run, double *indefinite, double *diverged) {
+    const tlrs_outcome *outcomes = run->focusing.equations.solver.outcomes;
+    *indefinite = *diverged = 0;
+    for (int64_t c = 0; c < run->focusing.direct.count; c++) {
+        *indefinite += outcomes[c].indefinite;
+        *diverged += tlrs_diverges(&outcomes[c]);
     }
-    return tlrs_reflection_explain(status, &run->kernel, run->summary->scale, err);
+    *indefinite = tlrs_job_sum(run->job, *indefinite);
+    *diverged = tlrs_job_sum(run->job, *diverged);
+}
+
+static tlrs_status name_divergence(const tlrs_marchenko_run *run, tlrs_error *err) {
+    const tlrs_focusing *f = &run->focusing;
+    for (int64_t c = 0; c < f->direct.count; c++) {
+        const double *xyz = f->direct.arrivals[c].xyz;
+        if (!tlrs_diverges(&f->equations.solver.outcomes[c])) continue;
+        tlrs_error_set(err, TLRS_ENUMERIC, "at (%g, %g, %g) a round trip through R gains energy",
+                       xyz[0], xyz[1], xyz[2]);
+        return tlrs_reflection_explain(TLRS_ENUMERIC, &run->kernel, run->summary->scale, err);
+    }
+    return TLRS_OK;
 }
 
 /* An R that is far too weak converges at once, to single scattering. */
@@ -122,18 +141,37 @@ static void tally_strength(tlrs_marchenko_run *run) {
 }
 
 tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_error *err) {
-    const tlrs_focusing *f = &run->focusing;
-    const tlrs_job *job = f->job;
+    tlrs_focusing *f = &run->focusing;
+    tlrs_job *job = run->job;
+    double indefinite, diverged;
+    bool mended = false;
     run->turned = turned;
-    const tlrs_status status = tlrs_job_agree(job, solve(run, err), err);
+    const tlrs_status status = tlrs_job_agree(job, load_and_solve(run, err), err);
     tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
-    const tlrs_outcome *outcomes = f->equations.solver.outcomes;
-    double indefinite = 0;
-    for (int64_t c = 0; c < f->direct.count; c++) indefinite += outcomes[c].indefinite;
-    run->tallies.indefinite += tlrs_job_sum(job, indefinite);
-    run->tallies.unconverged +=
-        tlrs_job_tally(job, outcomes, f->direct.count, &run->tallies.residual);
+    count_gains(run, &indefinite, &diverged);
+    if (indefinite > 0)
+        TLRS_TRY(tlrs_aliasing_mend(&run->aliasing, job, run->summary->scale, &mended, err));
+    if (mended) {
+        tlrs_focusing_scatter(f);
+        TLRS_TRY(tlrs_job_agree(job, tlrs_focusing_solve(f, run->summary->scale, err), err));
+        count_gains(run, &indefinite, &diverged);
+    }
+    const double total = (double)run->points->count,
+                 spared = run->spares_points ? fmin(total - 1, fmax(1, MOST_DIVERGED * total)) : 0;
+    run->tallies.indefinite += indefinite - diverged;
+    run->tallies.diverged += diverged;
+    if (run->tallies.diverged > spared)
+        TLRS_TRY(tlrs_job_agree(job, name_divergence(run, err), err));
+
+    /* The points that diverged are told of apart. */
+    tlrs_outcome others[TLRS_WIDEST_BLOCK];
+    int64_t count = 0;
+    for (int64_t c = 0; c < f->direct.count; c++)
+        if (!tlrs_diverges(&f->equations.solver.outcomes[c]))
+            others[count++] = f->equations.solver.outcomes[c];
+    run->tallies.unconverged += tlrs_job_tally(job, others, count, &run->tallies.residual);
+    job->summary->converged = job->summary->converged && diverged == 0;
     job->summary->applications =
         solves_a_batch(run) *
         tlrs_focusing_applications(run->options->method, job->summary->iterations);
@@ -147,6 +185,13 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
     const tlrs_arrival_options *direct = &options->direct;
     tlrs_reflection_warn(job->context, run->planes ? "solve" : "point", run->tallies.unconverged,
                          run->tallies.residual, run->tallies.indefinite);
+    run->summary->diverged = (int64_t)run->tallies.diverged;
+    if (run->tallies.diverged > 0)
+        tlrs_warn(
+            job->context,
+            "%s: the iteration diverges at %.0f point(s), which /diverged marks and which hold "
+            "single scattering; check the velocity there, or lower {scale}",
+            run->kernel.name, run->tallies.diverged);
     if (run->tallies.strength < LEAST_STRENGTH)
         tlrs_warn(
             job->context,

@@ -2,6 +2,7 @@
 #ifndef TLRS_PROBLEMS_MARCHENKO_RUN_H
 #define TLRS_PROBLEMS_MARCHENKO_RUN_H
 
+#include "problems/marchenko/aliasing.h"
 #include "problems/marchenko/marchenko.h"
 #include "problems/marchenko/scale_scan.h"
 #include "run/rank_warnings.h"
@@ -11,19 +12,23 @@
 typedef struct {
     const tlrs_marchenko_options *options;
     tlrs_marchenko_summary *summary;
+    tlrs_job *job;
     tlrs_kernel kernel;
     tlrs_rank_warnings warnings; /* A point's arrival is seen only by the group that solves it. */
     const tlrs_points *points;
     const tlrs_plane_waves *planes; /* NULL unless the points stand for such */
     tlrs_focusing_shape shape;
     double arrival_seconds; /* that one thread takes for a point */
+    tlrs_aliasing aliasing;
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;
-    bool turned; /* The batch now has the opposite tilts. */
+    bool spares_points; /* A few points that diverge do not end the job. */
+    bool turned;        /* The batch now has the opposite tilts. */
     struct {
         double residual, unconverged, indefinite;
         double strength;      /* the largest |f-| / |fd|, until it is beyond doubt */
         tlrs_scale_scan scan; /* so that a resumed job keeps its scale to the last bit */
+        double diverged;
     } tallies;
 } tlrs_marchenko_run;
 

@@ -6,6 +6,8 @@ enum { REFINEMENTS = 2 };
 /* A true earth sends back less than it gets, which bounds the scan in terms of the reflectivity. */
 static const double FIRST = 0.04, LAST = 2, STEP = 1.2;
 static const double NOISE = 3e-5; /* a dip must be deeper than the solver's error */
+/* No true R exceeds 1, so a scale that brings it this far is at most a fifth too small. */
+static const double CONFIRMING_SINGULAR_VALUE = 0.8;
 
 typedef struct {
     tlrs_scale_measure *measure;
@@ -66,15 +68,24 @@ tlrs_status tlrs_scale_search(double reflectivity, tlrs_scale_measure *measure_a
     return TLRS_OK;
 }
 
-void tlrs_scale_scan_tell(const tlrs_context *context, tlrs_scale_scan *scan, const char *norm_name,
-                          double faint, const char *remedy) {
+/* The sharpness alone says little: flat minima were seen 3 % from the truth, and sharp ones 25 %.
+ */
+void tlrs_scale_scan_tell(const tlrs_context *context, tlrs_scale_scan *scan, double level,
+                          const char *norm_name, double faint, const char *remedy) {
     tlrs_ranks_broadcast(&context->ranks, 0, scan, sizeof *scan);
-    tlrs_note(
-        context,
-        "scale %.4g, the first minimum of %s; the curve is %.2g %% higher 10 %% to either side",
-        scan->best, norm_name, 100 * scan->sharpness);
-    if (scan->sharpness < faint)
+    level *= scan->best;
+    tlrs_note(context,
+              "scale %.4g, the first minimum of %s; the curve is %.2g %% higher 10 %% to either "
+              "side, and R's largest singular value is %.2f",
+              scan->best, norm_name, 100 * scan->sharpness, level);
+    if (level > TLRS_MOST_SINGULAR_VALUE)
         tlrs_warn(context,
-                  "the minimum at scale %.4g is too flat to trust; look at /scale_scan, and try %s",
-                  scan->best, remedy);
+                  "at scale %.4g R returns more than it gets, so the scale is too large or R has "
+                  "another fault; give {scale} %.3g or less, or try %s",
+                  scan->best, scan->best / level, remedy);
+    else if (scan->sharpness < faint && level < CONFIRMING_SINGULAR_VALUE)
+        tlrs_warn(context,
+                  "the minimum at scale %.4g is too flat to trust, and R would allow up to %.3g; "
+                  "look at /scale_scan, and try %s",
+                  scan->best, scan->best / level, remedy);
 }

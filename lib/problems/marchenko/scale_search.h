@@ -2,9 +2,7 @@
 #ifndef TLRS_PROBLEMS_MARCHENKO_SCALE_SEARCH_H
 #define TLRS_PROBLEMS_MARCHENKO_SCALE_SEARCH_H
 
-#include "core/context.h"
-#include "io/parameters.h"
-#include "solvers/solver.h"
+#include "problems/marchenko/aliasing.h"
 
 enum { TLRS_MOST_SCANNED = 64 };
 
@@ -29,11 +27,11 @@ typedef tlrs_status tlrs_scale_measure(void *state, double scale, double *norm, 
 tlrs_status tlrs_scale_search(double reflectivity, tlrs_scale_measure *measure_at, void *state,
                               tlrs_scale_scan *scan, tlrs_error *err);
 
-/* Collective. Gives every rank the scan of rank 0, says what was found, and warns of a sharpness
- * below `faint`, for which the user may try `remedy`.
- */
-void tlrs_scale_scan_tell(const tlrs_context *context, tlrs_scale_scan *scan, const char *norm_name,
-                          double faint, const char *remedy);
+/* Collective. Gives every rank the scan of rank 0, and says what was found. Warns of a scale at
+ * which R gains energy, and of a sharpness below `faint` that R's strength does not confirm; the
+ * user may then try `remedy`. `level` is as in tlrs_aliasing. */
+void tlrs_scale_scan_tell(const tlrs_context *context, tlrs_scale_scan *scan, double level,
+                          const char *norm_name, double faint, const char *remedy);
 
 static inline tlrs_curve tlrs_scale_scan_curve(const tlrs_scale_scan *scan,
                                                const char *description) {
