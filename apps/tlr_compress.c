@@ -19,6 +19,10 @@ static const cli_option options[] = {
      .help = "the compressed kernel"},
     {"tol", CLI_NUMBER(arguments, options.rule.tolerance, "REL", 1e-12, 0.99), .preset = "1e-2",
      .help = "largest error of any slice, relative to its Frobenius norm"},
+    {"denoise", .if_given = true, CLI_FLAG(arguments, options.rule.denoise),
+     .help = "drop what lies under the noise; --tol then bounds what is lost of the signal"},
+    {"device", .incidental = true, CLI_CHOICE(arguments, options.device, "auto|cpu|cuda"),
+     .preset = "auto", .help = "where to run; auto takes a GPU for slices of 8 MB or more"},
     {"tile", CLI_INTEGER(arguments, options.tile, 1, TLRS_LARGEST_TILE),
      .help = "stations along a tile's side [chosen from the survey's size]"},
     {"order", CLI_CHOICE(arguments, options.order, "hilbert|morton|none"), .preset = "hilbert",
@@ -70,9 +74,15 @@ static tlrs_status run(cli_app *app, const void *parsed) {
                   "%.4g MB became %.4g MB (%.3g times smaller), with an error of at most %.3g",
                   1e-6 * (double)summary.dense_bytes, 1e-6 * (double)summary.stored_bytes,
                   (double)summary.dense_bytes / (double)summary.stored_bytes, summary.error);
+    if (summary.stepped_down > 0)
+        tlrs_note(&app->context, "the GPU left %lld slice(s) to the CPU",
+                  (long long)summary.stepped_down);
+    if (summary.device) app->device = summary.device;
     cli_json_integer(app, "dense_bytes", summary.dense_bytes);
     cli_json_integer(app, "stored_bytes", summary.stored_bytes);
     cli_json_number(app, "error", summary.error);
+    cli_json_number(app, "noise", summary.noise);
+    cli_json_integer(app, "stepped_down", summary.stepped_down);
     cli_json_integer(app, "resumed", summary.resumed);
     cli_json_integer(app, "dimensions", plan.header.dimensions);
     return TLRS_OK;

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "compress/kernel.h"
-#include "compress/storage.h"
+#include "compress/noise_report.h"
 
 #include <stdio.h>
 
@@ -20,7 +20,17 @@ static const cli_option options[] = {
      .help = "decompress, in the original order of the stations"},
     {0}};
 
-static void describe(const tlrs_kernel *kernel) {
+static void describe_error(const tlrs_kernel *kernel, const tlrs_noise_report *noise) {
+    const bool dropped = noise->level > 0;
+    printf("error        %.3g in the worst slice%s, for a tolerance of %g%s\n", kernel->error,
+           dropped ? " with its noise" : "", kernel->tolerance, dropped ? " on the signal" : "");
+    if (dropped) printf("noise        %.3g of the data's norm, dropped\n", noise->level);
+    if (noise->level == 0) puts("noise        none found");
+    for (int side = 0; side < 2; side++)
+        if (noise->stations[side]) printf("noisy        %s\n", noise->stations[side]);
+}
+
+static void describe(const tlrs_kernel *kernel, const tlrs_noise_report *noise) {
     const tlrs_survey *survey = &kernel->survey;
     const tlrs_kernel_header *header = &kernel->files[0].header;
     if (kernel->file_count == 1 && header->part_count > 1)
@@ -42,11 +52,11 @@ static void describe(const tlrs_kernel *kernel) {
            1e-6 * (double)kernel->stored_bytes,
            (double)kernel->dense_bytes / (double)kernel->stored_bytes,
            1e-6 * (double)kernel->dense_bytes);
-    printf("error        %.3g in the worst slice, for a tolerance of %g\n", kernel->error,
-           kernel->tolerance);
+    describe_error(kernel, noise);
 }
 
-static void list_slice(const tlrs_matrix *matrix, double frequency) {
+static void list_slice(const tlrs_matrix *matrix, const tlrs_kernel_slice *slice,
+                       double frequency) {
     const tlrs_factors *factors = &matrix->factors;
     const int64_t first_tile = tlrs_tile_panel(matrix->tiling, 0, 0);
     const double bytes = (double)tlrs_factors_bytes(factors);
@@ -62,19 +72,22 @@ static void list_slice(const tlrs_matrix *matrix, double frequency) {
            tiles[TLRS_PANEL_DENSE], (double)ranks / (double)tlrs_max(1, tiles[TLRS_PANEL_VECTORS]));
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
         printf(" %4.0f%%", 100 * (double)(factors->value_count[p] * tlrs_value_bytes(p)) / bytes);
+    if (slice->file->header.denoised) printf(" %9.2e", slice->file->header.noise[slice->index]);
     putchar('\n');
 }
 
-static tlrs_status read_slices(cli_app *app, const tlrs_kernel *kernel, bool list) {
+static tlrs_status read_slices(cli_app *app, const tlrs_kernel *kernel, bool list, bool denoised) {
     if (list)
-        puts("\n      Hz      norm        MB     error  bases  empty factored  dense   rank  fp32  "
-             "fp16  int8");
+        printf(
+            "\n      Hz      norm        MB     error  bases  empty factored  dense   rank  fp32  "
+            "fp16  int8%s\n",
+            denoised ? "     noise" : "");
     for (int64_t i = 0; i < kernel->survey.bin_count; i++) {
         tlrs_pool scratch = {0};
         tlrs_matrix matrix;
         const tlrs_status status = tlrs_kernel_load(&scratch, kernel, i, &matrix, &app->error);
         if (status == TLRS_OK && list)
-            list_slice(&matrix,
+            list_slice(&matrix, &kernel->slices[i],
                        tlrs_bin_frequency(&kernel->survey.sampling, kernel->survey.bins[i]));
         TLRS_TRY(tlrs_pool_finish(&scratch, status));
     }
@@ -85,15 +98,21 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     const arguments *args = parsed;
     tlrs_kernel kernel;
     TLRS_TRY(tlrs_kernel_open(&app->pool, args->kernels, !args->expand, &kernel, &app->error));
-    if (!app->json) describe(&kernel);
+    tlrs_noise_report noise;
+    TLRS_TRY(
+        tlrs_noise_report_make(&app->pool, kernel.files, kernel.file_count, &noise, &app->error));
+    if (!app->json) describe(&kernel, &noise);
     if (args->verify || args->slices)
-        TLRS_TRY(read_slices(app, &kernel, args->slices && !app->json));
+        TLRS_TRY(read_slices(app, &kernel, args->slices && !app->json, noise.level >= 0));
     if (args->verify && !app->json) puts("checksums    all good");
     if (args->expand)
         TLRS_TRY(tlrs_kernel_expand(&app->context, &kernel, args->expand, &app->error));
     cli_json_integer(app, "dense_bytes", kernel.dense_bytes);
     cli_json_integer(app, "stored_bytes", kernel.stored_bytes);
     cli_json_number(app, "error", kernel.error);
+    cli_json_number(app, "noise", noise.level);
+    cli_json_integer(app, "noisy_sources", noise.station_count[TLRS_SOURCES]);
+    cli_json_integer(app, "noisy_receivers", noise.station_count[TLRS_RECEIVERS]);
     cli_json_number(app, "tolerance", kernel.tolerance);
     cli_json_integer(app, "dimensions", kernel.dimensions);
     cli_json_integer(app, "sources", kernel.survey.sources.count);

@@ -79,7 +79,10 @@ static tlrs_status pack(tlrs_pool *scratch, const request *asked, const tlrs_mat
 
 static tlrs_status compress(tlrs_pool *scratch, const request *asked, tlrs_lowrank *matrix,
                             tlrs_error *err) {
-    const tlrs_compression rule = {asked->tolerance, TLRS_ANY_PRECISION, true, 1, false};
+    const tlrs_compression rule = {.tolerance = asked->tolerance,
+                                   .precision = TLRS_ANY_PRECISION,
+                                   .shared_bases = true,
+                                   .seed = 1};
     tlrs_tiling tiling[2];
     tlrs_matrix compressed;
     tlrs_c32 *slice;

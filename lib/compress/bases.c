@@ -245,7 +245,8 @@ tlrs_status tlrs_draft_share_bases(tlrs_draft *draft, bool *any, tlrs_error *err
     const tlrs_cost plain =
         tlrs_draft_spend(draft, tlrs_draft_choose_tiles, draft->budget, &plain_price);
     if (draft->tile_count == 1 || plain_price == 0) return TLRS_OK;
-    TLRS_TRY(tlrs_pool_finish(&scratch, draft->steps->factor_strips(&scratch, draft, plain_price, err)));
+    TLRS_TRY(
+        tlrs_pool_finish(&scratch, draft->steps->factor_strips(&scratch, draft, plain_price, err)));
     const tlrs_cost shared = tlrs_draft_spend(draft, choose_all, draft->budget, &price);
     *any = shared.loss <= draft->budget && shared.bytes < LEAST_GAIN * plain.bytes;
     if (!*any) use_identities(draft);

@@ -111,8 +111,8 @@ static void enter_bases(tlrs_batches *batches, tlrs_side side) {
         const tlrs_strip_basis *strip = basis_of(batches, item, side);
         if (!strip->basis) continue;
         const bool last = side == TLRS_SOURCES || !basis_of(batches, item, TLRS_SOURCES)->basis;
-        *task = change_basis(strip, side, true, item->held, item->stations[side],
-                             item->length[!side]);
+        *task =
+            change_basis(strip, side, true, item->held, item->stations[side], item->length[!side]);
         item->held = (task++)->c = last ? item->core : item->between;
         item->length[side] = strip->length;
     }
@@ -153,13 +153,13 @@ static tlrs_status diagonalise(tlrs_batches *batches, bool of_strips, tlrs_error
     tlrs_tile_eigen *tasks = batches->tasks;
     for (int64_t i = 0; i < batches->count; i++) {
         const tlrs_batch_item *item = &batches->items[i];
-        tasks[i] = (tlrs_tile_eigen){
-            .order = item->length[TLRS_RECEIVERS],
-            .most_rank = item->most_rank,
-            .allowed = item->allowed,
-            .gram = of_strips ? tlrs_strip_gram(batches, item->index) : item->gram,
-            .spectrum = item->device_spectrum,
-            .vectors = item->vectors};
+        tasks[i] = (tlrs_tile_eigen){.order = item->length[TLRS_RECEIVERS],
+                                     .most_rank = item->most_rank,
+                                     .allowed = item->allowed,
+                                     .gram = of_strips ? tlrs_strip_gram(batches, item->index)
+                                                       : item->gram,
+                                     .spectrum = item->device_spectrum,
+                                     .vectors = item->vectors};
     }
     batches->algebra.eigen(&batches->algebra, tasks, batches->count);
     tlrs_device_copy(batches->device, batches->spectra, batches->device_spectra,
@@ -254,7 +254,8 @@ void tlrs_strips_add(tlrs_batches *batches) {
             if (item->rank < 0) continue;
             gram->inner = item->rank;
             gram->a = side == TLRS_SOURCES ? item->between : item->vectors;
-            if (side == TLRS_RECEIVERS) gram->weights = item->device_spectrum + TLRS_SPECTRUM_VALUES;
+            if (side == TLRS_RECEIVERS)
+                gram->weights = item->device_spectrum + TLRS_SPECTRUM_VALUES;
         }
     }
     qsort(grams, (size_t)(gram - grams), sizeof *grams, by_strip);

@@ -132,9 +132,9 @@ static tlrs_status project_batch(void *state, tlrs_batches *batches, tlrs_error 
     }
     TLRS_TRY(tlrs_batch_factor(batches, err));
     for (tlrs_batch_item *item = batches->items; item < end; item++)
-        item->wants_held = item->rank < 0 ||
-                           (item->held == item->tile &&
-                            tlrs_dense_may_pay(item->rank, item->length[0], item->length[1]));
+        item->wants_held =
+            item->rank < 0 || (item->held == item->tile &&
+                               tlrs_dense_may_pay(item->rank, item->length[0], item->length[1]));
     return tlrs_batch_fetch(batches, take_core, draft, err);
 }
 

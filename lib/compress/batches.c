@@ -54,8 +54,11 @@ tlrs_status tlrs_batches_make(tlrs_pool *pool, tlrs_device *device, const tlrs_t
     const int64_t side = tlrs_largest_tile(tiling), strips = tlrs_tile_panel(tiling, 0, 0),
                   tiles = tlrs_panel_total(tiling) - strips, floats = tile_floats(side),
                   fixed = tlrs_batches_bytes(tiling, 0);
-    *batches = (tlrs_batches){
-        .device = device, .tiling = tiling, .strip_count = strips, .tile_count = tiles, .side = side};
+    *batches = (tlrs_batches){.device = device,
+                              .tiling = tiling,
+                              .strip_count = strips,
+                              .tile_count = tiles,
+                              .side = side};
     TLRS_TRY(tlrs_tile_algebra_make(pool, device, side, &batches->algebra, err));
     const int64_t usual = tlrs_min(MOST_ITEMS, batches->algebra.usual_values / (side * side)),
                   fitting = (memory - fixed) / (tlrs_batches_bytes(tiling, 1) - fixed);
@@ -135,7 +138,7 @@ tlrs_status tlrs_batches_send_bases(tlrs_batches *batches, struct tlrs_basis_set
         const int64_t stations = tlrs_strip_size(batches->tiling, i),
                       length = set->strips[i].length, size = stations * tlrs_max(length, 0);
         const float *basis = set->values + 2 * batches->offsets[i];
-        set->strips[i] = length < 0 ? (tlrs_strip_basis){stations}
+        set->strips[i] = length < 0 ? (tlrs_strip_basis){.length = stations}
                                     : (tlrs_strip_basis){length, basis, basis + 2 * size};
         batches->offsets[i + 1] = batches->offsets[i] + (with_duals ? 2 : 1) * size;
     }
@@ -209,7 +212,7 @@ static tlrs_status load(tlrs_batches *batches, tlrs_error *err) {
         batches->offsets[i + 1] = batches->offsets[i] + task->rows * task->columns;
         if (!source->resident)
             *task = (tlrs_tile_copy){task->rows, task->columns, task->rows,
-                                     batches->packed + 2 * batches->offsets[i]};
+                                     .from = batches->packed + 2 * batches->offsets[i]};
         task->gain = (float)(1 / source->unit);
         task->to = item->tile;
         if (!source->gains) continue;

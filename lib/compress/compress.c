@@ -87,7 +87,7 @@ static tlrs_status attempt(tlrs_pool *scratch, tlrs_pool *result, tlrs_draft *dr
 }
 
 tlrs_status tlrs_draft_compress(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
- tlrs_error *err) {
+                                tlrs_error *err) {
     tlrs_pool scratch = {0}, *result;
     TLRS_TRY(tlrs_instructions_choose(&(tlrs_instructions){0}, err));
     TLRS_ALLOC(pool, result, 1, err);

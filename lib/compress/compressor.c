@@ -30,7 +30,8 @@ tlrs_status tlrs_compressor_make(tlrs_pool *pool, tlrs_device *device, const tlr
     tlrs_compressor *made = *compressor;
     while (tlrs_has_own_memory(device) && made->places < tlrs_min(slices, MOST_PLACES) &&
            memory - bytes >= tlrs_batches_bytes(tiling, FEWEST_TILES)) {
-        TLRS_DEVICE_ALLOC(pool, device, made->resident[made->places], 2 * slice_values(tiling), err);
+        TLRS_DEVICE_ALLOC(pool, device, made->resident[made->places], 2 * slice_values(tiling),
+                          err);
         made->places++;
         memory -= bytes;
     }
@@ -132,6 +133,7 @@ static tlrs_status make_host_batches(tlrs_pool *pool, const tlrs_tiling *tiling,
                                      tlrs_batches *batches, tlrs_error *err) {
     tlrs_device *cpu;
     TLRS_ALLOC(pool, cpu, 1, err);
+    TLRS_TRY(tlrs_memory_check(tlrs_batches_bytes(tiling, 4 * (int64_t)tlrs_thread_count()), err));
     TLRS_TRY(tlrs_cpu_open(pool, cpu, err));
     return tlrs_batches_make(pool, cpu, tiling, INT64_MAX, batches, err);
 }
@@ -177,7 +179,8 @@ static tlrs_status bound_noise(tlrs_pool *scratch, const tlrs_tiling *tiling, co
     tlrs_noise_levels levels;
     double energy;
     TLRS_TRY(make_host_batches(scratch, tiling, &batches, err));
-    TLRS_TRY(use_slice(&batches, (tlrs_tile_source){.resident = (const float *)slice}, &energy, err));
+    TLRS_TRY(
+        use_slice(&batches, (tlrs_tile_source){.resident = (const float *)slice}, &energy, err));
     const double least = level * level * energy / (batches.source.unit * batches.source.unit);
     TLRS_TRY(tlrs_noise_levels_find(scratch, &batches, batches.source, least, &levels, err));
     *found = levels.tiles_show_noise && levels.noise_share > level * level;

@@ -9,7 +9,7 @@
 
 #include <complex.h>
 #include <math.h>
-#include <stdio.h> // DEBUG
+#include <stdio.h>  // DEBUG
 #include <stdlib.h> // DEBUG
 
 static const double FAINTEST = 1e-5;  /* Less noise than this, beside the norm, is rounding. */
@@ -171,7 +171,18 @@ static tlrs_status separate(tlrs_pool *scratch, tlrs_pool *pool, denoising *work
     TLRS_TRY(tlrs_noise_form_grams(&work->levels, draft->tile_count, err));
     TLRS_TRY(tlrs_strips_factor(batches, NULL, take_strip, work, err));
     const double variance = variance_by_strips(levels, by_strip);
-    if (getenv("DN_DEBUG")) { int n = 0; for (int64_t i = 0; i < draft->strip_count; i++) n += levels->strips[i].plateau.is_noise; bool t = is_shown_by_tiles(levels, by_strip); const tlrs_plateau *p = &levels->strips[0].plateau; fprintf(stderr, "DN strips %d/%d A=%g B=%d show %d typ %g mean %g share %g ceil %g | s0 rank %ld var %g\n", n, (int)draft->strip_count, variance, t, levels->tiles_show_noise, levels->typical_variance, levels->mean_variance, levels->noise_share, by_strip[draft->strip_count / 2], p->rank, p->variance); } // DEBUG
+    if (getenv("DN_DEBUG")) {
+        int n = 0;
+        for (int64_t i = 0; i < draft->strip_count; i++) n += levels->strips[i].plateau.is_noise;
+        bool t = is_shown_by_tiles(levels, by_strip);
+        const tlrs_plateau *p = &levels->strips[0].plateau;
+        fprintf(stderr,
+                "DN strips %d/%d A=%g B=%d show %d typ %g mean %g share %g ceil %g | s0 rank %ld "
+                "var %g\n",
+                n, (int)draft->strip_count, variance, t, levels->tiles_show_noise,
+                levels->typical_variance, levels->mean_variance, levels->noise_share,
+                by_strip[draft->strip_count / 2], p->rank, p->variance);
+    } // DEBUG
     if (variance == 0 && !is_shown_by_tiles(levels, by_strip)) return TLRS_OK;
     for (int64_t i = 0; i < draft->strip_count; i++) {
         const tlrs_plateau *own = &levels->strips[i].plateau;

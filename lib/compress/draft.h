@@ -23,10 +23,10 @@ typedef struct {
     tlrs_pool pool;
     int64_t stations, length; /* length is that of the core's vectors */
     tlrs_svd svd;
-    tlrs_c32 *basis; /* stations x length, before rounding; NULL for the identity */
+    tlrs_c32 *basis;   /* stations x length, before rounding; NULL for the identity */
     tlrs_c32 *rounded; /* the same after it */
-    tlrs_c32 *gram;  /* of the rounded basis */
-    tlrs_c32 *dual;  /* length x stations: its pseudo-inverse */
+    tlrs_c32 *gram;    /* of the rounded basis */
+    tlrs_c32 *dual;    /* length x stations: its pseudo-inverse */
 } tlrs_draft_strip;
 
 enum { TLRS_DRAFT_BUFFERS = 6 };
@@ -47,8 +47,8 @@ typedef struct {
     /* Factors every tile in the strips' bases; `shared` says whether any strip has one. */
     tlrs_status (*project)(tlrs_draft *, bool shared, tlrs_error *);
     /* The energy of the slice less the matrix. */
-    tlrs_status (*measure)(tlrs_pool *scratch, const tlrs_draft *, const tlrs_matrix *, double *loss,
-                           tlrs_error *);
+    tlrs_status (*measure)(tlrs_pool *scratch, const tlrs_draft *, const tlrs_matrix *,
+                           double *loss, tlrs_error *);
 } tlrs_draft_steps;
 
 /* The host's threads each keep a tile in their cache. A device takes batches of them. */

@@ -98,6 +98,11 @@ static tlrs_status align(tlrs_pool *scratch, const tlrs_kernel_file *first, tlrs
             renumbered[(side == TLRS_SOURCES ? map.sources : map.receivers)[i]] = i;
         for (int64_t i = 0; i < tiling->station_count; i++)
             tiling->station[i] = renumbered[tiling->station[i]];
+        if (!file->header.denoised) continue;
+        double *noise = file->header.station_noise + side * given->sources.count, *moved;
+        TLRS_ALLOC(scratch, moved, tiling->station_count, err);
+        for (int64_t i = 0; i < tiling->station_count; i++) moved[renumbered[i]] = noise[i];
+        for (int64_t i = 0; i < tiling->station_count; i++) noise[i] = moved[i];
     }
     return TLRS_OK;
 }

@@ -11,14 +11,6 @@ typedef struct {
     int64_t scale, value[TLRS_PRECISION_COUNT];
 } tlrs_panel_start;
 
-/* What denoising found in a slice. */
-typedef struct {
-    double level; /* |noise| / |slice| */
-    /* Each source's share of the noise's energy and then each receiver's, in the user's order. It
-     * is NULL where the level is 0. */
-    float *shares;
-} tlrs_noise;
-
 typedef struct {
     const tlrs_tiling *tiling; /* [2] */
     tlrs_factors factors;

@@ -244,7 +244,8 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
     levels->possible = most_noise(&work) > least;
     if (!levels->possible) return TLRS_OK;
     level(&work);
-    /* The first levels are rougher where a station has few samples, which also make a round cheap. */
+    /* The first levels are rougher where a station has few samples, which also make a round cheap.
+     */
     for (int round = sample > batches->tile_count ? 0 : 1; round < 2; round++) {
         TLRS_TRY(tlrs_noise_form_grams(levels, sample, err));
         TLRS_TRY(tlrs_strips_factor(batches, NULL, weigh_plateau, &work, err));

@@ -15,7 +15,7 @@ typedef struct {
     struct tlrs_strip_noise {
         double stations, values; /* the live ones */
         tlrs_plateau plateau;
-    } *strips;
+    } * strips;
     /* From a sample of the levelled tiles. */
     double typical_variance, mean_variance;
     bool tiles_show_noise;

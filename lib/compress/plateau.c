@@ -62,8 +62,7 @@ tlrs_plateau tlrs_plateau_find(const double *energy, int64_t count, double rows,
                  median = at(energy, count, found.rank + size / 2);
     int64_t crowd = 0;
     while (crowd < found.rank && tail[-1 - crowd] * median < edge * edge) crowd++;
-    found.is_noise = (double)crowd <= MOST_CROWDING * (double)size / 2 &&
-                     8 * size >= all &&
+    found.is_noise = (double)crowd <= MOST_CROWDING * (double)size / 2 && 8 * size >= all &&
                      misfit(tail, count - found.rank, size, found.variance * samples,
                             (double)size / samples) <= MOST_MISFIT + 2 / (double)size;
     return found;

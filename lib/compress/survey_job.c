@@ -1,11 +1,10 @@
 #include "compress/survey_job.h"
 
-#include "compress/storage.h"
+#include "compress/noise_report.h"
 #include "compress/survey_checksum.h"
 #include "compress/survey_memory.h"
 
 #include <math.h>
-#include <string.h>
 
 static const double FAINT = 1e-3;           /* of the strongest slice's norm */
 static const double WORTH_A_WARNING = 0.05; /* of the kernel's bytes, spent on faint slices */
@@ -15,12 +14,18 @@ typedef struct {
     const tlrs_context *context;
     const tlrs_survey_plan *plan;
     const tlrs_compress_options *options;
-    tlrs_c32 *dense;
-    int64_t slice_bytes;
+    tlrs_survey_worker worker;
+    tlrs_noise_watch watch;
     tlrs_kernel_file file; /* on rank 0 */
-    double worst_error;    /* over all ranks */
+    double worst_loss;     /* over all ranks */
     int64_t resumed;       /* slices that earlier runs saved */
     int64_t tried;
+    /* This rank's slice of the round at hand, and that of the round before, which is being stored.
+     */
+    struct result {
+        tlrs_pool pool;
+        tlrs_matrix matrix;
+    } results[2];
 } job;
 
 /* The ranks work in rounds, on neighbouring frequencies that cost about the same. */
@@ -29,34 +34,27 @@ static int64_t slice_for(const job *work, int64_t round, int rank) {
     return work->resumed + round * size + tlrs_zigzag(round * size + rank, size);
 }
 
-static tlrs_status make_room_for_slice(tlrs_pool *pool, job *work, tlrs_error *err) {
-    if (work->context->ranks.rank >= work->plan->header.survey.bin_count) return TLRS_OK;
-    TLRS_TRY(tlrs_survey_limit_memory(pool, work->context, work->plan, err));
-    TLRS_ALLOC(pool, work->dense, work->slice_bytes / (int64_t)sizeof *work->dense, err);
-    /* The pages are touched now, so that they count in what is left for all later buffers. */
-    if (work->context->memory_limit > 0) memset(work->dense, 1, (size_t)work->slice_bytes);
-    return TLRS_OK;
-}
-
 static tlrs_status create_file(tlrs_pool *pool, job *work, const char *output, tlrs_error *err) {
     static const char *const orders[] = {"hilbert", "morton", "none"};
     const int precision = work->options->rule.precision;
     tlrs_kernel_header header = work->plan->header;
-    if (header.part_count > 1 && work->dense)
-        TLRS_TRY(tlrs_survey_checksum(work->plan, work->dense, &header.data_checksum, err));
+    if (header.part_count > 1 && work->worker.dense)
+        TLRS_TRY(tlrs_survey_checksum(work->plan, work->worker.dense, &header.data_checksum, err));
     return tlrs_kernel_file_create(
         pool, work->context, output, &header, orders[work->options->order],
         precision == TLRS_ANY_PRECISION ? "auto" : tlrs_storage_types[precision].name, &work->file,
         err);
 }
 
-static tlrs_status allocate_factors(tlrs_pool *pool, tlrs_factors *factors, tlrs_error *err) {
+static tlrs_status allocate_slice(tlrs_pool *pool, int64_t stations, tlrs_factors *factors,
+                                  tlrs_noise *noise, tlrs_error *err) {
     TLRS_ALLOC(pool, factors->panels, factors->panel_count, err);
     TLRS_ALLOC(pool, factors->scales, factors->scale_count, err);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
         if (!(factors->values[p] =
                   tlrs_pool_alloc(pool, factors->value_count[p], (size_t)tlrs_value_bytes(p), err)))
             return TLRS_ENOMEM;
+    if (noise->level > 0) TLRS_ALLOC(pool, noise->shares, stations, err);
     return TLRS_OK;
 }
 
@@ -66,13 +64,22 @@ static void pass_to_root(const tlrs_ranks *ranks, int owner, void *data, int64_t
 }
 
 /* Collective. Rank 0 writes the slice that `owner` holds. */
-static tlrs_status store(tlrs_pool *scratch, job *work, int owner, tlrs_factors factors,
+static tlrs_status store(tlrs_pool *scratch, job *work, int owner, const tlrs_matrix *mine,
                          tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
+    const tlrs_survey *survey = &work->plan->header.survey;
+    const int64_t stations = survey->sources.count + survey->receivers.count;
+    tlrs_factors factors = mine->factors;
+    tlrs_noise noise = mine->noise;
     if (owner != 0) {
         pass_to_root(ranks, owner, &factors, sizeof factors);
+        pass_to_root(ranks, owner, &noise.level, sizeof noise.level);
         TLRS_TRY(tlrs_agree(
-            ranks, ranks->rank == 0 ? allocate_factors(scratch, &factors, err) : TLRS_OK, err));
+            ranks,
+            ranks->rank == 0 ? allocate_slice(scratch, stations, &factors, &noise, err) : TLRS_OK,
+            err));
+        if (noise.level > 0)
+            pass_to_root(ranks, owner, noise.shares, stations * (int64_t)sizeof *noise.shares);
         pass_to_root(ranks, owner, factors.panels,
                      factors.panel_count * (int64_t)sizeof *factors.panels);
         pass_to_root(ranks, owner, factors.scales,
@@ -81,40 +88,63 @@ static tlrs_status store(tlrs_pool *scratch, job *work, int owner, tlrs_factors 
             pass_to_root(ranks, owner, factors.values[p],
                          factors.value_count[p] * tlrs_value_bytes(p));
     }
-    return tlrs_agree(
-        ranks, ranks->rank == 0 ? tlrs_kernel_file_append(&work->file, &factors, err) : TLRS_OK,
-        err);
+    return tlrs_agree(ranks,
+                      ranks->rank == 0
+                          ? tlrs_kernel_file_append_denoised(&work->file, &factors, noise, err)
+                          : TLRS_OK,
+                      err);
 }
 
 static bool has_failed(const job *work) {
-    return work->worst_error > work->options->rule.tolerance;
+    return work->worst_loss > work->options->rule.tolerance;
 }
 
-static tlrs_status run_round(tlrs_pool *pool, job *work, int64_t round, tlrs_error *err) {
+/* Collective. */
+static tlrs_status store_round(job *work, int64_t round, tlrs_error *err) {
+    const tlrs_ranks *ranks = &work->context->ranks;
+    const int64_t count = work->plan->header.survey.bin_count, first = round * ranks->size;
+    struct result *mine = &work->results[round % 2];
+    if (has_failed(work)) return TLRS_OK;
+    for (int64_t i = first; i < first + ranks->size && work->resumed + i < count; i++) {
+        tlrs_pool scratch = {0};
+        const int owner = (int)tlrs_zigzag(i, ranks->size);
+        TLRS_TRY(tlrs_pool_finish(&scratch, store(&scratch, work, owner, &mine->matrix, err)));
+    }
+    tlrs_pool_release(&mine->pool);
+    tlrs_report(work->context, (tlrs_progress){"slices", (double)(work->tried - work->resumed),
+                                               (double)(count - work->resumed), -1});
+    return TLRS_OK;
+}
+
+/* Collective. Stores the round before, which a GPU lets happen during its work on this one. */
+static tlrs_status run_round(job *work, int64_t round, tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
     const int64_t count = work->plan->header.survey.bin_count,
-                  mine = slice_for(work, round, ranks->rank);
-    tlrs_matrix matrix = {0};
+                  index = slice_for(work, round, ranks->rank);
+    struct result *mine = &work->results[round % 2];
+    tlrs_pool_release(&mine->pool);
+    mine->matrix = (tlrs_matrix){0};
+    if (index < count)
+        tlrs_survey_worker_begin(&mine->pool, &work->worker, &work->options->rule, index,
+                                 &mine->matrix);
+    if (round > 0) TLRS_TRY(store_round(work, round - 1, err));
     const tlrs_status status =
-        mine >= count ? TLRS_OK
-                      : tlrs_survey_plan_compress(pool, work->plan, &work->options->rule, mine,
-                                                  slice_for(work, round + 1, ranks->rank),
-                                                  work->dense, &matrix, err);
+        index < count
+            ? tlrs_survey_worker_finish(&work->worker, slice_for(work, round + 1, ranks->rank), err)
+            : TLRS_OK;
+    if (status == TLRS_OK && ranks->rank == 0 && index < count)
+        tlrs_noise_watch_slice(&work->watch, &work->worker, index,
+                               tlrs_factors_bytes(&mine->matrix.factors));
     TLRS_TRY(tlrs_agree(ranks, status, err));
-    work->worst_error = fmax(work->worst_error, matrix.factors.error);
-    tlrs_ranks_max(ranks, &work->worst_error, 1);
-    for (int64_t i = 0; i < ranks->size && work->tried < count; i++, work->tried++) {
-        const int owner = (int)tlrs_zigzag(round * ranks->size + i, ranks->size);
-        tlrs_pool scratch = {0};
-        if (!has_failed(work))
-            TLRS_TRY(tlrs_pool_finish(&scratch, store(&scratch, work, owner, matrix.factors, err)));
-    }
+    work->worst_loss = fmax(work->worst_loss, mine->matrix.loss);
+    tlrs_ranks_max(ranks, &work->worst_loss, 1);
+    work->tried = tlrs_min(count, work->tried + ranks->size);
     return TLRS_OK;
 }
 
 static tlrs_status refuse_precision(const job *work, tlrs_error *err) {
     const tlrs_compression *rule = &work->options->rule;
-    const double digit = pow(10, floor(log10(work->worst_error)) - 1);
+    const double digit = pow(10, floor(log10(work->worst_loss)) - 1);
     return TLRS_FAIL(
         err, TLRS_ENUMERIC,
         "%s: %s cannot reach the tolerance %g; it reaches %.1e on the first %lld "
@@ -122,7 +152,7 @@ static tlrs_status refuse_precision(const job *work, tlrs_error *err) {
         tlrs_slice_reader_path(work->plan->reader, 0),
         rule->precision == TLRS_ANY_PRECISION ? "compression"
                                               : tlrs_storage_types[rule->precision].name,
-        rule->tolerance, digit * ceil(1.01 * work->worst_error / digit), (long long)work->tried);
+        rule->tolerance, digit * ceil(1.01 * work->worst_loss / digit), (long long)work->tried);
 }
 
 static void warn_of_faint_slices(const job *work) {
@@ -150,15 +180,36 @@ static void warn_of_faint_slices(const job *work) {
               ceil(100 * tlrs_bin_frequency(&survey->sampling, survey->bins[last])) / 100);
 }
 
-static tlrs_status finish(job *work, tlrs_compress_summary *summary, tlrs_error *err) {
+static tlrs_status report_noise(tlrs_pool *pool, const job *work, tlrs_compress_summary *summary,
+                                tlrs_error *err) {
+    tlrs_noise_report report;
+    TLRS_TRY(tlrs_noise_report_make(pool, &work->file, 1, &report, err));
+    summary->noise = report.level;
+    if (report.level > 0)
+        tlrs_note(work->context, "dropped noise of %.3g %% of the data's norm", 100 * report.level);
+    if (report.level == 0)
+        tlrs_note(work->context, "found nothing that is surely noise, so all the data were kept");
+    for (int side = 0; side < 2; side++)
+        if (report.stations[side])
+            tlrs_warn(work->context, "far noisier than the rest, counting from 0: %s",
+                      report.stations[side]);
+    return TLRS_OK;
+}
+
+static tlrs_status finish(tlrs_pool *pool, job *work, tlrs_compress_summary *summary,
+                          tlrs_error *err) {
     const tlrs_kernel_header *header = &work->file.header;
-    *summary = (tlrs_compress_summary){.dense_bytes = work->slice_bytes * header->survey.bin_count,
-                                       .resumed = work->resumed};
+    *summary =
+        (tlrs_compress_summary){.dense_bytes = work->worker.slice_bytes * header->survey.bin_count,
+                                .resumed = work->resumed,
+                                .device = work->worker.device_name,
+                                .stepped_down = work->worker.stepped_down};
     for (int64_t i = 0; i < header->survey.bin_count; i++) {
         summary->stored_bytes += header->stored_bytes[i];
         summary->error = fmax(summary->error, header->error[i]);
     }
     warn_of_faint_slices(work);
+    TLRS_TRY(report_noise(pool, work, summary, err));
     return tlrs_kernel_file_commit(&work->file, err);
 }
 
@@ -166,38 +217,37 @@ static tlrs_status run(tlrs_pool *pool, job *work, const char *output,
                        tlrs_compress_summary *summary, tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
     const int64_t count = work->plan->header.survey.bin_count;
-    TLRS_TRY(tlrs_agree(ranks, make_room_for_slice(pool, work, err), err));
+    /* The worker is released first, since it may still be filling a result. */
+    for (int i = 0; i < 2; i++)
+        TLRS_TRY(tlrs_agree(ranks, tlrs_pool_adopt(pool, &work->results[i].pool, err), err));
+    TLRS_TRY(tlrs_survey_worker_open(pool, work->context, work->plan, work->options, &work->worker,
+                                     err));
     TLRS_TRY(
         tlrs_agree(ranks, ranks->rank == 0 ? create_file(pool, work, output, err) : TLRS_OK, err));
     work->resumed = work->file.written;
     tlrs_ranks_broadcast(ranks, 0, &work->resumed, sizeof work->resumed);
     work->tried = work->resumed;
     tlrs_note_resumption(work->context, work->resumed, count, "slices");
-    const double left = (double)(count - work->resumed);
-    tlrs_report(work->context, (tlrs_progress){"slices", 0, left, -1});
-    for (int64_t round = 0; work->tried < count; round++) {
-        if (has_failed(work) && (double)(round * work->slice_bytes) > SURVEYED_BYTES) break;
-        tlrs_pool scratch = {0};
-        TLRS_TRY(tlrs_pool_finish(&scratch, run_round(&scratch, work, round, err)));
-        if (!has_failed(work))
-            tlrs_report(work->context,
-                        (tlrs_progress){"slices", (double)(work->tried - work->resumed), left, -1});
+    tlrs_report(work->context, (tlrs_progress){"slices", 0, (double)(count - work->resumed), -1});
+    int64_t round = 0;
+    for (; work->tried < count; round++) {
+        if (has_failed(work) && (double)(round * work->worker.slice_bytes) > SURVEYED_BYTES) break;
+        TLRS_TRY(run_round(work, round, err));
     }
     if (has_failed(work)) return refuse_precision(work, err);
+    if (round > 0) TLRS_TRY(store_round(work, round - 1, err));
+    double stepped_down = (double)work->worker.stepped_down;
+    tlrs_ranks_sum(ranks, &stepped_down, 1);
+    work->worker.stepped_down = (int64_t)stepped_down;
     tlrs_stop_ignore(ranks->stop);
     tlrs_memory_set_cap(0); /* The slices are done, and a finished kernel is not given up. */
-    return tlrs_agree(ranks, ranks->rank == 0 ? finish(work, summary, err) : TLRS_OK, err);
+    return tlrs_agree(ranks, ranks->rank == 0 ? finish(pool, work, summary, err) : TLRS_OK, err);
 }
 
 tlrs_status tlrs_survey_compress(const tlrs_context *context, const tlrs_survey_plan *plan,
                                  const tlrs_compress_options *options, const char *output,
                                  tlrs_compress_summary *summary, tlrs_error *err) {
-    const tlrs_survey *survey = &plan->header.survey;
-    job work = {.context = context,
-                .plan = plan,
-                .options = options,
-                .slice_bytes =
-                    survey->sources.count * survey->receivers.count * (int64_t)sizeof(tlrs_c32)};
+    job work = {.context = context, .plan = plan, .options = options};
     tlrs_pool pool = {0};
     const tlrs_status status = tlrs_pool_finish(&pool, run(&pool, &work, output, summary, err));
     return tlrs_survey_explain_memory(context, plan, status, err);

@@ -8,6 +8,9 @@ typedef struct {
     int64_t dense_bytes, stored_bytes;
     double error;    /* of the worst slice */
     int64_t resumed; /* slices that earlier runs saved */
+    double noise;    /* |noise| / |data| over the survey; NaN without denoising */
+    const char *device;
+    int64_t stepped_down; /* slices that a GPU left to the cores */
 } tlrs_compress_summary;
 
 /* Collective; each rank holds one dense slice at a time. *summary is set on rank 0. */

@@ -37,6 +37,7 @@ static tlrs_status identify_set(tlrs_pool *scratch, tlrs_slice_reader *reader,
     const double settings[] = {options->rule.tolerance, options->rule.precision,
                                options->rule.shared_bases, options->order, (double)options->tile};
     uint32_t sum = tlrs_checksum(0, settings, sizeof settings);
+    if (options->rule.denoise) sum = ~sum;
     sum = tlrs_checksum(sum, survey->bins + band.first, band.count * (int64_t)sizeof *survey->bins);
     tlrs_c32 *column;
     TLRS_ALLOC(scratch, column, survey->sources.count, err);
@@ -83,6 +84,7 @@ tlrs_status tlrs_survey_plan_make(tlrs_pool *pool, const tlrs_context *context,
                                .header = {.survey = *input,
                                           .dimensions = options->dimensions,
                                           .tolerance = options->rule.tolerance,
+                                          .denoised = options->rule.denoise,
                                           .part_index = options->part_index,
                                           .part_count = options->part_count}};
     tlrs_kernel_header *header = &plan->header;
@@ -108,16 +110,4 @@ tlrs_status tlrs_survey_plan_make(tlrs_pool *pool, const tlrs_context *context,
               (long long)header->dimensions, (long long)survey->sources.count,
               (long long)survey->receivers.count, (long long)survey->bin_count, (long long)tile);
     return TLRS_OK;
-}
-
-tlrs_status tlrs_survey_plan_compress(tlrs_pool *pool, const tlrs_survey_plan *plan,
-                                      const tlrs_compression *rule, int64_t index,
-                                      int64_t next_index, tlrs_c32 *dense, tlrs_matrix *matrix,
-                                      tlrs_error *err) {
-    TLRS_TRY(tlrs_slice_reader_read(plan->reader, plan->slices[index], dense, err));
-    if (next_index < plan->header.survey.bin_count)
-        tlrs_slice_reader_prefetch(plan->reader, plan->slices[next_index]);
-    tlrs_compression seeded = *rule;
-    seeded.seed = tlrs_random_bits(rule->seed, (uint64_t)plan->header.survey.bins[index]);
-    return tlrs_matrix_compress(pool, plan->header.tiling, &seeded, dense, matrix, err);
 }

@@ -9,6 +9,7 @@
 
 typedef struct {
     tlrs_compression rule;
+    tlrs_device_choice device;
     tlrs_order order;
     int64_t tile;       /* 0 to choose */
     int64_t dimensions; /* 0 to tell from the receivers */
@@ -27,12 +28,5 @@ typedef struct {
 tlrs_status tlrs_survey_plan_make(tlrs_pool *pool, const tlrs_context *context,
                                   tlrs_slice_reader *reader, const tlrs_compress_options *options,
                                   tlrs_survey_plan *plan, tlrs_error *err);
-
-/* Reads slice `index` of the plan into `dense` and compresses it. The result depends on the
- * slice's bin, not on the part or the rank that it falls to. */
-tlrs_status tlrs_survey_plan_compress(tlrs_pool *pool, const tlrs_survey_plan *plan,
-                                      const tlrs_compression *rule, int64_t index,
-                                      int64_t next_index, tlrs_c32 *dense, tlrs_matrix *matrix,
-                                      tlrs_error *err);
 
 #endif

@@ -35,7 +35,7 @@ static bool is_plain(const tlrs_draft *draft, int64_t tile) {
 }
 
 tlrs_svd_problem tlrs_draft_tile_problem(const tlrs_draft *draft, int64_t tile, double share,
-                                    tlrs_c32 *matrix) {
+                                         tlrs_c32 *matrix) {
     const tlrs_draft_strip *sources = tlrs_draft_strip_of(draft, tile, TLRS_SOURCES),
                            *receivers = tlrs_draft_strip_of(draft, tile, TLRS_RECEIVERS);
     const double area = (double)(sources->stations * receivers->stations) /
@@ -101,7 +101,8 @@ tlrs_status tlrs_draft_start(tlrs_pool *pool, tlrs_draft *draft, tlrs_error *err
     TLRS_ALLOC(pool, draft->scratch, tlrs_thread_count(), err);
     for (int thread = 0; thread < tlrs_thread_count(); thread++) {
         tlrs_draft_scratch *scratch = &draft->scratch[thread];
-        if (draft->slice) TLRS_TRY(tlrs_svd_scratch_make(pool, largest, largest, &scratch->svd, err));
+        if (draft->slice)
+            TLRS_TRY(tlrs_svd_scratch_make(pool, largest, largest, &scratch->svd, err));
         for (int i = 0; i < TLRS_DRAFT_BUFFERS; i++)
             TLRS_RESERVE(pool, scratch->buffer[i], tlrs_padded_square(largest), err);
     }
@@ -178,7 +179,8 @@ static tlrs_status project_tile(void *state, int64_t index, int thread, tlrs_err
     tlrs_draft_tile *tile = &draft->tiles[index];
     const tlrs_draft_scratch *scratch = &draft->scratch[thread];
     if (is_plain(draft, index)) return TLRS_OK;
-    tlrs_svd_problem problem = tlrs_draft_tile_problem(draft, index, TLRS_CORE_SVD_SHARE, scratch->buffer[0]);
+    tlrs_svd_problem problem =
+        tlrs_draft_tile_problem(draft, index, TLRS_CORE_SVD_SHARE, scratch->buffer[0]);
     const int64_t size = problem.rows * problem.columns;
     problem.range = scratch->buffer[1];
     problem.range_count = tlrs_max(tile->svd.rank, 0);
@@ -236,7 +238,8 @@ static tlrs_status measure_tile(void *state, int64_t index, int thread, tlrs_err
     tlrs_draft_tile *tile = &draft->tiles[index];
     const int64_t sources = tlrs_draft_strip_of(draft, index, TLRS_SOURCES)->length,
                   receivers = tlrs_draft_strip_of(draft, index, TLRS_RECEIVERS)->length;
-    const bool dense_may_pay = draft->thorough || tlrs_dense_may_pay(tile->svd.rank, sources, receivers);
+    const bool dense_may_pay =
+        draft->thorough || tlrs_dense_may_pay(tile->svd.rank, sources, receivers);
     if (dense_may_pay) tlrs_draft_dense(draft, index, &draft->scratch[thread]);
     tile->dense_rounding[TLRS_FP32] = 0;
     for (int p = TLRS_FP16; p < TLRS_PRECISION_COUNT; p++) {

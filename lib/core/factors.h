@@ -31,6 +31,14 @@ typedef struct {
     void *values[TLRS_PRECISION_COUNT]; /* real and imaginary parts in turn */
 } tlrs_factors;
 
+/* What denoising found in a slice. */
+typedef struct {
+    double level; /* |noise| / |slice| */
+    /* Each source's share of the noise's energy and then each receiver's, in the user's order. It
+     * is NULL where the level is 0. */
+    float *shares;
+} tlrs_noise;
+
 #ifndef __cplusplus
 static inline int64_t tlrs_factors_bytes(const tlrs_factors *factors) {
     int64_t bytes = factors->panel_count * (int64_t)sizeof(tlrs_panel) +

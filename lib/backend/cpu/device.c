@@ -214,7 +214,7 @@ tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err)
                                      .make_fft = tlrs_fftw_make,
                                      .make_matrix_dft = tlrs_folded_dft_make,
                                      .make_algebra = tlrs_cpu_algebra_make,
-.make_tile_algebra = tlrs_cpu_tile_algebra_make,
+                                     .make_tile_algebra = tlrs_cpu_tile_algebra_make,
                                      .matrix_is_cheaper = matrix_is_cheaper};
     *device = (tlrs_device){.ops = &ops, .sharers = 1};
     snprintf(device->name, sizeof device->name, "%d CPU thread(s)", omp_get_max_threads());

@@ -14,6 +14,7 @@ tlrs_status tlrs_fftw_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_folded_dft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_cpu_algebra_make(tlrs_pool *pool, int64_t fp16_values, tlrs_algebra *algebra,
                                   tlrs_error *err);
-tlrs_status tlrs_cpu_tile_algebra_make(tlrs_pool *pool, int64_t side, struct tlrs_tile_algebra *algebra, tlrs_error *err);
+tlrs_status tlrs_cpu_tile_algebra_make(tlrs_pool *pool, int64_t side,
+                                       struct tlrs_tile_algebra *algebra, tlrs_error *err);
 
 #endif

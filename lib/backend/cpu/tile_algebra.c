@@ -74,8 +74,7 @@ static void multiply(const tlrs_tile_algebra *algebra, const tlrs_tile_product *
 
 /* A transposed matrix is conjugated as it is widened, since BLAS then forms x^H x. */
 static void add_to_gram(const tlrs_tile_gram *task, tlrs_c64 *wide) {
-    const int64_t order = task->order, inner = task->inner,
-                  rows = task->transposed ? inner : order;
+    const int64_t order = task->order, inner = task->inner, rows = task->transposed ? inner : order;
     const double sign = task->transposed ? -1 : 1;
     double *parts = (double *)wide;
     if (!task->add) memset(task->gram, 0, (size_t)(order * order) * sizeof *wide);
@@ -102,10 +101,10 @@ static bool diagonalise(const tlrs_tile_eigen *task, const thread_scratch *scrat
     const tlrs_c64 *vectors = (tlrs_c64 *)task->gram;
     double trace = 0, rest = 0;
     for (int64_t i = 0; i < order; i++) trace += task->gram[2 * i * (order + 1)];
-    if (trace > 0 && LAPACKE_zheevd_work(LAPACK_COL_MAJOR, 'V', 'L', order, (tlrs_c64 *)task->gram,
-                                         order, scratch->eigenvalues, scratch->wide, 2 * square,
-                                         scratch->real, 2 * square, scratch->integers,
-                                         5 * order + 3) != 0)
+    if (trace > 0 &&
+        LAPACKE_zheevd_work(LAPACK_COL_MAJOR, 'V', 'L', order, (tlrs_c64 *)task->gram, order,
+                            scratch->eigenvalues, scratch->wide, 2 * square, scratch->real,
+                            2 * square, scratch->integers, 5 * order + 3) != 0)
         return false;
     int64_t rank = trace > 0 ? order : 0;
     for (const double *weakest = scratch->eigenvalues; rank > 0; weakest++, rank--) {
@@ -146,15 +145,15 @@ tlrs_status tlrs_cpu_tile_algebra_make(tlrs_pool *pool, int64_t side, tlrs_tile_
         TLRS_RESERVE(pool, own->eigenvalues, side + 8, err);
         TLRS_RESERVE(pool, own->integers, 5 * side + 16, err);
     }
-    *algebra = (tlrs_tile_algebra){.device = algebra->device,
-                                   .usual_values =
-                                       usual * usual * TILES_A_THREAD * tlrs_thread_count(),
-                                   .attach = attach,
-                                   .copy = copy,
-                                   .energy = energy,
-                                   .multiply = multiply,
-                                   .gram = gram,
-                                   .eigen = eigen,
-                                   .state = scratch};
+    *algebra =
+        (tlrs_tile_algebra){.device = algebra->device,
+                            .usual_values = usual * usual * TILES_A_THREAD * tlrs_thread_count(),
+                            .attach = attach,
+                            .copy = copy,
+                            .energy = energy,
+                            .multiply = multiply,
+                            .gram = gram,
+                            .eigen = eigen,
+                            .state = scratch};
     return TLRS_OK;
 }

@@ -75,7 +75,8 @@ tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_
 tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
                                    tlrs_error *err);
-tlrs_status tlrs_cuda_tile_algebra_make(tlrs_pool *pool, int64_t side, tlrs_tile_algebra *algebra, tlrs_error *err);
+tlrs_status tlrs_cuda_tile_algebra_make(tlrs_pool *pool, int64_t side, tlrs_tile_algebra *algebra,
+                                        tlrs_error *err);
 void tlrs_cuda_close_blas(tlrs_device *device);
 
 #endif

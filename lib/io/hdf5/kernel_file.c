@@ -103,19 +103,35 @@ tlrs_status tlrs_kernel_file_check(const tlrs_kernel_file *file, int64_t index,
 }
 
 /* What a checkpoint keeps of a slice: all but its arrays, which are in the file already. */
-typedef struct {
+typedef struct tlrs_slice_note {
     tlrs_factors factors;
     int64_t checksum;
+    double noise; /* Only a denoised kernel keeps this and the stations' shares of it. */
+    float shares[];
 } slice_note;
 
-static tlrs_status add_slice(tlrs_kernel_file *file, slice_note note, tlrs_error *err) {
+static int64_t noise_stations(const tlrs_kernel_header *header) {
+    return header->denoised ? header->survey.sources.count + header->survey.receivers.count : 0;
+}
+
+static int64_t note_bytes(const tlrs_kernel_header *header) {
+    return header->denoised
+               ? (int64_t)sizeof(slice_note) + noise_stations(header) * (int64_t)sizeof(float)
+               : (int64_t)offsetof(slice_note, noise);
+}
+
+static tlrs_status add_slice(tlrs_kernel_file *file, tlrs_error *err) {
     const int64_t index = file->written++;
+    const slice_note *note = file->note;
     tlrs_kernel_header *header = &file->header;
-    header->unit[index] = note.factors.unit;
-    header->norm[index] = note.factors.norm;
-    header->error[index] = note.factors.error;
-    header->checksum[index] = (uint32_t)note.checksum;
-    return tlrs_kernel_encode_slice(file, index, &note.factors, err);
+    header->unit[index] = note->factors.unit;
+    header->norm[index] = note->factors.norm;
+    header->error[index] = note->factors.error;
+    header->checksum[index] = (uint32_t)note->checksum;
+    header->noise[index] = note->noise;
+    for (int64_t i = 0; i < noise_stations(header); i++)
+        header->station_noise[i] += note->shares[i] * pow(note->noise * note->factors.norm, 2);
+    return tlrs_kernel_encode_slice(file, index, &note->factors, err);
 }
 
 tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
@@ -131,6 +147,9 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
     TLRS_ALLOC(pool, file->header.error, count, err);
     TLRS_ALLOC(pool, file->header.stored_bytes, count, err);
     TLRS_ALLOC(pool, file->header.checksum, count, err);
+    TLRS_ALLOC(pool, file->header.noise, count, err);
+    TLRS_ALLOC(pool, file->header.station_noise, noise_stations(header), err);
+    TLRS_ALLOC(pool, file->note, 1 + note_bytes(header) / (int64_t)sizeof(slice_note), err);
     TLRS_ALLOC(pool, frequency, count, err);
     for (int64_t i = 0; i < count; i++)
         frequency[i] = tlrs_bin_frequency(&header->survey.sampling, header->survey.bins[i]);
@@ -141,20 +160,30 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
     TLRS_TRY(tlrs_h5_write_text(h5, "order", order, err));
     TLRS_TRY(tlrs_h5_write_text(h5, "precision", precision, err));
     TLRS_TRY(tlrs_h5_write(h5, "/frequency", H5T_NATIVE_DOUBLE, 1, &count, frequency, err));
-    for (slice_note note;
-         file->written < count && tlrs_checkpoint_recall(h5->checkpoint, &note, sizeof note);)
-        TLRS_TRY(add_slice(file, note, err));
+    while (file->written < count &&
+           tlrs_checkpoint_recall(h5->checkpoint, file->note, note_bytes(header)))
+        TLRS_TRY(add_slice(file, err));
     return TLRS_OK;
+}
+
+tlrs_status tlrs_kernel_file_append_denoised(tlrs_kernel_file *file, const tlrs_factors *factors,
+                                             tlrs_noise noise, tlrs_error *err) {
+    slice_note *note = file->note;
+    note->factors = *factors;
+    note->checksum = file->decoder->checksum(factors);
+    note->noise = noise.level;
+    for (int64_t i = 0; i < noise_stations(&file->header); i++)
+        note->shares[i] = noise.level > 0 ? noise.shares[i] : 0;
+    TLRS_TRY(add_slice(file, err));
+    note->factors.panels = NULL;
+    note->factors.scales = NULL;
+    for (int p = 0; p < TLRS_PRECISION_COUNT; p++) note->factors.values[p] = NULL;
+    return tlrs_checkpoint_save(file->h5->checkpoint, note, note_bytes(&file->header), err);
 }
 
 tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *factors,
                                     tlrs_error *err) {
-    slice_note note = {*factors, file->decoder->checksum(factors)};
-    TLRS_TRY(add_slice(file, note, err));
-    note.factors.panels = NULL;
-    note.factors.scales = NULL;
-    for (int p = 0; p < TLRS_PRECISION_COUNT; p++) note.factors.values[p] = NULL;
-    return tlrs_checkpoint_save(file->h5->checkpoint, &note, sizeof note, err);
+    return tlrs_kernel_file_append_denoised(file, factors, (tlrs_noise){0}, err);
 }
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err) {

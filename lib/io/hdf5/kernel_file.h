@@ -21,12 +21,17 @@ typedef struct {
     double *unit, *norm, *error;
     int64_t *stored_bytes;
     uint32_t *checksum;
+    /* A denoised kernel has each slice's level of noise, and the noise's energy in all slices at
+     * each source and then each receiver. The writer fills both. */
+    bool denoised;
+    double *noise, *station_noise;
 } tlrs_kernel_header;
 
 typedef struct {
     tlrs_kernel_header header;
     const char *path;
-    int64_t written; /* slices, those of a resumed job's earlier runs included */
+    int64_t written;              /* slices, those of a resumed job's earlier runs included */
+    struct tlrs_slice_note *note; /* The writer keeps here what a checkpoint gets of a slice. */
     struct tlrs_h5 *h5;
     const struct tlrs_kernel_decoder *decoder; /* of its format version */
 } tlrs_kernel_file;
@@ -51,6 +56,10 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
 /* Adds slice number file->written, and saves the progress. */
 tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *factors,
                                     tlrs_error *err);
+
+/* The same, with the noise that was dropped. That counts only in a denoised kernel. */
+tlrs_status tlrs_kernel_file_append_denoised(tlrs_kernel_file *file, const tlrs_factors *factors,
+                                             tlrs_noise noise, tlrs_error *err);
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err);
 

@@ -5,7 +5,13 @@
 
 #include <stdio.h>
 
-enum { HEADER_ARRAYS = 13, HEADER_INTEGERS = 6, SLICE_ARRAYS = 5, NAME_LENGTH = 64 };
+enum {
+    HEADER_ARRAYS = 13,
+    HEADER_INTEGERS = 6,
+    NOISE_ARRAYS = 2,
+    SLICE_ARRAYS = 5,
+    NAME_LENGTH = 64
+};
 
 /* A row of /panels holds a kind's number, and then the vectors in each of these storage types. */
 enum { KIND_COUNT = 3, TYPE_COUNT = 3 };
@@ -140,6 +146,41 @@ static tlrs_status read_arrays(tlrs_pool *pool, const tlrs_h5 *h5, const char *g
     return TLRS_OK;
 }
 
+/* Only a denoised kernel has these arrays. They have a checksum of their own, so that readers
+ * which do not know them still accept the header. */
+typedef struct {
+    array arrays[NOISE_ARRAYS];
+} noise_layout;
+
+static noise_layout layout_of_noise(tlrs_kernel_header *header, int64_t rows[NOISE_ARRAYS]) {
+    rows[0] = header->survey.bin_count;
+    rows[1] = header->survey.sources.count + header->survey.receivers.count;
+    return (noise_layout){
+        {{"/noise", H5T_NATIVE_DOUBLE, &header->noise, &rows[0], 0, 0},
+         {"/station_noise", H5T_NATIVE_DOUBLE, &header->station_noise, &rows[1], 0, 0}}};
+}
+
+static uint32_t checksum_of_noise(const noise_layout *layout) {
+    uint32_t sum = 0;
+    for (const array *item = layout->arrays; item < layout->arrays + NOISE_ARRAYS; item++)
+        sum = tlrs_checksum(sum, *(void **)item->values, bytes_of(item));
+    return sum;
+}
+
+static tlrs_status read_noise(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_error *err) {
+    int64_t rows[NOISE_ARRAYS], stored_sum;
+    const noise_layout layout = layout_of_noise(&file->header, rows);
+    file->header.denoised = tlrs_h5_has_attribute(file->h5, "noise_checksum");
+    if (!file->header.denoised) return TLRS_OK;
+    for (const array *item = layout.arrays; item < layout.arrays + NOISE_ARRAYS; item++)
+        TLRS_TRY(
+            tlrs_h5_read(pool, file->h5, item->name, item->type, 1, item->rows, item->values, err));
+    TLRS_TRY(tlrs_h5_read_integer(file->h5, "noise_checksum", 0, UINT32_MAX, &stored_sum, err));
+    if (stored_sum != checksum_of_noise(&layout))
+        return tlrs_kernel_file_refuse(file, "its record of the noise fails its checksum", err);
+    return TLRS_OK;
+}
+
 static tlrs_status read_header(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_error *err) {
     const tlrs_h5 *h5 = file->h5;
     int64_t stored_sum;
@@ -155,7 +196,7 @@ static tlrs_status read_header(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_err
     TLRS_TRY(tlrs_h5_read_integer(h5, "header_checksum", 0, UINT32_MAX, &stored_sum, err));
     if (stored_sum != checksum_of_header(&file->header, &layout))
         return tlrs_kernel_file_refuse(file, "the header fails its checksum", err);
-    return TLRS_OK;
+    return read_noise(pool, file, err);
 }
 
 static tlrs_status read_slice(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t bin,
@@ -233,6 +274,12 @@ tlrs_status tlrs_kernel_encode_header(tlrs_kernel_file *file, tlrs_error *err) {
     for (const integer *item = layout.integers; item < layout.integers + HEADER_INTEGERS; item++)
         TLRS_TRY(tlrs_h5_write_integer(h5, item->name, *item->value, err));
     TLRS_TRY(write_arrays(h5, "", layout.arrays, HEADER_ARRAYS, err));
+    if (file->header.denoised) {
+        int64_t rows[NOISE_ARRAYS];
+        const noise_layout noise = layout_of_noise(&file->header, rows);
+        TLRS_TRY(write_arrays(h5, "", noise.arrays, NOISE_ARRAYS, err));
+        TLRS_TRY(tlrs_h5_write_integer(h5, "noise_checksum", checksum_of_noise(&noise), err));
+    }
     if (file->header.data_checksum)
         TLRS_TRY(tlrs_h5_write_integer(h5, "data_checksum", file->header.data_checksum, err));
     return tlrs_h5_write_integer(h5, "header_checksum", checksum_of_header(&file->header, &layout),
