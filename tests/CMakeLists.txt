@@ -25,9 +25,6 @@ foreach(suite ${suites})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
-# This suite needs a disk, which the system's temporary folder may not be.
-set_tests_properties(test_read_ahead PROPERTIES ENVIRONMENT TMPDIR=${CMAKE_CURRENT_BINARY_DIR}
-  SKIP_RETURN_CODE 77)
 
 # These suites also run on each back end and on several ranks. Status 77 means "not on this machine".
 find_package(MPI REQUIRED COMPONENTS C)

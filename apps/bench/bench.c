@@ -124,7 +124,7 @@ static tlrs_status check_slice(tlrs_pool *scratch, const benchmark *work, int64_
     }
     for (int64_t r = 0; r < survey->receivers.count; r++)
         expected.inputs[TLRS_RECEIVERS][r] *= survey->receiver_weight[r];
-    TLRS_TRY(tlrs_matrix_visit_tiles(&matrix, multiply_tile, &expected, err));
+    TLRS_TRY(tlrs_matrix_visit_tiles(&matrix, NULL, multiply_tile, &expected, err));
     for (int side = 0; side < 2; side++) {
         const int64_t stations = matrix.tiling[side].station_count;
         const double unit = matrix.factors.unit * survey->sampling.dt / job->unit;

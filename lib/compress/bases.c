@@ -10,13 +10,12 @@
 #include <math.h>
 #include <string.h>
 
-enum { RANK_STEP = 8 }; /* the products pad vectors to this, so other ranks would waste bandwidth */
+enum { RANK_STEP = 8 }; /* The products pad vectors to this, so other ranks waste bandwidth. */
 static const double BASIS_SVD_SHARE = 0.02; /* of the budget, for each side */
-static const double MARGIN = 0.5; /* vectors this far below the plain cut may yet be kept */
-static const double MOST_BASIS_SHARE =
-    0.5;                                   /* of the budget: they are fixed before it is measured */
-static const float TURNED_ROUNDING = 1.5F; /* a turned vector peaks higher than a typical one */
-static const double LEAST_GAIN = 0.97;     /* a basis must save something for its extra product */
+static const double MARGIN = 0.5;           /* Vectors this far below the plain cut may be kept. */
+static const double MOST_BASIS_SHARE = 0.5; /* of the budget; bases are fixed before measuring */
+static const float MIXED_ROUNDING = 1.5F;   /* A mixed vector peaks higher than a typical one. */
+static const double LEAST_GAIN = 0.97;      /* A basis must save something for its extra product. */
 
 typedef struct {
     tlrs_draft *draft;
@@ -64,9 +63,11 @@ static int64_t stack_tile(const search *work, int64_t index, tlrs_side side, tlr
     return k;
 }
 
-static tlrs_status factor_stack(tlrs_pool *scratch, const search *work, int64_t index,
-                                tlrs_c32 *buffer, tlrs_error *err) {
+static tlrs_status factor_strip(void *state, int64_t index, int thread, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const search *work = state;
     const tlrs_draft *draft = work->draft;
+    tlrs_c32 *buffer = draft->scratch[thread].buffer[0];
     tlrs_draft_strip *strip = &draft->strips[index];
     const tlrs_side side = side_of(draft, index);
     tlrs_svd_problem problem = {.rows = strip->stations,
@@ -87,13 +88,6 @@ static tlrs_status factor_stack(tlrs_pool *scratch, const search *work, int64_t 
     tlrs_svd_scratch *svd_scratch;
     TLRS_TRY(tlrs_svd_scratch_make(scratch, problem.rows, problem.columns, &svd_scratch, err));
     return tlrs_svd_compute(&strip->pool, svd_scratch, &problem, &strip->svd, err);
-}
-
-static tlrs_status factor_strip(void *state, int64_t index, int thread, tlrs_error *err) {
-    const search *work = state;
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(
-        &scratch, factor_stack(&scratch, work, index, work->draft->scratch[thread].buffer[0], err));
 }
 
 /* Bytes that the strip's tiles, as now chosen, take for each unit of its length. */
@@ -117,7 +111,7 @@ static tlrs_cost basis_cost(const tlrs_draft *draft, const tlrs_draft_strip *str
                             double price, tlrs_panel *panel) {
     float rounding[TLRS_PRECISION_COUNT];
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
-        rounding[p] = TURNED_ROUNDING * tlrs_storage_types[p].typical_rounding *
+        rounding[p] = MIXED_ROUNDING * tlrs_storage_types[p].typical_rounding *
                       (1 - (float)rank / (float)strip->stations);
     *panel = (tlrs_panel){.kind = TLRS_PANEL_VECTORS};
     tlrs_cost sum = {strip->svd.residual, 0};
@@ -133,8 +127,8 @@ static tlrs_cost basis_cost(const tlrs_draft *draft, const tlrs_draft_strip *str
 }
 
 /* A basis vector costs its own bytes and `load` more in the tiles. */
-static int64_t paying_rank(const tlrs_draft *draft, const tlrs_draft_strip *strip, double price,
-                           double load) {
+static int64_t worthwhile_rank(const tlrs_draft *draft, const tlrs_draft_strip *strip, double price,
+                               double load) {
     const int cheapest =
         draft->rule->precision == TLRS_ANY_PRECISION ? TLRS_INT8 : draft->rule->precision;
     const double cut = price * (load + (double)(strip->stations * tlrs_value_bytes(cheapest)));
@@ -147,7 +141,7 @@ static int64_t paying_rank(const tlrs_draft *draft, const tlrs_draft_strip *stri
 static tlrs_cost choose_basis(tlrs_draft *draft, int64_t index, double price) {
     tlrs_draft_strip *strip = &draft->strips[index];
     const double load = bytes_per_length(draft, index);
-    const int64_t rank = paying_rank(draft, strip, price, load);
+    const int64_t rank = worthwhile_rank(draft, strip, price, load);
     const tlrs_cost cost = basis_cost(draft, strip, rank, price, &draft->panels[index]);
     if (rank > 0 && cost.loss + price * (cost.bytes + load * (double)rank) <
                         LEAST_GAIN * price * load * (double)strip->stations) {
@@ -172,7 +166,7 @@ static void use_identities(tlrs_draft *draft) {
 static tlrs_cost choose_all(tlrs_draft *draft, double price) {
     tlrs_cost bases = {0};
     for (int64_t i = 0; i < draft->strip_count; i++)
-        draft->strips[i].length = paying_rank(draft, &draft->strips[i], price, 0);
+        draft->strips[i].length = worthwhile_rank(draft, &draft->strips[i], price, 0);
     tlrs_cost tiles = tlrs_draft_choose_tiles(draft, price);
     for (int round = 0; round < 2; round++) {
         bases = (tlrs_cost){0};
@@ -186,8 +180,8 @@ static tlrs_cost choose_all(tlrs_draft *draft, double price) {
 }
 
 /* A DFT within each precision spreads the core's vectors evenly, so that they round better. */
-static void turn(const tlrs_c32 *vectors, int64_t length, int64_t count, tlrs_c32 *dft,
-                 tlrs_c32 *out) {
+static void mix_vectors(const tlrs_c32 *vectors, int64_t length, int64_t count, tlrs_c32 *dft,
+                        tlrs_c32 *out) {
     for (int64_t k = 0; k < count; k++)
         dft[count * count + k] =
             (tlrs_c32)(cexp(2 * M_PI * I * (double)k / (double)count) / sqrt((double)count));
@@ -208,13 +202,10 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
     TLRS_ALLOC(&strip->pool, strip->basis, stations * (rank + 1), err);
     TLRS_ALLOC(&strip->pool, strip->dual, rank * (stations + 1), err);
     for (int64_t p = 0, k = 0; p < TLRS_PRECISION_COUNT; p++) {
-        turn(strip->svd.left + k * stations, stations, panel->count[p], buffer[1],
-             strip->basis + k * stations);
+        mix_vectors(strip->svd.left + k * stations, stations, panel->count[p], buffer[1],
+                    strip->basis + k * stations);
         for (const int64_t end = k + panel->count[p]; k < end; k++)
-            tlrs_storage_types[p].decode(
-                buffer[2], stations,
-                tlrs_storage_types[p].encode(strip->basis + k * stations, stations, buffer[2]),
-                rounded + k * stations);
+            tlrs_round_vector(p, strip->basis + k * stations, stations, rounded + k * stations);
     }
     for (int64_t k = 0; k < rank; k++)
         for (int64_t i = 0; i < stations; i++)

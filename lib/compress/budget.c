@@ -63,7 +63,7 @@ static tlrs_cost choose_tile(tlrs_draft *draft, int64_t index, double price) {
     return best;
 }
 
-/* Summed in fixed shares, so that the threads cannot change the rounding. */
+/* The sum runs in fixed shares, so that the threads cannot change the rounding. */
 tlrs_cost tlrs_draft_choose_tiles(tlrs_draft *draft, double price) {
     enum { SHARES = 64 };
     tlrs_cost parts[SHARES], sum = {0};

@@ -28,8 +28,9 @@ static tlrs_status sort_row(void *state, int64_t source, int thread, tlrs_error 
 }
 
 /* Sorts the receivers in place, which makes each row of a tile contiguous. */
-static tlrs_status sort_receivers(tlrs_pool *scratch, const tlrs_tiling *tiling, tlrs_c32 *slice,
-                                  double *energy, tlrs_error *err) {
+static tlrs_status sort_receivers(const tlrs_tiling *tiling, tlrs_c32 *slice, double *energy,
+                                  tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const int64_t sources = tiling[TLRS_SOURCES].station_count;
     sorting work = {.receivers = &tiling[TLRS_RECEIVERS], .slice = slice};
     TLRS_ALLOC(scratch, work.rows, work.receivers->station_count * tlrs_thread_count(), err);
@@ -58,8 +59,9 @@ static tlrs_status fit_budget(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix 
     }
 }
 
-static tlrs_status attempt(tlrs_pool *scratch, tlrs_pool *result, tlrs_draft *draft,
-                           tlrs_matrix *matrix, double *loss, tlrs_error *err) {
+static tlrs_status attempt(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix *matrix, double *loss,
+                           tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     bool shared = false;
     TLRS_TRY(tlrs_draft_start(scratch, draft, err));
     if (draft->rule->shared_bases && !draft->thorough)
@@ -72,12 +74,12 @@ static tlrs_status attempt(tlrs_pool *scratch, tlrs_pool *result, tlrs_draft *dr
 tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
                                  const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
                                  tlrs_error *err) {
-    tlrs_pool scratch = {0}, *result;
+    tlrs_pool *result;
     TLRS_TRY(tlrs_instructions_choose(&(tlrs_instructions){0}, err));
     TLRS_ALLOC(pool, result, 1, err);
     TLRS_TRY(tlrs_pool_adopt(pool, result, err));
     double energy = 0, loss = INFINITY;
-    TLRS_TRY(tlrs_pool_finish(&scratch, sort_receivers(&scratch, tiling, slice, &energy, err)));
+    TLRS_TRY(sort_receivers(tiling, slice, &energy, err));
 
     /* A power of two scales exactly, so dense fp32 tiles lose nothing and any tolerance is met. */
     const double norm = sqrt(energy),
@@ -92,7 +94,7 @@ tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
     for (int thorough = 0; thorough < 2 && loss > start.budget; thorough++) {
         tlrs_draft draft = start;
         draft.thorough = thorough;
-        TLRS_TRY(tlrs_pool_finish(&scratch, attempt(&scratch, result, &draft, matrix, &loss, err)));
+        TLRS_TRY(attempt(result, &draft, matrix, &loss, err));
     }
     if (isnan(loss))
         return TLRS_FAIL(

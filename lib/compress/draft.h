@@ -5,6 +5,7 @@
 
 #include "compress/compress.h"
 #include "compress/svd.h"
+#include "core/scratch.h"
 
 /* A tile is held as [source][receiver], so its SVD has the receivers on the left. */
 typedef struct {
@@ -93,8 +94,7 @@ tlrs_cost tlrs_draft_choose_tiles(tlrs_draft *draft, double price);
 /* Leaves the choices of the highest price whose loss is within the budget, or else of price 0. */
 tlrs_cost tlrs_draft_spend(tlrs_draft *draft, tlrs_cost (*choose)(tlrs_draft *, double),
                            double budget, double *price);
-/* The precision that is cheapest for a vector of `length` values that loses rounding[p] * energy.
- */
+/* Picks the cheapest precision for a vector that loses rounding[p] * energy in precision p. */
 tlrs_cost tlrs_draft_best_precision(const tlrs_draft *draft, double price, double energy,
                                     const float *rounding, int64_t length, int *precision);
 

@@ -74,7 +74,7 @@ tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_mat
     memcpy(panels, draft->panels, (size_t)panel_count * sizeof *panels);
     TLRS_TRY(tlrs_matrix_allocate(pool, draft->tiling, panels, matrix, err));
     TLRS_TRY(tlrs_parallel_for(panel_count, encode_panel, &work, err));
-    TLRS_TRY(tlrs_matrix_visit_differences(matrix, fill_original, measure_difference, &work, err));
+    TLRS_TRY(tlrs_matrix_visit_tiles(matrix, fill_original, measure_difference, &work, err));
     *loss = 0;
     for (int64_t tile = 0; tile < draft->tile_count; tile++) *loss += work.tile_loss[tile];
     return TLRS_OK;

@@ -3,6 +3,7 @@
 #include "compress/storage.h"
 #include "compress/thin_product.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -29,18 +30,16 @@ void tlrs_matrix_decode(const tlrs_matrix *matrix, int64_t panel, tlrs_side side
     }
 }
 
-/* One side's vectors of a tile, taken through the strip's basis. NULL stands for the identity. */
-static const tlrs_c32 *station_vectors(const expansion *work, int64_t panel, tlrs_side side,
-                                       int64_t strip, tlrs_c32 *core, tlrs_c32 *out) {
-    const tlrs_matrix *matrix = work->matrix;
+const tlrs_c32 *tlrs_matrix_map_vectors(const tlrs_matrix *matrix, int64_t panel, tlrs_side side,
+                                        const tlrs_c32 *map, int64_t rows, tlrs_c32 *workspace,
+                                        tlrs_c32 *out) {
     const tlrs_panel *shape = &matrix->factors.panels[panel];
-    const tlrs_c32 *basis = work->bases[tlrs_basis_panel(matrix->tiling, side, strip)];
-    if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return basis;
-    tlrs_matrix_decode(matrix, panel, side, side == TLRS_SOURCES, basis ? core : out);
-    if (basis)
-        tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, tlrs_tile_size(&matrix->tiling[side], strip),
-                           tlrs_panel_rank(shape), tlrs_matrix_core_length(matrix, side, strip), 1,
-                           basis, core, 0, out);
+    if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return map;
+    tlrs_matrix_decode(matrix, panel, side, side == TLRS_SOURCES, map ? workspace : out);
+    if (map)
+        tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, rows, tlrs_panel_rank(shape),
+                           tlrs_matrix_vectors(matrix, panel, side, TLRS_FP32).length, 1, map,
+                           workspace, 0, out);
     return out;
 }
 
@@ -55,9 +54,12 @@ static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_erro
     const int64_t panel = tlrs_tile_panel(tiling, row, column), size = work->buffer_size;
     const int64_t rank = tlrs_panel_rank(&work->matrix->factors.panels[panel]);
     tlrs_c32 *tile = work->scratch + size * BUFFERS * thread, *core = tile + size;
-    const tlrs_c32 *left = station_vectors(work, panel, TLRS_SOURCES, row, core, tile + 2 * size);
+    const tlrs_c32 *left = tlrs_matrix_map_vectors(
+        work->matrix, panel, TLRS_SOURCES, work->bases[row], sources, core, tile + 2 * size);
     const tlrs_c32 *right =
-        station_vectors(work, panel, TLRS_RECEIVERS, column, core, tile + 3 * size);
+        tlrs_matrix_map_vectors(work->matrix, panel, TLRS_RECEIVERS,
+                                work->bases[tlrs_basis_panel(tiling, TLRS_RECEIVERS, column)],
+                                receivers, core, tile + 3 * size);
     const float sign = work->fill ? -1 : 1;
     if (work->fill)
         work->fill(work->state, row, column, tile);
@@ -74,32 +76,22 @@ static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_erro
     return TLRS_OK;
 }
 
-static tlrs_status visit_all(tlrs_pool *scratch, expansion *work, tlrs_error *err) {
-    const tlrs_matrix *matrix = work->matrix;
+tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor *fill,
+                                    tlrs_tile_visitor *visit, void *state, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    expansion work = {.matrix = matrix, .fill = fill, .visit = visit, .state = state};
     const int64_t basis_count = tlrs_tile_panel(matrix->tiling, 0, 0),
                   largest = tlrs_largest_tile(matrix->tiling);
-    work->buffer_size = tlrs_padded_square(largest);
-    TLRS_RESERVE(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
-    TLRS_ALLOC(scratch, work->bases, basis_count, err);
+    work.buffer_size = tlrs_padded_square(largest);
+    TLRS_RESERVE(scratch, work.scratch, work.buffer_size * BUFFERS * tlrs_thread_count(), err);
+    TLRS_ALLOC(scratch, work.bases, basis_count, err);
     for (int64_t panel = 0; panel < basis_count; panel++) {
         const tlrs_panel *shape = &matrix->factors.panels[panel];
         if (shape->kind == TLRS_PANEL_ABSENT) continue;
-        TLRS_ALLOC(scratch, work->bases[panel], largest * (tlrs_panel_rank(shape) + 1), err);
-        tlrs_matrix_decode(matrix, panel, TLRS_SOURCES, true, work->bases[panel]);
+        TLRS_ALLOC(scratch, work.bases[panel], largest * (tlrs_panel_rank(shape) + 1), err);
+        tlrs_matrix_decode(matrix, panel, TLRS_SOURCES, true, work.bases[panel]);
     }
-    return tlrs_parallel_for(matrix->factors.panel_count - basis_count, expand_tile, work, err);
-}
-
-tlrs_status tlrs_matrix_visit_differences(const tlrs_matrix *matrix, tlrs_tile_visitor *fill,
-                                          tlrs_tile_visitor *visit, void *state, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    expansion work = {.matrix = matrix, .fill = fill, .visit = visit, .state = state};
-    return tlrs_pool_finish(&scratch, visit_all(&scratch, &work, err));
-}
-
-tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor *visit,
-                                    void *state, tlrs_error *err) {
-    return tlrs_matrix_visit_differences(matrix, NULL, visit, state, err);
+    return tlrs_parallel_for(matrix->factors.panel_count - basis_count, expand_tile, &work, err);
 }
 
 typedef struct {
@@ -119,5 +111,5 @@ static void scatter_tile(void *state, int64_t row, int64_t column, tlrs_c32 *til
 }
 
 tlrs_status tlrs_matrix_expand(const tlrs_matrix *matrix, tlrs_c32 *slice, tlrs_error *err) {
-    return tlrs_matrix_visit_tiles(matrix, scatter_tile, &(destination){matrix, slice}, err);
+    return tlrs_matrix_visit_tiles(matrix, NULL, scatter_tile, &(destination){matrix, slice}, err);
 }

@@ -38,7 +38,7 @@ tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, 
 tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                              tlrs_matrix *matrix, tlrs_error *err);
 
-/* The two halves of that. The first needs HDF5, and so the caller's thread; the second does not. */
+/* The two steps of that. The first needs HDF5, and so the caller's thread; the second does not. */
 tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                               tlrs_factors *factors, tlrs_error *err);
 tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,

@@ -4,18 +4,19 @@
 #include "compress/storage.h"
 #include "compress/thin_product.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <complex.h>
 #include <lapacke.h>
 #include <math.h>
 #include <string.h>
 
-enum { BUFFERS = 4, PADDING = 8 };
+enum { BUFFERS = 3, PADDING = 8 };
 
 typedef struct {
     int64_t first, length; /* in M */
     tlrs_c32 *basis;
-    tlrs_c32 *turn; /* length x core length: the stored basis in the new one */
+    tlrs_c32 *change; /* The stored basis in the new one, length x core length. */
 } strip;
 
 typedef struct {
@@ -104,26 +105,13 @@ static tlrs_status convert_basis(void *state, int64_t panel, int thread, tlrs_er
             columns[i] = crealf(stored[i]), columns[values + i] = cimagf(stored[i]);
         span_columns(columns, stations, made->length, stored + 2 * size, made->basis);
         tlrs_multiply_thin(CblasConjTrans, CblasNoTrans, made->length, rank, stations, 1,
-                           made->basis, stored, 0, made->turn);
+                           made->basis, stored, 0, made->change);
     } else {
-        memcpy(made->turn, stored, (size_t)(made->length * rank) * sizeof *stored);
+        memcpy(made->change, stored, (size_t)(made->length * rank) * sizeof *stored);
     }
     for (int64_t i = 0; side == TLRS_RECEIVERS && i < stations * made->length; i++)
         made->basis[i] = conjf(made->basis[i]); /* a slice is stored with P^T */
     return TLRS_OK;
-}
-
-static const tlrs_c32 *turned_vectors(const conversion *work, int64_t panel, tlrs_side side,
-                                      int64_t index, tlrs_c32 *room) {
-    const tlrs_matrix *matrix = work->form->matrix;
-    const tlrs_panel *shape = &matrix->factors.panels[panel];
-    const strip *own = &work->strips[side][index];
-    if (shape->kind == TLRS_PANEL_DENSE && side == TLRS_RECEIVERS) return own->turn;
-    tlrs_c32 *stored = room + work->buffer_size;
-    tlrs_matrix_decode(matrix, panel, side, side == TLRS_SOURCES, stored);
-    tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, own->length, tlrs_panel_rank(shape),
-                       tlrs_matrix_core_length(matrix, side, index), 1, own->turn, stored, 0, room);
-    return room;
 }
 
 static tlrs_status convert_tile(void *state, int64_t index, int thread, tlrs_error *err) {
@@ -137,17 +125,18 @@ static tlrs_status convert_tile(void *state, int64_t index, int thread, tlrs_err
                   rank = tlrs_panel_rank(&form->matrix->factors.panels[panel]);
     const strip *rows = &work->strips[TLRS_SOURCES][row],
                 *columns = &work->strips[TLRS_RECEIVERS][column];
-    tlrs_c32 *room = work->scratch + work->buffer_size * BUFFERS * thread,
+    tlrs_c32 *tile = work->scratch + work->buffer_size * BUFFERS * thread,
              *block = form->core + rows->first + columns->first * pitch;
     if (rows->length == 0 || columns->length == 0) return TLRS_OK;
     for (int64_t j = 0; rank == 0 && j < columns->length; j++)
         memset(block + j * pitch, 0, (size_t)rows->length * sizeof *block);
     if (rank == 0) return TLRS_OK;
     const float gain = (float)(form->factor * work->heaviest * form->matrix->factors.unit);
-    const tlrs_c32 *left = turned_vectors(work, panel, TLRS_SOURCES, row, room),
-                   *right = turned_vectors(work, panel, TLRS_RECEIVERS, column,
-                                           room + 2 * work->buffer_size);
-    tlrs_c32 *tile = room + work->buffer_size;
+    const tlrs_c32 *left = tlrs_matrix_map_vectors(form->matrix, panel, TLRS_SOURCES, rows->change,
+                                                   rows->length, tile, tile + work->buffer_size);
+    const tlrs_c32 *right =
+        tlrs_matrix_map_vectors(form->matrix, panel, TLRS_RECEIVERS, columns->change,
+                                columns->length, tile, tile + 2 * work->buffer_size);
     tlrs_multiply_thin(CblasNoTrans, CblasTrans, rows->length, columns->length, rank, 1, left,
                        right, 0, tile);
     for (int64_t j = 0; j < columns->length; j++, tile += rows->length, block += pitch)
@@ -161,40 +150,35 @@ static tlrs_status place_strips(tlrs_pool *scratch, conversion *work, tlrs_side 
                                 int64_t *filled, tlrs_error *err) {
     const tlrs_orthonormal_form *form = work->form;
     const tlrs_tiling *tiling = &form->matrix->tiling[side];
-    tlrs_c32 *basis = form->bases[side], *turn;
+    tlrs_c32 *basis = form->bases[side], *change;
     TLRS_ALLOC(scratch, work->strips[side], tiling->tile_count, err);
-    TLRS_RESERVE(scratch, turn, work->extent.basis_values[side] + TLRS_LARGEST_TILE, err);
+    TLRS_RESERVE(scratch, change, work->extent.basis_values[side] + TLRS_LARGEST_TILE, err);
     for (int64_t i = 0; i < tiling->tile_count; i++) {
         const int64_t length = tlrs_orthonormal_length(form->matrix, form->real, side, i);
-        work->strips[side][i] = (strip){*filled, length, basis, turn};
+        work->strips[side][i] = (strip){*filled, length, basis, change};
         *filled += length;
         basis += length * tlrs_tile_size(tiling, i);
-        turn += length * tlrs_matrix_core_length(form->matrix, side, i);
+        change += length * tlrs_matrix_core_length(form->matrix, side, i);
     }
     return TLRS_OK;
 }
 
-static tlrs_status convert(tlrs_pool *scratch, conversion *work, tlrs_error *err) {
-    const tlrs_orthonormal_form *form = work->form;
+tlrs_status tlrs_orthonormal_fill(const tlrs_orthonormal_form *form, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    conversion work = {.form = form, .extent = tlrs_orthonormal_extent(form->matrix, form->real)};
     const tlrs_tiling *tiling = form->matrix->tiling;
-    const int64_t bases = tlrs_tile_panel(tiling, 0, 0), *size = work->extent.size;
+    const int64_t bases = tlrs_tile_panel(tiling, 0, 0), *size = work.extent.size;
     int64_t filled[2] = {0};
     for (int side = 0; side < 2; side++)
-        TLRS_TRY(place_strips(scratch, work, side, &filled[side], err));
+        TLRS_TRY(place_strips(scratch, &work, side, &filled[side], err));
     for (int64_t j = 0; j < size[1]; j++)
         for (int64_t i = j < filled[1] ? filled[0] : 0; i < size[0]; i++)
             form->core[i + j * size[0]] = 0;
     for (int64_t r = 0; form->weights && r < tiling[TLRS_RECEIVERS].station_count; r++)
-        work->heaviest = fmax(work->heaviest, form->weights[r]);
-    if (work->heaviest == 0) work->heaviest = 1;
-    work->buffer_size = tlrs_padded_square(tlrs_largest_tile(tiling));
-    TLRS_RESERVE(scratch, work->scratch, work->buffer_size * BUFFERS * tlrs_thread_count(), err);
-    TLRS_TRY(tlrs_parallel_for(bases, convert_basis, work, err));
-    return tlrs_parallel_for(tlrs_panel_total(tiling) - bases, convert_tile, work, err);
-}
-
-tlrs_status tlrs_orthonormal_fill(const tlrs_orthonormal_form *form, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    conversion work = {.form = form, .extent = tlrs_orthonormal_extent(form->matrix, form->real)};
-    return tlrs_pool_finish(&scratch, convert(&scratch, &work, err));
+        work.heaviest = fmax(work.heaviest, form->weights[r]);
+    if (work.heaviest == 0) work.heaviest = 1;
+    work.buffer_size = tlrs_padded_square(tlrs_largest_tile(tiling));
+    TLRS_RESERVE(scratch, work.scratch, work.buffer_size * BUFFERS * tlrs_thread_count(), err);
+    TLRS_TRY(tlrs_parallel_for(bases, convert_basis, &work, err));
+    return tlrs_parallel_for(tlrs_panel_total(tiling) - bases, convert_tile, &work, err);
 }

@@ -13,8 +13,7 @@ typedef struct {
     int64_t size[2], basis_values[2];
 } tlrs_extent;
 
-/* The columns of a strip's block. A slice of which only the real part counts needs twice the rank.
- */
+/* Counts the columns of a strip's block, which are twice its rank if only the real part counts. */
 int64_t tlrs_orthonormal_length(const tlrs_matrix *matrix, bool real, tlrs_side side,
                                 int64_t strip);
 

@@ -8,51 +8,52 @@
 
 enum { BLOCK = 8 };
 
-/* Of what may be left. Aiming lower spares second rounds, and finds the weakest vectors better. */
+/* A share of what may be left. Aiming lower spares second rounds, and finds the weakest vectors
+ * better. */
 static const double AIM = 0.35;
 /* Shares of the matrix's energy, set by single precision. */
-static const double NOISE = 1e-13;  /* a sample with no more than this left is rounding */
-static const double DEEPEST = 1e-9; /* samples reach no further until the matrix is deflated */
-static const double DOUBT = 3e-7;   /* in a difference of energies */
+static const double NOISE = 1e-13;      /* a sample with no more than this left is rounding */
+static const double DEEPEST = 1e-9;     /* samples reach no further until the matrix is deflated */
+static const double UNCERTAINTY = 3e-7; /* in a difference of energies */
 
 tlrs_status tlrs_range_make(tlrs_pool *pool, int64_t rows, int64_t columns, tlrs_range *range,
                             tlrs_error *err) {
     TLRS_RESERVE(pool, range->basis, tlrs_padded_square(rows) + BLOCK * rows, err);
     TLRS_RESERVE(pool, range->weights, (columns + 8) * (rows + 2), err);
     TLRS_RESERVE(pool, range->overlaps, rows * (BLOCK + 1), err);
-    TLRS_RESERVE(pool, range->deck, columns, err);
+    TLRS_RESERVE(pool, range->column_order, columns, err);
     return TLRS_OK;
 }
 
-static void shuffle(int64_t *deck, int64_t count, uint64_t seed) {
+static void shuffle(int64_t *column_order, int64_t count, uint64_t seed) {
     for (int64_t i = 0; i < count; i++) {
         const int64_t j = (int64_t)((tlrs_random_bits(seed, (uint64_t)i) >> 32) * (i + 1) >> 32);
-        deck[i] = i;
-        deck[i] = deck[j];
-        deck[j] = i;
+        column_order[i] = i;
+        column_order[i] = column_order[j];
+        column_order[j] = i;
     }
 }
 
-/* Deals the columns to BLOCK samples, each their sum with random weights. That is one pass over the
- * matrix, where dense samples would take a product. On average, the samples together have the
+/* Assigns the columns to BLOCK samples, each their sum with random weights. That is one pass over
+ * the matrix, where dense samples would take a product. On average, the samples together have the
  * matrix's energy in every direction. */
 TLRS_VECTORISED static void draw_samples(const tlrs_svd_problem *problem, const tlrs_range *range) {
     enum { AT_ONCE = 4 };
     const int64_t parts = 2 * problem->rows;
     const uint64_t seed = tlrs_random_bits(problem->seed, (uint64_t)range->rank);
-    shuffle(range->deck, problem->columns, seed);
+    shuffle(range->column_order, problem->columns, seed);
     for (int64_t k = 0; k < BLOCK; k++) {
-        const tlrs_span hand = tlrs_share(problem->columns, k, BLOCK);
+        const tlrs_span share = tlrs_share(problem->columns, k, BLOCK);
         float *restrict sample = (float *)range->basis + (range->rank + k) * parts;
         memset(sample, 0, (size_t)parts * sizeof *sample);
-        for (int64_t first = 0; first < hand.count; first += AT_ONCE) {
+        for (int64_t first = 0; first < share.count; first += AT_ONCE) {
             const float *from[AT_ONCE];
             float weight[AT_ONCE];
             for (int64_t c = 0; c < AT_ONCE; c++) {
-                const int64_t card = hand.first + tlrs_min(first + c, hand.count - 1);
-                const double draw = tlrs_random_uniform(~seed, (uint64_t)card);
-                from[c] = (const float *)problem->matrix + range->deck[card] * parts;
-                weight[c] = first + c < hand.count ? (float)(copysign(0.75, draw) + draw / 2) : 0;
+                const int64_t position = share.first + tlrs_min(first + c, share.count - 1);
+                const double draw = tlrs_random_uniform(~seed, (uint64_t)position);
+                from[c] = (const float *)problem->matrix + range->column_order[position] * parts;
+                weight[c] = first + c < share.count ? (float)(copysign(0.75, draw) + draw / 2) : 0;
             }
             for (int64_t i = 0; i < parts; i++)
                 sample[i] += weight[0] * from[0][i] + weight[1] * from[1][i] +
@@ -84,10 +85,10 @@ typedef struct {
 } limits;
 
 /* Gives the number of columns kept, which is even where there is a choice, as suits the BLAS. */
-TLRS_VECTORISED static int64_t orthonormalise(int64_t rows, int64_t count, int64_t room,
+TLRS_VECTORISED static int64_t orthonormalise(int64_t rows, int64_t count, int64_t most_kept,
                                               limits *until, tlrs_c32 *block) {
     int64_t kept = 0;
-    for (int64_t k = 0; k < count && kept < room && !until->met; k++) {
+    for (int64_t k = 0; k < count && kept < most_kept && !until->met; k++) {
         tlrs_c32 *column = block + k * rows;
         for (int64_t j = 0; j < kept; j++) remove_direction(block + j * rows, rows, column);
         const double energy = tlrs_energy(column, rows);
@@ -146,7 +147,7 @@ bool tlrs_range_find(const tlrs_svd_problem *problem, tlrs_range *range) {
         range->residual -=
             tlrs_energy(range->weights + first * columns, columns * (range->rank - first));
         range->residual = fmax(range->residual, 0);
-        if (DOUBT * energy <= allowed / 2) continue;
+        if (UNCERTAINTY * energy <= allowed / 2) continue;
         /* The difference is too small to trust, so the rest is formed and measured. */
         tlrs_multiply_thin(CblasNoTrans, CblasConjTrans, rows, columns, range->rank - deflated, -1,
                            range->basis + deflated * rows, range->weights + deflated * columns, 1,

@@ -13,15 +13,15 @@ typedef struct {
     int64_t rank;
     tlrs_c32 *basis, *weights;
     double residual;
-    tlrs_c32 *overlaps; /* scratch, as is the deck */
-    int64_t *deck;
+    tlrs_c32 *overlaps; /* This and the order are workspace. */
+    int64_t *column_order;
 } tlrs_range;
 
-/* With room for matrices of up to rows x columns. */
+/* Allocates the workspace for matrices of up to rows x columns. */
 tlrs_status tlrs_range_make(tlrs_pool *pool, int64_t rows, int64_t columns, tlrs_range *range,
                             tlrs_error *err);
 
-/* False if the problem's most_rank is not enough. */
+/* Returns false if the problem's most_rank is not enough. */
 bool tlrs_range_find(const tlrs_svd_problem *problem, tlrs_range *range);
 
 #endif

@@ -2,12 +2,16 @@
 
 #include "core/tiling.h"
 
-double tlrs_rounding_energy(tlrs_precision precision, const tlrs_c32 *vector, int64_t length) {
-    if (precision == TLRS_FP32) return 0;
-    uint16_t stored[2 * TLRS_LARGEST_TILE];
-    tlrs_c32 lost[TLRS_LARGEST_TILE];
+void tlrs_round_vector(tlrs_precision precision, const tlrs_c32 *vector, int64_t length,
+                       tlrs_c32 *rounded) {
+    tlrs_c32 stored[TLRS_LARGEST_TILE];
     const tlrs_storage_type *type = &tlrs_storage_types[precision];
-    type->decode(stored, length, type->encode(vector, length, stored), lost);
+    type->decode(stored, length, type->encode(vector, length, stored), rounded);
+}
+
+double tlrs_rounding_energy(tlrs_precision precision, const tlrs_c32 *vector, int64_t length) {
+    tlrs_c32 lost[TLRS_LARGEST_TILE];
+    tlrs_round_vector(precision, vector, length, lost);
     for (int64_t i = 0; i < length; i++) lost[i] -= vector[i];
     return tlrs_energy(lost, length);
 }

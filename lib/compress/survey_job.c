@@ -95,7 +95,6 @@ static tlrs_status run_round(tlrs_pool *pool, job *work, int64_t round, tlrs_err
     const tlrs_status status =
         mine >= count ? TLRS_OK
                       : tlrs_survey_plan_compress(pool, work->plan, &work->options->rule, mine,
-                                                  slice_for(work, round + 1, ranks->rank),
                                                   work->dense, &matrix, err);
     TLRS_TRY(tlrs_agree(ranks, status, err));
     work->worst_error = fmax(work->worst_error, matrix.factors.error);

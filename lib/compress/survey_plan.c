@@ -111,12 +111,9 @@ tlrs_status tlrs_survey_plan_make(tlrs_pool *pool, const tlrs_context *context,
 }
 
 tlrs_status tlrs_survey_plan_compress(tlrs_pool *pool, const tlrs_survey_plan *plan,
-                                      const tlrs_compression *rule, int64_t index,
-                                      int64_t next_index, tlrs_c32 *dense, tlrs_matrix *matrix,
-                                      tlrs_error *err) {
+                                      const tlrs_compression *rule, int64_t index, tlrs_c32 *dense,
+                                      tlrs_matrix *matrix, tlrs_error *err) {
     TLRS_TRY(tlrs_slice_reader_read(plan->reader, plan->slices[index], dense, err));
-    if (next_index < plan->header.survey.bin_count)
-        tlrs_slice_reader_prefetch(plan->reader, plan->slices[next_index]);
     tlrs_compression seeded = *rule;
     seeded.seed = tlrs_random_bits(rule->seed, (uint64_t)plan->header.survey.bins[index]);
     return tlrs_matrix_compress(pool, plan->header.tiling, &seeded, dense, matrix, err);

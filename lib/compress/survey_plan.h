@@ -30,8 +30,7 @@ tlrs_status tlrs_survey_plan_make(tlrs_pool *pool, const tlrs_context *context,
 /* Reads slice `index` of the plan into `dense` and compresses it. The result depends on the
  * slice's bin, not on the part or the rank that it falls to. */
 tlrs_status tlrs_survey_plan_compress(tlrs_pool *pool, const tlrs_survey_plan *plan,
-                                      const tlrs_compression *rule, int64_t index,
-                                      int64_t next_index, tlrs_c32 *dense, tlrs_matrix *matrix,
-                                      tlrs_error *err);
+                                      const tlrs_compression *rule, int64_t index, tlrs_c32 *dense,
+                                      tlrs_matrix *matrix, tlrs_error *err);
 
 #endif

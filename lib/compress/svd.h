@@ -10,7 +10,7 @@
 
 typedef struct tlrs_svd_scratch tlrs_svd_scratch;
 
-/* For matrices of up to rows x columns; one a thread. */
+/* Allocates one thread's workspace for matrices of up to rows x columns. */
 tlrs_status tlrs_svd_scratch_make(tlrs_pool *pool, int64_t rows, int64_t columns,
                                   tlrs_svd_scratch **scratch, tlrs_error *err);
 

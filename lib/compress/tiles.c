@@ -124,8 +124,7 @@ static void apply_singular_values(const tlrs_svd *svd, int64_t length, const tlr
     }
 }
 
-/* Leaves the core tile in buffer 0. For a factored tile it is buffer 1 times buffer 2 transposed.
- */
+/* Leaves the core tile in buffer 0. A factored one is buffer 1 times buffer 2 transposed. */
 static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *buffer) {
     const tlrs_svd *svd = &draft->tiles[index].svd;
     const tlrs_draft_strip *sources = tlrs_draft_strip_of(draft, index, TLRS_SOURCES),
@@ -145,8 +144,8 @@ static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *b
                            sources->stations, 1, buffer[1], sources->dual, 0, buffer[0]);
 }
 
-/* After form_core. The rounded bases are not quite orthonormal, so the core's own energy will not
- * do for what they keep. */
+/* Call it after form_core. The rounded bases are not quite orthonormal, so the core's own energy
+ * will not do for what they keep. */
 static double energy_beyond_bases(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *buffer) {
     const tlrs_svd *svd = &draft->tiles[index].svd;
     const int64_t rank = svd->rank;

@@ -20,8 +20,8 @@ tlrs_status tlrs_input_name_parse(tlrs_pool *pool, const char *text, tlrs_input_
     return TLRS_OK;
 }
 
-static tlrs_status find_kind(tlrs_pool *scratch, const char *text, tlrs_file_kind *kind,
-                             tlrs_error *err) {
+tlrs_status tlrs_file_kind_of(const char *text, tlrs_file_kind *kind, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_input_name name;
     tlrs_format format;
     tlrs_h5 *file;
@@ -33,9 +33,4 @@ static tlrs_status find_kind(tlrs_pool *scratch, const char *text, tlrs_file_kin
     TLRS_TRY(tlrs_h5_open(scratch, name.path, &file, err));
     *kind = tlrs_h5_kind(file, name.dataset);
     return TLRS_OK;
-}
-
-tlrs_status tlrs_file_kind_of(const char *text, tlrs_file_kind *kind, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, find_kind(&scratch, text, kind, err));
 }

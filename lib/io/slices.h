@@ -46,9 +46,6 @@ const char *tlrs_slice_reader_path(const tlrs_slice_reader *reader, int64_t inde
 tlrs_status tlrs_slice_reader_read(tlrs_slice_reader *reader, int64_t index, tlrs_c32 *slice,
                                    tlrs_error *err);
 
-/* Asks the system to start reading a slice that will soon be wanted whole. */
-void tlrs_slice_reader_prefetch(tlrs_slice_reader *reader, int64_t index);
-
 /* Fills columns[source][count] with the listed receivers, which may come in any order or repeat,
  * and reads little more of the file than those. */
 tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t index,

@@ -4,11 +4,10 @@
 
 #include "reorder/plan.h"
 
-/* Straight to within half a spacing, or a thousandth of its length. */
+/* A line is straight if it is no wider than half a spacing, or a thousandth of its length. */
 tlrs_status tlrs_line_is_straight(const tlrs_plan *plan, bool *straight, tlrs_error *err);
 
-/* Points *along at each site's distance along the line, or sets it to NULL if they cover an area.
- */
+/* Gives each site's distance along the line. *along is NULL if the sites cover an area. */
 tlrs_status tlrs_line_find(tlrs_pool *pool, const tlrs_plan *plan, double **along, tlrs_error *err);
 
 /* The same for sites that the user says are a line. If no path runs through them, the distance is

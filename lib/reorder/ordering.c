@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     int64_t tile;
-    bool turns; /* Hilbert's curve does, Morton's does not */
+    bool turns; /* Hilbert's curve turns, and Morton's does not. */
 } curve;
 
 static heading transposed(heading way) {
@@ -99,17 +99,18 @@ static void follow(const curve *path, cell whole, heading way) {
     if (elongation(whole, way.axis) < (whole.count > path->tile ? 0.95 : 0.5))
         way = transposed(way);
     bool long_cell = elongation(whole, way.axis) > M_SQRT2;
-    cell halves[2];
-    cut(path, whole, way, halves);
+    cell parts[2];
+    cut(path, whole, way, parts);
     for (int i = 0; i < 2; i++)
         if (long_cell)
-            follow(path, halves[i], way);
+            follow(path, parts[i], way);
         else
-            follow_half(path, halves[i], way, i == 1);
+            follow_half(path, parts[i], way, i == 1);
 }
 
-static tlrs_status sort_along_curve(tlrs_pool *scratch, const tlrs_stations *stations, curve path,
-                                    int64_t *station, tlrs_error *err) {
+static tlrs_status sort_along_curve(const tlrs_stations *stations, curve path, int64_t *station,
+                                    tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_plan plan;
     double *along;
     cell all = {NULL, stations->count};
@@ -141,8 +142,6 @@ tlrs_status tlrs_tiling_make(tlrs_pool *pool, const tlrs_stations *stations, tlr
         tiling->tile_start[i] = tlrs_min(i * tile, count);
     for (int64_t i = 0; i < count; i++) tiling->station[i] = i;
     if (order == TLRS_ORDER_NONE || count < 2) return TLRS_OK;
-    tlrs_pool scratch = {0};
     curve path = {tile, order == TLRS_ORDER_HILBERT};
-    return tlrs_pool_finish(&scratch,
-                            sort_along_curve(&scratch, stations, path, tiling->station, err));
+    return sort_along_curve(stations, path, tiling->station, err);
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_DIRECTIONS = 256 }; /* tried for the rectangle, which bounds the cost of a round hull */
+enum { MOST_DIRECTIONS = 256 }; /* This bounds the cost of fitting a rectangle to a round hull. */
 
 static const double REPEAT_SCATTER = 1; /* metres; a smaller spacing may be that between repeats */
 
@@ -146,12 +146,12 @@ static tlrs_status is_steep(tlrs_pool *pool, const tlrs_stations *stations, doub
 
 typedef struct {
     int64_t *site, number;
-} claim;
+} site_labels;
 
-static double claim_for_site(void *state, int64_t station, double distance, double reach) {
+static double label_station(void *state, int64_t station, double distance, double reach) {
     (void)distance;
-    claim *site = state;
-    if (site->site[station] < 0) site->site[station] = site->number;
+    site_labels *labels = state;
+    if (labels->site[station] < 0) labels->site[station] = labels->number;
     return reach;
 }
 
@@ -159,21 +159,21 @@ static double claim_for_site(void *state, int64_t station, double distance, doub
 static tlrs_status merge_repeats(tlrs_pool *pool, tlrs_plan *plan, tlrs_error *err) {
     tlrs_stations all = plan->sites;
     tlrs_neighbours neighbours;
-    claim next = {0};
+    site_labels next = {0};
     TLRS_TRY(tlrs_neighbours_make(pool, &all, &neighbours, err));
     TLRS_ALLOC(pool, plan->sites.xyz, 3 * all.count, err);
     TLRS_ALLOC(pool, plan->site, all.count, err);
     TLRS_ALLOC(pool, next.site, all.count, err);
     double spacing;
     TLRS_TRY(tlrs_stations_spacing(&all, &spacing, err));
-    /* One stray station can make the survey long, so the spacing has a say as well. */
+    /* One stray station can make the survey long, so the spacing limits the reach too. */
     double even_step = plan->length / (double)all.count;
     double reach = fmax(tlrs_stations_resolution(&all), 0.1 * even_step);
     if (spacing > REPEAT_SCATTER) reach = fmin(reach, spacing / 2);
     for (int64_t i = 0; i < all.count; i++) next.site[i] = -1;
     for (int64_t i = 0; i < all.count; i++) {
         if (next.site[i] < 0) {
-            tlrs_neighbours_visit(&neighbours, all.xyz + 3 * i, reach, claim_for_site, &next);
+            tlrs_neighbours_visit(&neighbours, all.xyz + 3 * i, reach, label_station, &next);
             memcpy(tlrs_plan_site(plan, next.number++), all.xyz + 3 * i, 3 * sizeof *all.xyz);
         }
         plan->site[plan->sorted[i]] = next.site[i];

@@ -2,6 +2,7 @@
 #ifndef TLRS_REORDER_PLAN_H
 #define TLRS_REORDER_PLAN_H
 
+#include "core/scratch.h"
 #include "core/survey.h"
 
 /* Maps (x, y) to linear (x, y) + shift. */

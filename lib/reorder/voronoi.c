@@ -133,7 +133,7 @@ static moments integrate(const cell *polygon) {
 }
 
 typedef struct {
-    moments shape; /* in which every cell has the same say */
+    moments shape; /* Every cell has the same weight in it. */
     double radius;
 } usual_cell;
 

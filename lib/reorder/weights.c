@@ -5,22 +5,17 @@
 
 #include <stdlib.h>
 
-static tlrs_status find_dimensions(tlrs_pool *scratch, const tlrs_stations *stations,
-                                   int *dimensions, tlrs_error *err) {
+tlrs_status tlrs_stations_dimensions(const tlrs_stations *stations, int *dimensions,
+                                     tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    *dimensions = 2;
+    if (stations->count == 0) return TLRS_OK;
     tlrs_plan plan;
     double *along;
     TLRS_TRY(tlrs_plan_make(scratch, stations, &plan, err));
     TLRS_TRY(tlrs_line_find(scratch, &plan, &along, err));
-    *dimensions = along ? 2 : 3;
+    if (!along) *dimensions = 3;
     return TLRS_OK;
-}
-
-tlrs_status tlrs_stations_dimensions(const tlrs_stations *stations, int *dimensions,
-                                     tlrs_error *err) {
-    *dimensions = 2;
-    if (stations->count == 0) return TLRS_OK;
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, find_dimensions(&scratch, stations, dimensions, err));
 }
 
 static int by_distance(const void *a, const void *b, void *along) {
@@ -29,7 +24,8 @@ static int by_distance(const void *a, const void *b, void *along) {
     return (left > right) - (left < right);
 }
 
-/* Half the way to each neighbour, and a full step at the ends. Sites abreast share a length. */
+/* A site gets half the way to each neighbour, and a full step at the ends. Sites that stand abreast
+ * share one length. */
 static tlrs_status find_lengths(tlrs_pool *scratch, const tlrs_plan *plan, double *length,
                                 tlrs_error *err) {
     int64_t count = plan->sites.count, *order;
@@ -58,29 +54,24 @@ static tlrs_status find_areas(tlrs_pool *scratch, tlrs_plan *plan, double *area,
     return tlrs_voronoi_areas(scratch, plan, area, err);
 }
 
-static tlrs_status find_weights(tlrs_pool *scratch, const tlrs_stations *stations, int dimensions,
-                                double *weight, tlrs_error *err) {
+tlrs_status tlrs_stations_weights(const tlrs_stations *stations, int dimensions, double *weight,
+                                  tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    if (stations->count == 0) return TLRS_OK;
     tlrs_plan plan;
     double *size;
-    int64_t *sharers;
+    int64_t *stations_at;
     TLRS_TRY(tlrs_plan_make(scratch, stations, &plan, err));
     TLRS_ALLOC(scratch, size, plan.sites.count, err);
-    TLRS_ALLOC(scratch, sharers, plan.sites.count, err);
+    TLRS_ALLOC(scratch, stations_at, plan.sites.count, err);
     if (plan.sites.count == 1)
         size[0] = 1;
     else if (dimensions == 2)
         TLRS_TRY(find_lengths(scratch, &plan, size, err));
     else
         TLRS_TRY(find_areas(scratch, &plan, size, err));
-    for (int64_t i = 0; i < stations->count; i++) sharers[plan.site[i]]++;
+    for (int64_t i = 0; i < stations->count; i++) stations_at[plan.site[i]]++;
     for (int64_t i = 0; i < stations->count; i++)
-        weight[i] = size[plan.site[i]] / (double)sharers[plan.site[i]];
+        weight[i] = size[plan.site[i]] / (double)stations_at[plan.site[i]];
     return TLRS_OK;
-}
-
-tlrs_status tlrs_stations_weights(const tlrs_stations *stations, int dimensions, double *weight,
-                                  tlrs_error *err) {
-    if (stations->count == 0) return TLRS_OK;
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, find_weights(&scratch, stations, dimensions, weight, err));
 }

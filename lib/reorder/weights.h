@@ -4,7 +4,7 @@
 
 #include "core/survey.h"
 
-/* 2 if the stations lie along one line, straight or crooked, and otherwise 3. */
+/* Gives 2 if the stations lie along one line, straight or crooked, and otherwise 3. */
 tlrs_status tlrs_stations_dimensions(const tlrs_stations *stations, int *dimensions,
                                      tlrs_error *err);
 

@@ -75,7 +75,6 @@ tlrs_status tlrs_gather_loader_load(tlrs_gather_loader *loader, float *block, do
                                    job->width};
     TLRS_TRY(tlrs_inbox_take_columns(loader->inbox, &now, shape, block, err));
     for (int64_t c = 0; c < job->width; c++) scales[c] = c < now.pieces ? loader->scales[c] : 0;
-    tlrs_gather_reader_prefetch(loader->input->reader, loader->gathers, next.batch);
     tlrs_inbox_expect(loader->inbox, &next);
     return TLRS_OK;
 }

@@ -258,10 +258,6 @@ int64_t tlrs_arrivals_grain(const tlrs_arrivals *direct) {
     return direct->recorded ? 1 : tlrs_thread_count();
 }
 
-void tlrs_arrivals_prefetch(const tlrs_arrivals *direct, tlrs_span points) {
-    if (direct->recorded) tlrs_recorded_prefetch(direct->recorded, points);
-}
-
 void tlrs_arrivals_turn(const tlrs_arrivals *direct, tlrs_arrival *arrival) {
     for (int64_t i = 0; i < direct->survey.stations.count; i++) {
         const double own = arrival->traveltime[i];

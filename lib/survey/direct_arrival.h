@@ -85,9 +85,6 @@ tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_
 /* The fewest points that keep all threads of tlrs_arrivals_prepare busy. */
 int64_t tlrs_arrivals_grain(const tlrs_arrivals *direct);
 
-/* Starts reading arrivals that come in a file and will be wanted soon. */
-void tlrs_arrivals_prefetch(const tlrs_arrivals *direct, tlrs_span points);
-
 /* Makes a prepared arrival that of the opposite tilt, at the same scale. */
 void tlrs_arrivals_turn(const tlrs_arrivals *direct, tlrs_arrival *arrival);
 

@@ -59,10 +59,6 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
     return tlrs_fourier_make(pool, self->axis.count + self->axis.count / 2, &self->fourier, err);
 }
 
-void tlrs_recorded_prefetch(const tlrs_recorded *recorded, tlrs_span points) {
-    tlrs_gather_reader_prefetch(recorded->reader, NULL, points);
-}
-
 static float *trace_at(const tlrs_recorded *self, int64_t station) {
     return self->samples + self->trace_of[station] * self->axis.count;
 }

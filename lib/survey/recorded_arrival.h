@@ -15,8 +15,6 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
  * arrival that misses its traveltimes, and once of dead traces, whose picked time is 0. */
 tlrs_status tlrs_recorded_describe(tlrs_recorded *recorded, tlrs_arrival *arrival, tlrs_error *err);
 
-void tlrs_recorded_prefetch(const tlrs_recorded *recorded, tlrs_span points);
-
 /* As tlrs_arrivals_samples, into zeroed memory. */
 tlrs_status tlrs_recorded_samples(tlrs_recorded *recorded, const tlrs_arrival *arrival,
                                   tlrs_span stations, tlrs_span samples, float *out,

@@ -114,7 +114,6 @@ START_TEST(large_slices_and_their_columns_read_back) {
                                         _i ? &foreign : &(tlrs_slice_dialect){0}, &reader, &err));
     int64_t wrong = 0;
     for (int64_t bin = BINS - 1; bin >= 0; bin--) {
-        tlrs_slice_reader_prefetch(reader, bin);
         ASSERT_OK(tlrs_slice_reader_read(reader, bin, slice, &err));
         for (int64_t i = 0; i < SOURCES * RECEIVERS; i++)
             wrong += slice[i] != value_at(bin, i / RECEIVERS, i % RECEIVERS);

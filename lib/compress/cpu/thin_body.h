@@ -1,5 +1,5 @@
-/* The kernel of compress/thin_product.h. Include one instruction set of core/cpu first. At an edge,
- * a block repeats its last column, and a vector steps back to overlap the one before. */
+/* The kernel of compress/thin_product.h. Include one instruction set of backend/cpu first. At an
+ * edge, a block repeats its last column, and a vector steps back to overlap the one before. */
 #include "compress/thin_product.h"
 
 enum {

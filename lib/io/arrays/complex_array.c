@@ -63,8 +63,9 @@ tlrs_status tlrs_complex_array_open(tlrs_pool *pool, const tlrs_variables *file,
     return TLRS_OK;
 }
 
-static tlrs_status read_widened(tlrs_pool *scratch, const tlrs_complex_array *array,
-                                const tlrs_span *box, float *values, tlrs_error *err) {
+static tlrs_status read_widened(const tlrs_complex_array *array, const tlrs_span *box,
+                                float *values, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const int64_t count = tlrs_box_size(array->rank, box);
     tlrs_span stored[TLRS_MOST_AXES];
     double *wide;
@@ -89,10 +90,8 @@ tlrs_status tlrs_complex_array_read(const tlrs_complex_array *array, const tlrs_
     const int64_t count = tlrs_box_size(array->rank, box);
     int axis = 0;
     while (axis + 1 < array->rank && box[axis].count == 1) axis++;
-    if (count <= PIECE_VALUES || box[axis].count <= array->chunk[axis]) {
-        tlrs_pool scratch = {0};
-        return tlrs_pool_finish(&scratch, read_widened(&scratch, array, box, (float *)values, err));
-    }
+    if (count <= PIECE_VALUES || box[axis].count <= array->chunk[axis])
+        return read_widened(array, box, (float *)values, err);
     const int64_t inner = count / box[axis].count, chunk = array->chunk[axis];
     const int64_t step = tlrs_max(PIECE_VALUES / inner / chunk, 1) * chunk;
     tlrs_span piece[TLRS_MOST_AXES];

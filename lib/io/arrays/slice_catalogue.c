@@ -93,8 +93,9 @@ static void mention_order(const catalogue *list, const slice_file *file, bool is
         file->path, is_hdf5 && !reversed ? "h5py" : "the program that saved it");
 }
 
-static tlrs_status study_file(const catalogue *list, tlrs_pool *scratch, const char *text,
-                              slice_file *file, tlrs_error *err) {
+static tlrs_status catalogue_file(const catalogue *list, const char *text, slice_file *file,
+                                  tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const tlrs_slice_dialect *dialect = list->dialect;
     tlrs_input_name name;
     tlrs_variables *variables;
@@ -252,9 +253,7 @@ tlrs_status tlrs_slice_catalogue(tlrs_pool *pool, const tlrs_context *context, t
     TLRS_TRY(tlrs_survey_from_options(pool, dialect, &list.from_options, err));
     TLRS_ALLOC(pool, list.files, inputs.count, err);
     for (int64_t i = 0; i < inputs.count; i++) {
-        tlrs_pool scratch = {0};
-        TLRS_TRY(tlrs_pool_finish(
-            &scratch, study_file(&list, &scratch, inputs.items[i], &list.files[i], err)));
+        TLRS_TRY(catalogue_file(&list, inputs.items[i], &list.files[i], err));
         if (i > 0) TLRS_TRY(match_first(pool, list.files, &list.files[i], err));
         slice_count += list.files[i].survey.bin_count;
     }

@@ -10,8 +10,7 @@ typedef struct {
     const char *path, *dataset, *imaginary;
     int frequency_axis, source_axis, receiver_axis; /* as stored; the first may be -1 */
     int64_t slice_count;
-    int64_t slices_per_chunk;    /* so many slices cost no more to read than one */
-    int64_t offset, slice_bytes; /* of the first slice in the file; the offset may be -1 */
+    int64_t slices_per_chunk; /* so many slices cost no more to read than one */
     bool real_only, reversed;
     tlrs_survey_map map; /* each member is NULL if those stations are in the survey's order */
 } tlrs_slice_array;

@@ -15,21 +15,19 @@ static bool is_geometry(const tlrs_variables *file, const char *name) {
 }
 
 /* *failure keeps the reason why the first promising dataset could not be opened. */
-static suitability judge(const tlrs_variables *file, const char *name, tlrs_error *failure) {
-    tlrs_pool scratch = {0};
+static suitability suitability_of(const tlrs_variables *file, const char *name,
+                                  tlrs_error *failure) {
+    TLRS_SCRATCH(scratch);
     tlrs_complex_array array;
     tlrs_error err;
-    suitability found = UNFIT;
     if (is_geometry(file, name)) return UNFIT;
-    if (tlrs_complex_array_open(&scratch, file, name, NULL, &array, &err) != TLRS_OK) {
+    if (tlrs_complex_array_open(scratch, file, name, NULL, &array, &err) != TLRS_OK) {
         if (!failure->status || strstr(failure->text, "neither real nor")) *failure = err;
-    } else if (array.rank >= 2 && array.parts != TLRS_PARTS_REAL_ONLY) {
-        found = COMPLEX;
-    } else if (array.rank >= 2 && array.shape[0] > 1 && array.shape[1] > 1) {
-        found = REAL;
+        return UNFIT;
     }
-    tlrs_pool_release(&scratch);
-    return found;
+    if (array.rank < 2) return UNFIT;
+    if (array.parts != TLRS_PARTS_REAL_ONLY) return COMPLEX;
+    return array.shape[0] > 1 && array.shape[1] > 1 ? REAL : UNFIT;
 }
 
 /* The best dataset whose name starts with `stem`, and all that are numbered like it. Those may be
@@ -43,7 +41,7 @@ static tlrs_status search(const tlrs_variables *file, const char *stem, tlrs_nam
     for (int64_t i = 0; i < file->names.count; i++) {
         const char *name = file->names.items[i];
         if (strncmp(name, stem, length) != 0) continue;
-        const suitability found = judge(file, name, &failure);
+        const suitability found = suitability_of(file, name, &failure);
         if (found > best)
             best = found, model = name, rival = NULL;
         else if (model && found == best && !tlrs_names_alike(name, model))
@@ -161,9 +159,6 @@ static tlrs_status describe(const tlrs_complex_array *stored, const char *axes,
                                            : stored->chunk[along];
     array->reversed = stored->values.reversed;
     array->real_only = stored->parts == TLRS_PARTS_REAL_ONLY;
-    array->offset = along <= 0 && stored->parts == TLRS_PARTS_JOINED ? stored->values.offset : -1;
-    array->slice_bytes = stored->shape[array->source_axis] * stored->shape[array->receiver_axis] *
-                         stored->values.value_bytes;
     if (array->slice_count >= 1 && array->slice_count <= TLRS_MOST_SAMPLES) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EDATA, "%s: %s has %" PRId64 " frequencies; give from 1 to %d",
                      array->path, array->dataset, array->slice_count, TLRS_MOST_SAMPLES);
@@ -171,13 +166,12 @@ static tlrs_status describe(const tlrs_complex_array *stored, const char *axes,
 
 tlrs_status tlrs_slice_layout(const tlrs_variables *file, const char *axes, bool transposed,
                               const tlrs_survey *survey, tlrs_slice_array *array, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     tlrs_complex_array stored;
     const bool in_doubt = !axes && transposed && file->h5;
     if (!axes) axes = "fsr";
-    tlrs_status status =
-        tlrs_complex_array_open(&scratch, file, array->dataset, array->imaginary, &stored, err);
-    if (status == TLRS_OK) status = check_order(&stored, axes, in_doubt, survey, err);
-    if (status == TLRS_OK) status = describe(&stored, axes, array, err);
-    return tlrs_pool_finish(&scratch, status);
+    TLRS_TRY(
+        tlrs_complex_array_open(scratch, file, array->dataset, array->imaginary, &stored, err));
+    TLRS_TRY(check_order(&stored, axes, in_doubt, survey, err));
+    return describe(&stored, axes, array, err);
 }

@@ -1,6 +1,5 @@
 #include "io/arrays/slice_catalogue.h"
 #include "io/checks.h"
-#include "io/read_ahead.h"
 
 #include <complex.h>
 #include <inttypes.h>
@@ -17,7 +16,6 @@ struct tlrs_slice_reader {
     tlrs_survey survey;
     tlrs_slice_place *places;
     tlrs_convention convention;
-    tlrs_read_ahead *ahead;
     int64_t cache_limit; /* slices */
     /* One file and one array are open at a time, so that there may be thousands. */
     tlrs_pool file_pool, array_pool;
@@ -87,7 +85,6 @@ tlrs_status tlrs_slice_reader_open_as(tlrs_pool *pool, const tlrs_context *conte
     reader->cache_limit = tlrs_context_free_memory(context) / CACHE_SHARE /
                           (survey->sources.count * survey->receivers.count) /
                           (int64_t)sizeof(tlrs_c32);
-    TLRS_TRY(tlrs_read_ahead_create(pool, 1, &reader->ahead, err));
     return tlrs_pool_defer(pool, close_file, reader, err);
 }
 
@@ -102,16 +99,6 @@ const tlrs_survey *tlrs_slice_reader_survey(const tlrs_slice_reader *reader) {
 
 const char *tlrs_slice_reader_path(const tlrs_slice_reader *reader, int64_t index) {
     return reader->places[index].array->path;
-}
-
-void tlrs_slice_reader_prefetch(tlrs_slice_reader *reader, int64_t index) {
-    const tlrs_slice_place *place = &reader->places[index];
-    const tlrs_slice_array *array = place->array;
-    if (array->offset < 0) return;
-    const tlrs_span bytes = {array->offset + place->position * array->slice_bytes,
-                             array->slice_bytes};
-    tlrs_read_ahead_add(reader->ahead, array->path, bytes);
-    tlrs_read_ahead_start(reader->ahead);
 }
 
 static void make_box(const tlrs_slice_array *array, tlrs_span positions, tlrs_span sources,
@@ -167,8 +154,9 @@ typedef struct {
     tlrs_c32 *out;
 } request;
 
-static tlrs_status copy_strip(tlrs_pool *scratch, tlrs_slice_reader *reader, const request *wanted,
-                              tlrs_span sources, tlrs_span run, tlrs_error *err) {
+static tlrs_status copy_strip(tlrs_slice_reader *reader, const request *wanted, tlrs_span sources,
+                              tlrs_span run, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const pick *picks = wanted->picks + run.first;
     const tlrs_span receivers = {picks->receiver,
                                  picks[run.count - 1].receiver + 1 - picks->receiver};
@@ -214,10 +202,8 @@ static tlrs_status copy_picks(tlrs_slice_reader *reader, const request *wanted, 
         const int64_t width = picks[end - 1].receiver + 1 - picks[first].receiver;
         const int64_t step = by_source ? strip_length(width, chunk[array->source_axis]) : sources;
         for (int64_t s = 0; s < sources; s += step) {
-            tlrs_pool scratch = {0};
             const tlrs_span strip = {s, tlrs_min(step, sources - s)}, run = {first, end - first};
-            TLRS_TRY(
-                tlrs_pool_finish(&scratch, copy_strip(&scratch, reader, wanted, strip, run, err)));
+            TLRS_TRY(copy_strip(reader, wanted, strip, run, err));
         }
     }
     return TLRS_OK;
@@ -229,8 +215,9 @@ static int by_receiver(const void *left, const void *right) {
 }
 
 /* `receivers` is NULL for all of them. */
-static tlrs_status read_rearranged(tlrs_pool *scratch, tlrs_slice_reader *reader,
-                                   const int64_t *receivers, request wanted, tlrs_error *err) {
+static tlrs_status read_rearranged(tlrs_slice_reader *reader, const int64_t *receivers,
+                                   request wanted, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const tlrs_survey_map *map = &reader->array->map;
     TLRS_ALLOC(scratch, wanted.rows, reader->survey.sources.count, err);
     TLRS_ALLOC(scratch, wanted.picks, wanted.count, err);
@@ -272,10 +259,8 @@ tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t in
                  (tlrs_span){0, count}, box);
         TLRS_TRY(tlrs_complex_array_read(&reader->stored, box, columns, err));
     } else {
-        tlrs_pool scratch = {0};
         const request wanted = {.position = place->position, .count = count, .out = columns};
-        TLRS_TRY(
-            tlrs_pool_finish(&scratch, read_rearranged(&scratch, reader, receivers, wanted, err)));
+        TLRS_TRY(read_rearranged(reader, receivers, wanted, err));
     }
     if (reader->convention == TLRS_CONVENTION_PYLOPS)
         undo_pylops(&survey->sampling, place->bin, columns, size);

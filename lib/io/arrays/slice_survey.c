@@ -77,20 +77,15 @@ static tlrs_status stations_from_option(tlrs_pool *pool, tlrs_pool *scratch,
     return read_stations(pool, file, name, stations, &transposed, err);
 }
 
-static tlrs_status read_vector(tlrs_pool *pool, tlrs_pool *scratch, const char *text,
-                               tlrs_small_array *vector, tlrs_error *err) {
+tlrs_status tlrs_vector_from_option(tlrs_pool *pool, const char *text, tlrs_small_array *vector,
+                                    tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_variables *file;
     const char *name;
     vector->columns = 1;
     TLRS_TRY(open_option(scratch, text, &file, &name, err));
     return file ? tlrs_variables_read(pool, file, name ? name : "frequency", vector, err)
                 : tlrs_column_read(pool, text, &vector->values, &vector->rows, err);
-}
-
-tlrs_status tlrs_vector_from_option(tlrs_pool *pool, const char *text, tlrs_small_array *vector,
-                                    tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, read_vector(pool, &scratch, text, vector, err));
 }
 
 /* The times of the recorded samples give dt and nt. */
@@ -111,9 +106,9 @@ static tlrs_status read_times(tlrs_pool *scratch, const tlrs_variables *file,
     return TLRS_OK;
 }
 
-static tlrs_status read_options(tlrs_pool *pool, tlrs_pool *scratch,
-                                const tlrs_slice_dialect *dialect, tlrs_survey *survey,
-                                tlrs_error *err) {
+tlrs_status tlrs_survey_from_options(tlrs_pool *pool, const tlrs_slice_dialect *dialect,
+                                     tlrs_survey *survey, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const char *sources = dialect->sources ? dialect->sources : dialect->geometry;
     const char *receivers = dialect->receivers ? dialect->receivers : dialect->geometry;
     *survey = (tlrs_survey){.sampling = {dialect->dt, dialect->nfft, dialect->nt}};
@@ -126,12 +121,6 @@ static tlrs_status read_options(tlrs_pool *pool, tlrs_pool *scratch,
         TLRS_TRY(stations_from_option(pool, scratch, &source_role, sources, &survey->sources, err));
     if (!receivers) return TLRS_OK;
     return stations_from_option(pool, scratch, &receiver_role, receivers, &survey->receivers, err);
-}
-
-tlrs_status tlrs_survey_from_options(tlrs_pool *pool, const tlrs_slice_dialect *dialect,
-                                     tlrs_survey *survey, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, read_options(pool, &scratch, dialect, survey, err));
 }
 
 /* From an attribute or a variable, unless *value is set already. It stays 0 if there is none. */

@@ -39,35 +39,29 @@ tlrs_status tlrs_variable_open(tlrs_pool *pool, const tlrs_variables *file, cons
     return file->open(pool, file, entry, variable, err);
 }
 
-static tlrs_status read_small(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_variable *variable,
-                              tlrs_small_array *array, tlrs_error *err) {
-    const tlrs_span box[] = {{0, variable->rank > 0 ? variable->shape[0] : 1},
-                             {0, variable->rank > 1 ? variable->shape[1] : 1}};
+tlrs_status tlrs_variables_read(tlrs_pool *pool, const tlrs_variables *file, const char *name,
+                                tlrs_small_array *array, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    tlrs_variable variable;
+    TLRS_TRY(tlrs_variable_open(scratch, file, name, &variable, err));
+    const tlrs_span box[] = {{0, variable.rank > 0 ? variable.shape[0] : 1},
+                             {0, variable.rank > 1 ? variable.shape[1] : 1}};
     const int64_t count = tlrs_box_size(2, box);
-    if (variable->is_complex || variable->rank > 2 || count < 1 ||
+    if (variable.is_complex || variable.rank > 2 || count < 1 ||
         count > 3 * (int64_t)TLRS_MOST_STATIONS)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: %s is %s with shape %s; it must be a real number, vector or table",
-                         variable->path, variable->name, variable->is_complex ? "complex" : "real",
-                         tlrs_shape_format(variable->rank, variable->shape).text);
+                         variable.path, variable.name, variable.is_complex ? "complex" : "real",
+                         tlrs_shape_format(variable.rank, variable.shape).text);
     double *stored;
-    TLRS_ALLOC(variable->reversed ? scratch : pool, stored, count, err);
-    TLRS_TRY(variable->read(variable, box, false, stored, err));
+    TLRS_ALLOC(variable.reversed ? scratch : pool, stored, count, err);
+    TLRS_TRY(variable.read(&variable, box, false, stored, err));
     *array = (tlrs_small_array){box[0].count, box[1].count, stored};
-    if (variable->reversed) {
+    if (variable.reversed) {
         *array = (tlrs_small_array){box[1].count, box[0].count, NULL};
         TLRS_ALLOC(pool, array->values, count, err);
         for (int64_t i = 0; i < count; i++)
             array->values[i] = stored[i % array->columns * array->rows + i / array->columns];
     }
-    return tlrs_check_finite(array->values, count, variable->path, variable->name, err);
-}
-
-tlrs_status tlrs_variables_read(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                                tlrs_small_array *array, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    tlrs_variable variable;
-    tlrs_status status = tlrs_variable_open(&scratch, file, name, &variable, err);
-    if (status == TLRS_OK) status = read_small(pool, &scratch, &variable, array, err);
-    return tlrs_pool_finish(&scratch, status);
+    return tlrs_check_finite(array->values, count, variable.path, variable.name, err);
 }

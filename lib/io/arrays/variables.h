@@ -69,8 +69,9 @@ typedef struct {
     const char *imaginary; /* set if these parts lie apart from the real ones in `memory` */
 } tlrs_packed_values;
 
-tlrs_status tlrs_packed_read(const tlrs_packed_values *packed, const tlrs_variable *variable,
-                             const tlrs_span *box, bool as_c32, void *values, tlrs_error *err);
+/* Reads a variable whose state begins with such values. */
+tlrs_status tlrs_packed_read(const tlrs_variable *variable, const tlrs_span *box, bool as_c32,
+                             void *values, tlrs_error *err);
 
 /* Reads the .npy image of `size` bytes that `source` holds; its format is filled in. */
 tlrs_status tlrs_npy_open(tlrs_pool *pool, tlrs_packed_values source, int64_t size,

@@ -1,16 +1,7 @@
 #include "core/parallel.h"
 #include "io/arrays/variables.h"
-#include "io/plain_file.h"
 
 #include <strings.h>
-
-#if H5_VERSION_GE(1, 12, 0)
-typedef H5L_info2_t link_info;
-#define VISIT_LINKS H5Lvisit2
-#else
-typedef H5L_info_t link_info;
-#define VISIT_LINKS H5Lvisit
-#endif
 
 typedef struct {
     tlrs_h5_array array;
@@ -141,7 +132,7 @@ typedef struct {
 } listing;
 
 /* Counts the links on a first visit, and keeps the datasets' names on a second. */
-static herr_t visit(hid_t group, const char *name, const link_info *link, void *state) {
+static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void *state) {
     (void)group, (void)link;
     listing *list = state;
     tlrs_names *names = &list->file->names;
@@ -159,7 +150,7 @@ tlrs_status tlrs_hdf5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_erro
     file->open = open_dataset;
     for (int pass = 0; pass < 2; pass++) {
         if (pass == 1) TLRS_ALLOC(pool, file->names.items, list.links, err);
-        if (VISIT_LINKS(h5->id, H5_INDEX_NAME, H5_ITER_INC, visit, &list) < 0)
+        if (H5Lvisit(h5->id, H5_INDEX_NAME, H5_ITER_INC, visit, &list) < 0)
             return tlrs_h5_fail(h5, "the list of datasets", err);
     }
     return TLRS_OK;

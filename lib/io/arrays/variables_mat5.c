@@ -18,40 +18,41 @@ tlrs_status tlrs_mat5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_erro
 #include <matio.h>
 
 typedef struct {
+    tlrs_packed_values packed;
     mat_t *mat;
     matvar_t *info;
-    tlrs_packed_values packed;
     tlrs_mat5_element element;
 } entry;
 
 /* matio reports some damage only in its log, and goes on. */
-static _Thread_local bool complained;
+static _Thread_local bool logged_error;
 
-static void note_complaint(int level, char *message) { // NOLINT(readability-non-const-parameter)
+static void note_message(int level, char *message) { // NOLINT(readability-non-const-parameter)
     (void)message;
-    complained |= level == MATIO_LOG_LEVEL_ERROR || level == MATIO_LOG_LEVEL_CRITICAL;
+    logged_error |= level == MATIO_LOG_LEVEL_ERROR || level == MATIO_LOG_LEVEL_CRITICAL;
 }
 
 static bool load(const entry *stored) {
-    complained = false;
-    return Mat_VarReadDataAll(stored->mat, stored->info) == 0 && !complained && stored->info->data;
+    logged_error = false;
+    return Mat_VarReadDataAll(stored->mat, stored->info) == 0 && !logged_error &&
+           stored->info->data;
 }
 
 static tlrs_status load_and_read(const tlrs_variable *variable, const tlrs_span *box, bool as_c32,
                                  void *values, tlrs_error *err) {
     entry *stored = variable->state;
     if (!stored->packed.memory) {
-        bool sound[2];
+        bool intact[2];
 #pragma omp parallel for if (stored->element.compressed && stored->element.body.count > 1 << 20)
         for (int task = 0; task < 2; task++)
-            sound[task] =
+            intact[task] =
                 task ? tlrs_mat5_is_intact(stored->packed.file, stored->element) : load(stored);
-        if (!sound[0] || !sound[1]) return tlrs_mat5_refuse(variable->path, err);
+        if (!intact[0] || !intact[1]) return tlrs_mat5_refuse(variable->path, err);
         const mat_complex_split_t *parts = stored->info->data;
         stored->packed.memory = variable->is_complex ? parts->Re : stored->info->data;
         stored->packed.imaginary = variable->is_complex ? parts->Im : NULL;
     }
-    return tlrs_packed_read(&stored->packed, variable, box, as_c32, values, err);
+    return tlrs_packed_read(variable, box, as_c32, values, err);
 }
 
 static tlrs_status open_variable(tlrs_pool *pool, const tlrs_variables *file, const char *name,
@@ -100,7 +101,7 @@ tlrs_status tlrs_mat5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_erro
     int64_t count;
     TLRS_TRY(tlrs_plain_file_open(pool, file->path, &plain, err));
     TLRS_TRY(tlrs_mat5_elements(pool, plain, &elements, &count, err));
-    Mat_LogInitFunc("tlrseis", note_complaint);
+    Mat_LogInitFunc("tlrseis", note_message);
     mat_t *mat = Mat_Open(file->path, MAT_ACC_RDONLY);
     if (!mat) return tlrs_mat5_refuse(file->path, err);
     TLRS_TRY(tlrs_pool_defer(pool, close_mat, mat, err));
@@ -111,7 +112,7 @@ tlrs_status tlrs_mat5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_erro
         if (!info) return tlrs_mat5_refuse(file->path, err);
         TLRS_TRY(tlrs_pool_defer(pool, free_info, info, err));
         if (!info->name) continue;
-        entries[file->names.count] = (entry){mat, info, {.file = plain}, elements[i]};
+        entries[file->names.count] = (entry){{.file = plain}, mat, info, elements[i]};
         file->names.items[file->names.count++] = info->name;
     }
     file->open = open_variable;

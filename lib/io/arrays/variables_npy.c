@@ -63,11 +63,6 @@ static tlrs_status parse_header(const char *header, tlrs_number_format *format,
     return TLRS_OK;
 }
 
-static tlrs_status read_values(const tlrs_variable *variable, const tlrs_span *box, bool as_c32,
-                               void *values, tlrs_error *err) {
-    return tlrs_packed_read(variable->state, variable, box, as_c32, values, err);
-}
-
 tlrs_status tlrs_npy_open(tlrs_pool *pool, tlrs_packed_values source, int64_t size,
                           tlrs_variable *variable, tlrs_error *err) {
     char start[LONGEST_HEADER + 1] = "";
@@ -99,7 +94,7 @@ tlrs_status tlrs_npy_open(tlrs_pool *pool, tlrs_packed_values source, int64_t si
     TLRS_ALLOC(pool, kept, 1, err);
     *kept = source;
     variable->state = kept;
-    variable->read = read_values;
+    variable->read = tlrs_packed_read;
     return TLRS_OK;
 }
 

@@ -63,9 +63,9 @@ static tlrs_status read_run(cursor *in, tlrs_span run, bool as_c32, char **out, 
     return TLRS_OK;
 }
 
-tlrs_status tlrs_packed_read(const tlrs_packed_values *packed, const tlrs_variable *variable,
-                             const tlrs_span *box, bool as_c32, void *values, tlrs_error *err) {
-    cursor in = {.packed = packed, .variable = variable};
+tlrs_status tlrs_packed_read(const tlrs_variable *variable, const tlrs_span *box, bool as_c32,
+                             void *values, tlrs_error *err) {
+    cursor in = {.packed = variable->state, .variable = variable};
     int outer = variable->rank; /* the axes from here on make one run */
     int64_t length = 1;
     while (outer > 0) {

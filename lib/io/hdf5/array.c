@@ -68,8 +68,9 @@ static const char *locate_source(tlrs_pool *scratch, const char *parent, const c
     return beside && access(beside, F_OK) == 0 ? beside : relative;
 }
 
-static tlrs_status check_source(tlrs_pool *scratch, const tlrs_h5_array *array, size_t index,
-                                int depth, double *covered, tlrs_error *err) {
+static tlrs_status check_source(const tlrs_h5_array *array, size_t index, int depth,
+                                double *covered, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     char path[NAME_LENGTH] = "", name[NAME_LENGTH] = "";
     tlrs_h5 *file;
     tlrs_h5_array source;
@@ -89,12 +90,10 @@ static tlrs_status check_sources(const tlrs_h5_array *array, int depth, tlrs_err
     double covered = 0;
     if (depth == MOST_VIRTUAL_DEPTH || H5Pget_virtual_count(array->creation, &count) < 0)
         return tlrs_h5_fail(array->file, array->name, err);
-    for (size_t i = 0; i < count; i++) {
-        tlrs_pool scratch = {0};
-        if (tlrs_pool_finish(&scratch, check_source(&scratch, array, i, depth, &covered, err)))
+    for (size_t i = 0; i < count; i++)
+        if (check_source(array, i, depth, &covered, err))
             return TLRS_FAIL(err, TLRS_EDATA, "%s: the virtual dataset %s lacks a source: %s",
                              array->file->path, array->name, err->text);
-    }
     return covered < element_count(array) ? refuse_holes(array, err) : TLRS_OK;
 }
 
@@ -261,48 +260,41 @@ static bool select_box(tlrs_pool *scratch, const tlrs_h5_array *array, const tlr
 
 tlrs_status tlrs_h5_array_read(const tlrs_h5_array *array, const tlrs_span *box, hid_t type,
                                void *values, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     hid_t in_memory, in_file;
-    const bool done = select_box(&scratch, array, box, &in_memory, &in_file) &&
+    const bool done = select_box(scratch, array, box, &in_memory, &in_file) &&
                       H5Dread(array->id, type, in_memory, in_file, H5P_DEFAULT, values) >= 0;
-    return tlrs_pool_finish(&scratch, done ? TLRS_OK : tlrs_h5_fail(array->file, array->name, err));
+    return done ? TLRS_OK : tlrs_h5_fail(array->file, array->name, err);
 }
 
 tlrs_status tlrs_h5_array_write(const tlrs_h5_array *array, const tlrs_span *box, hid_t type,
                                 const void *values, tlrs_error *err) {
     if (array->region) return write_region(array, box, type, values, err);
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     hid_t in_memory, in_file;
-    const bool done = select_box(&scratch, array, box, &in_memory, &in_file) &&
+    const bool done = select_box(scratch, array, box, &in_memory, &in_file) &&
                       H5Dwrite(array->id, type, in_memory, in_file, H5P_DEFAULT, values) >= 0;
-    return tlrs_pool_finish(&scratch, done ? TLRS_OK : tlrs_h5_fail(array->file, array->name, err));
-}
-
-static tlrs_status read_whole(tlrs_pool *pool, const tlrs_h5_array *array, hid_t type, int rank,
-                              int64_t *shape, void **values, tlrs_error *err) {
-    TLRS_TRY(is_number(type) ? tlrs_h5_array_expect(array, rank, shape, err)
-                             : expect_shape(array, rank, shape, err));
-    *values = tlrs_pool_alloc(pool, (int64_t)element_count(array), H5Tget_size(type), err);
-    return *values ? tlrs_h5_array_read(array, NULL, type, *values, err) : TLRS_ENOMEM;
+    return done ? TLRS_OK : tlrs_h5_fail(array->file, array->name, err);
 }
 
 tlrs_status tlrs_h5_read(tlrs_pool *pool, const tlrs_h5 *file, const char *name, hid_t type,
                          int rank, int64_t *shape, void **values, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     tlrs_h5_array array;
-    tlrs_status status = tlrs_h5_array_open(&scratch, file, name, &array, err);
-    if (status == TLRS_OK) status = read_whole(pool, &array, type, rank, shape, values, err);
-    return tlrs_pool_finish(&scratch, status);
+    TLRS_TRY(tlrs_h5_array_open(scratch, file, name, &array, err));
+    TLRS_TRY(is_number(type) ? tlrs_h5_array_expect(&array, rank, shape, err)
+                             : expect_shape(&array, rank, shape, err));
+    *values = tlrs_pool_alloc(pool, (int64_t)element_count(&array), H5Tget_size(type), err);
+    return *values ? tlrs_h5_array_read(&array, NULL, type, *values, err) : TLRS_ENOMEM;
 }
 
 tlrs_status tlrs_h5_write(const tlrs_h5 *file, const char *name, hid_t type, int rank,
                           const int64_t *shape, const void *values, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     tlrs_h5_array array;
-    tlrs_status status = tlrs_h5_array_create(&scratch, file, name, type, rank, shape, &array, err);
-    if (status == TLRS_OK && element_count(&array) > 0)
-        status = tlrs_h5_array_write(&array, NULL, type, values, err);
-    return tlrs_pool_finish(&scratch, status);
+    TLRS_TRY(tlrs_h5_array_create(scratch, file, name, type, rank, shape, &array, err));
+    return element_count(&array) > 0 ? tlrs_h5_array_write(&array, NULL, type, values, err)
+                                     : TLRS_OK;
 }
 
 hid_t tlrs_h5_complex_type(tlrs_pool *pool, hid_t part, const char *real, const char *imaginary) {
@@ -324,12 +316,11 @@ bool tlrs_h5_array_is_reversed(const tlrs_h5_array *array) {
 
 tlrs_file_kind tlrs_h5_kind(const tlrs_h5 *file, const char *dataset) {
     if (tlrs_h5_has_attribute(file, "tlr_format_version")) return TLRS_FILE_KERNEL;
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     const hid_t data =
-        tlrs_h5_own(&scratch, H5Dopen2(file->id, dataset ? dataset : "/data", H5P_DEFAULT));
+        tlrs_h5_own(scratch, H5Dopen2(file->id, dataset ? dataset : "/data", H5P_DEFAULT));
     const bool gathers = tlrs_h5_has_dataset(file, "/time") &&
-                         is_number(tlrs_h5_own(&scratch, H5Dget_type(data))) &&
-                         H5Sget_simple_extent_ndims(tlrs_h5_own(&scratch, H5Dget_space(data))) == 3;
-    tlrs_pool_release(&scratch);
+                         is_number(tlrs_h5_own(scratch, H5Dget_type(data))) &&
+                         H5Sget_simple_extent_ndims(tlrs_h5_own(scratch, H5Dget_space(data))) == 3;
     return gathers ? TLRS_FILE_GATHERS : TLRS_FILE_SLICES;
 }

@@ -10,8 +10,11 @@ static hid_t open_dataset(tlrs_pool *pool, const tlrs_h5 *file, const char *name
     return tlrs_h5_own(pool, H5Dopen2(file->id, name, H5P_DEFAULT));
 }
 
-static tlrs_status attach_axes(tlrs_pool *scratch, const tlrs_h5 *file, const tlrs_h5_label *label,
-                               tlrs_error *err) {
+tlrs_status tlrs_h5_describe(const tlrs_h5 *file, const tlrs_h5_label *label, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    if (label->description)
+        TLRS_TRY(tlrs_h5_annotate(file, label->name, "long_name", label->description, err));
+    if (label->units) TLRS_TRY(tlrs_h5_annotate(file, label->name, "units", label->units, err));
     const hid_t dataset = open_dataset(scratch, file, label->name);
     for (unsigned axis = 0; axis < TLRS_MOST_AXES && label->axes[axis]; axis++)
         if (H5DSattach_scale(dataset, open_dataset(scratch, file, label->axes[axis]), axis) < 0 ||
@@ -20,16 +23,9 @@ static tlrs_status attach_axes(tlrs_pool *scratch, const tlrs_h5 *file, const tl
     return TLRS_OK;
 }
 
-tlrs_status tlrs_h5_describe(const tlrs_h5 *file, const tlrs_h5_label *label, tlrs_error *err) {
-    if (label->description)
-        TLRS_TRY(tlrs_h5_annotate(file, label->name, "long_name", label->description, err));
-    if (label->units) TLRS_TRY(tlrs_h5_annotate(file, label->name, "units", label->units, err));
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, attach_axes(&scratch, file, label, err));
-}
-
-static tlrs_status write_scale(tlrs_pool *scratch, const tlrs_h5 *file, const char *name,
-                               int64_t count, const double *values, tlrs_error *err) {
+static tlrs_status write_scale(const tlrs_h5 *file, const char *name, int64_t count,
+                               const double *values, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     if (values) {
         TLRS_TRY(tlrs_h5_write(file, name, H5T_NATIVE_DOUBLE, 1, &count, values, err));
     } else {
@@ -45,9 +41,7 @@ static tlrs_status write_scale(tlrs_pool *scratch, const tlrs_h5 *file, const ch
 
 tlrs_status tlrs_h5_write_axis(const tlrs_h5 *file, const tlrs_h5_label *label, int64_t count,
                                const double *values, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    TLRS_TRY(
-        tlrs_pool_finish(&scratch, write_scale(&scratch, file, label->name, count, values, err)));
+    TLRS_TRY(write_scale(file, label->name, count, values, err));
     return tlrs_h5_describe(file, label, err);
 }
 

@@ -149,8 +149,9 @@ bool tlrs_h5_has_attribute(const tlrs_h5 *file, const char *name) {
     return H5Aexists(file->id, name) > 0;
 }
 
-static tlrs_status read_number(tlrs_pool *scratch, const tlrs_h5 *file, const char *name,
-                               double *value, tlrs_error *err) {
+tlrs_status tlrs_h5_read_number(const tlrs_h5 *file, const char *name, double *value,
+                                tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     if (H5Aexists(file->id, name) == 0)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: has no attribute %s; add it to the file's root",
                          file->path, name);
@@ -164,12 +165,6 @@ static tlrs_status read_number(tlrs_pool *scratch, const tlrs_h5 *file, const ch
                          "%s: attribute %s is not one finite number; store it as one", file->path,
                          name);
     return TLRS_OK;
-}
-
-tlrs_status tlrs_h5_read_number(const tlrs_h5 *file, const char *name, double *value,
-                                tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, read_number(&scratch, file, name, value, err));
 }
 
 tlrs_status tlrs_h5_read_integer(const tlrs_h5 *file, const char *name, int64_t least, int64_t most,
@@ -188,9 +183,9 @@ tlrs_status tlrs_h5_read_integer(const tlrs_h5 *file, const char *name, int64_t 
                      file->path, name, number, least, most);
 }
 
-static tlrs_status write_attribute(tlrs_pool *scratch, const tlrs_h5 *file, const char *owner,
-                                   const char *name, hid_t type, const void *value,
-                                   tlrs_error *err) {
+static tlrs_status write_attribute(const tlrs_h5 *file, const char *owner, const char *name,
+                                   hid_t type, const void *value, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const hid_t object = tlrs_h5_own(scratch, H5Oopen(file->id, owner, H5P_DEFAULT));
     const hid_t space = tlrs_h5_own(scratch, H5Screate(H5S_SCALAR));
     if (H5Aexists(object, name) > 0) H5Adelete(object, name);
@@ -202,26 +197,21 @@ static tlrs_status write_attribute(tlrs_pool *scratch, const tlrs_h5 *file, cons
 
 tlrs_status tlrs_h5_write_number(const tlrs_h5 *file, const char *name, double value,
                                  tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(
-        &scratch, write_attribute(&scratch, file, "/", name, H5T_NATIVE_DOUBLE, &value, err));
+    return write_attribute(file, "/", name, H5T_NATIVE_DOUBLE, &value, err);
 }
 
 tlrs_status tlrs_h5_write_integer(const tlrs_h5 *file, const char *name, int64_t value,
                                   tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(
-        &scratch, write_attribute(&scratch, file, "/", name, H5T_NATIVE_INT64, &value, err));
+    return write_attribute(file, "/", name, H5T_NATIVE_INT64, &value, err);
 }
 
 tlrs_status tlrs_h5_annotate(const tlrs_h5 *file, const char *owner, const char *name,
                              const char *text, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    const hid_t type = tlrs_h5_own(&scratch, H5Tcopy(H5T_C_S1));
+    TLRS_SCRATCH(scratch);
+    const hid_t type = tlrs_h5_own(scratch, H5Tcopy(H5T_C_S1));
     H5Tset_size(type, strlen(text) + 1);
     H5Tset_cset(type, H5T_CSET_UTF8);
-    return tlrs_pool_finish(&scratch,
-                            write_attribute(&scratch, file, owner, name, type, text, err));
+    return write_attribute(file, owner, name, type, text, err);
 }
 
 tlrs_status tlrs_h5_write_text(const tlrs_h5 *file, const char *name, const char *text,

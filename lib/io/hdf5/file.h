@@ -2,6 +2,7 @@
 #ifndef TLRS_IO_HDF5_FILE_H
 #define TLRS_IO_HDF5_FILE_H
 
+#include "core/scratch.h"
 #include "io/output/checkpoint.h"
 #include "io/output/staged_file.h"
 

@@ -1,20 +1,16 @@
 #include "io/checks.h"
 #include "io/hdf5/axes.h"
 #include "io/hdf5/gathers.h"
-#include "io/read_ahead.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { MOST_AHEAD = 2048 }; /* gathers */
-
 typedef struct {
     tlrs_input_name name;
     tlrs_gather_axes axes;
     int64_t first_gather;
-    int64_t offset, gather_bytes; /* The offset is -1 unless the gathers follow one another. */
-    int64_t *trace_order;         /* this file's number for each trace; NULL in the first file */
+    int64_t *trace_order; /* this file's number for each trace; NULL in the first file */
 } gather_file;
 
 /* The times that a file may give for each trace. */
@@ -25,7 +21,6 @@ struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
     void *values; /* one gather in the file's order, as floats or doubles */
-    tlrs_read_ahead *ahead;
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
     const gather_file *open_file;
@@ -144,12 +139,8 @@ tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gat
         TLRS_TRY(tlrs_input_name_parse(pool, inputs.items[i], &file->name, err));
         TLRS_TRY(open_handles(*reader, file, err));
         TLRS_TRY(read_axes(pool, *reader, &file->axes, err));
-        const tlrs_h5_array *data = &(*reader)->data;
-        file->offset = tlrs_h5_array_offset(data);
-        file->gather_bytes = data->shape[1] * data->shape[2] * (int64_t)H5Tget_size(data->type);
         if (i > 0) TLRS_TRY(match_first(pool, (*reader)->files, file, err));
     }
-    TLRS_TRY(tlrs_read_ahead_create(pool, MOST_AHEAD, &(*reader)->ahead, err));
     return join_files(pool, *reader, inputs.count, err);
 }
 
@@ -157,32 +148,13 @@ const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader
     return &reader->axes;
 }
 
-static const gather_file *file_of(const tlrs_gather_reader *reader, int64_t gather) {
-    const gather_file *file = reader->files;
-    while (gather >= file->first_gather + file->axes.gathers.count) file++;
-    return file;
-}
-
-void tlrs_gather_reader_prefetch(tlrs_gather_reader *reader, const int64_t *gathers,
-                                 tlrs_span span) {
-    for (int64_t i = span.first; i < span.first + span.count; i++) {
-        const int64_t gather = gathers ? gathers[i] : i;
-        if (gather < 0 || gather >= reader->axes.gathers.count) continue;
-        const gather_file *file = file_of(reader, gather);
-        const int64_t first = file->offset + (gather - file->first_gather) * file->gather_bytes;
-        if (file->offset >= 0)
-            tlrs_read_ahead_add(reader->ahead, file->name.path,
-                                (tlrs_span){first, file->gather_bytes});
-    }
-    tlrs_read_ahead_start(reader->ahead);
-}
-
 /* Opens the file that holds *gather, which becomes its number there. */
 static tlrs_status seek(tlrs_gather_reader *reader, int64_t *gather, tlrs_error *err) {
     if (*gather < 0 || *gather >= reader->axes.gathers.count)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no gather %" PRId64 "; count them from 0",
                          reader->files->name.path, *gather);
-    const gather_file *file = file_of(reader, *gather);
+    const gather_file *file = reader->files;
+    while (*gather >= file->first_gather + file->axes.gathers.count) file++;
     *gather -= file->first_gather;
     return open_handles(reader, file, err);
 }
@@ -268,25 +240,25 @@ tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather,
 
 tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather, const char *name,
                                      double *value, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     double *values;
     *value = NAN;
     TLRS_TRY(seek(reader, &gather, err));
     if (!tlrs_h5_has_dataset(reader->data.file, name)) return TLRS_OK;
-    const tlrs_status status =
-        tlrs_h5_read_axis(&scratch, reader->data.file, name, reader->data.shape[0], &values, err);
-    if (status == TLRS_OK) *value = values[gather];
-    return tlrs_pool_finish(&scratch, status);
+    TLRS_TRY(
+        tlrs_h5_read_axis(scratch, reader->data.file, name, reader->data.shape[0], &values, err));
+    *value = values[gather];
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_gather_reader_warn_of_delay(tlrs_gather_reader *reader,
                                              const tlrs_context *context, const char *path,
                                              tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     double *delay;
     bool delayed = false;
-    TLRS_ALLOC(&scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
-    TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_gather_reader_delay(reader, 0, delay, &delayed, err)));
+    TLRS_ALLOC(scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
+    TLRS_TRY(tlrs_gather_reader_delay(reader, 0, delay, &delayed, err));
     if (delayed)
         tlrs_warn(context,
                   "%s: has a plane wave's /delay, which is not carried over; demultiple needs it",

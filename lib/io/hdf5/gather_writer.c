@@ -12,9 +12,9 @@ struct tlrs_gather_writer {
 
 static tlrs_status write_times(const tlrs_gather_writer *writer, const char *name, double start,
                                int64_t count, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     double *times;
-    TLRS_ALLOC(&scratch, times, count, err);
+    TLRS_ALLOC(scratch, times, count, err);
     /* Counting in samples keeps t = 0 exact. */
     const double steps = writer->dt > 0 ? start / writer->dt : 0.5;
     const bool on_grid = fabs(steps - round(steps)) < 1e-9;
@@ -22,8 +22,7 @@ static tlrs_status write_times(const tlrs_gather_writer *writer, const char *nam
         times[t] =
             on_grid ? (round(steps) + (double)t) * writer->dt : start + (double)t * writer->dt;
     const tlrs_h5_label label = {.name = name, .description = "time", .units = "s"};
-    return tlrs_pool_finish(&scratch,
-                            tlrs_h5_write_axis(writer->fields.file, &label, count, times, err));
+    return tlrs_h5_write_axis(writer->fields.file, &label, count, times, err);
 }
 
 tlrs_status tlrs_gather_writer_create(tlrs_pool *pool, const tlrs_context *context,
@@ -77,9 +76,9 @@ tlrs_status tlrs_gather_writer_add(tlrs_gather_writer *writer, const tlrs_field 
     return tlrs_h5_fields_add(&writer->fields, label, shape, field->magnitude, err);
 }
 
-static tlrs_status write_scaled(tlrs_pool *scratch, const tlrs_h5_array *field,
-                                const tlrs_span *box, const float *values, double scale,
-                                tlrs_error *err) {
+static tlrs_status write_scaled(const tlrs_h5_array *field, const tlrs_span *box,
+                                const float *values, double scale, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const int64_t count = box[1].count * (field->rank == 3 ? box[2].count : 1);
     const void *stored = values;
     bool finite;
@@ -110,8 +109,7 @@ tlrs_status tlrs_gather_writer_write(tlrs_gather_writer *writer, const char *nam
     TLRS_TRY(tlrs_h5_fields_find(&writer->fields, name, &field, err));
     if (rows.count == 0) return TLRS_OK;
     const tlrs_span box[] = {{gather, 1}, rows, {0, field->shape[2]}};
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, write_scaled(&scratch, field, box, values, scale, err));
+    return write_scaled(field, box, values, scale, err);
 }
 
 tlrs_status tlrs_gather_writer_record(tlrs_gather_writer *writer, const tlrs_parameter *parameters,

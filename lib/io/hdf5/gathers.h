@@ -29,10 +29,6 @@ const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader
 tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
                                     double *scale, tlrs_error *err);
 
-/* Asks the system to start reading gathers[span], or those of the span itself if that is NULL. */
-void tlrs_gather_reader_prefetch(tlrs_gather_reader *reader, const int64_t *gathers,
-                                 tlrs_span span);
-
 /* Fills traveltime[trace] and sets *found, if that gather's file has /traveltime. */
 tlrs_status tlrs_gather_reader_traveltime(tlrs_gather_reader *reader, int64_t gather,
                                           double *traveltime, bool *found, tlrs_error *err);

@@ -9,7 +9,7 @@
 static const tlrs_h5_label axis_labels[] = {
     {"x", "x", "m", {0}}, {"y", "y", "m", {0}}, {"z", "depth", "m", {0}}};
 
-static void turn_round(tlrs_image *image, int axis) {
+static void reverse_axis(tlrs_image *image, int axis) {
     const int64_t *count = image->grid.count, length = count[axis];
     const int64_t stride = axis == 2 ? 1 : axis == 1 ? count[2] : count[1] * count[2];
     for (int64_t near = 0; near < tlrs_grid_size(&image->grid); near++) {
@@ -28,7 +28,7 @@ static void turn_round(tlrs_image *image, int axis) {
 
 static tlrs_status make_rising(tlrs_image *image, int axis, const char *path, tlrs_error *err) {
     const double *along = image->grid.axis[axis];
-    if (along[0] > along[image->grid.count[axis] - 1]) turn_round(image, axis);
+    if (along[0] > along[image->grid.count[axis] - 1]) reverse_axis(image, axis);
     for (int64_t i = 1; i < image->grid.count[axis]; i++)
         if (along[i] <= along[i - 1])
             return TLRS_FAIL(err, TLRS_EDATA, "%s: /%s is out of order at %g m; sort that axis",
@@ -49,8 +49,8 @@ static tlrs_status open_named(tlrs_pool *scratch, const char *text, tlrs_h5 **fi
     return tlrs_h5_open(scratch, name.path, file, err);
 }
 
-static tlrs_status read_image(tlrs_pool *pool, tlrs_pool *scratch, const char *text,
-                              tlrs_image *image, tlrs_error *err) {
+tlrs_status tlrs_image_read(tlrs_pool *pool, const char *text, tlrs_image *image, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_grid *grid = &image->grid;
     tlrs_h5 *file;
     const char *dataset;
@@ -78,11 +78,6 @@ static tlrs_status read_image(tlrs_pool *pool, tlrs_pool *scratch, const char *t
                      file->path, dataset, xyz[0], xyz[1], xyz[2]);
 }
 
-tlrs_status tlrs_image_read(tlrs_pool *pool, const char *text, tlrs_image *image, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, read_image(pool, &scratch, text, image, err));
-}
-
 tlrs_status tlrs_velocity_model_read(tlrs_pool *pool, const char *text, tlrs_image *model,
                                      tlrs_error *err) {
     const float slowest_rock = 20; /* m/s; and faster than any rock in km/s */
@@ -100,14 +95,11 @@ tlrs_status tlrs_velocity_model_read(tlrs_pool *pool, const char *text, tlrs_ima
 }
 
 bool tlrs_is_image(const char *text) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     tlrs_error ignored;
     tlrs_h5 *file;
     const char *dataset;
-    const bool found =
-        open_named(&scratch, text, &file, &dataset, &ignored) == TLRS_OK && has_grid(file);
-    tlrs_pool_release(&scratch);
-    return found;
+    return open_named(scratch, text, &file, &dataset, &ignored) == TLRS_OK && has_grid(file);
 }
 
 struct tlrs_image_writer {
@@ -137,9 +129,12 @@ tlrs_status tlrs_image_writer_add(tlrs_image_writer *writer, const char *name,
 }
 
 /* Points that follow one another down a column are written together. */
-static tlrs_status write_points(tlrs_pool *scratch, const tlrs_h5_array *field,
-                                const int64_t *points, const double *values, int64_t count,
-                                tlrs_error *err) {
+tlrs_status tlrs_image_writer_write(tlrs_image_writer *writer, const char *name,
+                                    const int64_t *points, const double *values, int64_t count,
+                                    tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const tlrs_h5_array *field;
+    TLRS_TRY(tlrs_h5_fields_find(&writer->fields, name, &field, err));
     const int64_t *shape = field->shape;
     float *stored;
     TLRS_ALLOC(scratch, stored, count, err);
@@ -159,16 +154,6 @@ static tlrs_status write_points(tlrs_pool *scratch, const tlrs_h5_array *field,
         TLRS_TRY(tlrs_h5_array_write(field, box, H5T_NATIVE_FLOAT, stored + i, err));
     }
     return TLRS_OK;
-}
-
-tlrs_status tlrs_image_writer_write(tlrs_image_writer *writer, const char *name,
-                                    const int64_t *points, const double *values, int64_t count,
-                                    tlrs_error *err) {
-    const tlrs_h5_array *field;
-    TLRS_TRY(tlrs_h5_fields_find(&writer->fields, name, &field, err));
-    if (count == 0) return TLRS_OK;
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, write_points(&scratch, field, points, values, count, err));
 }
 
 tlrs_status tlrs_image_writer_column(tlrs_image_writer *writer, const char *name, int64_t column,

@@ -115,7 +115,7 @@ static tlrs_status add_slice(tlrs_kernel_file *file, slice_note note, tlrs_error
     header->norm[index] = note.factors.norm;
     header->error[index] = note.factors.error;
     header->checksum[index] = (uint32_t)note.checksum;
-    return tlrs_kernel_encode_slice(file, index, &note.factors, err);
+    return tlrs_kernel_encode_slice(file, index, note.factors, err);
 }
 
 tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context, const char *path,

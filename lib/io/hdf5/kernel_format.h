@@ -20,8 +20,8 @@ extern const tlrs_kernel_decoder tlrs_kernel_decoder_1;
 
 /* Writes slice `index`, and notes its stored bytes in the header. Arrays that are NULL are on the
  * disk already, from an earlier run, and only their datasets are made. */
-tlrs_status tlrs_kernel_encode_slice(tlrs_kernel_file *file, int64_t index,
-                                     const tlrs_factors *factors, tlrs_error *err);
+tlrs_status tlrs_kernel_encode_slice(tlrs_kernel_file *file, int64_t index, tlrs_factors factors,
+                                     tlrs_error *err);
 tlrs_status tlrs_kernel_encode_header(tlrs_kernel_file *file, tlrs_error *err);
 
 /* Reports damage; `part` says which. */

@@ -14,8 +14,8 @@ static const tlrs_panel_kind KINDS[KIND_COUNT] = {TLRS_PANEL_ABSENT, TLRS_PANEL_
 static const tlrs_precision TYPES[TYPE_COUNT] = {TLRS_FP32, TLRS_FP16, TLRS_INT8};
 typedef uint16_t panel_row[1 + TYPE_COUNT];
 
-/* [*rows + extra_rows][columns], or one axis if columns is 0. Arrays that share `rows` must agree.
- */
+/* The shape is [*rows + extra_rows][columns], with one axis if columns is 0. Arrays that share
+ * `rows` must agree in it. */
 typedef struct {
     const char *name;
     hid_t type;
@@ -157,12 +157,12 @@ static tlrs_status read_header(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_err
 
 static tlrs_status read_slice(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t bin,
                               tlrs_factors *factors, tlrs_error *err) {
-    tlrs_pool scratch = {
-        0}; /* The caller's pool may be released by a thread that must not call HDF5. */
+    /* The fp16 type stays out of the caller's pool, which a thread that must not call HDF5 may
+     * release. */
+    TLRS_SCRATCH(scratch);
     panel_row *rows;
-    const slice_layout layout = layout_of_slice(&scratch, bin, factors, &rows);
-    TLRS_TRY(tlrs_pool_finish(
-        &scratch, read_arrays(pool, file->h5, layout.group, layout.arrays, SLICE_ARRAYS, err)));
+    const slice_layout layout = layout_of_slice(scratch, bin, factors, &rows);
+    TLRS_TRY(read_arrays(pool, file->h5, layout.group, layout.arrays, SLICE_ARRAYS, err));
     TLRS_ALLOC(pool, factors->panels, factors->panel_count, err);
     for (int64_t i = 0; i < factors->panel_count; i++) {
         if (rows[i][0] >= KIND_COUNT)
@@ -179,31 +179,27 @@ const tlrs_kernel_decoder tlrs_kernel_decoder_1 = {read_header, read_slice, chec
 _Static_assert((int)TYPE_COUNT == (int)TLRS_PRECISION_COUNT,
                "a new storage type needs a new format version");
 
-static tlrs_status write_array(tlrs_pool *scratch, const tlrs_h5 *h5, const char *group,
-                               const array *item, tlrs_error *err) {
-    const int64_t shape[2] = {*item->rows + item->extra_rows, item->columns};
-    const void *values = *(void **)item->values;
-    char name[NAME_LENGTH];
-    tlrs_h5_array dataset;
-    snprintf(name, sizeof name, "%s%s", group, item->name);
-    TLRS_TRY(tlrs_h5_array_create(scratch, h5, name, item->type, item->columns ? 2 : 1, shape,
-                                  &dataset, err));
-    if (*group) TLRS_TRY(tlrs_h5_array_keep(&dataset, err));
-    return values && shape[0] > 0 ? tlrs_h5_array_write(&dataset, NULL, item->type, values, err)
-                                  : TLRS_OK;
-}
-
 static tlrs_status write_arrays(const tlrs_h5 *h5, const char *group, const array *arrays,
                                 int count, tlrs_error *err) {
     for (const array *item = arrays; item < arrays + count; item++) {
-        tlrs_pool scratch = {0};
-        TLRS_TRY(tlrs_pool_finish(&scratch, write_array(&scratch, h5, group, item, err)));
+        TLRS_SCRATCH(scratch);
+        const int64_t shape[2] = {*item->rows + item->extra_rows, item->columns};
+        const void *values = *(void **)item->values;
+        char name[NAME_LENGTH];
+        tlrs_h5_array dataset;
+        snprintf(name, sizeof name, "%s%s", group, item->name);
+        TLRS_TRY(tlrs_h5_array_create(scratch, h5, name, item->type, item->columns ? 2 : 1, shape,
+                                      &dataset, err));
+        if (*group) TLRS_TRY(tlrs_h5_array_keep(&dataset, err));
+        if (values && shape[0] > 0)
+            TLRS_TRY(tlrs_h5_array_write(&dataset, NULL, item->type, values, err));
     }
     return TLRS_OK;
 }
 
-static tlrs_status write_slice(tlrs_pool *scratch, tlrs_kernel_file *file, int64_t index,
-                               tlrs_factors factors, tlrs_error *err) {
+tlrs_status tlrs_kernel_encode_slice(tlrs_kernel_file *file, int64_t index, tlrs_factors factors,
+                                     tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     panel_row *rows = NULL;
     const slice_layout layout =
         layout_of_slice(scratch, file->header.survey.bins[index], &factors, &rows);
@@ -214,12 +210,6 @@ static tlrs_status write_slice(tlrs_pool *scratch, tlrs_kernel_file *file, int64
     for (int i = 0; i < SLICE_ARRAYS; i++)
         file->header.stored_bytes[index] += bytes_of(&layout.arrays[i]);
     return write_arrays(file->h5, layout.group, layout.arrays, SLICE_ARRAYS, err);
-}
-
-tlrs_status tlrs_kernel_encode_slice(tlrs_kernel_file *file, int64_t index,
-                                     const tlrs_factors *factors, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, write_slice(&scratch, file, index, *factors, err));
 }
 
 tlrs_status tlrs_kernel_encode_header(tlrs_kernel_file *file, tlrs_error *err) {

@@ -1,6 +1,7 @@
 #include "io/picture/canvas.h"
 
 #include "core/numeric.h"
+#include "core/scratch.h"
 #include "io/output/staged_file.h"
 
 #include <string.h>
@@ -65,9 +66,9 @@ void tlrs_canvas_write(const tlrs_canvas *canvas, int x, int top, double anchor,
     }
 }
 
-static tlrs_status save(tlrs_pool *scratch, const tlrs_canvas *canvas, const char *path,
-                        tlrs_error *err) {
+tlrs_status tlrs_canvas_save(const tlrs_canvas *canvas, const char *path, tlrs_error *err) {
 #ifdef TLRS_HAVE_LIBPNG
+    TLRS_SCRATCH(scratch);
     tlrs_staged_file *staged;
     png_image image = {.version = PNG_IMAGE_VERSION,
                        .width = (png_uint_32)canvas->width,
@@ -80,14 +81,9 @@ static tlrs_status save(tlrs_pool *scratch, const tlrs_canvas *canvas, const cha
                          image.message);
     return tlrs_staged_file_commit(staged, err);
 #else
-    (void)scratch, (void)canvas;
+    (void)canvas;
     return TLRS_FAIL(err, TLRS_EIO,
                      "%s: this build lacks libpng; install it and build again, or use plot.py",
                      path);
 #endif
-}
-
-tlrs_status tlrs_canvas_save(const tlrs_canvas *canvas, const char *path, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, save(&scratch, canvas, path, err));
 }

@@ -1,6 +1,7 @@
 #include "io/picture/picture.h"
 
 #include "core/neighbours.h"
+#include "core/scratch.h"
 #include "io/picture/canvas.h"
 
 #include <stdio.h>
@@ -56,7 +57,7 @@ static void draw_values(const tlrs_canvas *canvas, const tlrs_picture *picture,
     }
 }
 
-/* 1, 2 or 5 times a power of ten, for at most 7 ticks. */
+/* The step is 1, 2 or 5 times a power of ten, and gives at most 7 ticks. */
 static double tick_step(double extent) {
     const double power = pow(10, floor(log10(extent / 7)));
     for (int factor = 1; factor <= 5; factor += factor == 1 ? 1 : 3)
@@ -99,8 +100,9 @@ static void draw_scale(const tlrs_canvas *canvas, const double range[2], double 
     }
 }
 
-static tlrs_status draw(tlrs_pool *scratch, const tlrs_picture *picture, const char *path,
-                        double *clip, tlrs_error *err) {
+tlrs_status tlrs_picture_save(const tlrs_picture *picture, const char *path, double *clip,
+                              tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_canvas canvas = {LEFT + WIDTH + RIGHT, TOP + HEIGHT + BOTTOM, NULL};
     const int heading = TOP - 5 * TLRS_LETTER_HEIGHT / 2;
     double range[2];
@@ -118,10 +120,4 @@ static tlrs_status draw(tlrs_pool *scratch, const tlrs_picture *picture, const c
     tlrs_canvas_write(&canvas, LEFT + WIDTH / 2, canvas.height - 2 * TLRS_LETTER_HEIGHT, 0.5,
                       picture->across.label);
     return tlrs_canvas_save(&canvas, path, err);
-}
-
-tlrs_status tlrs_picture_save(const tlrs_picture *picture, const char *path, double *clip,
-                              tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, draw(&scratch, picture, path, clip, err));
 }

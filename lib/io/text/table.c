@@ -1,5 +1,6 @@
 #include "io/text/table.h"
 
+#include "core/scratch.h"
 #include "io/checks.h"
 #include "io/text/table_row.h"
 #include "io/text/text_file.h"
@@ -190,7 +191,7 @@ typedef struct {
     tlrs_error doubt;   /* about the first number that the two marks read differently */
 } findings;
 
-static tlrs_status study_cell(const table *in, tlrs_cell cell, findings *found, tlrs_error *err) {
+static tlrs_status check_cell(const table *in, tlrs_cell cell, findings *found, tlrs_error *err) {
     double with_point, with_comma;
     const bool point = tlrs_cell_number(cell, '.', &with_point);
     const bool comma = tlrs_cell_number(cell, ',', &with_comma);
@@ -214,7 +215,7 @@ static tlrs_status study_cell(const table *in, tlrs_cell cell, findings *found, 
 }
 
 /* Checks every row, counts them, and finds the decimal mark. */
-static tlrs_status study(table in, findings *found, tlrs_error *err) {
+static tlrs_status check_rows(table in, findings *found, tlrs_error *err) {
     const char usual_mark = in.row.separator == ';' ? ',' : '.';
     do {
         if (in.row.count != in.cell_count)
@@ -224,7 +225,7 @@ static tlrs_status study(table in, findings *found, tlrs_error *err) {
                              in.path, in.line, in.row.count, in.cell_count);
         for (int i = 0; i < in.wanted; i++)
             if (in.place[i] != ABSENT)
-                TLRS_TRY(study_cell(&in, in.row.cells[in.place[i]], found, err));
+                TLRS_TRY(check_cell(&in, in.row.cells[in.place[i]], found, err));
         found->rows++;
     } while (next_data_row(&in));
     if (found->doubt.status && !found->mark)
@@ -236,14 +237,15 @@ static tlrs_status study(table in, findings *found, tlrs_error *err) {
     return TLRS_OK;
 }
 
-static tlrs_status read_table(tlrs_pool *pool, tlrs_pool *scratch, table in, double **values,
-                              int64_t *rows, tlrs_error *err) {
+static tlrs_status read_table(tlrs_pool *pool, table in, double **values, int64_t *rows,
+                              tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     findings found = {0};
     char *text;
     TLRS_TRY(tlrs_text_read(scratch, in.path, &text, err));
     in.next = text;
     TLRS_TRY(find_data(&in, err));
-    TLRS_TRY(study(in, &found, err));
+    TLRS_TRY(check_rows(in, &found, err));
     *rows = found.rows;
     TLRS_ALLOC(pool, *values, found.rows * in.wanted, err);
     for (int64_t row = 0; row < found.rows; row++, next_data_row(&in))
@@ -256,16 +258,13 @@ static tlrs_status read_table(tlrs_pool *pool, tlrs_pool *scratch, table in, dou
 
 tlrs_status tlrs_points_read(tlrs_pool *pool, const char *path, tlrs_stations *points,
                              tlrs_error *err) {
-    tlrs_pool scratch = {0};
     const table in = {.path = path, .wanted = 3};
-    TLRS_TRY(tlrs_pool_finish(&scratch,
-                              read_table(pool, &scratch, in, &points->xyz, &points->count, err)));
+    TLRS_TRY(read_table(pool, in, &points->xyz, &points->count, err));
     return tlrs_check_stations(points, path, "the table", err);
 }
 
 tlrs_status tlrs_column_read(tlrs_pool *pool, const char *path, double **values, int64_t *count,
                              tlrs_error *err) {
-    tlrs_pool scratch = {0};
     const table in = {.path = path, .wanted = 1};
-    return tlrs_pool_finish(&scratch, read_table(pool, &scratch, in, values, count, err));
+    return read_table(pool, in, values, count, err);
 }

@@ -49,5 +49,4 @@ tlrs_status tlrs_supply_take(tlrs_supply *supply, tlrs_error *err) {
 
 void tlrs_supply_look_ahead(tlrs_supply *supply) {
     start(supply, tlrs_job_next_batch(supply->focusing->job));
-    tlrs_arrivals_prefetch(supply->focusing->problem.direct, supply->batch);
 }

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SKIPPED = 77 };
-
 tlrs_context context;
 tlrs_pool pool;
 tlrs_error err;
@@ -45,12 +43,6 @@ bool test_wants_gpu(void) {
     return device && strcmp(device, "cuda") == 0;
 }
 
-void test_skip(const char *reason) {
-    printf("Skipped: %s\n", reason);
-    tlrs_pool_release(&pool);
-    exit(SKIPPED);
-}
-
 static bool back_end_is_here(void) {
     const tlrs_cpu_kernels *kernels;
     tlrs_device *device;
@@ -62,6 +54,7 @@ static bool back_end_is_here(void) {
 }
 
 int main(void) {
+    enum { SKIPPED = 77 };
     if (tlrs_ranks_start(&context.ranks, &err) != TLRS_OK) return EXIT_FAILURE;
     tlrs_context_use_threads(&context, 0);
     if (!back_end_is_here()) {

@@ -18,9 +18,6 @@ TCase *test_case(Suite *suite, const char *name);
 /* Whether TLRS_TEST_DEVICE is "cuda". A suite is skipped if its back end is missing. */
 bool test_wants_gpu(void);
 
-/* Ends the suite with the status that means "not on this machine". For suites on one rank. */
-_Noreturn void test_skip(const char *reason);
-
 #define ASSERT_OK(call) ck_assert_msg((call) == TLRS_OK, "%s", err.text)
 
 /* Zeroed memory that lasts until the end of the test. */
