@@ -157,6 +157,7 @@ static size_t make_npz(char *bytes) {
         {directory + 20, size},
         {directory + 24, size},
         {directory + 28, 5},
+        {end + 8, 0x10001},
         {end + 12, 51},
         {end + 16, directory}};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
