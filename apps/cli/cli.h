@@ -35,6 +35,8 @@ typedef struct cli_option {
     const char *preset; /* parsed like a given value; without one, the field keeps its value */
     bool required;
     bool incidental; /* no part of the result, so it may change when a job is resumed */
+    bool if_given;   /* --resume heeds it only if it is given, so progress from before it existed
+                        holds. */
     const char *help;
     const struct cli_option *group; /* a shared table, which fills the struct at `offset` */
 } cli_option;

@@ -107,8 +107,6 @@ tlrs_status tlrs_gather_loader_load(tlrs_gather_loader *loader, tlrs_span batch,
                                space->width);
     }
     device->ops->wait(device);
-    if (loader->source->reader)
-        tlrs_gather_reader_prefetch(loader->source->reader, loader->numbers, next);
     tlrs_prefetch_expect(&loader->prefetch, next, tlrs_min(loader->capacity, next.count));
     return TLRS_OK;
 }

@@ -1,20 +1,16 @@
 #include "io/checks.h"
 #include "io/hdf5/axes.h"
 #include "io/hdf5/gathers.h"
-#include "io/read_ahead.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { MOST_AHEAD = 2048 }; /* gathers */
-
 typedef struct {
     tlrs_input_name name;
     tlrs_gather_axes axes;
     int64_t first_gather;
-    tlrs_span first_bytes; /* of its first gather; none unless the gathers follow one another */
-    int64_t *trace_order;  /* this file's number for each trace; NULL in the first file */
+    int64_t *trace_order; /* this file's number for each trace; NULL in the first file */
 } gather_file;
 
 /* The times that a file may give for each trace. */
@@ -24,8 +20,7 @@ static const char *const TIME_NAMES[TIME_KINDS] = {"/traveltime", "/delay"};
 struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
-    void *values; /* one gather in the file's order, with room for doubles */
-    tlrs_read_ahead *ahead;
+    void *values; /* one gather in the file's order, as floats or doubles */
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
     const gather_file *open_file;
@@ -100,12 +95,6 @@ static tlrs_status read_axes(tlrs_pool *pool, tlrs_gather_reader *reader, tlrs_g
     return tlrs_h5_read_stations(pool, h5, "/trace_xyz", data->shape[1], &axes->traces, err);
 }
 
-static tlrs_span first_gather_bytes(const tlrs_h5_array *data) {
-    const haddr_t offset = H5Dget_offset(data->id);
-    const int64_t bytes = data->shape[1] * data->shape[2] * (int64_t)H5Tget_size(data->type);
-    return offset == HADDR_UNDEF ? (tlrs_span){0} : (tlrs_span){(int64_t)offset, bytes};
-}
-
 static tlrs_status match_first(tlrs_pool *pool, const gather_file *first, gather_file *file,
                                tlrs_error *err) {
     const tlrs_gather_axes *wanted = &first->axes, *given = &file->axes;
@@ -150,10 +139,8 @@ tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gat
         TLRS_TRY(tlrs_input_name_parse(pool, inputs.items[i], &file->name, err));
         TLRS_TRY(open_handles(*reader, file, err));
         TLRS_TRY(read_axes(pool, *reader, &file->axes, err));
-        file->first_bytes = first_gather_bytes(&(*reader)->data);
         if (i > 0) TLRS_TRY(match_first(pool, (*reader)->files, file, err));
     }
-    TLRS_TRY(tlrs_read_ahead_create(pool, MOST_AHEAD, &(*reader)->ahead, err));
     return join_files(pool, *reader, inputs.count, err);
 }
 
@@ -161,32 +148,13 @@ const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader
     return &reader->axes;
 }
 
-static const gather_file *file_of(const tlrs_gather_reader *reader, int64_t gather) {
-    const gather_file *file = reader->files;
-    while (gather >= file->first_gather + file->axes.gathers.count) file++;
-    return file;
-}
-
-void tlrs_gather_reader_prefetch(tlrs_gather_reader *reader, const int64_t *gathers,
-                                 tlrs_span span) {
-    for (int64_t i = span.first; i < span.first + span.count; i++) {
-        const int64_t gather = gathers ? gathers[i] : i;
-        if (gather < 0 || gather >= reader->axes.gathers.count) continue;
-        const gather_file *file = file_of(reader, gather);
-        tlrs_span bytes = file->first_bytes;
-        bytes.first += (gather - file->first_gather) * bytes.count;
-        if (bytes.count > 0)
-            tlrs_read_ahead_add(reader->ahead, (tlrs_file_runs){file->name.path, bytes, 1, 0});
-    }
-    tlrs_read_ahead_start(reader->ahead);
-}
-
 /* Opens the file that holds *gather, which becomes its number there. */
 static tlrs_status seek(tlrs_gather_reader *reader, int64_t *gather, tlrs_error *err) {
     if (*gather < 0 || *gather >= reader->axes.gathers.count)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no gather %" PRId64 "; count them from 0",
                          reader->files->name.path, *gather);
-    const gather_file *file = file_of(reader, *gather);
+    const gather_file *file = reader->files;
+    while (*gather >= file->first_gather + file->axes.gathers.count) file++;
     *gather -= file->first_gather;
     return open_handles(reader, file, err);
 }
@@ -272,25 +240,25 @@ tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather,
 
 tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather, const char *name,
                                      double *value, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     double *values;
     *value = NAN;
     TLRS_TRY(seek(reader, &gather, err));
     if (!tlrs_h5_has_dataset(reader->data.file, name)) return TLRS_OK;
-    const tlrs_status status =
-        tlrs_h5_read_axis(&scratch, reader->data.file, name, reader->data.shape[0], &values, err);
-    if (status == TLRS_OK) *value = values[gather];
-    return tlrs_pool_finish(&scratch, status);
+    TLRS_TRY(
+        tlrs_h5_read_axis(scratch, reader->data.file, name, reader->data.shape[0], &values, err));
+    *value = values[gather];
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_gather_reader_warn_of_delay(tlrs_gather_reader *reader,
                                              const tlrs_context *context, const char *path,
                                              tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     double *delay;
     bool delayed = false;
-    TLRS_ALLOC(&scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
-    TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_gather_reader_delay(reader, 0, delay, &delayed, err)));
+    TLRS_ALLOC(scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
+    TLRS_TRY(tlrs_gather_reader_delay(reader, 0, delay, &delayed, err));
     if (delayed)
         tlrs_warn(context,
                   "%s: has a plane wave's /delay, which is not carried over; demultiple needs it",
