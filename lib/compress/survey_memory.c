@@ -8,7 +8,7 @@
 /* In tiles: a thread's scratch, and what one task may add between two checks. */
 enum { SCRATCH_TILES = 12, TASK_TILES = 3 };
 /* For advice: the program with its buffers, and the slices' worth that noise takes at its peak. */
-static const double PROGRAM_BYTES = 48 << 20, MOST_SLICES = 4;
+static const double PROGRAM_BYTES = 48 << 20, MOST_SLICES = 5;
 
 static int64_t slice_bytes(const tlrs_survey_plan *plan) {
     const tlrs_survey *survey = &plan->header.survey;
@@ -58,7 +58,7 @@ tlrs_status tlrs_survey_explain_memory(const tlrs_context *context, const tlrs_s
                  (double)(tile_bytes(plan) * (SCRATCH_TILES + TASK_TILES) * tlrs_thread_count()));
     return TLRS_FAIL(err, TLRS_ENOMEM,
                      "%s: a slice of %.3g MB and its factors do not fit in {memory} %.0fM; raise "
-                     "it to %.0fM, or to what {dry-run} estimates",
+                     "it to about %.0fM",
                      tlrs_slice_reader_path(plan->reader, 0), 1e-6 * (double)slice_bytes(plan),
                      ldexp((double)context->memory_limit, -20), ceil(ldexp(enough, -20)));
 }

@@ -53,7 +53,7 @@ int64_t tlrs_peak_memory(void);
  * it. A cap of 0 lifts it. */
 void tlrs_memory_set_cap(int64_t bytes);
 
-/* Gives TLRS_ENOMEM if the cap has no room for that many more bytes on each thread of the team. */
+/* Gives TLRS_ENOMEM if the cap has no room for an array of that many more bytes. */
 tlrs_status tlrs_memory_check(int64_t bytes, tlrs_error *err);
 
 /* What `ulimit -v` leaves beside the needs of the threads; INT64_MAX without that limit. */

@@ -55,7 +55,8 @@ static bool was_just_checked(void) {
 tlrs_status tlrs_memory_check(int64_t bytes, tlrs_error *err) {
     const int64_t most = atomic_load(&cap);
     if (most == 0 || (bytes == 0 && was_just_checked())) return TLRS_OK;
-    const int64_t room = most - bytes * omp_get_num_threads();
+    /* In a parallel loop, every thread may take two such arrays before it touches either. */
+    const int64_t room = most - bytes * (omp_get_level() > 0 ? 2 * omp_get_num_threads() : 1);
     if (tlrs_resident_memory() <= room) return TLRS_OK;
     malloc_trim(0); /* Memory that was freed does not count. */
     if (tlrs_resident_memory() <= room) return TLRS_OK;

@@ -158,6 +158,10 @@ def test_a_band_is_chosen_and_faint_slices_suggest_one(run, tmp_path):
     assert "warning" not in run("tlr-compress", slices, "-o", kernel, *band[1].split())["log"]
     assert list(read(kernel, "bin")) == [1, 2, 3, 4, 5, 6]
 
+    survey = noise_survey(nfft=64)
+    survey.slices[0] *= 1e-5  # leaving it out would save a thirtieth
+    assert "warning" not in run("tlr-compress", survey.write(slices), "-o", kernel)["log"]
+
 
 @pytest.mark.parametrize(("shape", "dimensions", "weight"), [((9, 1), 2, 10), ((3, 3), 3, 100)])
 def test_weights_come_from_the_geometry(run, tmp_path, shape, dimensions, weight):
@@ -185,6 +189,43 @@ def test_parts_combine_in_any_order_and_only_when_whole(run, tmp_path):
         "tlr-info", *parts[:2], tmp_path / "foreign.tlr"
     )
     assert "give each frequency once" in run.refused("tlr-info", *parts, tmp_path / "whole.tlr")
+
+
+def test_a_part_made_before_an_edit_is_refused(run, tmp_path):
+    def part(index, name):
+        slices = survey.write(tmp_path / f"{name}.h5")
+        run("tlr-compress", slices, "-o", tmp_path / name, "--part", f"{index}/2")
+        return tmp_path / name
+
+    survey = noise_survey()
+    old, from_a_copy = part(0, "old"), part(1, "copy")
+    assert run("tlr-info", old, from_a_copy)["slices"] == 9
+    survey.slices[0, 14, 0] *= -1  # one value, at a frequency of the old part
+    assert "their data differ" in run.refused("tlr-info", old, part(1, "new"))
+    with h5py.File(old, "r+") as file:
+        del file.attrs["data_checksum"]  # as release 0.1.0 wrote it
+    assert run("tlr-info", old, from_a_copy)["slices"] == 9
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_survey_too_large_to_read_whole(run, tmp_path):
+    survey = noise_survey(sources=(32, 32), receivers=(32, 32), nfft=256, bins=[1])
+    slices = edit(survey.write(tmp_path / "s.h5"), frequency=np.arange(65) / 256 / survey.dt)
+    with h5py.File(slices, "r+") as file:
+        del file["slices"]
+        file.create_dataset("slices", (65, 1024, 1024), "c8")[-1, -1, -1] = 1  # a sparse file
+
+    def checksum():
+        run("tlr-compress", slices, "-o", tmp_path / "k.tlr", "--part", "0/65")
+        with h5py.File(tmp_path / "k.tlr") as file:
+            return file.attrs["data_checksum"]
+
+    found = {checksum()}
+    for place in (np.s_[:, 5, 7], np.s_[32]):  # a trace, and the one slice that is not read whole
+        with h5py.File(slices, "r+") as file:
+            file["slices"][place] = 2
+        found.add(checksum())
+    assert len(found) == 3
 
 
 def test_more_parts_than_frequencies(run, tmp_path):

@@ -1,6 +1,7 @@
 """--dry-run and --memory, against what real runs take."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -18,22 +19,28 @@ MEMORY, OUTPUT = (0.75, 2), (0.8, 1.25)
 
 # A child's peak starts at its parent's size, so the parent must be small.
 METER = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+status = subprocess.run(sys.argv[1:]).returncode
+print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)"""
 
 
-def measured(program, *args, ranks=1):
-    """The summary, and the peak resident bytes of the largest process."""
+def metered(program, *args, ranks=1):
+    """The finished process, whose last line of output is the peak."""
     command = command_line(program, (*args, "--json"), ranks)
     if b"__asan_init" in command_line(program, ())[0].read_bytes():
         pytest.skip("the sanitizer takes memory of its own")
-    done = subprocess.run(
+    return subprocess.run(
         [sys.executable, "-S", "-c", METER, *command],
         capture_output=True,
         text=True,
         env=environment(ranks),
         check=False,
     )
+
+
+def measured(program, *args, ranks=1):
+    """The summary, and the peak resident bytes of the largest process."""
+    done = metered(program, *args, ranks=ranks)
     assert done.returncode == 0, done.stderr
     summary, peak = done.stdout.splitlines()
     return json.loads(summary), int(peak)
@@ -110,6 +117,17 @@ def test_peak_stays_below_the_limit(run, large, name):
     assert 1 < summary["batch"] < run(*large[name], "--dry-run")["batch"]
     assert peak < limit
     assert run(*large[name], "--dry-run", "--memory", limit)["memory_bytes_per_rank"] < limit
+
+
+def test_compression_fits_the_limit_or_names_one_that_it_fits(tmp_path):
+    slices = noise_survey(sources=(32, 32), receivers=(32, 32), bins=[1]).write(tmp_path / "s.h5")
+    job = ("tlr-compress", slices, "-o", tmp_path / "k.tlr", "--tol", 1e-4, "--threads", 4)
+    least = int(metered(*job, "--memory", 1).stdout)
+    for limit in (least + (14 << 20), least + (22 << 20)):
+        done = metered(*job, "--memory", limit)
+        assert (done.returncode, int(done.stdout) <= limit) == (1, True)
+    advice = int(re.search(r"raise it to about (\d+)M", done.stderr)[1]) << 20
+    assert measured(*job, "--memory", advice)[1] <= advice
 
 
 def test_overlap_takes_only_the_memory_that_is_left(run, large, monkeypatch):

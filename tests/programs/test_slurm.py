@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import time
 
@@ -15,7 +16,7 @@ from surveys import misfit, read
 # They run each job at once, and note what is asked of them.
 STAND_INS = {
     "sbatch": """
-        echo sbatch >>"$CALLS"
+        echo "sbatch${SLURM_ARRAY_TASK_ID:-}${SLURM_NTASKS:-}" >>"$CALLS"
         [[ $* != *--partition=none* ]] || exit 1
         for ((; $#; )); do
             [[ $1 != --array=* ]] || last=${1#*-*-*-}
@@ -24,11 +25,12 @@ STAND_INS = {
         export SLURM_JOB_ID=7 SLURM_ARRAY_JOB_ID=7
         for task in $(seq 0 "${last:-0}"); do SLURM_ARRAY_TASK_ID=${last:+$task} "$@" || exit; done
         echo '7;cluster'""",
-    "srun": 'while [[ $1 == --* ]]; do shift; done; exec "$@"',
+    "srun": 'export SRUN_WORDS="$*"; while [[ $1 == --* ]]; do shift; done; exec "$@"',
     "squeue": 'echo "$STATE"',
     "scontrol": 'echo "scontrol $*" >>"$CALLS"',
     "scancel": 'echo "scancel $*" >>"$CALLS"',
 }
+STEP = ROOT / "scripts/slurm/step.sh"
 IMPORT, COMPRESS = ("--fmax", 60), ("--tile", 16)
 real_slurm = pytest.mark.skipif("TLRS_SLURM" not in os.environ, reason="run scripts/test-long.sh")
 
@@ -134,9 +136,33 @@ def test_demultiple_chain_takes_its_gathers(folder):
     assert submit(*chain).returncode == 2
 
 
-def test_half_a_chain_is_withdrawn(folder, calls):
+def test_half_a_chain_is_withdrawn_and_inherits_nothing(folder, calls, monkeypatch):
+    for name in ("SLURM_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_NTASKS"):
+        monkeypatch.setenv(name, "5")
     assert submit(*MDD, "--gpu-partition", "none").returncode == 1
-    assert calls()[-1] == "scancel 7 7 7"
+    assert calls() == [*4 * ["sbatch"], "scancel 7 7 7"]
+
+
+def test_no_step_replaces_an_input_or_another_output(folder, calls):
+    (folder / "soft.su").symlink_to(MDD[4])
+    (folder / "hard.su").hardlink_to(MDD[2])
+    (folder / "later.h5").symlink_to("w/up.h5")
+    (folder / "down.h5").touch()
+    (folder / "wavelet.su").touch()
+    for *words, clash in [
+        ("-o", f"./{MDD[2]}", "an input"),
+        ("-o", "soft.su", "an input"),
+        ("-o", "hard.su", "an input"),
+        ("-o", "wavelet.su", "--import", "--deconvolve", "wavelet.su", "an input"),
+        ("-o", "down.h5", "--compress", "--sources=down.h5:/xyz", "an input"),
+        ("--work", ".", "--up", "down.h5", "an input"),
+        ("--work", ".", "-o", "down-2.tlr", "another output"),
+        ("--work", ".", "-o", "w/../up.h5", "another output"),
+        ("--work", "w", "-o", "later.h5", "another output"),
+    ]:
+        (folder / "w").mkdir(exist_ok=True)
+        done = submit(*MDD, *words)
+        assert (done.returncode, clash in done.stderr, calls()) == (2, True, []), words
 
 
 @pytest.mark.parametrize(
@@ -145,6 +171,7 @@ def test_half_a_chain_is_withdrawn(folder, calls):
         (("--parts", "a[$(touch x)]"), 2),
         (("--up", "lost.su"), 1),
         (("-o", "no/r.su"), 1),
+        (("-o", "."), 1),
         (("--work", "a\\b"), 2),
         (("--gpus",), 2),
     ],
@@ -152,6 +179,14 @@ def test_half_a_chain_is_withdrawn(folder, calls):
 def test_mistakes_submit_nothing(folder, calls, words, status):
     done = submit(*MDD, *words)
     assert (done.returncode, len(done.stderr.splitlines()), calls()) == (status, 1, [])
+
+
+def step(script, job, state="RUNNING"):
+    """Runs the job script as job 7, with these variables of Slurm."""
+    env = {f"SLURM_{key}": str(value) for key, value in job.items()}
+    env |= {"SLURM_JOB_ID": "7", "STATE": state}
+    command = [STEP, "sh", "-c", script]
+    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize(
@@ -164,11 +199,28 @@ def test_mistakes_submit_nothing(folder, calls, words, status):
     ],
 )
 def test_only_a_stopped_job_is_requeued(calls, status, state, restarts, requeued):
-    job = {"JOB_ID": 7, "ARRAY_JOB_ID": 7, "ARRAY_TASK_ID": 2, "RESTART_COUNT": restarts}
-    env = os.environ | {f"SLURM_{key}": str(value) for key, value in job.items()} | {"STATE": state}
-    step = [ROOT / "scripts/slurm/step.sh", "sh", "-c", f"exit {status}"]
-    assert subprocess.run(step, env=env, check=False).returncode == status
+    job = {"ARRAY_JOB_ID": 7, "ARRAY_TASK_ID": 2, "RESTART_COUNT": restarts}
+    assert step(f"exit {status}", job, state).returncode == status
     assert calls() == requeued * ["scontrol requeue 7_2"]
+
+
+def test_a_job_from_an_array_task_requeues_itself(calls):
+    step("exit 75", {"ARRAY_JOB_ID": 3, "ARRAY_TASK_ID": 2})
+    assert calls() == ["scontrol requeue 7"]
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        ({"CPUS_PER_TASK": 2, "CPUS_ON_NODE": 8}, "--mpi=none --ntasks=1 --cpus-per-task=2 "),
+        ({"CPUS_ON_NODE": 8}, "--mpi=none --ntasks=1 --cpus-per-task=8 "),
+        ({"JOB_NUM_NODES": 3}, "--mpi=pmix --ntasks=3 "),
+        ({"JOB_NUM_NODES": 3, "NTASKS_PER_NODE": 2}, "--mpi=pmix --ntasks=6 "),
+        ({"JOB_NUM_NODES": 3, "NTASKS": 5}, "--mpi=pmix --ntasks=5 "),
+    ],
+)
+def test_srun_is_told_how_many_tasks_to_start(calls, job, words):
+    assert words in step('echo "$SRUN_WORDS"', job).stdout
 
 
 def slurm(*command):
@@ -216,3 +268,34 @@ def test_real_chain_with_a_cancelled_a_warned_and_a_requeued_step(run, folder):
 @real_slurm
 def test_real_image_chain(run, folder):
     check_image_chain(run, wait_for_empty_queue)
+
+
+@real_slurm
+def test_real_job_from_an_array_task_without_a_task_count(folder):
+    script = "echo run >>runs; [ $(wc -l <runs) -gt 1 ] || exit 75"
+    inner = shlex.join(["sbatch", "--exclusive", "-c1", str(STEP), "sh", "-c", script])
+    slurm("sbatch", "--array=0", "--output=/dev/null", f"--wrap={inner}")
+    wait_for_empty_queue()
+    assert (folder / "runs").read_text() == 2 * "run\n"  # one copy, and requeued once
+
+
+@real_slurm
+def test_real_tasks_with_and_without_mpi(run, folder):
+    srun = ("srun", "--ntasks=2", "--mpi=pmix")
+    shutil.copy(MDD[2], "0.su")
+    shutil.copy(MDD[4], "1.su")
+    slurm(*srun, "sh", "-c", "seis-import $SLURM_PROCID.su -o $SLURM_PROCID.h5")
+    assert misfit(read("0.h5", "slices"), read("1.h5", "slices")) > 1
+    assert '"ranks": 2' in slurm(*srun, "tlr-compress", "0.h5", "-o", "k.tlr", "--json")
+    lone = "tlr-compress 0.h5 -o $SLURM_PROCID.tlr 2>&1"
+    assert slurm(*srun, "--mpi=none", "sh", "-c", lone).count("without MPI") == 2
+
+
+@real_slurm
+@pytest.mark.parametrize("tasks", [1, 2])
+def test_real_interactive_shell(folder, tasks):
+    commands = "".join(f"seis-import up*.su -o {name}.h5\n" for name in "ab") + "exit\n"
+    shell = f"srun --mpi=pmix --ntasks={tasks} --pty bash --norc"
+    terminal = ["script", "--quiet", "--return", "--command", shell, "/dev/null"]
+    subprocess.run(terminal, input=commands, text=True, check=True, timeout=60)
+    assert np.array_equal(read("a.h5", "slices"), read("b.h5", "slices"))

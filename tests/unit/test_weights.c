@@ -1,3 +1,5 @@
+#include "core/neighbours.h"
+#include "reorder/spanning_tree.h"
 #include "reorder/weights.h"
 #include "support/harness.h"
 #include "support/layouts.h"
@@ -108,6 +110,43 @@ START_TEST(a_line_has_its_step_everywhere) {
 }
 END_TEST
 
+/* Comparing all pairs of these stations would take minutes. */
+START_TEST(a_very_long_crooked_line) {
+    tlrs_stations line = layout_grid(100000, 10, 1, 0);
+    for (int i = 1; i < line.count; i++) {
+        double *xyz = line.xyz + 3 * i;
+        xyz[0] = xyz[-3] + 10 * cos(sin(i / 2500.0));
+        xyz[1] = xyz[-2] + 10 * sin(sin(i / 2500.0));
+    }
+    double *weight = test_alloc(line.count, sizeof *weight);
+    ASSERT_OK(tlrs_stations_weights(&line, 2, weight, &err));
+    assert_all_near(weight, line.count, 10, 1e-5);
+}
+END_TEST
+
+/* A tree is the shortest if each site joined it by the shortest link that there was. */
+START_TEST(the_spanning_tree_is_the_shortest) {
+    tlrs_stations stations = layout_grid(20, 10, 6, _i == 2 ? 900 : 10);
+    layout_jitter(&stations, _i ? 30 : 0);
+    tlrs_plan plan;
+    tlrs_spanning_tree tree;
+    ASSERT_OK(tlrs_plan_make(&pool, &stations, &plan, &err));
+    ASSERT_OK(tlrs_spanning_tree_make(&pool, &plan, &tree, &err));
+    for (int64_t size = 1; size < plan.sites.count; size++) {
+        double least = INFINITY;
+        for (int64_t in = 0; in < size; in++)
+            for (int64_t out = size; out < plan.sites.count; out++)
+                least = fmin(least, tlrs_distance(tlrs_plan_site(&plan, tree.joined[in]),
+                                                  tlrs_plan_site(&plan, tree.joined[out])));
+        const int64_t site = tree.joined[size];
+        ck_assert_double_gt(least, 0);
+        ck_assert_double_eq_tol(
+            tlrs_distance(tlrs_plan_site(&plan, site), tlrs_plan_site(&plan, tree.parent[site])),
+            least, 1e-9);
+    }
+}
+END_TEST
+
 START_TEST(a_scattered_line_is_still_a_line) {
     tlrs_stations line = layout_grid(200, 10, 1, 0);
     layout_jitter(&line, 3);
@@ -139,6 +178,8 @@ Suite *test_suite(void) {
     tcase_add_test(cases, random_stations_share_out_the_area);
     tcase_add_test(cases, a_stray_station_gets_an_ordinary_weight);
     tcase_add_loop_test(cases, a_line_has_its_step_everywhere, 0, 5);
+    tcase_add_test(cases, a_very_long_crooked_line);
+    tcase_add_loop_test(cases, the_spanning_tree_is_the_shortest, 0, 3);
     tcase_add_test(cases, a_scattered_line_is_still_a_line);
     tcase_add_test(cases, gaps_and_repeats_are_shared);
     return suite;

@@ -57,9 +57,6 @@ static void search_dataset(search *work, hid_t creation) {
     if (H5Pget_layout(creation) == H5D_VIRTUAL) H5Pget_virtual_count(creation, &sources);
     for (size_t i = 0; i < sources; i++)
         if (H5Pget_virtual_filename(creation, i, name, sizeof name - 1) > 0) add_named(work, name);
-    for (int i = 0; i < H5Pget_external_count(creation) && work->status == TLRS_OK; i++)
-        if (H5Pget_external(creation, (unsigned)i, sizeof name - 1, name, NULL, NULL) >= 0)
-            work->status = add_if_new(work, name); /* Raw files are sought in the working folder. */
 }
 
 static herr_t search_link(hid_t group, const char *name, const H5L_info_t *link, void *state) {
