@@ -71,7 +71,7 @@ enum { TLRS_TRIANGLE_LEAF = 256 };
 /* A triangle r is upper; what lies below its diagonal is never used. */
 typedef struct tlrs_algebra {
     tlrs_device *device;
-    bool has_fp16; /* whether rounding to halves is faster */
+    bool has_fp16; /* whether products in fp16 are faster */
     int64_t gram_leaf, factor_leaf;
     void (*multiply)(const struct tlrs_algebra *, const tlrs_dense_product *product);
     void (*copy)(const struct tlrs_algebra *, const tlrs_dense_copy *copy);
@@ -84,15 +84,13 @@ typedef struct tlrs_algebra {
     void *state;
 } tlrs_algebra;
 
-/* On a GPU, room to round factors of up to `values` takes this many bytes. Larger factors, and
- * those whose rows are no multiple of 4, are multiplied in single precision. */
-TLRS_INLINE int64_t tlrs_halves_bytes(int64_t values) {
-    return 24 * values;
+/* A back end that has fp16 products gets the workspace to round factors of up to `fp16_values`.
+ * Larger factors, and those whose rows are no multiple of 4, are multiplied in single precision. */
+static inline tlrs_status tlrs_algebra_make(tlrs_pool *pool, tlrs_device *device,
+                                            int64_t fp16_values, tlrs_algebra *algebra,
+                                            tlrs_error *err) {
+    algebra->device = device;
+    return device->ops->make_algebra(pool, fp16_values, algebra, err);
 }
-
-tlrs_status tlrs_algebra_make(tlrs_pool *pool, tlrs_device *device, int64_t values,
-                              tlrs_algebra *algebra, tlrs_error *err);
-tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
-                                   tlrs_error *err);
 
 #endif
