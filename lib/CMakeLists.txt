@@ -51,7 +51,7 @@ endif()
 # The runtime is static and cuBLAS and cuFFT are opened on demand, so no CUDA library is needed
 # to start a program.
 if(TLRS_HAVE_CUDA)
-  find_package(CUDAToolkit REQUIRED)
+  find_package(CUDAToolkit 11.8 REQUIRED)
   file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
   target_sources(tlrseis_internal PRIVATE ${cuda_sources})
   target_compile_definitions(tlrseis_internal PUBLIC TLRS_HAVE_CUDA)

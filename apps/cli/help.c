@@ -62,15 +62,18 @@ static void print_processors(void) {
     const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
     tlrs_instructions set;
     tlrs_pool pool = {0};
-    tlrs_device *gpu;
+    tlrs_device *gpu = NULL;
     tlrs_error err;
     printf("CPU kernels: %s\n", tlrs_instructions_choose(&set, &err) == TLRS_OK
                                     ? tlrs_instruction_names[set]
                                     : err.text);
     printf("CUDA: %s\n", tlrs_cuda_version() ? tlrs_cuda_version() : "not built in");
-    printf("GPU: %s\n", tlrs_device_open(&pool, &alone, TLRS_DEVICE_CUDA, &gpu, &err) == TLRS_OK
-                            ? gpu->name
-                            : "none");
+    if (tlrs_device_open(&pool, &alone, TLRS_DEVICE_CUDA, &gpu, &err) == TLRS_OK)
+        printf("GPU: %s\n", gpu->name);
+    else if (gpu && gpu->failure.status != TLRS_OK)
+        printf("GPU: none (%s)\n", err.text);
+    else
+        puts("GPU: none");
     tlrs_pool_release(&pool);
 }
 

@@ -14,6 +14,14 @@ const char *tlrs_cuda_version(void) {
 }
 #endif
 
+/* Counting the visible GPUs will not do: a scheduler may show each rank only its own. */
+static tlrs_status count_sharers(const tlrs_ranks *ranks, tlrs_device *device, tlrs_error *err) {
+    tlrs_rank_set sharers;
+    TLRS_TRY(tlrs_ranks_with_key(ranks, device->identity, &sharers, err));
+    device->sharers = sharers.count;
+    return TLRS_OK;
+}
+
 tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
                              tlrs_device_choice choice, tlrs_device **device, tlrs_error *err) {
     const tlrs_ranks *ranks = &context->ranks;
@@ -22,8 +30,9 @@ tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
     if (choice != TLRS_DEVICE_CPU) {
         const tlrs_status status =
             tlrs_agree(ranks, tlrs_cuda_open(pool, ranks, *device, err), err);
-        if (status == TLRS_OK || choice == TLRS_DEVICE_CUDA) return status;
-        double found = (*device)->ops != NULL;
+        if (status == TLRS_OK) return count_sharers(ranks, *device, err);
+        if (choice == TLRS_DEVICE_CUDA) return status;
+        double found = (*device)->ops || (*device)->failure.status != TLRS_OK;
         tlrs_ranks_max(ranks, &found, 1);
         if (found > 0) tlrs_warn(context, "running on the CPU: %s", err->text);
         *device = tlrs_pool_alloc(pool, 1, sizeof **device,

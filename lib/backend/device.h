@@ -90,7 +90,8 @@ typedef struct {
 struct tlrs_device {
     const tlrs_backend *ops;
     char name[128];
-    int64_t sharers; /* ranks that use the same GPU */
+    uint64_t identity; /* It tells one GPU from all others, however a rank numbers them. */
+    int64_t sharers;   /* ranks that use the same GPU */
     void *state;
     double *scalars; /* [3][TLRS_WIDEST_BLOCK], on the device, for passing a sweep its numbers */
     tlrs_error failure;
@@ -117,7 +118,8 @@ static inline void tlrs_device_stalled_since(tlrs_device *device, double start) 
 tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
                              tlrs_device_choice choice, tlrs_device **device, tlrs_error *err);
 
-/* The back ends behind tlrs_device_open. */
+/* The back ends behind tlrs_device_open. A driver that is there but unusable also sets the device's
+ * failure, which a machine without a GPU does not. */
 tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err);
 tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device,
                            tlrs_error *err);

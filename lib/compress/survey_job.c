@@ -150,6 +150,16 @@ static void warn_of_faint_slices(const job *work) {
               ceil(100 * tlrs_bin_frequency(&survey->sampling, survey->bins[last])) / 100);
 }
 
+/* The libraries that read the input take some memory that the cap cannot foresee. */
+static void warn_of_excess_memory(const tlrs_context *context) {
+    const double peak = (double)tlrs_peak_memory();
+    if (context->memory_limit > 0 && peak > 1.05 * (double)context->memory_limit)
+        tlrs_warn(context,
+                  "reading the slices took %.0fM, more than {memory}; save them as HDF5 in "
+                  "smaller chunks, or raise it",
+                  ldexp(peak, -20));
+}
+
 static tlrs_status finish(job *work, tlrs_compress_summary *summary, tlrs_error *err) {
     const tlrs_kernel_header *header = &work->file.header;
     *summary = (tlrs_compress_summary){.dense_bytes = work->slice_bytes * header->survey.bin_count,
@@ -159,6 +169,7 @@ static tlrs_status finish(job *work, tlrs_compress_summary *summary, tlrs_error 
         summary->error = fmax(summary->error, header->error[i]);
     }
     warn_of_faint_slices(work);
+    warn_of_excess_memory(work->context);
     return tlrs_kernel_file_commit(&work->file, err);
 }
 

@@ -6,7 +6,8 @@
 #include <omp.h>
 
 /* In tiles: a thread's scratch, and what one task may add between two checks. */
-enum { SCRATCH_TILES = 12, TASK_TILES = 3 };
+enum { SCRATCH_TILES = 12, TASK_TILES = 4 };
+enum { CODE_BYTES = 1 << 20 }; /* A task may also bring in this much of the libraries' code. */
 /* For advice: the program with its buffers, and the slices' worth that noise takes at its peak. */
 static const double PROGRAM_BYTES = 48 << 20, MOST_SLICES = 5;
 
@@ -45,7 +46,8 @@ tlrs_status tlrs_survey_limit_memory(tlrs_pool *pool, const tlrs_context *contex
         tlrs_note(context, "using %lld of %d threads, to stay within {memory}", (long long)threads,
                   *all_threads);
     omp_set_num_threads((int)threads);
-    tlrs_memory_set_cap(context->memory_limit - threads * TASK_TILES * tile);
+    tlrs_memory_set_cap(
+        tlrs_max(1, context->memory_limit - CODE_BYTES - threads * TASK_TILES * tile));
     return tlrs_pool_defer(pool, lift_limits, all_threads, err);
 }
 

@@ -54,6 +54,8 @@ static char *take(tlrs_pool *pool, int64_t count, size_t size, bool zeroed, tlrs
     const double bytes = (double)count * (double)size;
     const bool possible = count >= 0 && bytes < 0x1p62 &&
                           (bytes < HUGE_PAGE || bytes <= (double)tlrs_spare_address_space());
+    if (possible && 2 * bytes >= HUGE_PAGE && tlrs_memory_check((int64_t)bytes, err) != TLRS_OK)
+        return NULL;
     const size_t total = (size_t)count * size + overhead;
     struct tlrs_owned *entry = !possible ? NULL : zeroed ? calloc(1, total) : malloc(total);
     if (!entry) {

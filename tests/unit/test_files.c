@@ -38,9 +38,11 @@ START_TEST(an_output_appears_only_when_committed) {
     tlrs_pool_release(&attempt);
     ck_assert(file_size(temporary) == -1 && file_size(path) == 5);
 
-    ASSERT_OK(tlrs_staged_file_begin(&pool, path, &file, &err));
+    ASSERT_OK(tlrs_staged_file_begin(&attempt, path, &file, &err));
     tlrs_staged_files_abandon();
     ck_assert(file_size(file->temporary) == -1 && file_size(path) == 5);
+    ck_assert_int_eq(tlrs_staged_file_begin(&attempt, path, &file, &err), TLRS_EUSAGE);
+    tlrs_pool_release(&attempt);
 
     ASSERT_OK(tlrs_staged_file_begin(&pool, path, &file, &err));
     ASSERT_OK(tlrs_staged_file_commit(file, &err));

@@ -7,6 +7,7 @@ extern "C" {
 }
 
 #include <cstdio>
+#include <cstring>
 #include <dlfcn.h>
 
 /* Seconds. A wait that ends sooner could hide no idle task, and is better spent on the next. */
@@ -188,22 +189,43 @@ const char *tlrs_cuda_version(void) {
     return TLRS_CUDA_VERSION;
 }
 
+/* The runtime gives one error for an old driver and for none; only the version tells them apart. */
+static tlrs_status explain_absence(cudaError_t cause, tlrs_device *device, tlrs_error *err) {
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    if (cause == cudaErrorInsufficientDriver && driver > 0)
+        tlrs_error_set(err, TLRS_EDEVICE,
+                       "the NVIDIA driver is too old: it supports CUDA %d.%d, and this build needs "
+                       "%d.0; update it, build with an older CUDA Toolkit, or use {device} cpu",
+                       driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    else
+        tlrs_error_set(
+            err, TLRS_EDEVICE,
+            "no usable GPU (%s); run on a node with a GPU and its driver, or use {device} cpu",
+            driver > 0 ? cudaGetErrorString(cause) : "no NVIDIA driver was found");
+    if (driver > 0 && cause != cudaSuccess && cause != cudaErrorNoDevice &&
+        cause != cudaErrorStubLibrary)
+        device->failure = *err;
+    return TLRS_EDEVICE;
+}
+
+static uint64_t identity_of(const cudaUUID_t &uuid) {
+    uint64_t words[2];
+    memcpy(words, uuid.bytes, sizeof words);
+    return words[0] ^ words[1];
+}
+
 tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device *device,
                            tlrs_error *err) {
     static const tlrs_backend ops = cuda_table();
     int count = 0;
     const cudaError_t found = cudaGetDeviceCount(&count);
-    if (found != cudaSuccess || count == 0)
-        return TLRS_FAIL(
-            err, TLRS_EDEVICE,
-            "no usable GPU (%s); run on a node with a GPU and its driver, or use {device} cpu",
-            cudaGetErrorString(found));
+    if (found != cudaSuccess || count == 0) return explain_absence(found, device, err);
     const int index = ranks->node_rank % count;
     tlrs_gpu *gpu;
     TLRS_ALLOC(pool, gpu, 1, err);
     *device = {};
     device->ops = &ops;
-    device->sharers = tlrs_ceil_div(ranks->node_size - index, count);
     device->state = gpu;
     snprintf(device->name, sizeof device->name, "GPU %d", index);
     TLRS_TRY(tlrs_pool_defer(pool, close_device, device, err));
@@ -220,6 +242,7 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
         *err = device->failure;
         return err->status;
     }
+    device->identity = identity_of(properties.uuid);
     gpu->shared_bytes = properties.sharedMemPerBlockOptin;
     gpu->processors = properties.multiProcessorCount;
     TLRS_DEVICE_ALLOC(pool, device, device->scalars, 3 * TLRS_WIDEST_BLOCK, err);

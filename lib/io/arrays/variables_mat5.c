@@ -40,6 +40,10 @@ static bool load(const entry *stored) {
 static tlrs_status load_and_read(const tlrs_variable *variable, const tlrs_span *box, bool as_c32,
                                  void *values, tlrs_error *err) {
     entry *stored = variable->state;
+    /* matio loads a variable whole, outside any pool. */
+    int64_t bytes = stored->packed.memory ? 0 : variable->value_bytes * (1 + variable->is_complex);
+    for (int axis = 0; axis < variable->rank; axis++) bytes *= variable->shape[axis];
+    TLRS_TRY(tlrs_memory_check(bytes, err));
     if (!stored->packed.memory) {
         bool sound[2];
 #pragma omp parallel for if (stored->element.compressed && stored->element.body.count > 1 << 20)

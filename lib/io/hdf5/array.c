@@ -252,8 +252,20 @@ static bool select_box(tlrs_pool *scratch, const tlrs_h5_array *array, const tlr
     return H5Sselect_hyperslab(*in_file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0;
 }
 
+/* HDF5 inflates a compressed chunk whole, beside its stored bytes and outside any pool. */
+static int64_t inflation_bytes(const tlrs_h5_array *array, hid_t type) {
+    hsize_t chunk[TLRS_MOST_AXES];
+    if (H5Pget_nfilters(array->creation) <= 0 ||
+        H5Pget_chunk(array->creation, array->rank, chunk) != array->rank)
+        return 0;
+    int64_t bytes = 2 * (int64_t)H5Tget_size(type);
+    for (int axis = 0; axis < array->rank; axis++) bytes *= (int64_t)chunk[axis];
+    return bytes;
+}
+
 tlrs_status tlrs_h5_array_read(const tlrs_h5_array *array, const tlrs_span *box, hid_t type,
                                void *values, tlrs_error *err) {
+    TLRS_TRY(tlrs_memory_check(inflation_bytes(array, type), err));
     tlrs_pool scratch = {0};
     hid_t in_memory, in_file;
     const bool done = select_box(&scratch, array, box, &in_memory, &in_file) &&
