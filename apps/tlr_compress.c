@@ -45,6 +45,8 @@ static const cli_option options[] = {
 static tlrs_status prepare(cli_app *app, const arguments *args,
                            const tlrs_compress_options *settings, tlrs_survey_plan *plan) {
     tlrs_slice_reader *reader;
+    /* Some formats are unpacked just to be opened, so the limit holds from here on. */
+    if (!app->context.estimate) tlrs_memory_set_cap(app->context.memory_limit);
     TLRS_TRY(tlrs_slice_reader_open_as(&app->pool, &app->context, args->inputs, &args->dialect,
                                        &reader, &app->error));
     return tlrs_survey_plan_make(&app->pool, &app->context, reader, settings, plan, &app->error);

@@ -90,17 +90,27 @@ static bool has_failed(const job *work) {
     return work->worst_error > work->options->rule.tolerance;
 }
 
+/* The result does not depend on the threads, so a slice that lacks memory is tried with fewer. */
+static tlrs_status compress_own_slice(tlrs_pool *pool, const job *work, int64_t round,
+                                      tlrs_matrix *matrix, tlrs_error *err) {
+    const int rank = work->context->ranks.rank;
+    const int64_t mine = slice_for(work, round, rank);
+    tlrs_status status;
+    if (mine >= work->plan->header.survey.bin_count) return TLRS_OK;
+    do {
+        tlrs_pool_release(pool);
+        status =
+            tlrs_survey_plan_compress(pool, work->plan, &work->options->rule, mine,
+                                      slice_for(work, round + 1, rank), work->dense, matrix, err);
+    } while (status == TLRS_ENOMEM && tlrs_survey_shed_threads(work->context, work->plan));
+    return status;
+}
+
 static tlrs_status run_round(tlrs_pool *pool, job *work, int64_t round, tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
-    const int64_t count = work->plan->header.survey.bin_count,
-                  mine = slice_for(work, round, ranks->rank);
+    const int64_t count = work->plan->header.survey.bin_count;
     tlrs_matrix matrix = {0};
-    const tlrs_status status =
-        mine >= count ? TLRS_OK
-                      : tlrs_survey_plan_compress(pool, work->plan, &work->options->rule, mine,
-                                                  slice_for(work, round + 1, ranks->rank),
-                                                  work->dense, &matrix, err);
-    TLRS_TRY(tlrs_agree(ranks, status, err));
+    TLRS_TRY(tlrs_agree(ranks, compress_own_slice(pool, work, round, &matrix, err), err));
     work->worst_error = fmax(work->worst_error, matrix.factors.error);
     tlrs_ranks_max(ranks, &work->worst_error, 1);
     for (int64_t i = 0; i < ranks->size && work->tried < count; i++, work->tried++) {

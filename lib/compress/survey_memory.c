@@ -26,6 +26,21 @@ static void lift_limits(void *threads) {
     omp_set_num_threads(*(int *)threads);
 }
 
+static void use_threads(const tlrs_context *context, const tlrs_survey_plan *plan,
+                        int64_t threads) {
+    const int64_t margin = CODE_BYTES + threads * TASK_TILES * tile_bytes(plan);
+    if (threads < tlrs_thread_count())
+        tlrs_note(context, "using %lld thread(s), to stay within {memory}", (long long)threads);
+    omp_set_num_threads((int)threads);
+    tlrs_memory_set_cap(tlrs_max(1, context->memory_limit - margin));
+}
+
+bool tlrs_survey_shed_threads(const tlrs_context *context, const tlrs_survey_plan *plan) {
+    if (context->memory_limit == 0 || tlrs_thread_count() == 1) return false;
+    use_threads(context, plan, tlrs_thread_count() / 2);
+    return true;
+}
+
 tlrs_status tlrs_survey_limit_memory(tlrs_pool *pool, const tlrs_context *context,
                                      const tlrs_survey_plan *plan, tlrs_error *err) {
     const int64_t available = tlrs_context_free_memory(context), tile = tile_bytes(plan),
@@ -41,13 +56,8 @@ tlrs_status tlrs_survey_limit_memory(tlrs_pool *pool, const tlrs_context *contex
     TLRS_ALLOC(pool, all_threads, 1, err);
     *all_threads = tlrs_thread_count();
     /* The scratch gets half of what is spare, and the slice's factors the rest. */
-    const int64_t threads = tlrs_max(1, tlrs_min(*all_threads, spare / 2 / (SCRATCH_TILES * tile)));
-    if (threads < *all_threads)
-        tlrs_note(context, "using %lld of %d threads, to stay within {memory}", (long long)threads,
-                  *all_threads);
-    omp_set_num_threads((int)threads);
-    tlrs_memory_set_cap(
-        tlrs_max(1, context->memory_limit - CODE_BYTES - threads * TASK_TILES * tile));
+    use_threads(context, plan,
+                tlrs_max(1, tlrs_min(*all_threads, spare / 2 / (SCRATCH_TILES * tile))));
     return tlrs_pool_defer(pool, lift_limits, all_threads, err);
 }
 

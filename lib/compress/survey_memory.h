@@ -11,6 +11,9 @@
 tlrs_status tlrs_survey_limit_memory(tlrs_pool *pool, const tlrs_context *context,
                                      const tlrs_survey_plan *plan, tlrs_error *err);
 
+/* Halves the threads after the limit has refused a slice, and tells whether to try it again. */
+bool tlrs_survey_shed_threads(const tlrs_context *context, const tlrs_survey_plan *plan);
+
 /* Passes a status on. If the limit was the cause of a failure, the message says how much to give.
  */
 tlrs_status tlrs_survey_explain_memory(const tlrs_context *context, const tlrs_survey_plan *plan,

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <malloc.h>
+#include <math.h>
 #include <omp.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -43,24 +44,23 @@ void tlrs_memory_set_cap(int64_t bytes) {
     atomic_store(&cap, bytes);
 }
 
-/* Reading the account takes as long as a small task, so an empty request may skip it. */
-static bool was_just_checked(void) {
-    static _Thread_local double next_check;
-    const double now = tlrs_seconds(), pause = 3e-4;
-    if (now < next_check) return true;
-    next_check = now + pause;
-    return false;
-}
-
 tlrs_status tlrs_memory_check(int64_t bytes, tlrs_error *err) {
+    /* Reading the account takes as long as a small task. So an empty request skips it until the
+     * threads could have filled what was left, at this many bytes a second each. */
+    static const double FILLING_RATE = 5e9, LONGEST_PAUSE = 0.01;
+    static _Thread_local double next_check;
     const int64_t most = atomic_load(&cap);
-    if (most == 0 || (bytes == 0 && was_just_checked())) return TLRS_OK;
-    /* In a parallel loop, every thread may take two such arrays before it touches either. */
-    const int64_t room = most - bytes * (omp_get_level() > 0 ? 2 * omp_get_num_threads() : 1);
-    if (tlrs_resident_memory() <= room) return TLRS_OK;
+    if (most == 0 || (bytes == 0 && tlrs_seconds() < next_check)) return TLRS_OK;
+    /* In a parallel loop, every thread may take a few such arrays before it touches any. */
+    const int64_t room = most - bytes * (omp_get_level() > 0 ? 4 * omp_get_num_threads() : 1);
+    const double left = (double)(room - tlrs_resident_memory());
+    next_check = tlrs_seconds() + fmin(LONGEST_PAUSE, left / FILLING_RATE / omp_get_num_threads());
+    if (left >= 0) return TLRS_OK;
     malloc_trim(0); /* Memory that was freed does not count. */
     if (tlrs_resident_memory() <= room) return TLRS_OK;
-    return TLRS_FAIL(err, TLRS_ENOMEM, "the work needs more than {memory}; raise it");
+    return TLRS_FAIL(err, TLRS_ENOMEM,
+                     "the job needs at least %.0fM, which is more than {memory}; raise it",
+                     ceil(ldexp((double)(most - room + tlrs_resident_memory()), -20)));
 }
 
 /* The tightest limit on a group or its ancestors. Slurm sets it on the job, not on the task. */

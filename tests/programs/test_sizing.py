@@ -128,7 +128,8 @@ def test_compression_fits_the_limit_or_names_one_that_it_fits(tmp_path):
         done = metered(*job, "--memory", limit)
         assert (done.returncode, int(done.stdout) <= limit) == (1, True)
     advice = int(re.search(r"raise it to about (\d+)M", done.stderr)[1]) << 20
-    assert measured(*job, "--memory", advice)[1] <= advice
+    for limit in (least + (35 << 20), advice):  # the first fits only with fewer threads
+        assert measured(*job, "--memory", limit)[1] <= limit
 
 
 def test_overlap_takes_only_the_memory_that_is_left(run, large, monkeypatch):

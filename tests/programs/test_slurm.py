@@ -186,7 +186,9 @@ def step(script, job, state="RUNNING"):
     env = {f"SLURM_{key}": str(value) for key, value in job.items()}
     env |= {"SLURM_JOB_ID": "7", "STATE": state}
     command = [STEP, "sh", "-c", script]
-    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        command, env=os.environ | env, capture_output=True, text=True, check=False
+    )
 
 
 @pytest.mark.parametrize(
