@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(MPI REQUIRED COMPONENTS C)
-find_package(HDF5 REQUIRED COMPONENTS C HL)
+find_package(HDF5 1.10.5 REQUIRED COMPONENTS C HL)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Iconv REQUIRED)
@@ -54,7 +54,7 @@ endif()
 # The runtime is static and cuBLAS and cuFFT are opened on demand, so no CUDA library is needed
 # to start a program.
 if(TLRS_HAVE_CUDA)
-  find_package(CUDAToolkit REQUIRED)
+  find_package(CUDAToolkit 11.8 REQUIRED)
   file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
   target_sources(tlrseis_internal PRIVATE ${cuda_sources})
   target_compile_definitions(tlrseis_internal PUBLIC TLRS_HAVE_CUDA)

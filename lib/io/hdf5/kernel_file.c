@@ -81,6 +81,9 @@ tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel
             path, (long long)version, TLRS_KERNEL_FORMAT_VERSION);
     file->decoder = DECODERS[version];
     TLRS_TRY(file->decoder->read_header(pool, file, err));
+    if (tlrs_h5_has_attribute(file->h5, "data_checksum"))
+        TLRS_TRY(tlrs_h5_read_integer(file->h5, "data_checksum", 0, INT64_MAX,
+                                      &file->header.data_checksum, err));
     return check_header(pool, file, err);
 }
 
@@ -159,5 +162,7 @@ tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err) {
     TLRS_TRY(tlrs_kernel_encode_header(file, err));
+    if (file->header.data_checksum)
+        TLRS_TRY(tlrs_h5_write_integer(file->h5, "data_checksum", file->header.data_checksum, err));
     return tlrs_h5_commit(file->h5, err);
 }
