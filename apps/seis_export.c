@@ -10,6 +10,9 @@ static const cli_option options[] = {
      .help = "its extension chooses the format"},
     {"gathers", CLI_TEXT(tlrs_export_job, gathers, "LIST"),
      .help = "which to write, from 0, such as 3,7,20:40:5 [all; in a picture, the middle one]"},
+    {"endian", CLI_CHOICE(tlrs_export_job, endian, "auto|big|little"), .preset = "auto",
+     .help = "byte order: auto is big for SEG-Y and this machine's for SU; stock Seismic Unix "
+             "reads big"},
     {"x", CLI_NUMBER(tlrs_export_job, x, "METRES", -DBL_MAX, DBL_MAX),
      .help = "draw the section of an image nearest to this x"},
     {"y", CLI_NUMBER(tlrs_export_job, y, "METRES", -DBL_MAX, DBL_MAX),

@@ -19,14 +19,16 @@ static const cli_option reading_options[] = {
     {"floats", CLI_CHOICE(tlrs_segy_options, floats, "auto|ibm|ieee"), .preset = "auto",
      .help = "what 4-byte samples are, where the header is wrong"},
     {"header", CLI_TEXT(tlrs_segy_options, header_bytes, "NAME=BYTE,..."),
-     .help = "other places for sx, sy, gx, gy, sdepth, selev, gelev, scalco, scalel, delrt and "
-             "trid; add :2, :4 or :f for the type; byte 0 ignores a field"},
+     .help = "other places for sx, sy, gx, gy, sdepth, selev, gdepth, gelev, offset, scalco, "
+             "scalel, delrt, trid and trwf; add :2, :4 or :f for the type; byte 0 ignores a field"},
     {"units", CLI_CHOICE(tlrs_segy_options, units, "auto|m|ft"), .preset = "auto",
      .help = "of the coordinates and depths"},
     {"coordinate-scale", CLI_NUMBER(tlrs_segy_options, coordinate_scale, "X", 1e-9, 1e9),
      .help = "factor on x and y, in place of scalco"},
     {"dt", CLI_NUMBER(tlrs_segy_options, dt, "S", 1e-9, 1e3),
      .help = "sample interval [from the headers]"},
+    {"samples", CLI_INTEGER(tlrs_segy_options, samples, 1, TLRS_MOST_SAMPLES),
+     .help = "samples a trace, where ns is wrong [from the headers]"},
     {"ignore-delay", CLI_FLAG(tlrs_segy_options, ignore_delay),
      .help = "put every first sample at t = 0, whatever delrt says"},
     {"allow-cut", CLI_FLAG(tlrs_segy_options, allow_cut),
@@ -68,7 +70,7 @@ static const cli_option options[] = {
     {"trace-id", CLI_INTEGER(arguments, job.trace_code, 1, INT16_MAX),
      .help = "take only traces with this trid, such as 11 for pressure"},
     {"snap", CLI_NUMBER(arguments, job.snap, "METRES", 0, 1e6), .preset = "0.001",
-     .help = "positions this close are one station"},
+     .help = "positions this close are one station; 0 also accepts coordinates that scatter"},
     {"stack", CLI_FLAG(arguments, job.stack), .help = "average repeated traces"},
     {"reciprocity", CLI_FLAG(arguments, job.reciprocity),
      .help = "fill a missing or dead trace from the one with its ends exchanged"},
@@ -93,7 +95,7 @@ static const cli_option options[] = {
     {"dx", CLI_NUMBER(arguments, job.dx, "METRES", 1e-6, 1e6),
      .help = "step between the traces of a 2-D model [from the headers]"},
     {"z0", CLI_NUMBER(arguments, job.z0, "METRES", -1e9, 1e9),
-     .help = "depth of a model's first sample [f1 in SU, or 0]"},
+     .help = "depth of a model's first sample [f1 in SU, or delrt]"},
     {"dz", CLI_NUMBER(arguments, job.dz, "METRES", 1e-6, 1e6),
      .help = "a model's depth step [d1 in SU]"},
     {"batch", .incidental = true, CLI_INTEGER(arguments, job.batch, 1, DBL_MAX),
@@ -115,6 +117,8 @@ static void print_description(tlrs_import_summary *found) {
     print_stations("receivers", found->receivers, found->receiver_box);
     printf("missing    %" PRId64 "\ndead       %" PRId64 "\nrepeated   %" PRId64 "\n",
            found->missing, found->dead, found->repeated);
+    if (found->dead_sources.count) printf("all dead   %s\n", found->dead_sources.text);
+    if (found->dead_receivers.count) printf("all dead   %s\n", found->dead_receivers.text);
 }
 
 static tlrs_status run(cli_app *app, const void *parsed) {
@@ -138,6 +142,8 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     cli_json_integer(app, "receivers", found.receivers);
     cli_json_integer(app, "missing", found.missing);
     cli_json_integer(app, "dead", found.dead);
+    cli_json_integer(app, "dead_sources", found.dead_sources.count);
+    cli_json_integer(app, "dead_receivers", found.dead_receivers.count);
     cli_json_integer(app, "repeated", found.repeated);
     cli_json_integer(app, "filled", found.filled);
     cli_json_integer(app, "resumed", found.resumed);

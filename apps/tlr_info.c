@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 #include "compress/kernel.h"
 #include "compress/storage.h"
+#include "core/outliers.h"
 
 #include <stdio.h>
 
@@ -85,6 +86,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     const arguments *args = parsed;
     tlrs_kernel kernel;
     TLRS_TRY(tlrs_kernel_open(&app->pool, args->kernels, !args->expand, &kernel, &app->error));
+    tlrs_survey_warn_of_outliers(&app->context, kernel.name, &kernel.survey);
     if (!app->json) describe(&kernel);
     if (args->verify || args->slices)
         TLRS_TRY(read_slices(app, &kernel, args->slices && !app->json));

@@ -1,8 +1,10 @@
 #include "io/export.h"
 
+#include "core/outliers.h"
 #include "io/checks.h"
 #include "io/hdf5/gathers.h"
 #include "io/hdf5/image.h"
+#include "io/hdf5/image_reader.h"
 #include "io/picture/picture.h"
 #include "io/segy/writer.h"
 #include "io/text/number_list.h"
@@ -15,6 +17,12 @@
 
 typedef enum { SEGY, SU, PNG } output_format;
 
+enum {
+    LIBRARY_BYTES = 4 << 20,     /* HDF5's buffers and the writer's take about this much. */
+    LARGEST_BLOCK = 256 << 20,   /* An image is read in blocks of at most so many bytes. */
+    MOST_RANKED_BYTES = 16 << 20 /* A picture sorts a sample of its values to find its clip. */
+};
+
 typedef struct {
     tlrs_pool pool;
     const tlrs_context *context;
@@ -25,6 +33,19 @@ typedef struct {
 
 static const char *const axis_labels[] = {"x (m)", "y (m)", "z (m)"};
 
+/* Refuses a job whose smallest piece, of so many values, does not fit in memory. */
+static tlrs_status check_memory(const exporter *out, const char *piece, int64_t values,
+                                int64_t bytes_each, tlrs_error *err) {
+    const int64_t ranked = out->format == PNG ? tlrs_min(16 * values, MOST_RANKED_BYTES) : 0;
+    const int64_t needed = values * bytes_each + ranked + LIBRARY_BYTES;
+    const int64_t available = tlrs_context_free_memory(out->context);
+    if (needed <= available) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_ENOMEM,
+                     "%s: one %s takes %.3g MB, and only %.3g MB are free; raise {memory}",
+                     out->job->input, piece, 1e-6 * (double)needed, 1e-6 * (double)available);
+}
+
+/* Makes the plan's largest coordinates cover a position. */
 static void widen(tlrs_segy_plan *plan, const double xyz[3]) {
     plan->largest_xy = fmax(plan->largest_xy, fmax(fabs(xyz[0]), fabs(xyz[1])));
     plan->largest_z = fmax(plan->largest_z, fabs(xyz[2]));
@@ -34,6 +55,7 @@ static tlrs_status write_gathers(exporter *out, tlrs_gather_reader *reader, tlrs
                                  float *samples, tlrs_error *err) {
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader);
     tlrs_segy_plan plan = {.is_su = out->format == SU,
+                           .endian = out->job->endian,
                            .sample_count = axes->sample_count,
                            .traces_per_gather = axes->traces.count,
                            .start = axes->start_time,
@@ -55,7 +77,7 @@ static tlrs_status write_gathers(exporter *out, tlrs_gather_reader *reader, tlrs
     return tlrs_segy_writer_commit(writer, err);
 }
 
-/* A coordinate that moves evenly from trace to trace, or else the traces' numbers. */
+/* Gives a coordinate that moves evenly from trace to trace, or else the traces' numbers. */
 static tlrs_picture_axis trace_axis(const tlrs_stations *traces) {
     const int64_t last = traces->count - 1;
     for (int axis = 0; axis < 3; axis++) {
@@ -105,6 +127,10 @@ static tlrs_status export_gathers(exporter *out, tlrs_error *err) {
                          input);
     TLRS_TRY(tlrs_number_list_parse(&out->pool, tlrs_spell("{gathers}").text, job->gathers,
                                     axes->gathers.count, &list, err));
+    tlrs_warn_of_outliers(out->context, input, "trace", &axes->traces);
+    /* The reader keeps a copy of its own, which may be of doubles. */
+    TLRS_TRY(check_memory(out, "gather", axes->traces.count * axes->sample_count,
+                          sizeof(float) + sizeof(double), err));
     TLRS_ALLOC(&out->pool, samples, axes->traces.count * axes->sample_count, err);
     out->summary->traces = (out->format == PNG ? 1 : list.count) * axes->traces.count;
     if (out->format != PNG) return write_gathers(out, reader, list, samples, err);
@@ -118,12 +144,47 @@ static tlrs_status export_gathers(exporter *out, tlrs_error *err) {
     return draw_gather(out, reader, list.items[list.count / 2], samples, err);
 }
 
-/* Each x is an inline. */
-static tlrs_status write_image(exporter *out, const tlrs_image *image, const double steps[3],
-                               tlrs_error *err) {
-    const tlrs_grid *grid = &image->grid;
+static tlrs_status write_block(const tlrs_grid *grid, const tlrs_span box[3], const float *values,
+                               tlrs_segy_writer *writer, tlrs_error *err) {
+    for (int64_t column = 0; column < box[0].count * box[1].count; column++) {
+        const int64_t i = box[0].first + column / box[1].count;
+        const int64_t j = box[1].first + column % box[1].count;
+        const double xyz[] = {grid->axis[0][i], grid->axis[1][j], 0};
+        TLRS_TRY(tlrs_segy_writer_append(writer, i, j, xyz, xyz, values + column * box[2].count, 1,
+                                         err));
+    }
+    return TLRS_OK;
+}
+
+/* Reads whole inlines at a time, or parts of one if memory is short. */
+static tlrs_status write_columns(exporter *out, const tlrs_image_reader *reader,
+                                 const tlrs_grid *grid, tlrs_segy_writer *writer, tlrs_error *err) {
     const int64_t *count = grid->count;
+    const int64_t bytes =
+        tlrs_min((tlrs_context_free_memory(out->context) - LIBRARY_BYTES) / 3, LARGEST_BLOCK);
+    const int64_t columns = tlrs_max(bytes / (count[2] * (int64_t)sizeof(float)), 1);
+    const int64_t x_step = tlrs_min(tlrs_max(columns / count[1], 1), count[0]);
+    const int64_t y_step = tlrs_min(columns, count[1]);
+    float *values;
+    TLRS_ALLOC(&out->pool, values, x_step * y_step * count[2], err);
+    for (int64_t i = 0; i < count[0]; i += x_step)
+        for (int64_t j = 0; j < count[1]; j += y_step) {
+            const tlrs_span box[] = {{i, tlrs_min(x_step, count[0] - i)},
+                                     {j, tlrs_min(y_step, count[1] - j)},
+                                     {0, count[2]}};
+            TLRS_TRY(tlrs_image_reader_read(reader, box, values, err));
+            TLRS_TRY(write_block(grid, box, values, writer, err));
+        }
+    return TLRS_OK;
+}
+
+/* Each x is an inline. */
+static tlrs_status write_image(exporter *out, const tlrs_image_reader *reader,
+                               const tlrs_grid *grid, const double steps[3], tlrs_error *err) {
+    const int64_t *count = grid->count;
+    TLRS_TRY(check_memory(out, "trace", count[2], 2 * sizeof(float), err));
     tlrs_segy_plan plan = {.is_su = out->format == SU,
+                           .endian = out->job->endian,
                            .in_depth = true,
                            .sample_count = count[2],
                            .traces_per_gather = count[1],
@@ -137,27 +198,22 @@ static tlrs_status write_image(exporter *out, const tlrs_image *image, const dou
     TLRS_TRY(
         tlrs_segy_writer_create(&out->pool, out->context, out->job->output, &plan, &writer, err));
     out->summary->traces = count[0] * count[1];
-    for (int64_t column = 0; column < count[0] * count[1]; column++) {
-        const int64_t i = column / count[1], j = column % count[1];
-        const double xyz[] = {grid->axis[0][i], grid->axis[1][j], 0};
-        TLRS_TRY(tlrs_segy_writer_append(writer, i, j, xyz, xyz, image->values + column * count[2],
-                                         1, err));
-    }
+    TLRS_TRY(write_columns(out, reader, grid, writer, err));
     return tlrs_segy_writer_commit(writer, err);
 }
 
-/* The axis across which the section is cut: z for a single depth, else x or y. */
+/* Gives the axis across which the section is cut: z for a single depth, else x or y. */
 static int section_axis(const tlrs_export_job *job, const int64_t count[3]) {
     if (!isnan(job->x) || !isnan(job->y)) return isnan(job->x);
     if (count[2] == 1 && count[0] > 1 && count[1] > 1) return 2;
     return count[0] > 1 || count[1] == 1;
 }
 
-static tlrs_status draw_image(exporter *out, const tlrs_image *image, tlrs_error *err) {
-    const tlrs_grid *grid = &image->grid;
+static tlrs_status draw_image(exporter *out, const tlrs_image_reader *reader, const tlrs_grid *grid,
+                              tlrs_error *err) {
     const int cut = section_axis(out->job, grid->count), shown[] = {cut == 0, cut == 2 ? 1 : 2};
     const double *along = grid->axis[cut], wanted = cut == 0 ? out->job->x : out->job->y;
-    const int64_t *count = grid->count, strides[] = {count[1] * count[2], count[2], 1};
+    const int64_t *count = grid->count;
     int64_t at = count[cut] / 2;
     for (int64_t i = 0; i < count[cut]; i++)
         if (fabs(along[i] - wanted) < fabs(along[at] - wanted)) at = i;
@@ -170,10 +226,11 @@ static tlrs_status draw_image(exporter *out, const tlrs_image *image, tlrs_error
     char title[64];
     float *section;
     snprintf(title, sizeof title, "image at %c %.8g", 'x' + cut, along[at]);
+    tlrs_span box[] = {{0, count[0]}, {0, count[1]}, {0, count[2]}};
+    box[cut] = (tlrs_span){at, 1};
+    TLRS_TRY(check_memory(out, "section", axes[0].count * axes[1].count, sizeof *section, err));
     TLRS_ALLOC(&out->pool, section, axes[0].count * axes[1].count, err);
-    for (int64_t i = 0; i < axes[0].count * axes[1].count; i++)
-        section[i] = image->values[at * strides[cut] + i / axes[1].count * strides[shown[0]] +
-                                   i % axes[1].count * strides[shown[1]]];
+    TLRS_TRY(tlrs_image_reader_read(reader, box, section, err));
     out->summary->traces = axes[0].count;
     const tlrs_picture picture = {title, axes[0], axes[1], section, 1, out->job->percentile};
     return tlrs_picture_save(&picture, out->job->output, &out->summary->clip, err);
@@ -181,21 +238,23 @@ static tlrs_status draw_image(exporter *out, const tlrs_image *image, tlrs_error
 
 static tlrs_status export_image(exporter *out, tlrs_error *err) {
     const tlrs_export_job *job = out->job;
-    tlrs_image image;
+    tlrs_image_reader *reader;
+    tlrs_grid grid;
     double steps[3];
     if (job->gathers || isnan(job->x) + isnan(job->y) < (out->format == PNG ? 1 : 2))
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "%s: is an image; give no {gathers}, and {x} or {y} only for a picture",
                          job->input);
-    TLRS_TRY(tlrs_image_read(&out->pool, job->input, &image, err));
+    TLRS_TRY(tlrs_image_reader_open(&out->pool, job->input, &grid, &reader, err));
     for (int axis = 0; axis < 3; axis++) {
-        if (tlrs_even_step(image.grid.axis[axis], image.grid.count[axis], &steps[axis])) continue;
+        if (tlrs_even_step(grid.axis[axis], grid.count[axis], &steps[axis])) continue;
         steps[axis] = 0;
         if (axis == 2 || out->format == PNG)
             return TLRS_FAIL(err, TLRS_EDATA, "%s: /%c is not evenly spaced; resample the image",
                              job->input, 'x' + axis);
     }
-    return out->format == PNG ? draw_image(out, &image, err) : write_image(out, &image, steps, err);
+    return out->format == PNG ? draw_image(out, reader, &grid, err)
+                              : write_image(out, reader, &grid, steps, err);
 }
 
 tlrs_status tlrs_export(const tlrs_context *context, const tlrs_export_job *job,
@@ -208,6 +267,8 @@ tlrs_status tlrs_export(const tlrs_context *context, const tlrs_export_job *job,
     *summary = (tlrs_export_summary){0};
     for (size_t i = 0; extension && i < sizeof known / sizeof *known; i++) {
         if (strcasecmp(extension, known[i].extension) != 0) continue;
+        if (job->endian && known[i].format == PNG)
+            return TLRS_FAIL(err, TLRS_EUSAGE, "{endian} does not serve a picture; drop it");
         exporter out = {
             .context = context, .job = job, .format = known[i].format, .summary = summary};
         return tlrs_pool_finish(&out.pool, tlrs_is_image(job->input) ? export_image(&out, err)

@@ -2,14 +2,15 @@
 #ifndef TLRS_IO_EXPORT_H
 #define TLRS_IO_EXPORT_H
 
-#include "core/context.h"
+#include "io/segy/segy.h"
 
 typedef struct {
     const char *input; /* FILE or FILE:/name */
     const char *output;
-    const char *gathers; /* a LIST; NULL for all, or in a picture for the middle one */
-    double x, y;         /* one of them places a picture's section through an image; else NaN */
+    const char *gathers; /* NULL means all, or in a picture the middle one. */
+    double x, y;         /* One may place a picture's section through an image. NaN is unset. */
     double percentile;
+    tlrs_endian endian;
 } tlrs_export_job;
 
 typedef struct {

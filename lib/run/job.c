@@ -1,5 +1,6 @@
 #include "run/job.h"
 
+#include "core/outliers.h"
 #include "io/output/checkpoint.h"
 #include "run/boxes.h"
 
@@ -266,6 +267,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, const tlrs_context *context,
         return TLRS_FAIL(err, TLRS_EUSAGE, "a job can keep only %d bytes of tallies",
                          MOST_TALLY_BYTES);
     warn_of_gaps(context, needs->kernel);
+    tlrs_survey_warn_of_outliers(context, needs->kernel->name, &needs->kernel->survey);
     const progress_note earlier = recall(job);
     TLRS_TRY(tlrs_device_open(pool, context, options->device, &job->device, err));
     const double room = tlrs_ranks_least(world, tlrs_job_room(job));

@@ -1,3 +1,4 @@
+#include "core/outliers.h"
 #include "io/arrays/slice_catalogue.h"
 #include "io/checks.h"
 #include "io/read_ahead.h"
@@ -83,6 +84,7 @@ tlrs_status tlrs_slice_reader_open_as(tlrs_pool *pool, const tlrs_context *conte
     *opened = reader;
     tlrs_survey *survey = &reader->survey;
     TLRS_TRY(tlrs_slice_catalogue(pool, context, inputs, dialect, survey, &reader->places, err));
+    tlrs_survey_warn_of_outliers(context, inputs.items[0], survey);
     reader->convention = dialect->convention;
     reader->cache_limit = tlrs_context_free_memory(context) / CACHE_SHARE /
                           (survey->sources.count * survey->receivers.count) /

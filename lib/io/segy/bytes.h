@@ -4,7 +4,11 @@
 
 #include "io/number_format.h"
 
+#include <math.h>
+
 enum { SEGY_TEXT_BYTES = 3200, SEGY_FILE_HEADER_BYTES = 3600, SEGY_TRACE_HEADER_BYTES = 240 };
+
+#define SEGY_FOOT 0.3048 /* metres */
 
 enum { /* in the file's header */
        BINARY_TRACES_PER_GATHER = 3213,
@@ -35,6 +39,7 @@ enum { /* in a trace's header, under SU's names */
        TRACE_GELEV = 41,
        TRACE_SELEV = 45,
        TRACE_SDEPTH = 49,
+       TRACE_GWDEP = 65,
        TRACE_SCALEL = 69,
        TRACE_SCALCO = 71,
        TRACE_SX = 73,
@@ -45,6 +50,7 @@ enum { /* in a trace's header, under SU's names */
        TRACE_DELRT = 109,
        TRACE_NS = 115,
        TRACE_DT = 117,
+       TRACE_TRWF = 169,
        /* From here on the two formats differ. */
        SEGY_CDPX = 181,
        SEGY_CDPY = 185,
@@ -75,6 +81,14 @@ static inline double segy_real(segy_record record, int position, int size) {
     tlrs_decode_numbers((tlrs_number_format){TLRS_IEEE, size, record.big_endian},
                         record.bytes + position - 1, 1, &value);
     return value;
+}
+
+/* Reads one of SU's d1, f1, d2 and f2. SEG-Y's integers often linger in those bytes and read as
+ * extreme floats, which count as unset. A value within rounding of whole millionths becomes so. */
+static inline double su_axis_value(segy_record record, int position) {
+    const double value = segy_real(record, position, 4), tidy = round(value * 1e6) / 1e6;
+    if (!(fabs(value) > 1e-10 && fabs(value) < 1e9)) return 0;
+    return fabs(tidy - value) < 1e-7 * fabs(value) ? tidy : value;
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "io/segy/bytes.h"
 #include "io/segy/segy.h"
+#include "io/segy/trace_code.h"
 #include "io/size_limits.h"
 
 #include <inttypes.h>
@@ -7,27 +8,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SX, SY, GX, GY, SDEPTH, SELEV, GELEV, SCALCO, SCALEL, DELRT, TRID };
-enum { EXTENSION_NS = 137, EXTENSION_COUNT = 157, EXTENSION_NAME = 233 };
+enum { SX, SY, GX, GY, SDEPTH, SELEV, GDEPTH, GELEV, OFFSET, SCALCO, SCALEL, DELRT, TRID, TRWF };
+enum { EXTENSION_COUNT = 157, EXTENSION_NAME = 233 };
+enum { LARGEST_TRWF = 64 }; /* No recorder's step is finer than 2^-64 of its unit. */
 
 static const struct {
     const char *name;
     int position, size;
-    int in_extension; /* where revision 2 may hold it as a double; or 0 */
+    int in_extension; /* Revision 2's first extension holds it here as a double, unless this is 0.
+                       */
 } standard[TLRS_HEADER_FIELDS] = {[SX] = {"sx", TRACE_SX, 4, 97},
                                   [SY] = {"sy", TRACE_SY, 4, 105},
                                   [GX] = {"gx", TRACE_GX, 4, 113},
                                   [GY] = {"gy", TRACE_GY, 4, 121},
                                   [SDEPTH] = {"sdepth", TRACE_SDEPTH, 4, 57},
                                   [SELEV] = {"selev", TRACE_SELEV, 4, 49},
+                                  [GDEPTH] = {"gdepth", 0, 4, 41},
                                   [GELEV] = {"gelev", TRACE_GELEV, 4, 33},
+                                  [OFFSET] = {"offset", TRACE_OFFSET, 4, 0},
                                   [SCALCO] = {"scalco", TRACE_SCALCO, 2, 0},
                                   [SCALEL] = {"scalel", TRACE_SCALEL, 2, 0},
                                   [DELRT] = {"delrt", TRACE_DELRT, 2, 0},
-                                  [TRID] = {"trid", TRACE_TRID, 2, 0}};
+                                  [TRID] = {"trid", TRACE_TRID, 2, 0},
+                                  [TRWF] = {"trwf", TRACE_TRWF, 2, 0}};
 
-/* NAME=BYTE, and perhaps :2, :4 or :f. */
-static bool parse_place(const char **text, tlrs_header_map *map) {
+/* Parses NAME=BYTE, which :2, :4 or :f may follow, and marks that field as named. */
+static bool parse_place(const char **text, tlrs_header_map *map, bool *named) {
     const size_t length = strcspn(*text, "=");
     int field = 0;
     while (field < TLRS_HEADER_FIELDS && (strlen(standard[field].name) != length ||
@@ -43,28 +49,38 @@ static bool parse_place(const char **text, tlrs_header_map *map) {
         end += 2;
     }
     *text = end;
+    named[field] = true;
     map->fields[field].position = (int)position;
     return position >= 0 && position <= SEGY_TRACE_HEADER_BYTES + 1 - map->fields[field].size;
 }
 
 tlrs_status tlrs_header_map_parse(const char *text, tlrs_header_map *map, tlrs_error *err) {
+    bool named[TLRS_HEADER_FIELDS] = {0};
     *map = (tlrs_header_map){0};
     for (int field = 0; field < TLRS_HEADER_FIELDS; field++) {
         map->fields[field].position = standard[field].position;
         map->fields[field].size = standard[field].size;
     }
     for (const char *at = text; at; at = *at ? at + 1 : NULL)
-        if (!parse_place(&at, map) || (*at && *at != ','))
-            return TLRS_FAIL(err, TLRS_EUSAGE,
-                             "{header}: cannot use '%s'; give NAME=BYTE[:2|:4|:f],... with bytes "
-                             "up to 240 and the names sx, sy, gx, gy, sdepth, selev, gelev, "
-                             "scalco, scalel, delrt or trid",
-                             text);
+        if (!parse_place(&at, map, named) || (*at && *at != ','))
+            return TLRS_FAIL(
+                err, TLRS_EUSAGE,
+                "{header}: cannot use '%s'; give NAME=BYTE[:2|:4|:f],... with bytes "
+                "up to 240 and the names sx, sy, gx, gy, sdepth, selev, gdepth, gelev, "
+                "offset, scalco, scalel, delrt, trid or trwf",
+                text);
+    /* Bytes that the user gives to one field no longer hold the standard's. */
+    for (int field = 0; field < TLRS_HEADER_FIELDS; field++)
+        for (int other = 0; other < TLRS_HEADER_FIELDS; other++)
+            if (named[other] && !named[field] &&
+                map->fields[other].position == standard[field].position)
+                map->fields[field].position = 0;
+    if (map->fields[GDEPTH].position && !named[GELEV]) map->fields[GELEV].position = 0;
     return TLRS_OK;
 }
 
 typedef struct {
-    segy_record record, extension; /* the latter's bytes are NULL if there is none */
+    segy_record record, extension; /* The extension's bytes are NULL if there is none. */
     const tlrs_header_map *map;
 } trace;
 
@@ -94,84 +110,145 @@ static bool is_standard_extension(const char *bytes) {
            memcmp(name, "\342\305\307\360\360\360\360\361", 8) == 0;
 }
 
-static tlrs_status check_shape(const tlrs_segy_layout *layout, const tlrs_segy_options *options,
-                               const trace *in, tlrs_error *err) {
+static tlrs_status check_length(const tlrs_segy_layout *layout, const trace *in, bool is_seismic,
+                                tlrs_error *err) {
     const int64_t ns = segy_unsigned16(in->record, TRACE_NS);
-    const int64_t dt = segy_unsigned16(in->record, TRACE_DT);
     const int64_t extensions =
         in->extension.bytes ? segy_unsigned16(in->extension, EXTENSION_COUNT) : 0;
-    if ((!layout->fixed_length && ns != layout->ns_field && (ns || layout->is_su) &&
-         ns != layout->sample_count) ||
-        (extensions && (1 + extensions) * SEGY_TRACE_HEADER_BYTES != layout->header_bytes))
+    const bool unset = ns == 0 && !(layout->is_su && is_seismic);
+    if (!layout->fixed_length && !unset && ns != layout->ns_field && ns != layout->sample_count)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "differs in length from the first (ns is %" PRId64 ", not %" PRId64
-                         "); pad the traces to one length",
+                         "); pad the traces to one length, or give {samples} if ns is wrong",
                          ns, layout->sample_count);
+    if (extensions && (1 + extensions) * SEGY_TRACE_HEADER_BYTES != layout->header_bytes)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "has %" PRId64 " header extensions, and the binary header says %" PRId64
+                         "; write the file with the same number on every trace",
+                         extensions, layout->header_bytes / SEGY_TRACE_HEADER_BYTES - 1);
+    return TLRS_OK;
+}
+
+static tlrs_status check_interval_and_unit(const tlrs_segy_layout *layout,
+                                           const tlrs_segy_options *options, const trace *in,
+                                           tlrs_error *err) {
+    const int64_t dt = segy_unsigned16(in->record, TRACE_DT);
+    const int64_t unit_code = segy_signed(in->record, TRACE_COUNIT, 2);
     if (options->dt == 0 && dt && dt != layout->dt_field &&
         fabs((double)dt - 1e6 * layout->dt) >= 1)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "has dt = %g s, unlike the first; resample it, or give the true {dt}",
                          1e-6 * (double)dt);
-    return TLRS_OK;
-}
-
-/* Bytes that only some writers assign count only where their value makes sense. */
-static double start_time(const tlrs_segy_layout *layout, const trace *in) {
-    const double delay = field_value(in, DELRT);
-    if (layout->is_su) {
-        const double d1 = segy_real(in->record, SU_D1, 4), f1 = segy_real(in->record, SU_F1, 4);
-        const bool in_use = fabs(d1 - layout->dt) < 1e-6 && fabs(f1) < 1e4;
-        const bool adds_to_delay = fabs(f1 - delay / 1e3) > 1e-6 * fabs(f1) &&
-                                   (delay == 0 || fabs(f1 - delay / 1e3) < 1e-3);
-        return in_use && adds_to_delay ? f1 : delay / 1e3;
-    }
-    const int64_t scalar = segy_signed(in->record, SEGY_TIME_SCALAR, 2), size = llabs(scalar);
-    const bool valid = size == 10 || size == 100 || size == 1000 || size == 10000;
-    return scaled(delay, valid ? (double)scalar : 1) / 1e3;
-}
-
-static void read_geometry(const tlrs_segy_layout *layout, const tlrs_segy_options *options,
-                          const trace *in, int64_t number, tlrs_trace_header *header) {
-    const bool in_feet = options->units ? options->units == TLRS_UNITS_FEET : layout->in_feet;
-    const double metres = in_feet ? 0.3048 : 1, vertical = field_value(in, SCALEL);
-    const double across =
-        options->coordinate_scale ? options->coordinate_scale : field_value(in, SCALCO);
-    const double depth = length_value(in, SDEPTH, vertical);
-    for (int axis = 0; axis < 2; axis++) {
-        header->source[axis] = metres * length_value(in, SX + axis, across);
-        header->receiver[axis] = metres * length_value(in, GX + axis, across);
-        const double stored = (double)segy_signed(in->record, SEGY_CDPX + 4 * axis, 4);
-        header->midpoint[axis] = layout->is_su ? 0 : metres * scaled(stored, across);
-    }
-    if (layout->is_su)
-        header->midpoint[0] = metres * (layout->su_axes[3] + (double)number * layout->su_axes[2]);
-    header->source[2] = metres * (depth != 0 ? depth : 0 - length_value(in, SELEV, vertical));
-    header->receiver[2] = metres * (0 - length_value(in, GELEV, vertical));
-}
-
-tlrs_status tlrs_segy_header(const tlrs_segy_layout *layout, const tlrs_segy_options *options,
-                             const tlrs_header_map *map, const char *bytes, int64_t number,
-                             tlrs_trace_header *header, tlrs_error *err) {
-    const bool big_endian = layout->samples.big_endian;
-    trace in = {.record = {bytes, big_endian}, .map = map};
-    if (layout->header_bytes > SEGY_TRACE_HEADER_BYTES &&
-        is_standard_extension(bytes + SEGY_TRACE_HEADER_BYTES))
-        in.extension = (segy_record){bytes + SEGY_TRACE_HEADER_BYTES, big_endian};
-    TLRS_TRY(check_shape(layout, options, &in, err));
-    const int64_t unit_code = segy_signed(in.record, TRACE_COUNIT, 2);
     if (!options->units && unit_code >= 2 && unit_code <= 4)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "gives latitude and longitude (counit is %d); project them, or give "
                          "{units} if they are lengths",
                          (int)unit_code);
-    read_geometry(layout, options, &in, number, header);
-    header->start_time = options->ignore_delay ? 0 : start_time(layout, &in);
-    header->code = (int)field_value(&in, TRID);
-    for (int axis = 0; axis < 3; axis++)
-        if (!(fabs(header->source[axis]) <= TLRS_MOST_METRES &&
-              fabs(header->receiver[axis]) <= TLRS_MOST_METRES && isfinite(header->start_time)))
-            return TLRS_FAIL(err, TLRS_EDATA,
-                             "has an absurd coordinate or delay; name the right bytes with "
-                             "{header}, or give {coordinate-scale}");
     return TLRS_OK;
+}
+
+static bool is_legal_scalar(double scalar) {
+    const double size = fabs(scalar);
+    return size == 0 || size == 1 || size == 10 || size == 100 || size == 1000 || size == 10000;
+}
+
+/* SU's f1 is the exact start, of which delrt holds whole milliseconds in 16 bits. */
+static double su_start_time(const tlrs_segy_layout *layout, const trace *in, float *suspect) {
+    const double delay = field_value(in, DELRT), f1 = su_axis_value(in->record, SU_F1);
+    const double d1 = segy_real(in->record, SU_D1, 4);
+    const bool is_time_axis = d1 == 0 || fabs(d1 - layout->dt) < 1.01e-6 + 1e-6 * layout->dt;
+    if (!is_time_axis || f1 == 0 || fabs(f1) >= 1e4 || fabs(f1 - delay / 1e3) <= 1e-6 * fabs(f1))
+        return delay / 1e3;
+    if (delay == 0 || fabs(remainder(1e3 * f1 - delay, 0x10000)) <= 1.01) return f1;
+    suspect[TLRS_SUSPECT_F1] = (float)f1;
+    return delay / 1e3;
+}
+
+/* Revision 0 leaves the time scalar's bytes unassigned, so only a legal value counts. */
+static double segy_start_time(const tlrs_segy_layout *layout, const trace *in, float *suspect) {
+    const double delay = field_value(in, DELRT);
+    const double scalar = (double)segy_signed(in->record, SEGY_TIME_SCALAR, 2);
+    if (is_legal_scalar(scalar)) return scaled(delay, scalar) / 1e3;
+    if (delay != 0 && layout->revision > 0) suspect[TLRS_SUSPECT_TIME_SCALAR] = (float)scalar;
+    return delay / 1e3;
+}
+
+/* A depth counts from the surface, which lies at the elevation. Modelling programs instead write
+ * one z into both fields, with opposite signs. */
+static double z_of(double depth, double elevation) {
+    return elevation == -depth ? depth : depth - elevation;
+}
+
+static void read_depths(const tlrs_segy_layout *layout, const trace *in,
+                        tlrs_trace_header *header) {
+    const double scalar = field_value(in, SCALEL), elevation = field_value(in, GELEV);
+    header->source[2] = layout->length_unit *
+                        z_of(length_value(in, SDEPTH, scalar), length_value(in, SELEV, scalar));
+    header->receiver[2] = layout->length_unit *
+                          z_of(length_value(in, GDEPTH, scalar), length_value(in, GELEV, scalar));
+    if (!is_legal_scalar(scalar) && (header->source[2] != 0 || header->receiver[2] != 0))
+        header->suspect[TLRS_SUSPECT_SCALEL] = (float)scalar;
+    if (elevation > 0 && elevation == (double)segy_signed(in->record, TRACE_GWDEP, 4))
+        header->suspect[TLRS_SUSPECT_GELEV] = (float)scaled(elevation, scalar);
+}
+
+static void read_positions(const tlrs_segy_layout *layout, const tlrs_segy_options *options,
+                           const trace *in, int64_t number, tlrs_trace_header *header) {
+    const double metres = layout->length_unit, given = options->coordinate_scale;
+    const double scalar = given ? given : field_value(in, SCALCO);
+    bool placed = false;
+    for (int axis = 0; axis < 2; axis++) {
+        const double stored = (double)segy_signed(in->record, SEGY_CDPX + 4 * axis, 4);
+        header->source[axis] = metres * length_value(in, SX + axis, scalar);
+        header->receiver[axis] = metres * length_value(in, GX + axis, scalar);
+        header->midpoint[axis] = layout->is_su ? 0 : metres * scaled(stored, scalar);
+        placed |= header->source[axis] || header->receiver[axis] || header->midpoint[axis];
+    }
+    if (layout->is_su)
+        header->midpoint[0] = metres * (layout->su_axes.f2 + (double)number * layout->su_axes.d2);
+    header->offset = given ? 0 : metres * field_value(in, OFFSET);
+    if (placed && !given && !is_legal_scalar(scalar))
+        header->suspect[TLRS_SUSPECT_SCALCO] = (float)scalar;
+}
+
+/* One count of an integer sample is worth 2^-trwf. Files of floats use that field for other things.
+ */
+static void read_weight(const tlrs_segy_layout *layout, const trace *in,
+                        tlrs_trace_header *header) {
+    const double exponent = layout->samples.kind > TLRS_IBM ? field_value(in, TRWF) : 0;
+    if (!(fabs(exponent) <= LARGEST_TRWF))
+        header->suspect[TLRS_SUSPECT_TRWF] = (float)exponent;
+    else if (exponent != 0)
+        header->weight = exp2(-exponent);
+}
+
+tlrs_status tlrs_segy_header(const tlrs_segy_layout *layout, const tlrs_segy_options *options,
+                             const tlrs_header_map *map, const char *bytes, int64_t number,
+                             tlrs_trace_header *header, tlrs_error *err) {
+    trace in = {.record = {bytes, layout->big_endian}, .map = map};
+    if (layout->header_bytes > SEGY_TRACE_HEADER_BYTES &&
+        is_standard_extension(bytes + SEGY_TRACE_HEADER_BYTES))
+        in.extension = (segy_record){bytes + SEGY_TRACE_HEADER_BYTES, layout->big_endian};
+    const tlrs_trace_header blank = {.code = (int)field_value(&in, TRID), .weight = 1};
+    const bool is_seismic = tlrs_trace_kind_of(blank.code) == TLRS_TRACE_SEISMIC;
+    *header = blank;
+    if (!options->samples) TLRS_TRY(check_length(layout, &in, is_seismic, err));
+    if (is_seismic) TLRS_TRY(check_interval_and_unit(layout, options, &in, err));
+    read_positions(layout, options, &in, number, header);
+    read_depths(layout, &in, header);
+    read_weight(layout, &in, header);
+    if (!options->ignore_delay)
+        header->start_time = layout->is_su ? su_start_time(layout, &in, header->suspect)
+                                           : segy_start_time(layout, &in, header->suspect);
+    bool sound = isfinite(header->start_time);
+    for (int axis = 0; axis < 3; axis++)
+        sound &= fabs(header->source[axis]) <= TLRS_MOST_METRES &&
+                 fabs(header->receiver[axis]) <= TLRS_MOST_METRES;
+    if (sound) return TLRS_OK;
+    *header = blank;
+    if (!is_seismic) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "has an absurd coordinate or delay (scalco is %g and scalel %g); name the "
+                     "right bytes with {header}, or give {coordinate-scale}",
+                     field_value(&in, SCALCO), field_value(&in, SCALEL));
 }

@@ -11,11 +11,11 @@ enum { RUN_BYTES = 256 << 10, TASK_TRACES = 128 };
 
 typedef struct {
     const char *path;
-    const tlrs_plain_file *spooled; /* NULL unless it came as a stream */
+    const tlrs_plain_file *spooled; /* It is NULL unless the file came as a stream. */
     tlrs_format format;
     bool holds_gathers;
-    tlrs_segy_layout layout; /* for gathers, only the counts and dt */
-    int64_t first;           /* the number of its first trace in the set */
+    tlrs_segy_layout layout; /* For gathers, only the counts and dt are set. */
+    int64_t first;           /* This is the number of its first trace in the set. */
 } trace_file;
 
 struct tlrs_trace_reader {
@@ -31,8 +31,9 @@ struct tlrs_trace_reader {
     const trace_file *open_file;
     const tlrs_plain_file *plain;
     tlrs_gather_reader *gathers;
-    float *gather; /* the samples of gather `held`, over `scale` */
+    float *gather; /* It holds the samples of gather `held`, divided by `scale`. */
     int64_t held;
+    tlrs_status held_status;
     double scale;
 };
 
@@ -88,33 +89,26 @@ static tlrs_status refuse_format(const trace_file *file, tlrs_error *err) {
                                                   : "give frequency slices to tlr-compress");
 }
 
-static tlrs_status study_file(tlrs_trace_reader *reader, const tlrs_context *context,
-                              trace_file *file, tlrs_error *err) {
+static tlrs_status inspect_file(tlrs_trace_reader *reader, const tlrs_context *context,
+                                trace_file *file, tlrs_error *err) {
     tlrs_segy_layout *layout = &file->layout;
     TLRS_TRY(open_handles(reader, file, err));
     if (file->holds_gathers) {
         const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader->gathers);
         *layout = (tlrs_segy_layout){.trace_count = axes->gathers.count * axes->traces.count,
                                      .sample_count = axes->sample_count,
+                                     .length_unit = 1,
                                      .dt = axes->dt};
         TLRS_TRY(tlrs_gather_reader_warn_of_delay(reader->gathers, context, file->path, err));
-    } else if (tlrs_segy_detect(reader->plain, &reader->options, layout, err) != TLRS_OK) {
+    } else if (tlrs_segy_detect(context, reader->plain, &reader->options, layout, err) != TLRS_OK) {
         return refuse_format(file, err);
     }
-    if (layout->cut_bytes)
-        tlrs_warn(context, "%s: is cut short; using its %" PRId64 " whole traces", file->path,
-                  layout->trace_count);
-    if (layout->doubtful_ibm)
-        tlrs_warn(context,
-                  "%s: is marked as IBM floats, but they look like IEEE ones; settle it with "
-                  "{floats} ieee or {floats} ibm",
-                  file->path);
     return TLRS_OK;
 }
 
 static double interval_of(const tlrs_trace_reader *reader, const trace_file *file) {
     if (reader->options.dt > 0) return reader->options.dt;
-    return file->layout.rival_dt > 0 ? 0 : file->layout.dt;
+    return file->layout.conflicting_dt > 0 ? 0 : file->layout.dt;
 }
 
 static const char *describe(tlrs_pool *pool, const trace_file *file, tlrs_error *err) {
@@ -126,10 +120,9 @@ static const char *describe(tlrs_pool *pool, const trace_file *file, tlrs_error 
                                             "SEG-Y revision 2"};
     const tlrs_segy_layout *layout = &file->layout;
     if (file->holds_gathers) return "HDF5 gathers";
-    return tlrs_pool_format(pool, err, "%s, %s-endian, %d-byte %s",
-                            layout->is_su ? "SU" : revisions[layout->revision],
-                            layout->samples.big_endian ? "big" : "little", layout->samples.bytes,
-                            kinds[layout->samples.kind]);
+    return tlrs_pool_format(
+        pool, err, "%s, %s-endian, %d-byte %s", layout->is_su ? "SU" : revisions[layout->revision],
+        layout->big_endian ? "big" : "little", layout->samples.bytes, kinds[layout->samples.kind]);
 }
 
 static tlrs_status add_file(tlrs_pool *pool, tlrs_trace_reader *reader, trace_file *file,
@@ -170,7 +163,7 @@ tlrs_status tlrs_trace_reader_open(tlrs_pool *pool, const tlrs_context *context,
         trace_file *file = &reader->files[i];
         file->path = inputs.items[i];
         TLRS_TRY(find_format(pool, beside, file, err));
-        TLRS_TRY(study_file(reader, context, file, err));
+        TLRS_TRY(inspect_file(reader, context, file, err));
         TLRS_TRY(add_file(pool, reader, file, err));
     }
     TLRS_ALLOC(pool, reader->runs, tlrs_thread_count() * reader->run_bytes, err);
@@ -183,11 +176,11 @@ const tlrs_trace_set *tlrs_trace_reader_set(const tlrs_trace_reader *reader) {
 
 tlrs_status tlrs_trace_set_check_dt(const tlrs_trace_set *set, tlrs_error *err) {
     if (set->dt > 0) return TLRS_OK;
-    if (set->layout.rival_dt > 0)
+    if (set->layout.conflicting_dt > 0)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: has dt = %g s in its binary header but %g s in its traces; give the "
                          "true {dt}",
-                         set->name, set->layout.dt, set->layout.rival_dt);
+                         set->name, set->layout.dt, set->layout.conflicting_dt);
     return TLRS_FAIL(err, TLRS_EDATA, "%s: has no sample interval in its headers; give {dt}",
                      set->name);
 }
@@ -210,7 +203,14 @@ const char *tlrs_trace_reader_locate(const tlrs_trace_reader *reader, int64_t *t
     return file->path;
 }
 
-/* Traces of the open file. */
+tlrs_status tlrs_trace_reader_refuse(const tlrs_trace_reader *reader, int64_t trace,
+                                     const char *cause, tlrs_error *err) {
+    const char *path = tlrs_trace_reader_locate(reader, &trace);
+    return TLRS_FAIL(err, TLRS_EDATA, "%s: trace %" PRId64 " %s", path, trace,
+                     tlrs_spell(cause).text);
+}
+
+/* A request lists traces of the open file. */
 typedef struct {
     tlrs_trace_reader *reader;
     const int64_t *traces;
@@ -219,18 +219,34 @@ typedef struct {
     double *samples;
 } request;
 
+/* Decodes a few samples at a time, so that a live trace is told at once. */
+static bool is_all_zero(const tlrs_segy_layout *layout, const char *bytes) {
+    double values[8];
+    for (int64_t first = 0; first < layout->sample_count; first += 8) {
+        const int64_t count = tlrs_min(8, layout->sample_count - first);
+        tlrs_decode_numbers(layout->samples, bytes + first * layout->samples.bytes, count, values);
+        for (int64_t i = 0; i < count; i++)
+            if (values[i] != 0) return false;
+    }
+    return true;
+}
+
 static tlrs_status decode_trace(const request *wanted, int64_t i, const char *bytes,
                                 tlrs_error *err) {
     const tlrs_trace_reader *reader = wanted->reader;
     const tlrs_segy_layout *layout = &reader->open_file->layout;
     const int64_t number = wanted->traces[i] - reader->open_file->first;
-    tlrs_status status = tlrs_segy_header(layout, &reader->options, &reader->map, bytes, number,
-                                          &wanted->headers[i], err);
+    tlrs_trace_header *header = &wanted->headers[i];
+    tlrs_status status =
+        tlrs_segy_header(layout, &reader->options, &reader->map, bytes, number, header, err);
+    header->is_zero = is_all_zero(layout, bytes + layout->header_bytes);
     if (status == TLRS_OK && wanted->samples) {
         double *samples = wanted->samples + i * layout->sample_count;
+        const double weight = header->weight;
         int faulty = 0;
         tlrs_decode_numbers(layout->samples, bytes + layout->header_bytes, layout->sample_count,
                             samples);
+        for (int64_t t = 0; weight != 1 && t < layout->sample_count; t++) samples[t] *= weight;
         for (int64_t t = 0; t < layout->sample_count; t++) faulty |= !(fabs(samples[t]) < INFINITY);
         if (faulty)
             status = TLRS_FAIL(err, TLRS_EDATA, "has NaN or Inf; repair it, or mark it dead");
@@ -246,16 +262,15 @@ static tlrs_status read_some(void *state, int64_t task, int thread, tlrs_error *
     const tlrs_segy_layout *layout = &reader->open_file->layout;
     const int64_t *traces = wanted->traces,
                   stop = tlrs_min((task + 1) * TASK_TRACES, wanted->count);
-    const int64_t last_bytes = wanted->samples ? layout->trace_bytes : layout->header_bytes;
     char *run = reader->runs + thread * reader->run_bytes;
     for (int64_t first = task * TASK_TRACES, end = first + 1; first < stop; first = end++) {
         while (end < stop && traces[end] == traces[end - 1] + 1 &&
                (end + 1 - first) * layout->trace_bytes <= reader->run_bytes)
             end++;
         const int64_t number = traces[first] - reader->open_file->first;
-        TLRS_TRY(
-            tlrs_plain_file_read(reader->plain, layout->first_trace + number * layout->trace_bytes,
-                                 (end - 1 - first) * layout->trace_bytes + last_bytes, run, err));
+        TLRS_TRY(tlrs_plain_file_read(reader->plain,
+                                      layout->first_trace + number * layout->trace_bytes,
+                                      (end - first) * layout->trace_bytes, run, err));
         for (int64_t i = first; i < end; i++)
             TLRS_TRY(decode_trace(wanted, i, run + (i - first) * layout->trace_bytes, err));
     }
@@ -269,18 +284,24 @@ static tlrs_status read_from_gathers(const request *wanted, tlrs_error *err) {
         const int64_t number = wanted->traces[i] - reader->open_file->first;
         const int64_t gather = number / axes->traces.count, trace = number % axes->traces.count;
         tlrs_trace_header *header = &wanted->headers[i];
-        *header = (tlrs_trace_header){
-            .start_time = reader->options.ignore_delay ? 0 : axes->start_time, .code = 1};
+        *header =
+            (tlrs_trace_header){.start_time = reader->options.ignore_delay ? 0 : axes->start_time,
+                                .weight = 1,
+                                .code = 1};
         memcpy(header->source, axes->gathers.xyz + 3 * gather, sizeof header->source);
         memcpy(header->receiver, axes->traces.xyz + 3 * trace, sizeof header->receiver);
-        if (!wanted->samples) continue;
-        if (gather != reader->held)
-            TLRS_TRY(tlrs_gather_reader_read(reader->gathers, gather, reader->gather,
-                                             &reader->scale, err));
+        if (gather != reader->held || (wanted->samples && reader->held_status != TLRS_OK))
+            reader->held_status = tlrs_gather_reader_read(reader->gathers, gather, reader->gather,
+                                                          &reader->scale, err);
         reader->held = gather;
-        for (int64_t t = 0; t < axes->sample_count; t++)
-            wanted->samples[i * axes->sample_count + t] =
-                reader->scale * reader->gather[trace * axes->sample_count + t];
+        /* A faulty gather is refused only when its samples are wanted. */
+        if (reader->held_status != TLRS_OK && wanted->samples) return reader->held_status;
+        const float *stored = reader->gather + trace * axes->sample_count;
+        header->is_zero = reader->held_status == TLRS_OK;
+        for (int64_t t = 0; header->is_zero && t < axes->sample_count; t++)
+            header->is_zero = stored[t] == 0;
+        for (int64_t t = 0; wanted->samples && t < axes->sample_count; t++)
+            wanted->samples[i * axes->sample_count + t] = reader->scale * stored[t];
     }
     return TLRS_OK;
 }

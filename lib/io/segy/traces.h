@@ -35,4 +35,8 @@ tlrs_status tlrs_trace_reader_read(tlrs_trace_reader *reader, const int64_t *tra
 /* The file that holds *trace, which becomes its number there, counted from 1. */
 const char *tlrs_trace_reader_locate(const tlrs_trace_reader *reader, int64_t *trace);
 
+/* Fails with TLRS_EDATA and the message "FILE: trace N " followed by `cause`. */
+tlrs_status tlrs_trace_reader_refuse(const tlrs_trace_reader *reader, int64_t trace,
+                                     const char *cause, tlrs_error *err);
+
 #endif

@@ -16,8 +16,8 @@ struct tlrs_segy_writer {
     tlrs_staged_file *staged;
     tlrs_plain_file *file;
     bool big_endian;
-    double per_metre[2];                  /* of x and y, and of z */
-    char common[SEGY_TRACE_HEADER_BYTES]; /* what every trace's header has */
+    double per_metre[2];                  /* The first is for x and y, and the second for z. */
+    char common[SEGY_TRACE_HEADER_BYTES]; /* Every trace's header starts from this. */
     char *buffer;
     int64_t used, trace_bytes, written;
 };
@@ -65,31 +65,34 @@ static void fill_text(const tlrs_segy_writer *writer, const char *command, bool 
     }
 }
 
-/* The interval in the header's unit: microseconds, or millimetres. */
+/* Gives the interval in the header's unit, which is microseconds or millimetres. */
 static double interval(const tlrs_segy_plan *plan) {
     return plan->step * (plan->in_depth ? 1e3 : 1e6);
 }
 
+/* Revision 1 and most readers take the 16-bit fields as signed. */
 static bool interval_fits(const tlrs_segy_plan *plan) {
-    return interval(plan) <= UINT16_MAX &&
+    return round(interval(plan)) <= INT16_MAX &&
            fabs(interval(plan) - round(interval(plan))) <= 1e-6 * interval(plan);
 }
 
-static double short_interval(const tlrs_segy_plan *plan) {
-    return interval(plan) <= UINT16_MAX ? interval(plan) : 0;
+/* A value that 16 bits cannot hold is left unset. */
+static double short_field(double value) {
+    return round(value) <= UINT16_MAX ? value : 0;
 }
 
-/* Revision 1, unless the interval needs the exact field of revision 2. */
+/* The file is revision 1, unless its interval, length or byte order needs revision 2. */
 static tlrs_status write_file_header(tlrs_segy_writer *writer, const char *command,
                                      tlrs_error *err) {
     const tlrs_segy_plan *plan = &writer->plan;
-    const bool revision_2 = !interval_fits(plan);
+    const bool revision_2 =
+        !interval_fits(plan) || plan->sample_count > INT16_MAX || !writer->big_endian;
     char header[SEGY_FILE_HEADER_BYTES] = {0};
     fill_text(writer, command ? command : "", revision_2, header);
     if (plan->traces_per_gather <= INT16_MAX)
         put(writer, header, BINARY_TRACES_PER_GATHER, 2, (double)plan->traces_per_gather);
-    put(writer, header, BINARY_DT, 2, short_interval(plan));
-    put(writer, header, BINARY_NS, 2, (double)plan->sample_count);
+    put(writer, header, BINARY_DT, 2, short_field(interval(plan)));
+    put(writer, header, BINARY_NS, 2, short_field((double)plan->sample_count));
     put(writer, header, BINARY_FORMAT, 2, 5);
     put(writer, header, BINARY_UNITS, 2, 1);
     put(writer, header, BINARY_REVISION, 1, revision_2 ? 2 : 1);
@@ -98,13 +101,14 @@ static tlrs_status write_file_header(tlrs_segy_writer *writer, const char *comma
         const double exact = interval(plan);
         int64_t bits;
         memcpy(&bits, &exact, sizeof bits);
-        tlrs_store_integer(header + BINARY_EXACT_DT - 1, 8, true, bits);
+        tlrs_store_integer(header + BINARY_EXACT_DT - 1, 8, writer->big_endian, bits);
+        put(writer, header, BINARY_LONG_NS, 4, (double)plan->sample_count);
         put(writer, header, BINARY_BYTE_ORDER, 4, 0x01020304);
     }
     return tlrs_plain_file_append(writer->file, header, sizeof header, err);
 }
 
-/* The largest power of ten, up to 1000, by which the value can be multiplied and still fit. */
+/* Gives the largest power of ten, up to 1000, by which the value can be multiplied and fit. */
 static double finest_unit(double value, double most) {
     double factor = 1000;
     while (factor > 1 && fabs(value) * factor > most) factor /= 10;
@@ -115,28 +119,49 @@ static double scalar_of(double factor) {
     return factor > 1 ? -factor : 1;
 }
 
+/* Stores the first sample's time or depth, and warns if the header cannot hold it. */
+static tlrs_status put_delay(tlrs_segy_writer *writer, const tlrs_context *context,
+                             tlrs_error *err) {
+    const tlrs_segy_plan *plan = &writer->plan;
+    const double delay = plan->start * (plan->in_depth ? 1 : 1e3);
+    const bool whole = fabs(delay - round(delay)) < 1e-4;
+    double factor = whole || plan->is_su ? 1 : finest_unit(delay, INT16_MAX),
+           scalar = scalar_of(factor);
+    while (!plan->is_su && fabs(round(delay * factor)) > INT16_MAX && scalar < 10000) {
+        scalar *= 10;
+        factor = 1 / scalar;
+    }
+    const bool fits = fabs(round(delay * factor)) <= INT16_MAX;
+    if (!fits && !plan->is_su)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: its headers cannot hold a start of %g; move the axis",
+                         writer->staged->path, plan->start);
+    const double stored = fits ? round(delay * factor) : 0;
+    put(writer, writer->common, TRACE_DELRT, 2, stored);
+    if (!plan->is_su) put(writer, writer->common, SEGY_TIME_SCALAR, 2, scalar);
+    if (fabs(stored / factor - delay) > 1e-4 + 1e-5 * interval(plan))
+        tlrs_warn(context, "%s: the start of %.8g does not fit the 16-bit delrt field; %s",
+                  writer->staged->path, plan->start,
+                  plan->is_su ? "f1 holds it, but only Seismic Unix and seis-import look there"
+                              : "it is rounded, which .su avoids");
+    return TLRS_OK;
+}
+
 static tlrs_status fill_common(tlrs_segy_writer *writer, tlrs_error *err) {
     const tlrs_segy_plan *plan = &writer->plan;
     char *header = writer->common;
-    const double delay = plan->start * (plan->in_depth ? 1 : 1e3);
-    const bool whole = fabs(delay - round(delay)) < 1e-4;
-    const double delay_factor = whole || plan->is_su ? 1 : finest_unit(delay, INT16_MAX);
-    if (plan->sample_count > UINT16_MAX || fabs(delay) > INT16_MAX)
+    if (plan->is_su && plan->sample_count > UINT16_MAX)
         return TLRS_FAIL(err, TLRS_EDATA,
-                         "%s: its headers cannot hold %" PRId64
-                         " samples that start at %g; shorten "
-                         "the axis",
-                         writer->staged->path, plan->sample_count, plan->start);
+                         "%s: SU cannot hold %" PRId64 " samples a trace, only 65535; write .sgy",
+                         writer->staged->path, plan->sample_count);
     writer->per_metre[0] = finest_unit(plan->largest_xy, INT32_MAX - 1);
     writer->per_metre[1] = finest_unit(plan->largest_z, INT32_MAX - 1);
     put(writer, header, TRACE_TRID, 2, 1);
     put(writer, header, TRACE_SCALCO, 2, scalar_of(writer->per_metre[0]));
     put(writer, header, TRACE_SCALEL, 2, scalar_of(writer->per_metre[1]));
     put(writer, header, TRACE_COUNIT, 2, 1);
-    put(writer, header, TRACE_DELRT, 2, delay * delay_factor);
-    put(writer, header, TRACE_NS, 2, (double)plan->sample_count);
-    put(writer, header, TRACE_DT, 2, short_interval(plan));
-    if (!plan->is_su) put(writer, header, SEGY_TIME_SCALAR, 2, scalar_of(delay_factor));
+    put(writer, header, TRACE_NS, 2, short_field((double)plan->sample_count));
+    put(writer, header, TRACE_DT, 2, short_field(interval(plan)));
     const double su_axes[] = {plan->step, plan->start, plan->trace_step, plan->trace_start};
     for (int i = 0; plan->is_su && i < 4; i++) put_float(writer, header, SU_D1 + 4 * i, su_axes[i]);
     return TLRS_OK;
@@ -149,16 +174,26 @@ tlrs_status tlrs_segy_writer_create(tlrs_pool *pool, const tlrs_context *context
     TLRS_ALLOC(pool, writer, 1, err);
     *created = writer;
     writer->plan = *plan;
-    writer->big_endian = !plan->is_su || TLRS_HOST_IS_BIG_ENDIAN;
+    writer->big_endian =
+        plan->endian ? plan->endian == TLRS_ENDIAN_BIG : !plan->is_su || TLRS_HOST_IS_BIG_ENDIAN;
     writer->trace_bytes = SEGY_TRACE_HEADER_BYTES + 4 * plan->sample_count;
     TLRS_TRY(tlrs_staged_file_begin(pool, path, &writer->staged, err));
     TLRS_TRY(fill_common(writer, err));
+    TLRS_TRY(put_delay(writer, context, err));
     TLRS_TRY(tlrs_plain_file_stage(pool, writer->staged, &writer->file, err));
     TLRS_ALLOC(pool, writer->buffer, BUFFER_BYTES + writer->trace_bytes, err);
+    const char *home = plan->is_su ? "d1" : "revision 2's extended interval";
     if (!interval_fits(plan))
         tlrs_warn(context,
-                  "%s: the step of %g does not fit the 16-bit dt field; %s holds it exactly", path,
-                  plan->step, plan->is_su ? "d1" : "revision 2's extended interval");
+                  "%s: the step of %g does not fit the 16-bit dt field, which holds whole %s up to "
+                  "32767; %s holds it exactly, but segyio and older readers will misread it",
+                  path, plan->step, plan->in_depth ? "millimetres" : "microseconds", home);
+    if (plan->sample_count > INT16_MAX)
+        tlrs_warn(context,
+                  "%s: has %" PRId64 " samples a trace, and older readers take at most 32767", path,
+                  plan->sample_count);
+    if (plan->is_su && !plan->endian && !writer->big_endian)
+        tlrs_note(context, "writing little-endian SU; stock Seismic Unix needs {endian} big");
     return plan->is_su ? TLRS_OK : write_file_header(writer, context->command, err);
 }
 

@@ -1,4 +1,4 @@
-/* Writes big-endian SEG-Y with IEEE floats, or SU in this machine's byte order. */
+/* Writes SEG-Y or SU, with IEEE floats. */
 #ifndef TLRS_IO_SEGY_WRITER_H
 #define TLRS_IO_SEGY_WRITER_H
 
@@ -7,11 +7,12 @@
 
 typedef struct {
     bool is_su;
-    bool in_depth; /* samples are metres apart, not seconds */
+    tlrs_endian endian; /* By default SEG-Y is big-endian, and SU has this machine's order. */
+    bool in_depth;      /* The samples are metres apart, not seconds. */
     int64_t sample_count, traces_per_gather;
     double start, step;
-    double trace_start, trace_step; /* x of an image's columns, for SU; may be 0 */
-    double largest_xy, largest_z;   /* in size, so that the scalars can be chosen */
+    double trace_start, trace_step; /* These are SU's f2 and d2, and may be 0. */
+    double largest_xy, largest_z;   /* The scalars are chosen so that these fit. */
 } tlrs_segy_plan;
 
 typedef struct tlrs_segy_writer tlrs_segy_writer;

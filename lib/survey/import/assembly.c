@@ -3,6 +3,7 @@
 #include "core/parallel.h"
 #include "io/output/checkpoint.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <omp.h>
@@ -66,12 +67,13 @@ typedef struct {
     tlrs_conditioner *conditioner;
     tlrs_import_summary *summary;
     int64_t sample_count;
-    int64_t value_count; /* floats that a trace gives */
+    int64_t value_count; /* A trace gives so many floats. */
     bool by_bin;
+    double peak; /* This is the largest value so far. */
     /* The block. */
     int64_t cell_count;
     float *values;
-    int32_t *fold; /* live traces in each cell; negative if they are mirrored ones */
+    int32_t *fold; /* It counts the live traces in each cell, and is negative for mirrored ones. */
     bool mirrored;
     /* Traces waiting to be read. */
     int64_t waiting, capacity, *traces, *cells;
@@ -98,38 +100,47 @@ static int32_t deposit(builder *work, int64_t cell, const double *values) {
     return fold;
 }
 
-static bool is_silent(const double *samples, int64_t count) {
-    for (int64_t i = count - 1; i >= 0; i--)
-        if (samples[i] != 0) return false;
-    return true;
+/* NaN counts as infinite. */
+static double largest_size(const double *values, int64_t count) {
+    double largest = 0, sum = 0;
+#pragma omp simd reduction(max : largest) reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++) {
+        largest = fabs(values[i]) > largest ? fabs(values[i]) : largest;
+        sum += values[i];
+    }
+    return isnan(sum) ? INFINITY : largest;
 }
 
 static tlrs_status flush(builder *work, tlrs_error *err) {
     /* Two traces meet in one cell only if they are stacked or mirrored. */
     const bool shared_cells = work->assembly->job->stack || work->mirrored;
-    int64_t silent = 0, filled = 0;
+    int64_t filled = 0, too_large = INT64_MAX;
+    double peak = work->peak;
     TLRS_TRY(tlrs_stop_check(work->assembly->context->ranks.stop, err));
     TLRS_TRY(tlrs_trace_reader_read(work->assembly->reader, work->traces, work->waiting,
                                     work->headers, work->samples, err));
-#pragma omp parallel for schedule(dynamic, 32) reduction(+ : silent, filled)
+#pragma omp parallel for schedule(dynamic, 32) reduction(+ : filled) reduction(min : too_large) reduction(max : peak)
     for (int64_t i = 0; i < work->waiting; i++) {
         double *samples = work->samples + i * work->sample_count;
-        if (is_silent(samples, work->sample_count)) {
-            silent++;
-            continue;
-        }
+        if (work->headers[i].is_zero) continue;
         const double *values = tlrs_conditioner_apply(work->conditioner, omp_get_thread_num(),
                                                       &work->headers[i], samples);
-        if (shared_cells) {
+        const double size = largest_size(values, work->value_count);
+        peak = fmax(peak, size);
+        if (size > FLT_MAX) {
+            too_large = tlrs_min(too_large, work->traces[i]);
+        } else if (shared_cells) {
 #pragma omp critical(import_deposit)
             filled += deposit(work, work->cells[i], values) == -1;
         } else {
             deposit(work, work->cells[i], values);
         }
     }
+    if (too_large < INT64_MAX)
+        return tlrs_trace_reader_refuse(work->assembly->reader, too_large, TLRS_TOO_LARGE, err);
+    work->peak = peak;
     work->summary->filled += filled;
     if (!work->mirrored) {
-        work->summary->dead += silent;
         work->progress.done += (double)work->waiting;
         tlrs_report(work->assembly->context, work->progress);
     }
@@ -189,8 +200,8 @@ static tlrs_status allocate(tlrs_pool *pool, builder *work, int64_t *rows, tlrs_
 }
 
 typedef struct {
-    int64_t rows, dead, filled;
-    double traces_left;
+    int64_t rows, filled;
+    double traces_left, peak;
 } progress_note;
 
 static tlrs_status build(tlrs_pool *scratch, builder *work, const tlrs_trace_target *target,
@@ -201,9 +212,9 @@ static tlrs_status build(tlrs_pool *scratch, builder *work, const tlrs_trace_tar
                                    work->sample_count, target, &work->conditioner, err));
     TLRS_TRY(allocate(scratch, work, &step, err));
     tlrs_checkpoint *checkpoint = assembly->context->checkpoint;
-    progress_note note = {.dead = work->summary->dead, .traces_left = work->progress.total};
+    progress_note note = {.traces_left = work->progress.total};
     while (tlrs_checkpoint_recall(checkpoint, &note, sizeof note)) continue;
-    work->summary->dead = note.dead;
+    work->peak = note.peak;
     work->summary->filled = note.filled;
     work->summary->resumed = note.rows;
     work->progress.total = note.traces_left;
@@ -213,10 +224,15 @@ static tlrs_status build(tlrs_pool *scratch, builder *work, const tlrs_trace_tar
         const tlrs_span rows = {note.rows, tlrs_min(step, assembly->row_count - note.rows)};
         TLRS_TRY(build_block(work, rows, err));
         TLRS_TRY(sink(state, rows, work->values, err));
-        note = (progress_note){rows.first + rows.count, work->summary->dead, work->summary->filled,
-                               work->progress.total - work->progress.done};
+        note = (progress_note){rows.first + rows.count, work->summary->filled,
+                               work->progress.total - work->progress.done, work->peak};
         TLRS_TRY(tlrs_checkpoint_save(checkpoint, &note, sizeof note, err));
     }
+    if (work->peak > 0 && work->peak < FLT_MIN / FLT_EPSILON)
+        tlrs_warn(assembly->context,
+                  "%s: its largest value is %.3g, which 4-byte floats hold poorly or as 0; scale "
+                  "the data with {gain}, or check {floats} and {endian}",
+                  tlrs_trace_reader_set(assembly->reader)->name, work->peak);
     return TLRS_OK;
 }
 

@@ -5,6 +5,11 @@
 #include "survey/import/conditioner.h"
 #include "survey/import/trace_index.h"
 
+/* This follows "FILE: trace N" in a refusal. */
+#define TLRS_TOO_LARGE                                                                             \
+    "has values too large for 4-byte floats; repair it or mark it dead, scale the data with "      \
+    "{gain}, or check {floats}"
+
 /* Takes rows as floats [row][column][sample], or as complex values [bin][row][column]. */
 typedef tlrs_status tlrs_block_sink(void *state, tlrs_span rows, const float *block,
                                     tlrs_error *err);
@@ -23,7 +28,7 @@ typedef struct {
 tlrs_status tlrs_assembly_count(const tlrs_assembly *assembly, tlrs_import_summary *summary,
                                 tlrs_error *err);
 
-/* Adds the traces that prove to be all zero to summary->dead, and counts those filled. */
+/* Counts the traces that reciprocity fills. A trace too large for 4-byte floats is TLRS_EDATA. */
 tlrs_status tlrs_assembly_run(const tlrs_assembly *assembly, const tlrs_trace_target *target,
                               tlrs_block_sink *sink, void *state, tlrs_import_summary *summary,
                               tlrs_error *err);

@@ -1,4 +1,6 @@
 #include "io/text/number_list.h"
+#include "survey/import/scatter.h"
+#include "survey/import/station_set.h"
 #include "survey/import/targets.h"
 
 #include <float.h>
@@ -8,6 +10,9 @@
 
 /* A table this much larger than its traces comes from moving stations, or from wrong bytes. */
 enum { MOST_CELLS_A_TRACE = 100, FEW_CELLS = 1000000 };
+
+/* In a smaller table, scattered coordinates cannot be told from an irregular layout. */
+enum { LEAST_SCATTERED_CELLS = 64 };
 
 static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
     const tlrs_conditioning *steps = &job->conditioning;
@@ -38,15 +43,6 @@ static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
                : TLRS_OK;
 }
 
-static void find_box(const tlrs_stations *stations, double box[2][3]) {
-    memcpy(box[0], stations->xyz, sizeof box[0]);
-    memcpy(box[1], stations->xyz, sizeof box[1]);
-    for (int64_t i = 0; i < 3 * stations->count; i++) {
-        box[0][i % 3] = fmin(box[0][i % 3], stations->xyz[i]);
-        box[1][i % 3] = fmax(box[1][i % 3], stations->xyz[i]);
-    }
-}
-
 static tlrs_status pick_rows(tlrs_pool *pool, tlrs_assembly *assembly, tlrs_stations *picked,
                              tlrs_error *err) {
     const tlrs_stations *rows = &assembly->index->rows;
@@ -74,10 +70,42 @@ static void summarise(const tlrs_assembly *assembly, const tlrs_stations *rows,
     const tlrs_stations *receivers = by_source ? &index->columns : rows;
     summary->sources = sources->count;
     summary->receivers = receivers->count;
-    summary->dead = index->dead_count;
+    summary->dead = index->marked_dead_count + index->zero_count;
+    *(by_source ? &summary->dead_sources : &summary->dead_receivers) =
+        tlrs_name_stations(&index->rows, by_source ? "source" : "receiver", index->row_is_dead);
+    *(by_source ? &summary->dead_receivers : &summary->dead_sources) = tlrs_name_stations(
+        &index->columns, by_source ? "receiver" : "source", index->column_is_dead);
     memcpy(summary->start_time, index->start_time, sizeof summary->start_time);
-    find_box(sources, summary->source_box);
-    find_box(receivers, summary->receiver_box);
+    tlrs_stations_box(sources, summary->source_box);
+    tlrs_stations_box(receivers, summary->receiver_box);
+}
+
+/* Refuses coordinates that scatter, and names outliers. */
+static tlrs_status check_stations(const tlrs_assembly *assembly, tlrs_error *err) {
+    const tlrs_import_job *job = assembly->job;
+    const tlrs_trace_index *index = assembly->index;
+    const char *name = tlrs_trace_reader_set(assembly->reader)->name;
+    const bool by_source = job->gather_by == TLRS_BY_SOURCE;
+    const char *row = by_source ? "source" : "receiver",
+               *column = by_source ? "receiver" : "source";
+    tlrs_scatter scatter = {0};
+    if (job->snap > 0) TLRS_TRY(tlrs_scatter_find(index, &scatter, err));
+    if (scatter.snap > 0) {
+        const int64_t cells = index->rows.count * index->columns.count;
+        const double growth = (double)cells / (double)(scatter.rows * scatter.columns);
+        tlrs_error_set(err, TLRS_EDATA,
+                       "%s: its coordinates scatter, so that %" PRId64 " %ss by %" PRId64
+                       " %ss seem to be %" PRId64 " by %" PRId64
+                       " and the output grows %.3g times; give {snap} %g to merge them, or {snap} "
+                       "0 if they are all distinct",
+                       name, scatter.rows, row, scatter.columns, column, index->rows.count,
+                       index->columns.count, growth, scatter.snap);
+        if (job->output && growth >= 1.5 && cells >= LEAST_SCATTERED_CELLS) return TLRS_EDATA;
+        tlrs_warn(assembly->context, "%s", err->text);
+    }
+    tlrs_warn_of_outliers(assembly->context, name, row, &index->rows);
+    tlrs_warn_of_outliers(assembly->context, name, column, &index->columns);
+    return TLRS_OK;
 }
 
 static tlrs_status check_geometry(const tlrs_assembly *assembly, tlrs_import_summary *summary,
@@ -106,13 +134,30 @@ static tlrs_status check_geometry(const tlrs_assembly *assembly, tlrs_import_sum
                      name, index->live_count, summary->sources, summary->receivers);
 }
 
+static tlrs_status warn_of_dead(const tlrs_assembly *assembly, const tlrs_import_summary *summary,
+                                tlrs_error *err) {
+    const tlrs_trace_index *index = assembly->index;
+    int64_t trace = index->first_dead;
+    tlrs_trace_header first;
+    if (summary->dead == 0) return TLRS_OK;
+    TLRS_TRY(tlrs_trace_reader_read(assembly->reader, &trace, 1, &first, NULL, err));
+    const char *path = tlrs_trace_reader_locate(assembly->reader, &trace);
+    tlrs_warn(assembly->context,
+              "%" PRId64 " traces are dead: %" PRId64 " marked so, %" PRId64
+              " all zero; the first is trace %" PRId64
+              " of %s, from source (%.10g, %.10g) to receiver (%.10g, %.10g)",
+              summary->dead, index->marked_dead_count, index->zero_count, trace, path,
+              first.source[0], first.source[1], first.receiver[0], first.receiver[1]);
+    const tlrs_station_names *sides[] = {&summary->dead_sources, &summary->dead_receivers};
+    for (int side = 0; side < 2; side++)
+        if (sides[side]->count)
+            tlrs_warn(assembly->context, "every trace is dead for %s", sides[side]->text);
+    return TLRS_OK;
+}
+
 static void warn_of_gaps(const tlrs_context *context, const tlrs_import_job *job,
-                         const tlrs_import_summary *summary, int64_t silent) {
+                         const tlrs_import_summary *summary) {
     const int64_t pairs = summary->sources * summary->receivers;
-    if (summary->dead)
-        tlrs_warn(context,
-                  "%" PRId64 " traces are dead: %" PRId64 " marked so, %" PRId64 " all zero",
-                  summary->dead, summary->dead - silent, silent);
     if (summary->repeated)
         tlrs_note(context, "averaged %" PRId64 " repeated traces", summary->repeated);
     if (job->reciprocity && (summary->filled || summary->missing))
@@ -137,12 +182,14 @@ static tlrs_status import_survey(tlrs_pool *pool, tlrs_assembly assembly,
     assembly.index = &index;
     TLRS_TRY(pick_rows(pool, &assembly, &rows, err));
     summarise(&assembly, &rows, summary);
+    TLRS_TRY(check_stations(&assembly, err));
     TLRS_TRY(check_geometry(&assembly, summary, err));
+    TLRS_TRY(warn_of_dead(&assembly, summary, err));
     if (!job->output) return TLRS_OK;
     TLRS_TRY(job->target == TLRS_TO_SLICES
                  ? tlrs_import_slices(pool, &assembly, &rows, summary, err)
                  : tlrs_import_gathers(pool, &assembly, &rows, summary, err));
-    warn_of_gaps(assembly.context, job, summary, summary->dead - index.dead_count);
+    warn_of_gaps(assembly.context, job, summary);
     return TLRS_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef TLRS_SURVEY_IMPORT_IMPORT_H
 #define TLRS_SURVEY_IMPORT_IMPORT_H
 
+#include "core/outliers.h"
 #include "io/segy/traces.h"
 
 typedef enum { TLRS_TO_SLICES, TLRS_TO_GATHERS, TLRS_TO_MODEL } tlrs_import_target;
@@ -42,13 +43,14 @@ typedef struct {
     double dt;
     const char *format;
     int64_t sources, receivers;
-    int64_t dead, repeated;
-    int64_t missing; /* pairs without a live trace, before any are filled */
-    int64_t filled;  /* by reciprocity */
+    int64_t dead, repeated; /* Dead traces are marked so, or are all zero. */
+    tlrs_station_names dead_sources, dead_receivers; /* These have no other traces. */
+    int64_t missing; /* These pairs have no trace, or one that is marked dead. */
+    int64_t filled;  /* Reciprocity supplied these. */
     int64_t nfft, frequencies;
-    double start_time[2]; /* the least and the most, as are these: */
+    double start_time[2]; /* This and the boxes hold the least and the greatest. */
     double source_box[2][3], receiver_box[2][3];
-    int64_t resumed; /* gathers that earlier runs saved */
+    int64_t resumed; /* Earlier runs saved so many gathers. */
 } tlrs_import_summary;
 
 /* The pool owns the summary's text. */

@@ -23,22 +23,25 @@ static int32_t *slot_of(const tlrs_station_set *set, const double xyz[3]) {
 
 static tlrs_status grow(tlrs_pool *pool, tlrs_station_set *set, tlrs_error *err) {
     const double *old = set->stations.xyz;
+    const uint8_t *old_support = set->support;
     if (set->capacity >= TLRS_MOST_STATIONS)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "the headers give more than %d positions; check them with {header}",
                          TLRS_MOST_STATIONS);
     set->capacity = tlrs_max(2 * set->capacity, 256);
     TLRS_ALLOC(pool, set->stations.xyz, 3 * set->capacity, err);
+    TLRS_ALLOC(pool, set->support, set->capacity, err);
     TLRS_ALLOC(pool, set->slots, 2 * set->capacity, err);
     for (int64_t i = 0; i < set->stations.count; i++) {
         memcpy(set->stations.xyz + 3 * i, old + 3 * i, 3 * sizeof *old);
+        set->support[i] = old_support[i];
         *slot_of(set, old + 3 * i) = (int32_t)(i + 1);
     }
     return TLRS_OK;
 }
 
 tlrs_status tlrs_station_set_add(tlrs_pool *pool, tlrs_station_set *set, const double xyz[3],
-                                 int32_t *number, tlrs_error *err) {
+                                 tlrs_station_support support, int32_t *number, tlrs_error *err) {
     if (set->stations.count == set->capacity) TLRS_TRY(grow(pool, set, err));
     int32_t *slot = slot_of(set, xyz);
     if (!*slot) {
@@ -46,6 +49,60 @@ tlrs_status tlrs_station_set_add(tlrs_pool *pool, tlrs_station_set *set, const d
         *slot = (int32_t)++set->stations.count;
     }
     *number = *slot - 1;
+    if (support > set->support[*number]) set->support[*number] = (uint8_t)support;
+    return TLRS_OK;
+}
+
+void tlrs_stations_box(const tlrs_stations *stations, double box[2][3]) {
+    memcpy(box[0], stations->xyz, sizeof box[0]);
+    memcpy(box[1], stations->xyz, sizeof box[1]);
+    for (int64_t i = 0; i < 3 * stations->count; i++) {
+        box[0][i % 3] = fmin(box[0][i % 3], stations->xyz[i]);
+        box[1][i % 3] = fmax(box[1][i % 3], stations->xyz[i]);
+    }
+}
+
+static void append(tlrs_stations *stations, const double xyz[3]) {
+    memcpy(stations->xyz + 3 * stations->count++, xyz, 3 * sizeof *xyz);
+}
+
+/* A dead channel keeps its place in the spread, so that every component has the same stations. But
+ * its coordinates may never have been filled in: a 0 outside the others' box counts as unset. */
+static bool belongs(const double xyz[3], double box[2][3], double spacing) {
+    double beyond[3];
+    for (int axis = 0; axis < 3; axis++)
+        beyond[axis] = fmax(0, fmax(box[0][axis] - xyz[axis], xyz[axis] - box[1][axis]));
+    const double aside = hypot(beyond[0], beyond[1]), size = tlrs_distance(box[0], box[1]);
+    if (xyz[0] == 0 && xyz[1] == 0 && aside > 1.5 * spacing) return false;
+    if (xyz[2] == 0 && beyond[2] > box[1][2] - box[0][2]) return false;
+    return size == 0 || hypot(aside, beyond[2]) <= 3 * size;
+}
+
+tlrs_status tlrs_station_set_settle(tlrs_pool *pool, const tlrs_station_set *set, double snap,
+                                    tlrs_stations *stations, int64_t **renumber, tlrs_error *err) {
+    const int64_t count = set->stations.count;
+    double box[2][3] = {{0}}, spacing = 0;
+    int64_t *merged;
+    *stations = (tlrs_stations){0};
+    TLRS_ALLOC(pool, stations->xyz, 3 * count, err);
+    TLRS_ALLOC(pool, *renumber, count, err);
+    for (int64_t i = 0; i < count; i++)
+        if (set->support[i]) append(stations, set->stations.xyz + 3 * i);
+    const bool in_doubt = stations->count > 0 && stations->count < count;
+    if (in_doubt) {
+        tlrs_stations_box(stations, box);
+        TLRS_TRY(tlrs_stations_spacing(stations, &spacing, err));
+    }
+    stations->count = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double *xyz = set->stations.xyz + 3 * i;
+        const bool kept = !in_doubt || set->support[i] || belongs(xyz, box, spacing);
+        (*renumber)[i] = kept ? stations->count : -1;
+        if (kept) append(stations, xyz);
+    }
+    TLRS_TRY(tlrs_stations_merge(pool, stations, snap, &merged, err));
+    for (int64_t i = 0; i < count; i++)
+        if ((*renumber)[i] >= 0) (*renumber)[i] = merged[(*renumber)[i]];
     return TLRS_OK;
 }
 
@@ -73,7 +130,7 @@ tlrs_status tlrs_stations_merge(tlrs_pool *pool, tlrs_stations *stations, double
         (*renumber)[i] = kept.count;
         tlrs_neighbours_visit(&neighbours, stations->xyz + 3 * i, reach, claim_station,
                               &(claim){*renumber, kept.count});
-        memcpy(kept.xyz + 3 * kept.count++, stations->xyz + 3 * i, 3 * sizeof *kept.xyz);
+        append(&kept, stations->xyz + 3 * i);
     }
     *stations = kept;
     return TLRS_OK;

@@ -1,79 +1,108 @@
 #include "survey/import/trace_index.h"
 
 #include "core/neighbours.h"
+#include "survey/import/components.h"
+#include "survey/import/header_audit.h"
 #include "survey/import/station_set.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { PAGE_TRACES = 8192 };
-enum { CODE_DEAD = 2, CODE_LAST_AUXILIARY = 8 };
+
+/* These numbers hold before stations are merged. The row is -1 unless the trace is live, and the
+ * column is also -1 if the trace makes no station. */
+typedef struct {
+    int32_t row, column;
+} entry;
 
 typedef struct {
-    int32_t row, column; /* before stations are merged; the row is -1 if the trace is not live */
-} entry;
+    int32_t least_row, greatest_row; /* With these, a visit can skip most pages. */
+    int64_t earlier_channels;        /* So many traces before the page have a column. */
+} page_summary;
 
 struct tlrs_index_storage {
     tlrs_plain_file *file;
-    int64_t trace_count;
+    int64_t trace_count, channel_count;
     entry *page;
-    int32_t (*row_range)[2]; /* [page]: its least and greatest row, so that most can be skipped */
+    page_summary *pages;
     int64_t *row_number, *column_number;
 };
 
 typedef struct {
     tlrs_pool *pool;
     const tlrs_import_job *job;
+    int64_t wanted_code;
     tlrs_station_set rows, columns;
+    tlrs_code_census census;
+    tlrs_header_audit audit;
     tlrs_trace_index *index;
 } scan;
 
-static tlrs_status enter(scan *in, const tlrs_trace_header *header, entry *made, tlrs_error *err) {
+static tlrs_station_support support_of(const tlrs_trace_header *header) {
+    const double origin[3] = {0};
+    if (!header->is_zero) return TLRS_STATION_LIVE;
+    return tlrs_distance(header->source, origin) > 0 || tlrs_distance(header->receiver, origin) > 0
+               ? TLRS_STATION_SILENT
+               : TLRS_STATION_UNCONFIRMED;
+}
+
+static tlrs_status enter(scan *in, int64_t trace, const tlrs_trace_header *header, entry *made,
+                         tlrs_error *err) {
     const bool by_source = in->job->gather_by == TLRS_BY_SOURCE;
-    const bool dead = header->code >= CODE_DEAD && header->code <= CODE_LAST_AUXILIARY &&
-                      header->code != in->job->trace_code;
+    const bool taken = tlrs_code_is_taken(header->code, in->wanted_code);
+    const tlrs_trace_kind kind = tlrs_trace_kind_of(header->code);
     const double *source = header->source, *receiver = header->receiver;
     tlrs_trace_index *index = in->index;
     *made = (entry){-1, -1};
-    index->dead_count += dead;
-    /* A dead trace keeps its stations in the survey, unless its header was never filled in. */
-    if (dead ? !source[0] && !source[1] && !receiver[0] && !receiver[1]
-             : in->job->trace_code && header->code != in->job->trace_code)
-        return TLRS_OK;
-    TLRS_TRY(
-        tlrs_station_set_add(in->pool, &in->rows, by_source ? source : receiver, &made->row, err));
-    TLRS_TRY(tlrs_station_set_add(in->pool, &in->columns, by_source ? receiver : source,
+    tlrs_code_census_add(&in->census, header->code);
+    if (index->marked_dead_count + index->zero_count == 0) index->first_dead = trace;
+    index->marked_dead_count += !taken && (kind == TLRS_TRACE_DEAD || kind == TLRS_TRACE_DUMMY);
+    if (!taken && kind != TLRS_TRACE_DEAD) return TLRS_OK;
+    const tlrs_station_support support = taken ? support_of(header) : TLRS_STATION_UNCONFIRMED;
+    int32_t row;
+    TLRS_TRY(tlrs_station_set_add(in->pool, &in->rows, by_source ? source : receiver, support, &row,
+                                  err));
+    TLRS_TRY(tlrs_station_set_add(in->pool, &in->columns, by_source ? receiver : source, support,
                                   &made->column, err));
-    if (dead) {
-        made->row = -1;
-        return TLRS_OK;
-    }
+    index->storage->channel_count++;
+    if (!taken) return TLRS_OK;
+    made->row = row;
+    tlrs_header_audit_add(&in->audit, trace, header);
     index->live_count++;
+    index->zero_count += header->is_zero;
     index->start_time[0] = fmin(index->start_time[0], header->start_time);
     index->start_time[1] = fmax(index->start_time[1], header->start_time);
     return TLRS_OK;
 }
 
+/* Fills a new index from all the headers. */
 static tlrs_status scan_headers(scan *in, const tlrs_context *context, tlrs_trace_reader *reader,
                                 tlrs_error *err) {
-    struct tlrs_index_storage *storage = in->index->storage;
+    struct tlrs_index_storage *storage;
     tlrs_trace_header *headers;
     int64_t *traces;
+    TLRS_ALLOC(in->pool, storage, 1, err);
+    *in->index = (tlrs_trace_index){.start_time = {INFINITY, -INFINITY}, .storage = storage};
+    storage->trace_count = tlrs_trace_reader_set(reader)->trace_count;
+    TLRS_ALLOC(in->pool, storage->page, PAGE_TRACES, err);
+    TLRS_ALLOC(in->pool, storage->pages, tlrs_ceil_div(storage->trace_count, PAGE_TRACES), err);
+    TLRS_TRY(tlrs_scratch_file_create(in->pool, in->job->output, &storage->file, err));
     TLRS_ALLOC(in->pool, headers, PAGE_TRACES, err);
     TLRS_ALLOC(in->pool, traces, PAGE_TRACES, err);
     tlrs_progress progress = {"headers", 0, (double)storage->trace_count, -1};
     for (int64_t first = 0; first < storage->trace_count; first += PAGE_TRACES) {
         const int64_t count = tlrs_min(PAGE_TRACES, storage->trace_count - first);
-        int32_t *range = storage->row_range[first / PAGE_TRACES];
+        page_summary *page = &storage->pages[first / PAGE_TRACES];
         progress.done = (double)first;
         tlrs_report(context, progress);
         for (int64_t i = 0; i < count; i++) traces[i] = first + i;
         TLRS_TRY(tlrs_trace_reader_read(reader, traces, count, headers, NULL, err));
-        range[0] = INT32_MAX, range[1] = -1;
-        for (entry *made = storage->page; made < storage->page + count; made++) {
-            TLRS_TRY(enter(in, &headers[made - storage->page], made, err));
-            if (made->row >= 0 && made->row < range[0]) range[0] = made->row;
-            if (made->row > range[1]) range[1] = made->row;
+        *page = (page_summary){INT32_MAX, -1, storage->channel_count};
+        for (int64_t i = 0; i < count; i++) {
+            entry *made = &storage->page[i];
+            TLRS_TRY(enter(in, first + i, &headers[i], made, err));
+            if (made->row >= 0 && made->row < page->least_row) page->least_row = made->row;
+            if (made->row > page->greatest_row) page->greatest_row = made->row;
         }
         TLRS_TRY(tlrs_plain_file_append(storage->file, storage->page,
                                         count * (int64_t)sizeof(entry), err));
@@ -98,16 +127,30 @@ static tlrs_status follow_sources(tlrs_pool *pool, const tlrs_stations *sources,
         new_number[at_source[s]] = s + 1;
         memcpy(xyz + 3 * s, receivers->xyz + 3 * at_source[s], 3 * sizeof *xyz);
     }
-    for (int64_t i = 0; i < number_count; i++) numbers[i] = new_number[numbers[i]] - 1;
+    for (int64_t i = 0; i < number_count; i++)
+        if (numbers[i] >= 0) numbers[i] = new_number[numbers[i]] - 1;
     receivers->xyz = xyz;
     return TLRS_OK;
 }
 
+/* Gives each trace a column of its own, all in one place. */
 static tlrs_status spread_out(tlrs_pool *pool, tlrs_trace_index *index, tlrs_error *err) {
     const double *place = index->columns.xyz;
-    index->columns.count = index->storage->trace_count;
+    index->columns.count = index->storage->channel_count;
+    TLRS_ALLOC(pool, index->column_is_dead, index->columns.count, err);
+    TLRS_ALLOC(pool, index->row_is_dead, 1, err);
     TLRS_ALLOC(pool, index->columns.xyz, 3 * index->columns.count, err);
     for (int64_t i = 0; i < 3 * index->columns.count; i++) index->columns.xyz[i] = place[i % 3];
+    return TLRS_OK;
+}
+
+static tlrs_status find_dead_stations(tlrs_pool *pool, const tlrs_station_set *set,
+                                      const int64_t *numbers, int64_t count, bool **is_dead,
+                                      tlrs_error *err) {
+    TLRS_ALLOC(pool, *is_dead, count, err);
+    for (int64_t i = 0; i < count; i++) (*is_dead)[i] = true;
+    for (int64_t i = 0; i < set->stations.count; i++)
+        if (set->support[i] == TLRS_STATION_LIVE) (*is_dead)[numbers[i]] = false;
     return TLRS_OK;
 }
 
@@ -116,10 +159,10 @@ static tlrs_status settle_stations(const scan *in, tlrs_error *err) {
     tlrs_trace_index *index = in->index;
     struct tlrs_index_storage *storage = index->storage;
     tlrs_pool *pool = in->pool;
-    index->rows = in->rows.stations;
-    index->columns = in->columns.stations;
-    TLRS_TRY(tlrs_stations_merge(pool, &index->rows, job->snap, &storage->row_number, err));
-    TLRS_TRY(tlrs_stations_merge(pool, &index->columns, job->snap, &storage->column_number, err));
+    TLRS_TRY(tlrs_station_set_settle(pool, &in->rows, job->snap, &index->rows, &storage->row_number,
+                                     err));
+    TLRS_TRY(tlrs_station_set_settle(pool, &in->columns, job->snap, &index->columns,
+                                     &storage->column_number, err));
     index->unplaced =
         index->rows.count == 1 && index->columns.count == 1 && index->live_count > 1 && !job->stack;
     if (index->unplaced) return spread_out(pool, index, err);
@@ -129,6 +172,10 @@ static tlrs_status settle_stations(const scan *in, tlrs_error *err) {
     else
         TLRS_TRY(follow_sources(pool, &index->columns, &index->rows, storage->row_number,
                                 in->rows.stations.count, err));
+    TLRS_TRY(find_dead_stations(pool, &in->rows, storage->row_number, index->rows.count,
+                                &index->row_is_dead, err));
+    TLRS_TRY(find_dead_stations(pool, &in->columns, storage->column_number, index->columns.count,
+                                &index->column_is_dead, err));
     if (!job->reciprocity) return TLRS_OK;
     TLRS_TRY(tlrs_stations_twins(pool, &index->columns, &index->rows, &index->row_at_column, err));
     return tlrs_stations_twins(pool, &index->rows, &index->columns, &index->column_at_row, err);
@@ -138,21 +185,23 @@ tlrs_status tlrs_trace_index_make(tlrs_pool *pool, const tlrs_context *context,
                                   const tlrs_import_job *job, tlrs_trace_reader *reader,
                                   tlrs_trace_index *index, tlrs_error *err) {
     const tlrs_trace_set *set = tlrs_trace_reader_set(reader);
-    scan in = {.pool = pool, .job = job, .index = index};
-    struct tlrs_index_storage *storage;
-    TLRS_ALLOC(pool, storage, 1, err);
-    *index = (tlrs_trace_index){.start_time = {INFINITY, -INFINITY}, .storage = storage};
-    storage->trace_count = set->trace_count;
-    TLRS_ALLOC(pool, storage->page, PAGE_TRACES, err);
-    TLRS_ALLOC(pool, storage->row_range, tlrs_ceil_div(set->trace_count, PAGE_TRACES), err);
-    TLRS_TRY(tlrs_scratch_file_create(pool, job->output, &storage->file, err));
+    const bool strict = job->output != NULL;
+    const scan start = {.pool = pool, .job = job, .wanted_code = job->trace_code, .index = index};
+    scan in = start;
     TLRS_TRY(scan_headers(&in, context, reader, err));
-    if (index->live_count == 0)
-        return TLRS_FAIL(err, TLRS_EDATA,
-                         "%s: none of the %" PRId64 " traces is live%s; check trid, or ignore it "
-                         "with {header} trid=0",
-                         set->name, set->trace_count,
-                         job->trace_code ? tlrs_spell(" and of the {trace-id} given").text : "");
+    const int fallback = tlrs_code_census_fallback(&in.census);
+    if (index->live_count == 0 && !job->trace_code && fallback) {
+        tlrs_warn(context,
+                  "%s: has no seismic traces, so those of trid %d (%s) are taken; {trace-id} "
+                  "confirms that",
+                  set->name, fallback, tlrs_trace_code_name(fallback));
+        in = start;
+        in.wanted_code = fallback;
+        TLRS_TRY(scan_headers(&in, context, reader, err));
+    }
+    TLRS_TRY(tlrs_code_census_report(&in.census, context, set, in.wanted_code, index->live_count,
+                                     strict, err));
+    TLRS_TRY(tlrs_header_audit_report(&in.audit, context, reader, strict, err));
     return settle_stations(&in, err);
 }
 
@@ -163,7 +212,8 @@ static int64_t position_of(const tlrs_row_choice *choice, int64_t row) {
 
 static bool page_matters(const struct tlrs_index_storage *storage, const tlrs_row_choice *choice,
                          int64_t page) {
-    for (int64_t row = storage->row_range[page][0]; row <= storage->row_range[page][1]; row++)
+    for (int64_t row = storage->pages[page].least_row; row <= storage->pages[page].greatest_row;
+         row++)
         if (choice->mirrored || position_of(choice, storage->row_number[row]) >= 0) return true;
     return false;
 }
@@ -177,11 +227,14 @@ tlrs_status tlrs_trace_index_visit(const tlrs_trace_index *index, const tlrs_row
         if (!page_matters(storage, choice, first / PAGE_TRACES)) continue;
         TLRS_TRY(
             tlrs_plain_file_read(storage->file, first * size, count * size, storage->page, err));
+        int64_t channel = storage->pages[first / PAGE_TRACES].earlier_channels - 1;
         for (int64_t i = 0; i < count; i++) {
+            channel += storage->page[i].column >= 0;
             if (storage->page[i].row < 0) continue;
             const int64_t row = storage->row_number[storage->page[i].row];
             const int64_t column =
-                index->unplaced ? first + i : storage->column_number[storage->page[i].column];
+                index->unplaced ? channel : storage->column_number[storage->page[i].column];
+            if (row < 0 || column < 0) continue;
             const int64_t position =
                 position_of(choice, choice->mirrored ? index->row_at_column[column] : row);
             const int64_t target = choice->mirrored ? index->column_at_row[row] : column;

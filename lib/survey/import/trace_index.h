@@ -9,9 +9,12 @@
 /* The output is a table of traces. Its rows are sources, or receivers if gathered by receiver. */
 typedef struct {
     tlrs_stations rows, columns;
-    int64_t live_count, dead_count;
-    double start_time[2]; /* the least and the most */
-    bool unplaced;        /* the traces have no positions, so each is a column of its own */
+    bool *row_is_dead, *column_is_dead; /* Such a station has only dead or zero traces. */
+    int64_t live_count;                 /* It includes the traces that are all zero. */
+    int64_t marked_dead_count, zero_count;
+    int64_t first_dead;   /* This is the first trace of either kind, if there is one. */
+    double start_time[2]; /* These are the least and the greatest. */
+    bool unplaced;        /* The traces have no positions, so each is a column of its own. */
     /* With reciprocity, the row that stands at each column, and the reverse; -1 for none. */
     int64_t *row_at_column, *column_at_row;
     struct tlrs_index_storage *storage;

@@ -35,7 +35,7 @@ static tlrs_status probe_segy(sample *in) {
     double *samples;
     TLRS_TRY(tlrs_plain_file_open(&in->pool, in->path, &file, &in->err));
     TLRS_TRY(tlrs_header_map_parse(NULL, &map, &in->err));
-    TLRS_TRY(tlrs_segy_detect(file, &options, &layout, &in->err));
+    TLRS_TRY(tlrs_segy_detect(&(tlrs_context){0}, file, &options, &layout, &in->err));
     DEMAND(layout.trace_count > 0 && layout.sample_count > 0 && isfinite(layout.dt));
     DEMAND(layout.first_trace + layout.trace_count * layout.trace_bytes <= in->size);
     TLRS_ALLOC(&in->pool, samples, layout.sample_count, &in->err);
