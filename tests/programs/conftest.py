@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from jobs import Jobs
 from launch import command_line, environment
+from small_surveys import load
 
 
 class Programs:
@@ -71,3 +72,25 @@ def device(request):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
     return ("--device", request.param)
+
+
+@pytest.fixture
+def bring(run, tmp_path):
+    """Imports bytes; gives the output's datasets and attributes, and the summary."""
+
+    def imported(content, *options):
+        (tmp_path / "in.dat").write_bytes(content)
+        summary = run("seis-import", tmp_path / "in.dat", "-o", tmp_path / "out.h5", *options)
+        return summary | load(tmp_path / "out.h5")
+
+    return imported
+
+
+@pytest.fixture
+def refusal(run, tmp_path):
+    def refused(content, *options, status=1):
+        (tmp_path / "in.dat").write_bytes(content)
+        arguments = [tmp_path / "in.dat", "-o", tmp_path / "no.h5", *options]
+        return run.refused("seis-import", *arguments, status=status)
+
+    return refused

@@ -6,6 +6,7 @@ FIELDS = {
     "tracl": (1, "i4"),
     "fldr": (9, "i4"),
     "trid": (29, "i2"),
+    "offset": (37, "i4"),
     "gelev": (41, "i4"),
     "selev": (45, "i4"),
     "sdepth": (49, "i4"),
@@ -19,6 +20,7 @@ FIELDS = {
     "delrt": (109, "i2"),
     "ns": (115, "u2"),
     "dt": (117, "u2"),
+    "trwf": (169, "i2"),
 }
 SAMPLE_TYPES = {2: "i4", 3: "i2", 5: "f4", 6: "f8", 8: "i1", 9: "i8", 10: "u4", 11: "u2", 16: "u1"}
 
@@ -60,8 +62,8 @@ def segy(traces, order=">", code=5, binary=(), text=b"", **fields):
     header = np.zeros((1, 3600), "u1")
     header[0, :3200] = 0x40
     usual = [
-        (3217, "u2", fields.get("dt", 4000)),
-        (3221, "u2", traces.shape[1]),
+        (3217, "u2", np.max(fields.get("dt", 4000))),
+        (3221, "u2", traces.shape[1] % 2**16),
         (3225, "i2", code),
     ]
     for position, kind, value in [*usual, *binary]:

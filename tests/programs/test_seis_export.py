@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import matplotlib.image
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 import segyio
 import xarray
-from launch import ROOT
+from launch import ROOT, Running
 from matplotlib.figure import Figure
 
 DATA = np.random.default_rng(4).normal(size=(3, 4, 25)).astype("f4")
@@ -73,6 +74,59 @@ def test_times_that_the_old_fields_cannot_hold_come_back(run, tmp_path, name):
     with h5py.File(tmp_path / "back.h5") as file:
         np.testing.assert_array_equal(file["data"], DATA)
         np.testing.assert_allclose(file["time"], -0.0125 + np.arange(25) / 3000, atol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "endian"), [("out.su", "big"), ("out.sgy", "little")])
+def test_the_byte_order_can_be_chosen(run, tmp_path, name, endian):
+    run("seis-export", save_gathers(tmp_path, 0), "--endian", endian, "-o", tmp_path / name)
+    opener = segyio.su.open if name == "out.su" else segyio.open
+    with opener(tmp_path / name, ignore_geometry=True, endian=endian) as tape:
+        np.testing.assert_array_equal(tape.trace.raw[:], DATA.reshape(12, 25))
+        np.testing.assert_allclose(tape.samples, 2.5 * np.arange(25))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "dt", "count", "warning"),
+    [
+        ("out.sgy", 0, 0.04, 3, "up to 32767"),
+        ("out.su", -40, 0.08, 3, "16-bit delrt"),
+        ("out.sgy", -40, 0.004, 66000, "66000 samples"),
+    ],
+)
+def test_axes_beyond_16_bits_are_kept_with_a_warning(
+    run, bring, tmp_path, name, start, dt, count, warning
+):
+    data, time = np.resize(DATA, (1, 1, count)), start + dt * np.arange(count)
+    stations = {"gather_xyz": GATHER_XYZ[:1], "trace_xyz": TRACE_XYZ[:1]}
+    source = save_gathers(tmp_path, data=data, time=time, **stations)
+    assert warning in run("seis-export", source, "-o", tmp_path / name)["log"]
+    got = bring((tmp_path / name).read_bytes(), "--to", "gathers")
+    np.testing.assert_array_equal(got["data"], data)
+    np.testing.assert_allclose(got["time"], time, atol=1e-9)
+
+
+def test_an_image_with_falling_axes_is_written_rising(run, tmp_path):
+    falling = {name: axis[::-1] for name, axis in GRID.items()}
+    image = save(tmp_path / "image.h5", data=DATA[::-1, ::-1, ::-1], **falling)
+    run("seis-export", image, "-o", tmp_path / "out.sgy")
+    np.testing.assert_array_equal(segyio.tools.cube(str(tmp_path / "out.sgy")), DATA)
+    arguments = [save_gathers(tmp_path), "--memory", "1M", "-o", tmp_path / "no.sgy"]
+    assert "one gather takes" in run.refused("seis-export", *arguments)
+
+
+@pytest.mark.slow
+def test_an_image_larger_than_the_memory_limit(tmp_path):
+    data = np.arange(2 * 8000 * 1000, dtype="f4").reshape(2, 8000, 1000)
+    axes = {"x": [0, 10], "y": 10.0 * np.arange(8000)[::-1], "z": 5.0 * np.arange(1000)}
+    image = save(tmp_path / "image.h5", data=data, **axes)
+    peak = 0
+    with Running("seis-export", image, "--memory", "48M", "-o", tmp_path / "out.sgy") as job:
+        while job.process.poll() is None:
+            status = Path(f"/proc/{job.process.pid}/status").read_text().splitlines()
+            peak = max([peak, *(int(line.split()[1]) for line in status if "VmHWM" in line)])
+        assert job.end()[0] == 0
+    assert 0 < peak <= 48 * 1024
+    np.testing.assert_array_equal(segyio.tools.cube(str(tmp_path / "out.sgy")), data[:, ::-1])
 
 
 @pytest.mark.parametrize("kind", ["gathers", "image"])

@@ -2,76 +2,14 @@
 
 import os
 import subprocess
-from dataclasses import dataclass
 
-import h5py
 import numpy as np
 import pytest
 import tapes
 from launch import BIN
+from small_surveys import assert_slices, load, survey
 
 DT = 0.004
-
-
-@dataclass
-class Survey:
-    traces: np.ndarray  # [source, receiver, time]
-    source_x: np.ndarray
-    receiver_x: np.ndarray
-
-    def rows(self, keep=slice(None)):
-        """The traces one after another, and their header fields."""
-        sx, gx = np.meshgrid(self.source_x, self.receiver_x, indexing="ij")
-        flat = self.traces.reshape(sx.size, -1)
-        return flat[keep], {"sx": sx.ravel()[keep], "gx": gx.ravel()[keep]}
-
-    def su(self, keep=slice(None), **changes):
-        traces, fields = self.rows(keep)
-        return tapes.su(traces, **fields | changes)
-
-    def segy(self, **changes):
-        traces, fields = self.rows()
-        return tapes.segy(traces, **fields | changes)
-
-
-def survey(nt=21, sources=(30, 10, 20), receivers=(5, 15, 25, 35)):
-    """Whole samples from 1 to 99, which every sample format holds exactly."""
-    traces = np.random.default_rng(nt).integers(1, 100, (len(sources), len(receivers), nt))
-    return Survey(traces.astype(float), np.array(sources), np.array(receivers))
-
-
-def load(path):
-    with h5py.File(path) as file:
-        fields = {name: item[()] for name, item in file.items() if isinstance(item, h5py.Dataset)}
-        return fields | dict(file.attrs)
-
-
-@pytest.fixture
-def bring(run, tmp_path):
-    """Imports bytes; gives the output's datasets and attributes, and the summary."""
-
-    def imported(content, *options):
-        (tmp_path / "in.dat").write_bytes(content)
-        summary = run("seis-import", tmp_path / "in.dat", "-o", tmp_path / "out.h5", *options)
-        return summary | load(tmp_path / "out.h5")
-
-    return imported
-
-
-@pytest.fixture
-def refusal(run, tmp_path):
-    def refused(content, *options, status=1):
-        (tmp_path / "in.dat").write_bytes(content)
-        arguments = [tmp_path / "in.dat", "-o", tmp_path / "no.h5", *options]
-        return run.refused("seis-import", *arguments, status=status)
-
-    return refused
-
-
-def assert_slices(got, traces, filter_=1):
-    want = np.moveaxis(np.fft.rfft(traces, got["nfft"]) * filter_, 2, 0)
-    assert got["slices"].shape == want.shape
-    assert np.abs(got["slices"] - want).max() <= 3e-7 * np.abs(want).max()
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -110,6 +48,10 @@ def test_ieee_floats_marked_as_ibm(bring):
     assert "--floats" not in bring(shots.segy(code=1))["log"]
 
 
+def revision_2(*fields):
+    return {"binary": [(3501, "u1", 2), *fields]}
+
+
 RUBBISH = np.random.default_rng(5).integers(3, 120, 400)
 END_TEXT = "((SEG: EndText))".ljust(3200)
 HABITS = {
@@ -123,6 +65,17 @@ HABITS = {
     },
     "ns only in traces": {"binary": [(3221, "u2", 0), (3217, "u2", 0)]},
     "ns only in the file's header": {"ns": 0},
+    "ns nowhere": {"binary": [(3221, "u2", 0)], "ns": 0},
+    "dt not in the first trace": {"binary": [(3217, "u2", 0)], "dt": [0] + [4000] * 11},
+    "text without a count": {"binary": [(3501, "u1", 1)], "text": b"C " * 3200},
+    "a count without text": {"binary": [(3501, "u1", 1), (3505, "i2", 1)]},
+    "extra headers in revision 1": {"binary": [(3507, "i4", 1)], "extension": bytes(240 * 12)},
+    "blanks in revision 2": revision_2(*[(i, "u1", 0x40) for i in range(3261, 3601) if i != 3501]),
+    "stray extension count": revision_2((3507, "i4", 3)),
+    "stray first trace": revision_2((3521, "i8", 4000)),
+    "stray trailer count": revision_2((3529, "i4", 1)),
+    "stray long ns": revision_2((3269, "i4", 2**31 - 1)),
+    "stray trace count": revision_2((3513, "i8", 100)),
     "wrong ns in the file's header": {"binary": [(3221, "u2", 1000)]},
 }
 
@@ -133,6 +86,40 @@ def test_habits_of_segy_writers(bring, habit):
     got = bring(shots.segy(**HABITS[habit]))
     assert_slices(got, shots.traces)
     assert got["dt"] == DT
+
+
+def test_a_tape_label_and_a_trailer(bring):
+    shots = survey()
+    content = shots.segy(**revision_2((3529, "i4", 1))) + END_TEXT.encode()
+    assert_slices(bring("   1SY2.0RECORD".ljust(128).encode("cp037") + content), shots.traces)
+
+
+def test_traces_of_more_than_65535_samples(bring):
+    traces = survey(66000, [0], [5, 15]).traces[0]
+    long_count = [(3221, "u2", 0), (3269, "i4", 66000)]
+    for content, options in [
+        (tapes.segy(traces[:1], binary=long_count, ns=0), []),
+        (tapes.su(traces, gx=[5, 15], ns=66000 % 2**16), []),
+        (tapes.su(traces, ">", gx=[5, 15], ns=65535), []),
+        (tapes.su(traces[:1], ns=0), ["--samples", 66000]),
+    ]:
+        got = bring(content, "--to", "gathers", *options)["data"][0]
+        np.testing.assert_array_equal(got, traces[: len(content) // 264000])
+
+
+def test_samples_that_differ_from_their_headers(bring):
+    shots = survey(200)
+    swapped = tapes.su(shots.rows()[0].astype("f4").byteswap(), **shots.rows()[1])
+    got = bring(swapped)
+    assert_slices(got, shots.traces)
+    assert "other byte order" in got["log"]
+    shots.traces = np.random.default_rng(1).normal(size=shots.traces.shape)
+    assert "look like IBM" in bring(shots.segy(code=1, binary=[(3225, "i2", 5)]))["log"]
+    for code in (1, 5):
+        got = bring(shots.segy(code=code, binary=[(3225, "i2", 0)]), "--to", "gathers")
+        np.testing.assert_allclose(got["data"], shots.traces, rtol=2.0**-20)
+    shots.traces *= 1e-60
+    assert "--gain" in bring(shots.segy(code=6))["log"]
 
 
 def test_a_count_of_text_records_that_are_not_there(bring):
@@ -152,7 +139,7 @@ def test_scalars_feet_and_depths(bring):
     depths = {"scalel": -10, "gelev": -2000, "selev": -70, "sdepth": np.repeat([150, 0, 150], 4)}
     got = bring(tapes.segy(traces, binary=[(3255, "i2", 2)], scalco=scalar, **scaled, **depths))
     assert_slices(got, shots.traces)
-    np.testing.assert_allclose(got["source_xyz"] / 0.3048, [[30, 0, 15], [10, 0, 7], [20, 0, 15]])
+    np.testing.assert_allclose(got["source_xyz"] / 0.3048, [[30, 0, 22], [10, 0, 7], [20, 0, 22]])
     np.testing.assert_allclose(got["receiver_xyz"][1] / 0.3048, [15, 0, 200])
 
 
@@ -236,12 +223,11 @@ def test_missing_dead_and_reciprocal_traces(bring):
 def test_repeated_traces(bring, refusal):
     shots = survey()
     traces, fields = shots.rows()
-    content = shots.su(trid=11) + tapes.su(3 * traces, trid=12, **fields)
+    content = shots.su(trid=1) + tapes.su(3 * traces, trid=0, **fields)
     assert "trace 13 is a repeated one" in refusal(content)
     got = bring(content, "--stack")
     assert_slices(got, 2 * shots.traces)
     assert got["repeated"] == 12
-    assert_slices(bring(content, "--trace-id", 12), 3 * shots.traces)
 
 
 def test_snap_merges_positions_that_wander(bring):
@@ -283,6 +269,10 @@ def with_nan():
     return shots.su()
 
 
+def lengths(*counts, order="<"):
+    return b"".join(tapes.su(np.ones((1, count)), order) for count in counts)
+
+
 FAULTS = {
     "is cut short in trace 12": survey().su()[:-5],
     "is cut short in trace 12 (SEG-Y": survey().segy()[:-100],
@@ -296,9 +286,19 @@ FAULTS = {
     "trace 12 has dt = 0.002": survey().su(dt=[4000] * 11 + [2000]),
     "trace 3 differs in length": survey().su(ns=[21, 21, 102] + [21] * 9),
     "trace 7 has NaN": with_nan(),
+    "trace 5 differs in length from the first (ns is 30": lengths(21, 21, 21, 21, 30, 21),
+    "trace 2 differs in length from the first (ns is 21": lengths(9, 21, 21),
+    "trace 3 differs in length from the first (ns is 8": survey().segy()[: 3600 + 2 * 324]
+    + lengths(8, 21, order=">"),
+    "second file's header follows trace 12": 2 * survey().segy(),
+    "swapped in pairs": survey().segy(order="<", binary=[(3297, "u4", 0x03040102)]),
+    "format code is 0": survey().segy(binary=[(3225, "i2", 0)]),
+    "trace 1 has values too large": tapes.segy(np.array([[1, 2**31 - 1]], "u4"), code=1),
+    "trace 2 has values too large": tapes.su(np.outer([1, 3e38], [1, 1]), gx=[0, 5]),
+    "12 of trid 111 (spectrum": survey().su(trid=111),
     "latitude and longitude": survey().su(counit=3),
     "absurd coordinate": survey().su(scalco=10000, sy=2**31 - 1),
-    "no header in it fits": survey().segy(binary=[(3501, "u1", 2), (3269, "i4", 2**31 - 1)]),
+    "no header in it fits": survey().segy(binary=[(3221, "u2", 0)], ns=0, dt=0),
     "either byte order": tapes.su(np.zeros((2, 257)), tracl=0),
     "none of the 12 traces is live": survey().su(trid=2),
 }

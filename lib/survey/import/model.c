@@ -91,10 +91,11 @@ static bool varies(const importer *in, int place) {
 
 /* Tests whether SU's f2 and d2 give the same line as the whole numbers in gx, but exactly. */
 static bool su_axis_refines(const importer *in) {
+    const double unit = in->set->layout.length_unit;
     bool agrees = in->set->layout.su_axes.d2 != 0 && in->job->dx == 0;
     for (const model_trace *at = in->traces; agrees && at < in->traces + in->live_count; at++)
-        agrees = fabs(at->xy[MIDPOINT][0] - at->xy[RECEIVER][0]) < 1 &&
-                 at->xy[RECEIVER][0] == round(at->xy[RECEIVER][0]) &&
+        agrees = fabs(at->xy[MIDPOINT][0] - at->xy[RECEIVER][0]) < unit &&
+                 fabs(remainder(at->xy[RECEIVER][0], unit)) < 1e-6 &&
                  at->xy[RECEIVER][1] == in->traces->xy[RECEIVER][1];
     return agrees;
 }
