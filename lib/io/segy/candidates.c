@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { TAPE_LABEL_BYTES = 128, MOST_EXTENSIONS = 255 };
+enum { ASCII_BLANKS = 0x2020, EBCDIC_BLANKS = 0x4040 };
 
 /* The optional fields of the binary header that move the traces. They combine as bits. */
 enum {
@@ -41,10 +42,11 @@ static bool repeats(const tlrs_plain_file *file, const tlrs_segy_layout *layout,
            tlrs_segy_peek_field(file, layout, last, position) == first;
 }
 
-static bool is_confirmed(const tlrs_plain_file *file, const tlrs_segy_layout *layout) {
+static segy_fit fit_of(const tlrs_plain_file *file, const tlrs_segy_layout *layout) {
     const int64_t ns = layout->ns_field, dt = tlrs_segy_peek_field(file, layout, 0, TRACE_DT);
-    if (ns == dt && ns % 0x101 == 0) return false; /* Four equal bytes are padding. */
-    return repeats(file, layout, ns ? TRACE_NS : TRACE_DT);
+    if (ns == dt && (ns == ASCII_BLANKS || ns == EBCDIC_BLANKS)) return SEGY_CUT; /* It is text. */
+    return (layout->cut_bytes ? SEGY_CUT : SEGY_WHOLE) +
+           repeats(file, layout, ns ? TRACE_NS : TRACE_DT);
 }
 
 /* Completes a layout whose traces have `samples` samples and stop at byte `end`. */
@@ -58,7 +60,7 @@ static segy_candidate rate(const tlrs_plain_file *file, segy_candidate candidate
     layout->trace_count = (end - layout->first_trace) / layout->trace_bytes;
     layout->cut_bytes = (end - layout->first_trace) % layout->trace_bytes;
     layout->ns_field = tlrs_segy_peek_field(file, layout, 0, TRACE_NS);
-    candidate.fit = (layout->cut_bytes ? SEGY_CUT : SEGY_WHOLE) + is_confirmed(file, layout);
+    candidate.fit = fit_of(file, layout);
     return candidate;
 }
 
@@ -238,8 +240,9 @@ static segy_candidate believe(const claims *said, int used, bool search) {
         /* The trace headers may know better than the binary header. */
         const segy_candidate other =
             rate(file, start, tlrs_segy_peek_field(file, layout, 0, TRACE_NS), end);
-        if (other.fit > best.fit && (best.fit == SEGY_NO_FIT || other.fit == SEGY_WHOLE_CONFIRMED))
-            best = other;
+        const bool fills =
+            other.fit == SEGY_WHOLE_CONFIRMED || (other.fit == SEGY_WHOLE && best.fit == SEGY_CUT);
+        if (other.fit > best.fit && (best.fit == SEGY_NO_FIT || fills)) best = other;
     }
     /* Only the count of traces tells where a trailer of unknown length starts. */
     if (trailers < 0 && best.fit != SEGY_NO_FIT && said->trace_count > 0 &&
