@@ -279,6 +279,9 @@ FAULTS = {
     "no traces": survey().segy()[:3600],
     "is empty": b"",
     "neither SEG-Y nor SU": b"a shopping list\n" * 3,
+    "neither SEG-Y nor SU, for no header in it fits its 24400": np.full(
+        6100, 1500, ">f4"
+    ).tobytes(),
     "unpack it": b"\xfd7zXZ\0" + bytes(500),
     "format 4": survey().segy(binary=[(3225, "i2", 4)]),
     "give --dt": survey().su(dt=0),

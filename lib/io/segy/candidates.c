@@ -7,7 +7,6 @@
 #include <string.h>
 
 enum { TAPE_LABEL_BYTES = 128, MOST_EXTENSIONS = 255 };
-enum { ASCII_BLANKS = 0x2020, EBCDIC_BLANKS = 0x4040 };
 
 /* The optional fields of the binary header that move the traces. They combine as bits. */
 enum {
@@ -44,7 +43,10 @@ static bool repeats(const tlrs_plain_file *file, const tlrs_segy_layout *layout,
 
 static segy_fit fit_of(const tlrs_plain_file *file, const tlrs_segy_layout *layout) {
     const int64_t ns = layout->ns_field, dt = tlrs_segy_peek_field(file, layout, 0, TRACE_DT);
-    if (ns == dt && (ns == ASCII_BLANKS || ns == EBCDIC_BLANKS)) return SEGY_CUT; /* It is text. */
+    /* One word that repeats is padding or a constant trace, not a header. */
+    if (dt > 0 && tlrs_segy_peek_field(file, layout, 0, TRACE_DT - 4) == dt &&
+        tlrs_segy_peek_field(file, layout, 0, TRACE_NS + 4) == ns)
+        return SEGY_CUT;
     return (layout->cut_bytes ? SEGY_CUT : SEGY_WHOLE) +
            repeats(file, layout, ns ? TRACE_NS : TRACE_DT);
 }
