@@ -41,14 +41,17 @@ static bool repeats(const tlrs_plain_file *file, const tlrs_segy_layout *layout,
            tlrs_segy_peek_field(file, layout, last, position) == first;
 }
 
+/* One word that repeats where the first header should be is padding or a constant trace. */
+static bool lacks_header(const tlrs_plain_file *file, const tlrs_segy_layout *layout) {
+    const int64_t dt = tlrs_segy_peek_field(file, layout, 0, TRACE_DT);
+    return dt > 0 && tlrs_segy_peek_field(file, layout, 0, TRACE_DT - 4) == dt &&
+           tlrs_segy_peek_field(file, layout, 0, TRACE_NS + 4) == layout->ns_field;
+}
+
 static segy_fit fit_of(const tlrs_plain_file *file, const tlrs_segy_layout *layout) {
-    const int64_t ns = layout->ns_field, dt = tlrs_segy_peek_field(file, layout, 0, TRACE_DT);
-    /* One word that repeats is padding or a constant trace, not a header. */
-    if (dt > 0 && tlrs_segy_peek_field(file, layout, 0, TRACE_DT - 4) == dt &&
-        tlrs_segy_peek_field(file, layout, 0, TRACE_NS + 4) == ns)
-        return SEGY_CUT;
+    if (lacks_header(file, layout)) return SEGY_CUT;
     return (layout->cut_bytes ? SEGY_CUT : SEGY_WHOLE) +
-           repeats(file, layout, ns ? TRACE_NS : TRACE_DT);
+           repeats(file, layout, layout->ns_field ? TRACE_NS : TRACE_DT);
 }
 
 /* Completes a layout whose traces have `samples` samples and stop at byte `end`. */
@@ -112,7 +115,7 @@ segy_candidate tlrs_su_candidate(const tlrs_plain_file *file, bool big_endian, i
     search_length(file, start, file->size, &best);
     /* Traces that differ in length still share their interval. */
     const int64_t dt = tlrs_segy_peek_field(file, &best.layout, 0, TRACE_DT);
-    if (best.fit == SEGY_CUT && dt > 0 && dt != best.layout.ns_field &&
+    if (best.fit == SEGY_CUT && dt > 0 && !lacks_header(file, &best.layout) &&
         tlrs_segy_peek_field(file, &best.layout, 1, TRACE_DT) == dt)
         best.fit = SEGY_CUT_CONFIRMED;
     return best;

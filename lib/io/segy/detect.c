@@ -70,11 +70,12 @@ static tlrs_status choose_without_format(detector *work, tlrs_error *err) {
     const tlrs_segy_layout *layout = &found.layout;
     char ns[2] = {0};
     tlrs_segy_peek(work->file, found.binary_header + BINARY_NS - 1, sizeof ns, ns);
-    const bool both_agree =
-        layout->trace_count > 0 && layout->ns_field == layout->sample_count &&
-        layout->ns_field == segy_unsigned16((segy_record){ns, layout->big_endian}, 1);
-    work->format_is_guessed =
-        found.fit == SEGY_WHOLE_CONFIRMED || (found.fit == SEGY_WHOLE && both_agree);
+    const int agreeing =
+        (layout->ns_field == layout->sample_count) +
+        (segy_unsigned16((segy_record){ns, layout->big_endian}, 1) == layout->sample_count);
+    /* The two ns fields and the later headers each give evidence, and two of them must. */
+    work->format_is_guessed = found.fit >= SEGY_WHOLE && layout->trace_count > 0 &&
+                              agreeing + (found.fit == SEGY_WHOLE_CONFIRMED) >= 2;
     if (work->format_is_guessed) work->best = found;
     if (work->best.fit != SEGY_NO_FIT) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EDATA,
