@@ -11,7 +11,7 @@ typedef struct {
 } synth_arguments;
 
 static const cli_option options[] = {
-    {NULL, CLI_CHOICE(synth_arguments, job.earth, "seabed|layers|carpet"), .required = true,
+    {NULL, CLI_CHOICE(synth_arguments, job.earth, "seabed|layers|carpet|rough"), .required = true,
      .help = "the earth to model"},
     {"output", CLI_OUTPUT(synth_arguments, job.folder, "DIR"), .required = true,
      .help = "folder for the files, made if missing"},
@@ -26,8 +26,12 @@ static const cli_option options[] = {
      .help = "most random shift of a station along x and y, in spacings"},
     {"noise", CLI_NUMBER(synth_arguments, job.noise, "REL", 0, 1e3), .preset = "0",
      .help = "Gaussian noise, relative to each slice's norm"},
+    {"noise-spread", CLI_NUMBER(synth_arguments, job.noise_spread, "FACTOR", 1, 1e6), .preset = "1",
+     .help = "between the noise of the quietest receiver and of the noisiest"},
+    {"relief", CLI_NUMBER(synth_arguments, job.relief, "METRES", 0, 20),
+     .help = "rms height of the curved interfaces of rough [12]"},
     {"seed", CLI_INTEGER(synth_arguments, job.seed, 0, UINT32_MAX), .preset = "1",
-     .help = "of the jitter, the noise and the diffractors"},
+     .help = "of the jitter, the noise, the diffractors and the relief"},
     {"peak", CLI_NUMBER(synth_arguments, job.peak_frequency, "HZ", 1, 1e3),
      .help = "peak frequency of the Ricker wavelet [the earth's]"},
     {"fmin", CLI_NUMBER(synth_arguments, job.fmin, "HZ", 0, DBL_MAX),
@@ -91,10 +95,11 @@ int main(int argc, char **argv) {
             "  layers  for Marchenko: reflection.h5, direct.h5, green_truth.h5\n"
             "          and for demultiple: shots.h5, primaries_truth.h5\n"
             "  carpet  the benchmark, 115 GB when whole: reflection.h5\n"
+            "  rough   curved interfaces, coarsely sampled, and hard to compress: reflection.h5\n"
             "Example:\n"
             "  seis-synth carpet --fmin 25 --fmax 25 -o slice25",
         .options = options,
         .run = run};
-    synth_arguments arguments = {.job = {.fmin = -1, .fmax = -1}};
+    synth_arguments arguments = {.job = {.fmin = -1, .fmax = -1, .relief = -1}};
     return cli_main(&program, argc, argv, &arguments);
 }

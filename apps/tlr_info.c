@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 #include "compress/kernel.h"
 #include "compress/noise_report.h"
+#include "core/outliers.h"
 
 #include <stdio.h>
 
@@ -98,6 +99,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     const arguments *args = parsed;
     tlrs_kernel kernel;
     TLRS_TRY(tlrs_kernel_open(&app->pool, args->kernels, !args->expand, &kernel, &app->error));
+    tlrs_survey_warn_of_outliers(&app->context, kernel.name, &kernel.survey);
     tlrs_noise_report noise;
     TLRS_TRY(
         tlrs_noise_report_make(&app->pool, kernel.files, kernel.file_count, &noise, &app->error));

@@ -30,9 +30,6 @@ foreach(suite ${suites})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
-# This suite needs a disk, which the system's temporary folder may not be.
-set_tests_properties(test_read_ahead PROPERTIES ENVIRONMENT TMPDIR=${CMAKE_CURRENT_BINARY_DIR}
-  SKIP_RETURN_CODE 77)
 
 # These suites also run on each back end and on several ranks. Status 77 means "not on this machine".
 find_package(MPI REQUIRED COMPONENTS C)
@@ -69,6 +66,8 @@ add_variant(test_dense cuda 1)
 add_variant(test_driver portable 3)
 add_variant(test_driver cuda 1)
 add_variant(test_driver cuda 3)
+add_variant(test_ranks portable 3)
+set_property(TEST test_ranks test_ranks_portable_3 APPEND PROPERTY ENVIRONMENT OMP_PROC_BIND=true)
 # Under the sanitizers, CI takes the product of each back end on one rank, and of one on three.
 set_tests_properties(test_mdc_portable_2 test_mdc_avx2_2 test_mdc_avx512_1 test_mdc_avx512_2
   test_mdc_portable_3 test_mdc_avx512_3 test_svd_portable_1 test_svd_avx2_1 test_blocks_portable_3

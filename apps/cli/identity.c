@@ -109,7 +109,7 @@ tlrs_status cli_options_identify(tlrs_pool *pool, const char *program, const cli
     *identity = tlrs_pool_format(pool, err, "program=%s version=%s", program, tlrs_version());
     for (int i = 0; i < options->count && *identity; i++) {
         const cli_option *option = options->items[i].option;
-        if (!shapes_result(option)) continue;
+        if (!shapes_result(option) || (option->if_given && !options->items[i].given)) continue;
         so_far.sum = 0;
         TLRS_TRY(add_option(&so_far, &options->items[i], err));
         *identity = tlrs_pool_format(pool, err, "%s %s%s=%08x", *identity, option->name ? "--" : "",

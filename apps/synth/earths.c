@@ -5,62 +5,78 @@
 #include <math.h>
 #include <string.h>
 
-static const tlrs_earth earths[] = {
-    [TLRS_EARTH_SEABED] = {.name = "seabed",
+static const tlrs_earth earths[] =
+    {[TLRS_EARTH_SEABED] = {.name = "seabed",
+                            .layers = {.velocity = 1500,
+                                       .cell = 10,
+                                       .free_surface = true,
+                                       .interface_count = 3,
+                                       .interfaces = {{110, 0.4}, {200, -0.25}, {300, 0.3}}},
+                            .sampling = {.dt = 0.008, .nfft = 256, .nt = 128},
+                            .fmin = 2,
+                            .fmax = 32,
+                            .peak_frequency = 12,
+                            .sources = {23, 17},
+                            .receivers = {28, 22}, /* even: none on an axis of symmetry */
+                            .spacing = 20,
+                            .source_depth = 10,
+                            .receiver_depth = 40,
+                            .slice_file_count = 2,
+                            .slice_files = {{"down.h5", TLRS_EMIT_WAVELET, TLRS_DOWNGOING},
+                                            {"up.h5", TLRS_EMIT_WAVELET, TLRS_UPGOING}}},
+     [TLRS_EARTH_LAYERS] = {.name = "layers",
+                            .layers = {.velocity = 2000,
+                                       .cell = 10,
+                                       .interface_count = 3,
+                                       .interfaces = {{80, 0.55}, {220, -0.55}, {410, 0.25}}},
+                            .sampling = {.dt = 0.008, .nfft = 160, .nt = 80},
+                            .fmin = 1,
+                            .fmax = 52,
+                            .peak_frequency = 20,
+                            .sources = {27, 27},
+                            .receivers = {27, 27},
+                            .spacing = 25,
+                            .focal_depth = 350,
+                            .slice_file_count = 1,
+                            .slice_files = {{"reflection.h5", TLRS_EMIT_REFLECTION, TLRS_UPGOING}}},
+     [TLRS_EARTH_CARPET] =
+         {.name = "carpet",
+          .layers = {.velocity = 2400,
+                     .dip = 5,
+                     .cell = 40,
+                     .interface_count = 5,
+                     .interfaces =
+                         {{200, 0.375}, {360, -0.3}, {560, 0.43}, {760, -0.33}, {880, 0.27}}},
+          .diffractors = {.count = 500, .top = 250, .bottom = 1000, .strength = 1.5},
+          .sampling = {.dt = 0.0025, .nfft = 1201, .nt = 601},
+          .fmax = 49.7, /* bins 0 to 149 */
+          .sources = {121, 81},
+          .receivers = {121, 81},
+          .spacing = 15,
+          .slice_file_count = 1,
+          .slice_files = {{"reflection.h5", TLRS_EMIT_REFLECTION, TLRS_UPGOING}}},
+     [TLRS_EARTH_ROUGH] = {.name = "rough",
                            .layers = {.velocity = 1500,
                                       .cell = 10,
-                                      .free_surface = true,
-                                      .interface_count = 3,
-                                      .interfaces = {{110, 0.4}, {200, -0.25}, {300, 0.3}}},
-                           .sampling = {.dt = 0.008, .nfft = 256, .nt = 128},
-                           .fmin = 2,
-                           .fmax = 32,
-                           .peak_frequency = 12,
-                           .sources = {23, 17},
-                           .receivers = {28, 22}, /* even: none on an axis of symmetry */
+                                      .interface_count = 2,
+                                      .interfaces = {{150, 0.4}, {320, -0.25}}},
+                           .relief = 12,
+                           .facet = 16,
+                           .sampling = {.dt = 0.01, .nfft = 320, .nt = 160},
+                           .fmin = 5,
+                           .fmax = 40,
+                           .sources = {51, 51},
+                           .receivers = {51, 51},
                            .spacing = 20,
-                           .source_depth = 10,
-                           .receiver_depth = 40,
-                           .slice_file_count = 2,
-                           .slice_files = {{"down.h5", TLRS_EMIT_WAVELET, TLRS_DOWNGOING},
-                                           {"up.h5", TLRS_EMIT_WAVELET, TLRS_UPGOING}}},
-    [TLRS_EARTH_LAYERS] = {.name = "layers",
-                           .layers = {.velocity = 2000,
-                                      .cell = 10,
-                                      .interface_count = 3,
-                                      .interfaces = {{80, 0.55}, {220, -0.55}, {410, 0.25}}},
-                           .sampling = {.dt = 0.008, .nfft = 160, .nt = 80},
-                           .fmin = 1,
-                           .fmax = 52,
-                           .peak_frequency = 20,
-                           .sources = {27, 27},
-                           .receivers = {27, 27},
-                           .spacing = 25,
-                           .focal_depth = 350,
                            .slice_file_count = 1,
-                           .slice_files = {{"reflection.h5", TLRS_EMIT_REFLECTION, TLRS_UPGOING}}},
-    [TLRS_EARTH_CARPET] = {
-        .name = "carpet",
-        .layers = {.velocity = 2400,
-                   .dip = 5,
-                   .cell = 40,
-                   .interface_count = 5,
-                   .interfaces =
-                       {{200, 0.375}, {360, -0.3}, {560, 0.43}, {760, -0.33}, {880, 0.27}}},
-        .diffractors = {.count = 500, .top = 250, .bottom = 1000, .strength = 1.5},
-        .sampling = {.dt = 0.0025, .nfft = 1201, .nt = 601},
-        .fmax = 49.7, /* bins 0 to 149 */
-        .sources = {121, 81},
-        .receivers = {121, 81},
-        .spacing = 15,
-        .slice_file_count = 1,
-        .slice_files = {{"reflection.h5", TLRS_EMIT_REFLECTION, TLRS_UPGOING}}}};
+                           .slice_files = {{"reflection.h5", TLRS_EMIT_REFLECTION, TLRS_UPGOING}}}};
 
 static void take_defaults(const tlrs_earth *earth, tlrs_synth_job *job) {
     if (job->sources.nx == 0) job->sources = earth->sources;
     if (job->receivers.nx == 0) job->receivers = earth->receivers;
     if (job->spacing == 0) job->spacing = earth->spacing;
     if (job->peak_frequency == 0) job->peak_frequency = earth->peak_frequency;
+    if (job->relief < 0) job->relief = earth->relief;
     if (job->fmin < 0) job->fmin = earth->fmin;
     if (job->fmax < 0) job->fmax = earth->fmax;
 }
@@ -83,6 +99,11 @@ static tlrs_status check_against_earth(const tlrs_scene *scene, tlrs_error *err)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: carries no wavelet; drop --peak", earth->name);
     if (earth->focal_depth == 0 && scene->job.shots)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no shot gathers; drop --shots", earth->name);
+    if (earth->facet == 0 && scene->job.relief > 0)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has plane interfaces; drop --relief", earth->name);
+    if (scene->job.noise == 0 && scene->job.noise_spread > 1)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "--noise-spread: there is no noise to spread; give --noise");
     const double slope = sin(earth->layers.dip * M_PI / 180);
     if (farthest_x(scene) * slope >= earth->layers.interfaces[0].depth)
         return TLRS_FAIL(err, TLRS_EUSAGE,

@@ -14,6 +14,8 @@ typedef struct {
         int64_t count;
         double top, bottom, strength;
     } diffractors;
+    /* Where the interfaces are curved: their rms relief, and the side of a facet. */
+    double relief, facet;
     tlrs_sampling sampling;
     double fmin, fmax;
     double peak_frequency; /* 0 where no file carries a wavelet */
@@ -30,6 +32,7 @@ typedef struct {
 
 /* Independent sequences of random numbers under one seed; each slice file's noise takes one. */
 enum { TLRS_DRAW_SOURCES, TLRS_DRAW_RECEIVERS, TLRS_DRAW_DIFFRACTORS, TLRS_DRAW_NOISE };
+enum { TLRS_DRAW_NOISE_SPREAD = -1 };
 
 typedef struct {
     tlrs_synth_job job; /* with the earth's defaults filled in */

@@ -4,7 +4,12 @@
 
 #include "core/context.h"
 
-typedef enum { TLRS_EARTH_SEABED, TLRS_EARTH_LAYERS, TLRS_EARTH_CARPET } tlrs_earth_name;
+typedef enum {
+    TLRS_EARTH_SEABED,
+    TLRS_EARTH_LAYERS,
+    TLRS_EARTH_CARPET,
+    TLRS_EARTH_ROUGH
+} tlrs_earth_name;
 
 /* Stations on a grid centred on the origin, numbered along x first. */
 typedef struct {
@@ -19,6 +24,8 @@ typedef struct {
     double fmin, fmax;              /* below 0, the earth's own; if equal, the nearest bin */
     double jitter;                  /* most shift of a station along x and y, in spacings */
     double noise;                   /* rms, relative to each source's row of each slice */
+    double noise_spread;            /* the factor between the quietest and the noisiest receiver */
+    double relief;                  /* rms, of curved interfaces; below 0, the earth's own */
     int64_t seed;
     const char *shots;   /* a LIST of stations; NULL for the central one */
     int64_t every;       /* keeps the band's first bin and every such one after it */

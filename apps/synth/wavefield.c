@@ -1,5 +1,7 @@
 #include "synth/wavefield.h"
 
+#include "synth/relief.h"
+
 #include <cblas.h>
 #include <complex.h>
 #include <math.h>
@@ -18,11 +20,13 @@ struct tlrs_wavefield {
     const tlrs_scene *scene;
     tlrs_mirrors mirrors;
     uint64_t noise_seed;
+    double *noise_gain; /* by receiver, with a mean square of 1 */
     int64_t bin;
     grid_axis x, y;
     tlrs_c32 *table; /* the layers' part, [y class][x class]; NULL where it would not pay */
     tlrs_stations diffractors;
     double *strength;
+    const double *normal;           /* The diffractors are facets where this is given. */
     tlrs_c32 *incident, *scattered; /* [source][diffractor] and [receiver][diffractor] */
 };
 
@@ -59,9 +63,6 @@ static tlrs_status scatter_diffractors(tlrs_pool *pool, tlrs_wavefield *field, t
     const uint64_t seed = tlrs_scene_seed(scene, TLRS_DRAW_DIFFRACTORS);
     TLRS_ALLOC(pool, field->diffractors.xyz, 3 * count, err);
     TLRS_ALLOC(pool, field->strength, count, err);
-    /* The spare row is for BLAS builds that read past an array's end. */
-    TLRS_ALLOC(pool, field->incident, (scene->survey.sources.count + 1) * count, err);
-    TLRS_ALLOC(pool, field->scattered, (scene->survey.receivers.count + 1) * count, err);
     for (int64_t i = 0; i < count; i++) {
         double *xyz = field->diffractors.xyz + 3 * i;
         xyz[0] = scene->half_width * tlrs_random_uniform(seed, 4 * i);
@@ -70,6 +71,31 @@ static tlrs_status scatter_diffractors(tlrs_pool *pool, tlrs_wavefield *field, t
         field->strength[i] =
             copysign(scene->earth->diffractors.strength, tlrs_random_uniform(seed, 4 * i + 3));
     }
+    return TLRS_OK;
+}
+
+/* Facets take the place of the mirror sources. */
+static tlrs_status cover_interfaces(tlrs_pool *pool, tlrs_wavefield *field, tlrs_error *err) {
+    tlrs_facets facets;
+    TLRS_TRY(tlrs_facets_make(pool, field->scene, &facets, err));
+    field->diffractors = facets.centres;
+    field->normal = facets.normal;
+    field->mirrors.count = 0;
+    return TLRS_OK;
+}
+
+/* The gains' logarithms are uniform, and the same in every file and at every frequency. */
+static tlrs_status spread_noise(tlrs_pool *pool, tlrs_wavefield *field, tlrs_error *err) {
+    const tlrs_scene *scene = field->scene;
+    const int64_t count = scene->survey.receivers.count;
+    const uint64_t seed = tlrs_scene_seed(scene, TLRS_DRAW_NOISE_SPREAD);
+    double energy = 0;
+    TLRS_ALLOC(pool, field->noise_gain, count, err);
+    for (int64_t r = 0; r < count; r++) {
+        field->noise_gain[r] = pow(scene->job.noise_spread, tlrs_random_uniform(seed, r) / 2);
+        energy += field->noise_gain[r] * field->noise_gain[r];
+    }
+    for (int64_t r = 0; r < count; r++) field->noise_gain[r] /= sqrt(energy / (double)count);
     return TLRS_OK;
 }
 
@@ -85,7 +111,12 @@ tlrs_status tlrs_wavefield_create(tlrs_pool *pool, const tlrs_scene *scene, int 
     field->noise_seed = tlrs_scene_seed(scene, TLRS_DRAW_NOISE + file);
     TLRS_TRY(tlrs_scene_mirrors(pool, scene, &earth->layers, experiment, &field->mirrors, err));
     TLRS_TRY(plan_table(pool, field, err));
-    return scatter_diffractors(pool, field, err);
+    TLRS_TRY((earth->facet > 0 ? cover_interfaces : scatter_diffractors)(pool, field, err));
+    /* The spare row is for BLAS builds that read past an array's end. */
+    const int64_t count = field->diffractors.count;
+    TLRS_ALLOC(pool, field->incident, (scene->survey.sources.count + 1) * count, err);
+    TLRS_ALLOC(pool, field->scattered, (scene->survey.receivers.count + 1) * count, err);
+    return spread_noise(pool, field, err);
 }
 
 static void tabulate_layers(tlrs_wavefield *field) {
@@ -118,11 +149,16 @@ static void trace_legs(const tlrs_wavefield *field, bool from_sources) {
             const double *at = stations->xyz + 3 * station, *point = field->diffractors.xyz + 3 * i;
             const double x = point[0] - at[0], y = point[1] - at[1], height = point[2] - at[2];
             const double distance = sqrt(x * x + y * y + height * height);
-            legs[station * count + i] =
-                (tlrs_c32)(from_sources
-                               ? field->strength[i] * tlrs_monopole(cycles_per_metre, distance)
-                               : tlrs_dipole(cycles_per_metre, distance, height) /
-                                     survey->sampling.dt);
+            const double *normal = field->normal ? field->normal + 3 * i : NULL;
+            tlrs_c64 leg;
+            if (!from_sources)
+                leg = tlrs_dipole(cycles_per_metre, distance, height) / survey->sampling.dt;
+            else if (normal)
+                leg = tlrs_dipole(cycles_per_metre, distance,
+                                  x * normal[0] + y * normal[1] + height * normal[2]);
+            else
+                leg = field->strength[i] * tlrs_monopole(cycles_per_metre, distance);
+            legs[station * count + i] = (tlrs_c32)leg;
         }
 }
 
@@ -184,7 +220,7 @@ static void add_noise(const tlrs_wavefield *field, int64_t source, double level,
     const double size = level * sqrt(energy / (double)width);
     const uint64_t seed = tlrs_random_bits(field->noise_seed, field->bin);
     for (int64_t r = 0; r < width; r++)
-        row[r] += (tlrs_c32)(size * gaussian(seed, source * width + r));
+        row[r] += (tlrs_c32)(size * field->noise_gain[r] * gaussian(seed, source * width + r));
 }
 
 void tlrs_wavefield_finish_row(const tlrs_wavefield *wavefield, int64_t source, tlrs_c32 *row) {

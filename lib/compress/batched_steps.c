@@ -76,8 +76,8 @@ static tlrs_status take_strip(void *state, int64_t index, tlrs_c32 *values, tlrs
     return tlrs_batch_item_svd(&strip->pool, item, values, &strip->svd, err);
 }
 
-static tlrs_status factor_strips(tlrs_pool *scratch, tlrs_draft *draft, double price,
-                                 tlrs_error *err) {
+static tlrs_status factor_strips(tlrs_draft *draft, double price, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     (void)price;
     double *allowed;
     TLRS_ALLOC(scratch, allowed, draft->strip_count, err);
@@ -145,9 +145,8 @@ static tlrs_status project(tlrs_draft *draft, bool shared, tlrs_error *err) {
     return tlrs_batches_sweep(draft->batches, draft->tile_count, project_batch, draft, err);
 }
 
-static tlrs_status measure(tlrs_pool *scratch, const tlrs_draft *draft, const tlrs_matrix *matrix,
-                           double *loss, tlrs_error *err) {
-    (void)scratch;
+static tlrs_status measure(const tlrs_draft *draft, const tlrs_matrix *matrix, double *loss,
+                           tlrs_error *err) {
     return tlrs_batches_distance(draft->batches, matrix, loss, err);
 }
 

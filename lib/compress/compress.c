@@ -31,8 +31,9 @@ static tlrs_status sort_row(void *state, int64_t source, int thread, tlrs_error 
 }
 
 /* Sorts the receivers in place, which makes each row of a tile contiguous. */
-static tlrs_status sort_receivers(tlrs_pool *scratch, const tlrs_tiling *tiling, tlrs_c32 *slice,
-                                  double *energy, tlrs_error *err) {
+static tlrs_status sort_receivers(const tlrs_tiling *tiling, tlrs_c32 *slice, double *energy,
+                                  tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const int64_t sources = tiling[TLRS_SOURCES].station_count;
     sorting work = {.receivers = &tiling[TLRS_RECEIVERS], .slice = slice};
     TLRS_ALLOC(scratch, work.rows, work.receivers->station_count * tlrs_thread_count(), err);
@@ -43,11 +44,9 @@ static tlrs_status sort_receivers(tlrs_pool *scratch, const tlrs_tiling *tiling,
 }
 
 tlrs_status tlrs_draft_take_slice(tlrs_draft *draft, tlrs_c32 *slice, tlrs_error *err) {
-    tlrs_pool scratch = {0};
     draft->slice = slice;
     draft->energy = 0;
-    return tlrs_pool_finish(&scratch,
-                            sort_receivers(&scratch, draft->tiling, slice, &draft->energy, err));
+    return sort_receivers(draft->tiling, slice, &draft->energy, err);
 }
 
 double tlrs_unit_for(double energy) {
@@ -65,7 +64,7 @@ static tlrs_status fit_budget(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix 
                                                    tries < MOST_TRIES ? allowance : 0, &price);
         tlrs_pool_release(result);
         TLRS_TRY(tlrs_draft_encode(result, draft, matrix, err));
-        TLRS_TRY(draft->steps->measure(result, draft, matrix, loss, err));
+        TLRS_TRY(draft->steps->measure(draft, matrix, loss, err));
         const bool within = *loss <= draft->budget;
         const bool as_planned = *loss >= planned.loss + GOOD_ENOUGH * draft->budget - allowance;
         if (within ? as_planned || tries > 1 : price == 0) return TLRS_OK;
@@ -74,8 +73,9 @@ static tlrs_status fit_budget(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix 
     }
 }
 
-static tlrs_status attempt(tlrs_pool *scratch, tlrs_pool *result, tlrs_draft *draft,
-                           tlrs_matrix *matrix, double *loss, tlrs_error *err) {
+static tlrs_status attempt(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix *matrix, double *loss,
+                           tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     bool shared = false;
     TLRS_TRY(tlrs_draft_start(scratch, draft, err));
     TLRS_TRY(draft->steps->factor_tiles(draft, err));
@@ -88,7 +88,7 @@ static tlrs_status attempt(tlrs_pool *scratch, tlrs_pool *result, tlrs_draft *dr
 
 tlrs_status tlrs_draft_compress(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
                                 tlrs_error *err) {
-    tlrs_pool scratch = {0}, *result;
+    tlrs_pool *result;
     TLRS_TRY(tlrs_instructions_choose(&(tlrs_instructions){0}, err));
     TLRS_ALLOC(pool, result, 1, err);
     TLRS_TRY(tlrs_pool_adopt(pool, result, err));
@@ -102,7 +102,7 @@ tlrs_status tlrs_draft_compress(tlrs_pool *pool, const tlrs_draft *draft, tlrs_m
     for (int thorough = 0; thorough <= (draft->slice != NULL) && loss > start.budget; thorough++) {
         tlrs_draft next = start;
         next.thorough = thorough;
-        TLRS_TRY(tlrs_pool_finish(&scratch, attempt(&scratch, result, &next, matrix, &loss, err)));
+        TLRS_TRY(attempt(result, &next, matrix, &loss, err));
     }
     if (isnan(loss))
         return TLRS_FAIL(

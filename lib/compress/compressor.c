@@ -67,8 +67,9 @@ static tlrs_status use_slice(tlrs_batches *batches, tlrs_tile_source source, dou
 }
 
 /* The host's own steps need the signal as a second dense slice. */
-static tlrs_status compress_signal(tlrs_pool *scratch, tlrs_pool *pool, tlrs_draft draft,
-                                   tlrs_matrix *signal, tlrs_matrix *matrix, tlrs_error *err) {
+static tlrs_status compress_signal(tlrs_pool *pool, tlrs_draft draft, tlrs_matrix *signal,
+                                   tlrs_matrix *matrix, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     signal->factors.unit = 1;
     if (draft.steps == &tlrs_host_steps) {
         tlrs_c32 *dense;
@@ -84,8 +85,9 @@ static tlrs_status compress_signal(tlrs_pool *scratch, tlrs_pool *pool, tlrs_dra
 }
 
 /* Leaves matrix->noise.level at 0, and compresses nothing, if the slice shows no noise. */
-static tlrs_status denoise(tlrs_pool *scratch, tlrs_pool *pool, const tlrs_draft *draft,
-                           tlrs_matrix *matrix, tlrs_error *err) {
+static tlrs_status denoise(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
+                           tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_batches *batches = draft->batches;
     const tlrs_tile_source source = batches->source;
     const int64_t stations = tlrs_strip_first(draft->tiling, batches->strip_count);
@@ -95,7 +97,7 @@ static tlrs_status denoise(tlrs_pool *scratch, tlrs_pool *pool, const tlrs_draft
     TLRS_ALLOC(pool, parts.by_station, stations, err);
     TLRS_TRY(tlrs_separate_noise(scratch, batches, energy, &parts, err));
     if (parts.noise_energy == 0) return TLRS_OK;
-    TLRS_TRY(compress_signal(scratch, pool, *draft, &parts.signal, matrix, err));
+    TLRS_TRY(compress_signal(pool, *draft, &parts.signal, matrix, err));
     TLRS_TRY(tlrs_batches_use(batches, source, err));
     TLRS_TRY(tlrs_batches_distance(batches, matrix, &distance, err));
     for (int64_t i = 0; i < stations; i++) parts.by_station[i] /= (float)parts.noise_energy;
@@ -108,12 +110,11 @@ static tlrs_status denoise(tlrs_pool *scratch, tlrs_pool *pool, const tlrs_draft
 
 static tlrs_status start_draft(tlrs_pool *pool, tlrs_draft *draft, tlrs_tile_source source,
                                tlrs_matrix *matrix, tlrs_error *err) {
-    tlrs_pool scratch = {0};
     TLRS_TRY(use_slice(draft->batches, source, &draft->energy, err));
     draft->unit = draft->batches->source.unit;
     matrix->noise = (tlrs_noise){0};
     if (!draft->rule->denoise) return TLRS_OK;
-    return tlrs_pool_finish(&scratch, denoise(&scratch, pool, draft, matrix, err));
+    return denoise(pool, draft, matrix, err);
 }
 
 tlrs_status tlrs_compressor_try(tlrs_pool *pool, tlrs_compressor *compressor, int place,
@@ -138,8 +139,9 @@ static tlrs_status make_host_batches(tlrs_pool *pool, const tlrs_tiling *tiling,
     return tlrs_batches_make(pool, cpu, tiling, INT64_MAX, batches, err);
 }
 
-static tlrs_status denoise_on_host(tlrs_pool *scratch, tlrs_pool *pool, tlrs_draft draft,
-                                   const tlrs_c32 *slice, tlrs_matrix *matrix, tlrs_error *err) {
+static tlrs_status denoise_on_host(tlrs_pool *pool, tlrs_draft draft, const tlrs_c32 *slice,
+                                   tlrs_matrix *matrix, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_batches batches;
     TLRS_TRY(make_host_batches(scratch, draft.tiling, &batches, err));
     draft.batches = &batches;
@@ -152,9 +154,7 @@ tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
                                  tlrs_error *err) {
     tlrs_draft draft = {.tiling = tiling, .rule = rule, .steps = &tlrs_host_steps};
     if (rule->denoise) {
-        tlrs_pool scratch = {0};
-        TLRS_TRY(
-            tlrs_pool_finish(&scratch, denoise_on_host(&scratch, pool, draft, slice, matrix, err)));
+        TLRS_TRY(denoise_on_host(pool, draft, slice, matrix, err));
         if (matrix->noise.level > 0) return TLRS_OK;
     }
     TLRS_TRY(tlrs_draft_take_slice(&draft, slice, err));
@@ -173,8 +173,9 @@ tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
     return tlrs_matrix_compress(pool, compressor->batches.tiling, rule, slice, matrix, err);
 }
 
-static tlrs_status bound_noise(tlrs_pool *scratch, const tlrs_tiling *tiling, const tlrs_c32 *slice,
-                               double level, bool *found, tlrs_error *err) {
+tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice, double level,
+                               bool *found, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_batches batches;
     tlrs_noise_levels levels;
     double energy;
@@ -185,10 +186,4 @@ static tlrs_status bound_noise(tlrs_pool *scratch, const tlrs_tiling *tiling, co
     TLRS_TRY(tlrs_noise_levels_find(scratch, &batches, batches.source, least, &levels, err));
     *found = levels.tiles_show_noise && levels.noise_share > level * level;
     return TLRS_OK;
-}
-
-tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice, double level,
-                               bool *found, tlrs_error *err) {
-    tlrs_pool scratch = {0};
-    return tlrs_pool_finish(&scratch, bound_noise(&scratch, tiling, slice, level, found, err));
 }

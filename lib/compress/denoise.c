@@ -130,8 +130,9 @@ static double station_factor(const tlrs_noise_levels *levels, int64_t station) {
 }
 
 /* Sums the noise's energy over each station's traces, and gives the whole. */
-static tlrs_status sum_noise(tlrs_pool *scratch, const denoising *work, float *by_station,
-                             double *energy, tlrs_error *err) {
+static tlrs_status sum_noise(const denoising *work, float *by_station, double *energy,
+                             tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const tlrs_draft *draft = &work->draft;
     const tlrs_tiling *tiling = draft->tiling;
     const int64_t rows = tiling[TLRS_SOURCES].tile_count, columns = draft->strip_count - rows;
@@ -156,8 +157,9 @@ static tlrs_status sum_noise(tlrs_pool *scratch, const denoising *work, float *b
     return TLRS_OK;
 }
 
-static tlrs_status separate(tlrs_pool *scratch, tlrs_pool *pool, denoising *work,
-                            tlrs_separation *result, tlrs_error *err) {
+static tlrs_status separate(tlrs_pool *pool, denoising *work, tlrs_separation *result,
+                            tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_draft *draft = &work->draft;
     tlrs_batches *batches = draft->batches;
     const tlrs_noise_levels *levels = &work->levels;
@@ -190,7 +192,7 @@ static tlrs_status separate(tlrs_pool *scratch, tlrs_pool *pool, denoising *work
     }
     TLRS_TRY(tlrs_draft_send_bases(draft, err));
     TLRS_TRY(tlrs_batches_sweep(batches, draft->tile_count, cut_cores, work, err));
-    TLRS_TRY(sum_noise(scratch, work, result->by_station, &result->noise_energy, err));
+    TLRS_TRY(sum_noise(work, result->by_station, &result->noise_energy, err));
     return tlrs_draft_encode(pool, draft, &result->signal, err);
 }
 
@@ -198,8 +200,7 @@ tlrs_status tlrs_separate_noise(tlrs_pool *pool, tlrs_batches *batches, double e
                                 tlrs_separation *result, tlrs_error *err) {
     const tlrs_tile_source source = batches->source;
     denoising work = {.draft = {.tiling = batches->tiling, .batches = batches, .energy = energy}};
-    tlrs_pool scratch = {0};
     result->noise_energy = 0;
-    TLRS_TRY(tlrs_pool_finish(&scratch, separate(&scratch, pool, &work, result, err)));
+    TLRS_TRY(separate(pool, &work, result, err));
     return tlrs_batches_use(batches, source, err);
 }

@@ -6,6 +6,7 @@
 #include "compress/batches.h"
 #include "compress/compress.h"
 #include "compress/svd.h"
+#include "core/scratch.h"
 
 /* A tile is held as [source][receiver], so its SVD has the receivers on the left. */
 typedef struct {
@@ -43,12 +44,11 @@ typedef struct {
     /* Finds at least the singular values of every tile. */
     tlrs_status (*factor_tiles)(tlrs_draft *, tlrs_error *);
     /* Finds each strip's singular vectors. `price` is that of the slice without bases. */
-    tlrs_status (*factor_strips)(tlrs_pool *scratch, tlrs_draft *, double price, tlrs_error *);
+    tlrs_status (*factor_strips)(tlrs_draft *, double price, tlrs_error *);
     /* Factors every tile in the strips' bases; `shared` says whether any strip has one. */
     tlrs_status (*project)(tlrs_draft *, bool shared, tlrs_error *);
     /* The energy of the slice less the matrix. */
-    tlrs_status (*measure)(tlrs_pool *scratch, const tlrs_draft *, const tlrs_matrix *,
-                           double *loss, tlrs_error *);
+    tlrs_status (*measure)(const tlrs_draft *, const tlrs_matrix *, double *loss, tlrs_error *);
 } tlrs_draft_steps;
 
 /* The host's threads each keep a tile in their cache. A device takes batches of them. */
@@ -139,8 +139,7 @@ tlrs_cost tlrs_draft_choose_tiles(tlrs_draft *draft, double price);
 /* Leaves the choices of the highest price whose loss is within the budget, or else of price 0. */
 tlrs_cost tlrs_draft_spend(tlrs_draft *draft, tlrs_cost (*choose)(tlrs_draft *, double),
                            double budget, double *price);
-/* The precision that is cheapest for a vector of `length` values that loses rounding[p] * energy.
- */
+/* Picks the cheapest precision for a vector that loses rounding[p] * energy in precision p. */
 tlrs_cost tlrs_draft_best_precision(const tlrs_draft *draft, double price, double energy,
                                     const float *rounding, int64_t length, int *precision);
 
@@ -151,8 +150,7 @@ tlrs_status tlrs_draft_share_bases(tlrs_draft *draft, bool *any, tlrs_error *err
 /* The energy that a strip's SVD may leave out. */
 double tlrs_draft_strip_share(const tlrs_draft *draft, int64_t strip);
 /* One of the host's steps. */
-tlrs_status tlrs_draft_factor_strips(tlrs_pool *scratch, tlrs_draft *draft, double price,
-                                     tlrs_error *err);
+tlrs_status tlrs_draft_factor_strips(tlrs_draft *draft, double price, tlrs_error *err);
 
 /* encode.c */
 
@@ -160,8 +158,8 @@ tlrs_status tlrs_draft_factor_strips(tlrs_pool *scratch, tlrs_draft *draft, doub
 tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_matrix *matrix,
                               tlrs_error *err);
 /* One of the host's steps. */
-tlrs_status tlrs_draft_measure(tlrs_pool *scratch, const tlrs_draft *draft,
-                               const tlrs_matrix *matrix, double *loss, tlrs_error *err);
+tlrs_status tlrs_draft_measure(const tlrs_draft *draft, const tlrs_matrix *matrix, double *loss,
+                               tlrs_error *err);
 
 /* batched_steps.c */
 

@@ -75,11 +75,12 @@ tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_mat
     return tlrs_parallel_for(panel_count, encode_panel, &work, err);
 }
 
-tlrs_status tlrs_draft_measure(tlrs_pool *scratch, const tlrs_draft *draft,
-                               const tlrs_matrix *matrix, double *loss, tlrs_error *err) {
+tlrs_status tlrs_draft_measure(const tlrs_draft *draft, const tlrs_matrix *matrix, double *loss,
+                               tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     encoding work = {.draft = draft, .matrix = matrix};
     TLRS_ALLOC(scratch, work.tile_loss, draft->tile_count, err);
-    TLRS_TRY(tlrs_matrix_visit_differences(matrix, fill_original, measure_difference, &work, err));
+    TLRS_TRY(tlrs_matrix_visit_tiles(matrix, fill_original, measure_difference, &work, err));
     *loss = 0;
     for (int64_t tile = 0; tile < draft->tile_count; tile++) *loss += work.tile_loss[tile];
     return TLRS_OK;

@@ -116,7 +116,8 @@ static tlrs_status regress(void *state, int64_t index, int thread, tlrs_error *e
     return TLRS_OK;
 }
 
-static tlrs_status regress_all(tlrs_pool *scratch, survey *work, tlrs_error *err) {
+static tlrs_status regress_all(survey *work, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const tlrs_batches *batches = work->levels->batches;
     const int64_t square = tlrs_padded_square(batches->side), threads = tlrs_thread_count();
     TLRS_RESERVE(scratch, work->grams, threads * square, err);
@@ -238,9 +239,8 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
     for (int64_t i = 0; i < stations; i++) levels->gains[i] = 1;
     levels->source.gains = levels->gains;
 
-    tlrs_pool scratch = {0};
     TLRS_TRY(tlrs_noise_form_grams(levels, sample, err));
-    TLRS_TRY(tlrs_pool_finish(&scratch, regress_all(&scratch, &work, err)));
+    TLRS_TRY(regress_all(&work, err));
     levels->possible = most_noise(&work) > least;
     if (!levels->possible) return TLRS_OK;
     level(&work);

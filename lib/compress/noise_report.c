@@ -66,8 +66,9 @@ typedef struct {
     double noise, energy;
 } comparison;
 
-static tlrs_status compress_sample(tlrs_pool *scratch, tlrs_survey_worker *worker, int64_t index,
-                                   bool denoise, comparison *sums, tlrs_error *err) {
+static tlrs_status compress_sample(tlrs_survey_worker *worker, int64_t index, bool denoise,
+                                   comparison *sums, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     tlrs_compression rule = worker->options->rule;
     tlrs_matrix matrix;
     rule.denoise = denoise;
@@ -94,11 +95,8 @@ static tlrs_status look(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int
     for (int64_t i = 0; i < samples; i++) {
         const int64_t sample = tlrs_estimate_pick(i, samples, count);
         if (sample == index) sums.bytes[0] += (double)bytes;
-        for (int denoise = sample == index; denoise < 2; denoise++) {
-            tlrs_pool scratch = {0};
-            TLRS_TRY(tlrs_pool_finish(
-                &scratch, compress_sample(&scratch, worker, sample, denoise, &sums, err)));
-        }
+        for (int denoise = sample == index; denoise < 2; denoise++)
+            TLRS_TRY(compress_sample(worker, sample, denoise, &sums, err));
     }
     const double to_megabytes = 1e-6 * (double)count / (double)samples;
     if (2 * sums.bytes[1] < sums.bytes[0])

@@ -64,8 +64,8 @@ static void pass_to_root(const tlrs_ranks *ranks, int owner, void *data, int64_t
 }
 
 /* Collective. Rank 0 writes the slice that `owner` holds. */
-static tlrs_status store(tlrs_pool *scratch, job *work, int owner, const tlrs_matrix *mine,
-                         tlrs_error *err) {
+static tlrs_status store(job *work, int owner, const tlrs_matrix *mine, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const tlrs_ranks *ranks = &work->context->ranks;
     const tlrs_survey *survey = &work->plan->header.survey;
     const int64_t stations = survey->sources.count + survey->receivers.count;
@@ -106,9 +106,8 @@ static tlrs_status store_round(job *work, int64_t round, tlrs_error *err) {
     struct result *mine = &work->results[round % 2];
     if (has_failed(work)) return TLRS_OK;
     for (int64_t i = first; i < first + ranks->size && work->resumed + i < count; i++) {
-        tlrs_pool scratch = {0};
         const int owner = (int)tlrs_zigzag(i, ranks->size);
-        TLRS_TRY(tlrs_pool_finish(&scratch, store(&scratch, work, owner, &mine->matrix, err)));
+        TLRS_TRY(store(work, owner, &mine->matrix, err));
     }
     tlrs_pool_release(&mine->pool);
     tlrs_report(work->context, (tlrs_progress){"slices", (double)(work->tried - work->resumed),
@@ -180,6 +179,16 @@ static void warn_of_faint_slices(const job *work) {
               ceil(100 * tlrs_bin_frequency(&survey->sampling, survey->bins[last])) / 100);
 }
 
+/* The libraries that read the input take some memory that the cap cannot foresee. */
+static void warn_of_excess_memory(const tlrs_context *context) {
+    const double peak = (double)tlrs_peak_memory();
+    if (context->memory_limit > 0 && peak > 1.05 * (double)context->memory_limit)
+        tlrs_warn(context,
+                  "reading the slices took %.0fM, more than {memory}; save them as HDF5 in "
+                  "smaller chunks, or raise it",
+                  ldexp(peak, -20));
+}
+
 static tlrs_status report_noise(tlrs_pool *pool, const job *work, tlrs_compress_summary *summary,
                                 tlrs_error *err) {
     tlrs_noise_report report;
@@ -209,6 +218,7 @@ static tlrs_status finish(tlrs_pool *pool, job *work, tlrs_compress_summary *sum
         summary->error = fmax(summary->error, header->error[i]);
     }
     warn_of_faint_slices(work);
+    warn_of_excess_memory(work->context);
     TLRS_TRY(report_noise(pool, work, summary, err));
     return tlrs_kernel_file_commit(&work->file, err);
 }

@@ -71,8 +71,7 @@ static tlrs_status open_gpu(tlrs_pool *pool, tlrs_survey_worker *worker, tlrs_er
     return TLRS_OK;
 }
 
-static tlrs_status make_room_for_slice(tlrs_pool *pool, tlrs_survey_worker *worker,
-                                       tlrs_error *err) {
+static tlrs_status allocate_slice(tlrs_pool *pool, tlrs_survey_worker *worker, tlrs_error *err) {
     if (worker->dense || worker->context->ranks.rank >= worker->plan->header.survey.bin_count)
         return TLRS_OK;
     TLRS_ALLOC(pool, worker->dense, worker->slice_bytes / (int64_t)sizeof *worker->dense, err);
@@ -100,21 +99,17 @@ tlrs_status tlrs_survey_worker_open(tlrs_pool *pool, const tlrs_context *context
                             : TLRS_OK,
                         err));
     TLRS_TRY(open_gpu(pool, worker, err));
-    return tlrs_agree(ranks, make_room_for_slice(pool, worker, err), err);
+    return tlrs_agree(ranks, allocate_slice(pool, worker, err), err);
 }
 
-static tlrs_status read_slice(const tlrs_survey_worker *worker, int64_t index, int64_t next_index,
-                              tlrs_error *err) {
-    const tlrs_survey_plan *plan = worker->plan;
-    TLRS_TRY(tlrs_slice_reader_read(plan->reader, plan->slices[index], worker->dense, err));
-    if (next_index < plan->header.survey.bin_count)
-        tlrs_slice_reader_prefetch(plan->reader, plan->slices[next_index]);
-    return TLRS_OK;
+static tlrs_status read_slice(const tlrs_survey_worker *worker, int64_t index, tlrs_error *err) {
+    return tlrs_slice_reader_read(worker->plan->reader, worker->plan->slices[index], worker->dense,
+                                  err);
 }
 
 static tlrs_status load(tlrs_survey_worker *worker, int place, int64_t index, tlrs_error *err) {
     if (worker->loaded[place] == index) return TLRS_OK;
-    TLRS_TRY(read_slice(worker, index, INT64_MAX, err));
+    TLRS_TRY(read_slice(worker, index, err));
     tlrs_compressor_load(worker->compressor, place, worker->dense);
     worker->loaded[place] = index;
     return TLRS_OK;
@@ -148,12 +143,9 @@ static tlrs_status finish_on_gpu(tlrs_survey_worker *worker, int64_t next_index,
     const struct tlrs_slice_job *job = &worker->job;
     const tlrs_survey_plan *plan = worker->plan;
     tlrs_status status = TLRS_OK;
-    if (next_index < plan->header.survey.bin_count && worker->loaded[job->place] == job->index) {
-        if (tlrs_compressor_places(worker->compressor) > 1)
-            status = load(worker, !job->place, next_index, err);
-        else
-            tlrs_slice_reader_prefetch(plan->reader, plan->slices[next_index]);
-    }
+    if (next_index < plan->header.survey.bin_count && worker->loaded[job->place] == job->index &&
+        tlrs_compressor_places(worker->compressor) > 1)
+        status = load(worker, !job->place, next_index, err);
     tlrs_background_wait(worker->background);
     worker->loaded[job->place] = -1;
     if (job->status == TLRS_OK) return status;
@@ -173,9 +165,16 @@ tlrs_status tlrs_survey_worker_finish(tlrs_survey_worker *worker, int64_t next_i
         TLRS_TRY(finish_on_gpu(worker, next_index, err));
         if (job->status == TLRS_OK && job->matrix->loss <= job->rule.tolerance) return TLRS_OK;
         worker->stepped_down++;
-        tlrs_pool_release(job->pool);
     }
-    TLRS_TRY(read_slice(worker, job->index, next_index, err));
-    return tlrs_matrix_compress(job->pool, worker->plan->header.tiling, &job->rule, worker->dense,
-                                job->matrix, err);
+    /* The result does not depend on the threads, so a slice that lacks memory is tried with fewer.
+     */
+    tlrs_status status;
+    do {
+        tlrs_pool_release(job->pool);
+        status = read_slice(worker, job->index, err);
+        if (status == TLRS_OK)
+            status = tlrs_matrix_compress(job->pool, worker->plan->header.tiling, &job->rule,
+                                          worker->dense, job->matrix, err);
+    } while (status == TLRS_ENOMEM && tlrs_survey_shed_threads(worker->context, worker->plan));
+    return status;
 }

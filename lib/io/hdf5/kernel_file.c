@@ -81,6 +81,9 @@ tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel
             path, (long long)version, TLRS_KERNEL_FORMAT_VERSION);
     file->decoder = DECODERS[version];
     TLRS_TRY(file->decoder->read_header(pool, file, err));
+    if (tlrs_h5_has_attribute(file->h5, "data_checksum"))
+        TLRS_TRY(tlrs_h5_read_integer(file->h5, "data_checksum", 0, INT64_MAX,
+                                      &file->header.data_checksum, err));
     return check_header(pool, file, err);
 }
 
@@ -131,7 +134,7 @@ static tlrs_status add_slice(tlrs_kernel_file *file, tlrs_error *err) {
     header->noise[index] = note->noise;
     for (int64_t i = 0; i < noise_stations(header); i++)
         header->station_noise[i] += note->shares[i] * pow(note->noise * note->factors.norm, 2);
-    return tlrs_kernel_encode_slice(file, index, &note->factors, err);
+    return tlrs_kernel_encode_slice(file, index, note->factors, err);
 }
 
 tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
@@ -188,5 +191,7 @@ tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err) {
     TLRS_TRY(tlrs_kernel_encode_header(file, err));
+    if (file->header.data_checksum)
+        TLRS_TRY(tlrs_h5_write_integer(file->h5, "data_checksum", file->header.data_checksum, err));
     return tlrs_h5_commit(file->h5, err);
 }

@@ -48,9 +48,9 @@ static void simplify(char *text) {
     static const struct {
         const char *found;
         char plain;
-    } swaps[] = {{"\r\n", '\n'},        {"\r", '\n'},      {"\357\273\277", 0},
-                 {"\342\210\222", '-'}, {"\302\240", ' '}, {"\342\200\257", ' '},
-                          {"\32", 0}};
+    } swaps[] = {
+        {"\r\n", '\n'},    {"\r", '\n'},          {"\357\273\277", 0}, {"\342\210\222", '-'},
+        {"\302\240", ' '}, {"\342\200\257", ' '}, {"\32", 0}};
     const size_t swap_count = sizeof swaps / sizeof *swaps;
     char *out = text;
     while (*text) {

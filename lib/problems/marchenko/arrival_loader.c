@@ -146,6 +146,5 @@ tlrs_status tlrs_arrival_loader_fill(tlrs_arrival_loader *loader, tlrs_error *er
 
 void tlrs_arrival_loader_look_ahead(tlrs_arrival_loader *loader) {
     const tlrs_span next = tlrs_job_next_batch(loader->job);
-    tlrs_arrivals_prefetch(loader->source, next);
     tlrs_prefetch_expect(&loader->prefetch, next, pieces_of(loader, next));
 }
