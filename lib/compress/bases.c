@@ -4,6 +4,7 @@
 #include "compress/storage.h"
 #include "compress/thin_product.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <complex.h>
 #include <lapacke.h>

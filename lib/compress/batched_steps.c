@@ -4,6 +4,8 @@
  * from the slice itself. */
 #include "compress/draft.h"
 
+#include "core/scratch.h"
+
 #include <math.h>
 #include <string.h>
 

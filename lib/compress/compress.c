@@ -2,6 +2,7 @@
 #include "compress/draft.h"
 #include "compress/storage.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,6 +2,8 @@
 #include "compress/draft.h"
 #include "compress/expand.h"
 #include "compress/noise_levels.h"
+#include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <math.h>
 

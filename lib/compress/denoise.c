@@ -6,14 +6,14 @@
  * much noise, and the tiles alone only if the strips do. */
 #include "compress/draft.h"
 #include "compress/noise_levels.h"
+#include "core/scratch.h"
 
 #include <complex.h>
 #include <math.h>
 #include <stdio.h>  // DEBUG
 #include <stdlib.h> // DEBUG
 
-static const double FAINTEST = 1e-5;  /* Less noise than this, beside the norm, is rounding. */
-static const double AGREEMENT = 0.85; /* between two variances that measure the same noise */
+static const double FAINTEST = 1e-5; /* Less noise than this, beside the norm, is rounding. */
 static const double LEAST_SPARE_AREA = 0.1; /* of a tile, for the bases' remainder to measure it */
 
 typedef struct {
@@ -28,29 +28,6 @@ static tlrs_status take_strip(void *state, int64_t index, tlrs_c32 *values, tlrs
     tlrs_draft_strip *strip = &work->draft.strips[item->index];
     item->rank = tlrs_min(item->rank, tlrs_noise_strip_plateau(&work->levels, item).rank);
     return tlrs_batch_item_svd(&strip->pool, item, values, &strip->svd, err);
-}
-
-/* The median variance of the strips that show noise, or 0 unless most do and the tiles agree. */
-static double variance_by_strips(const tlrs_noise_levels *levels, double *scratch) {
-    int64_t live = 0, noisy = 0;
-    for (int64_t i = 0; i < levels->batches->strip_count; i++) {
-        live += levels->strips[i].values > 0;
-        if (levels->strips[i].plateau.is_noise)
-            scratch[noisy++] = levels->strips[i].plateau.variance;
-    }
-    const double median = tlrs_median(scratch, noisy);
-    return 2 * noisy >= live && levels->mean_variance >= AGREEMENT * median ? median : 0;
-}
-
-/* Uneven noise lowers the strips' ceiling, so it is held strictly only where much is at stake. */
-static bool is_shown_by_tiles(const tlrs_noise_levels *levels, double *scratch) {
-    const int64_t count = levels->batches->strip_count;
-    int64_t live = 0;
-    for (int64_t i = 0; i < count; i++)
-        if (levels->strips[i].values > 0) scratch[live++] = levels->strips[i].plateau.ceiling;
-    return levels->tiles_show_noise &&
-           (levels->noise_share > 0.25 ? AGREEMENT : 0.5) * levels->typical_variance <=
-               tlrs_median(scratch, live);
 }
 
 /* The projection takes `rounded` and `dual`. The stored basis also undoes the stations' gains, so
@@ -172,11 +149,11 @@ static tlrs_status separate(tlrs_pool *pool, denoising *work, tlrs_separation *r
     TLRS_ALLOC(scratch, work->variance, draft->tile_count, err);
     TLRS_TRY(tlrs_noise_form_grams(&work->levels, draft->tile_count, err));
     TLRS_TRY(tlrs_strips_factor(batches, NULL, take_strip, work, err));
-    const double variance = variance_by_strips(levels, by_strip);
+    const double variance = tlrs_noise_by_strips(levels, by_strip);
     if (getenv("DN_DEBUG")) {
         int n = 0;
         for (int64_t i = 0; i < draft->strip_count; i++) n += levels->strips[i].plateau.is_noise;
-        bool t = is_shown_by_tiles(levels, by_strip);
+        bool t = tlrs_noise_by_tiles(levels, by_strip);
         const tlrs_plateau *p = &levels->strips[0].plateau;
         fprintf(stderr,
                 "DN strips %d/%d A=%g B=%d show %d typ %g mean %g share %g ceil %g | s0 rank %ld "
@@ -185,7 +162,7 @@ static tlrs_status separate(tlrs_pool *pool, denoising *work, tlrs_separation *r
                 levels->typical_variance, levels->mean_variance, levels->noise_share,
                 by_strip[draft->strip_count / 2], p->rank, p->variance);
     } // DEBUG
-    if (variance == 0 && !is_shown_by_tiles(levels, by_strip)) return TLRS_OK;
+    if (variance == 0 && !tlrs_noise_by_tiles(levels, by_strip)) return TLRS_OK;
     for (int64_t i = 0; i < draft->strip_count; i++) {
         const tlrs_plateau *own = &levels->strips[i].plateau;
         TLRS_TRY(make_basis(work, i, own->is_noise && own->variance <= 2 * variance, err));

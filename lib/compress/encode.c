@@ -3,6 +3,7 @@
 #include "compress/expand.h"
 #include "compress/storage.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <math.h>
 #include <string.h>

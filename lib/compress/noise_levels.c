@@ -1,10 +1,11 @@
 /* The signal at a station can be predicted from its neighbours in the strip, and its noise cannot.
  * So what a regression on them leaves is a first level, which is a little high. The singular
- * vectors under the strip's noise edge then correct it. */
+ * vectors under the noise edge then correct it: the strips' own, or else those of some tiles. */
 #include "compress/noise_levels.h"
 
 #include "compress/blas.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <complex.h>
 #include <lapacke.h>
@@ -12,8 +13,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16 };
+enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16, TILE_ROUNDS = 3 };
 static const double RIDGE = 1e-13; /* of a station's energy; it keeps a clean strip invertible */
+static const double FAINTEST_IN_TILES = 1e-6; /* Less of their energy is not worth those rounds. */
+static const double AGREEMENT = 0.85;   /* between two variances that measure the same noise */
 static const double WIDEST_RANGE = 1e4; /* No variance counts as lower than the median over this. */
 
 static int by_value(const void *left, const void *right) {
@@ -80,6 +83,10 @@ typedef struct {
     tlrs_noise_levels *levels;
     double *variance; /* by station, with the gains as they are; 0 where it is not known */
     double *sorted;
+    double *samples; /* by station: how many values the tiles have added to its variance */
+    struct remainder {
+        double energy, samples;
+    } * remainders;  /* [item][side][station] */
     tlrs_c64 *grams; /* one for each thread */
     int64_t first_strip;
     tlrs_plateau tiles[SAMPLED_TILES];
@@ -136,29 +143,92 @@ static tlrs_status regress_all(survey *work, tlrs_error *err) {
     return TLRS_OK;
 }
 
-/* A station's variance is the mean of the plateau's values, each weighted by the station's part in
- * its vector. A plateau of few values would make that uncertain, so it takes at least a quarter. */
-static tlrs_status weigh_plateau(void *state, int64_t index, tlrs_c32 *vectors, tlrs_error *err) {
+/* What one station has in the terms from `above` on, and in how many independent values. Its part
+ * in term k is values[k * step], which holds the singular value if `weighted`. */
+static struct remainder remainder_of(const tlrs_batch_item *item, const tlrs_c32 *values,
+                                     int64_t step, bool weighted, int64_t above, double samples) {
+    double energy = 0, part = 1;
+    for (int64_t k = 0; k < item->rank; k++) {
+        const double term = item->spectrum[TLRS_SPECTRUM_VALUES + k],
+                     square =
+                         crealf(values[k * step] * conjf(values[k * step])) / (weighted ? term : 1);
+        if (k < above)
+            part -= square;
+        else
+            energy += square * term;
+    }
+    /* Nothing is learnt of a station that lies wholly above the edge. */
+    if (part < 0.01) return (struct remainder){0};
+    return (struct remainder){energy, part * fmax(1, samples - (double)above)};
+}
+
+/* A plateau of few values would make the variances uncertain, so at least a quarter is taken. */
+static int64_t terms_above(const tlrs_batch_item *item, tlrs_plateau plateau) {
+    return tlrs_min(plateau.rank, 3 * item->rank / 4);
+}
+
+static tlrs_status weigh_strip(void *state, int64_t index, tlrs_c32 *vectors, tlrs_error *err) {
     (void)err;
     const survey *work = state;
-    const tlrs_batch_item *item = &work->levels->batches->items[index];
-    const tlrs_plateau plateau = tlrs_noise_strip_plateau(work->levels, item);
-    const struct tlrs_strip_noise *strip = &work->levels->strips[item->index];
+    const tlrs_noise_levels *levels = work->levels;
+    const tlrs_batch_item *item = &levels->batches->items[index];
     const int64_t size = item->length[TLRS_RECEIVERS],
-                  above = tlrs_min(plateau.rank, 3 * item->rank / 4),
-                  first = tlrs_strip_first(work->levels->batches->tiling, item->index);
+                  above = terms_above(item, tlrs_noise_strip_plateau(levels, item)),
+                  first = tlrs_strip_first(levels->batches->tiling, item->index);
     for (int64_t i = 0; i < size; i++) {
-        double energy = 0, part = 1;
-        for (int64_t k = 0; k < item->rank; k++) {
-            const tlrs_c32 value = vectors[k * size + i];
-            const double square = (double)crealf(value * conjf(value));
-            if (k < above) part -= square;
-            if (k >= above) energy += square * item->spectrum[TLRS_SPECTRUM_VALUES + k];
+        const struct remainder left = remainder_of(item, vectors + i, size, false, above,
+                                                   samples_of(&levels->strips[item->index]));
+        work->variance[first + i] =
+            levels->diagonal[first + i] > 0 && left.samples > 0 ? left.energy / left.samples : 0;
+    }
+    return TLRS_OK;
+}
+
+/* Missing traces look like spare rank. */
+static bool is_nearly_whole(const tlrs_noise_levels *levels, const tlrs_batch_item *item) {
+    return item->live >
+           0.75 * levels->strips[item->strip[0]].stations * levels->strips[item->strip[1]].stations;
+}
+
+static tlrs_status factor_fully(tlrs_batches *batches, tlrs_error *err) {
+    for (tlrs_batch_item *item = batches->items; item < batches->items + batches->count; item++)
+        item->allowed = 0, item->most_rank = item->stations[TLRS_RECEIVERS];
+    TLRS_TRY(tlrs_batch_measure(batches, err));
+    return tlrs_batch_factor(batches, err);
+}
+
+static tlrs_status weigh_tile(void *state, int64_t index, tlrs_c32 *terms, tlrs_error *err) {
+    (void)err;
+    const survey *work = state;
+    const tlrs_noise_levels *levels = work->levels;
+    const tlrs_batch_item *item = &levels->batches->items[index];
+    const tlrs_plateau plateau = tlrs_noise_tile_plateau(levels, item);
+    const int64_t rows = item->stations[TLRS_RECEIVERS], above = terms_above(item, plateau);
+    const bool telling = is_nearly_whole(levels, item) && above == plateau.rank;
+    for (int side = 0; side < 2; side++)
+        for (int64_t i = 0; i < item->stations[side]; i++) {
+            const double samples = levels->strips[item->strip[!side]].stations;
+            work->remainders[(2 * index + side) * levels->batches->side + i] =
+                !telling ? (struct remainder){0}
+                : side == TLRS_RECEIVERS
+                    ? remainder_of(item, terms + i, rows, false, above, samples)
+                    : remainder_of(item, terms + (rows + i) * item->rank, 1, true, above, samples);
         }
-        /* A station that is all above the edge keeps its gain. */
-        work->variance[first + i] = work->levels->diagonal[first + i] > 0 && part > 0.01
-                                        ? energy / part / fmax(1, samples_of(strip) - (double)above)
-                                        : 0;
+    return TLRS_OK;
+}
+
+static tlrs_status weigh_tiles(void *state, tlrs_batches *batches, tlrs_error *err) {
+    survey *work = state;
+    TLRS_TRY(factor_fully(batches, err));
+    TLRS_TRY(tlrs_batch_fetch(batches, weigh_tile, work, err));
+    for (int64_t list = 0; list < 2 * batches->count; list++) {
+        const int64_t strip = batches->items[list / 2].strip[list % 2],
+                      first = tlrs_strip_first(batches->tiling, strip);
+        for (int64_t i = 0; i < tlrs_strip_size(batches->tiling, strip); i++) {
+            if (work->levels->diagonal[first + i] == 0) continue;
+            work->variance[first + i] += work->remainders[list * batches->side + i].energy;
+            work->samples[first + i] += work->remainders[list * batches->side + i].samples;
+        }
     }
     return TLRS_OK;
 }
@@ -193,15 +263,10 @@ static double most_noise(const survey *work) {
 
 static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *err) {
     survey *work = state;
-    tlrs_batch_item *const end = batches->items + batches->count;
-    for (tlrs_batch_item *item = batches->items; item < end; item++)
-        item->allowed = 0, item->most_rank = item->stations[TLRS_RECEIVERS];
-    TLRS_TRY(tlrs_batch_measure(batches, err));
-    TLRS_TRY(tlrs_batch_factor(batches, err));
-    for (const tlrs_batch_item *item = batches->items; item < end; item++) {
-        const double area = work->levels->strips[item->strip[0]].stations *
-                            work->levels->strips[item->strip[1]].stations;
-        if (item->live <= 0.75 * area) continue; /* Missing traces look like spare rank. */
+    TLRS_TRY(factor_fully(batches, err));
+    for (const tlrs_batch_item *item = batches->items; item < batches->items + batches->count;
+         item++) {
+        if (!is_nearly_whole(work->levels, item)) continue;
         const tlrs_plateau plateau = tlrs_noise_tile_plateau(work->levels, item);
         work->tiles[work->tile_count++] = plateau;
         work->energy += item->energy;
@@ -210,7 +275,12 @@ static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *
     return TLRS_OK;
 }
 
-static void judge_sample(const survey *work, tlrs_noise_levels *levels) {
+static tlrs_status judge_sample(survey *work, tlrs_error *err) {
+    tlrs_noise_levels *levels = work->levels;
+    work->tile_count = 0;
+    work->energy = work->noise = levels->mean_variance = 0;
+    TLRS_TRY(tlrs_batches_use(levels->batches, levels->source, err));
+    TLRS_TRY(tlrs_batches_sweep(levels->batches, SAMPLED_TILES, sample_tiles, work, err));
     double variances[SAMPLED_TILES];
     int64_t noisy = 0;
     for (int64_t i = 0; i < work->tile_count; i++) {
@@ -221,14 +291,54 @@ static void judge_sample(const survey *work, tlrs_noise_levels *levels) {
     levels->typical_variance = tlrs_median(variances, work->tile_count);
     levels->tiles_show_noise = noisy > 0 && 2 * noisy >= work->tile_count;
     levels->noise_share = work->energy > 0 ? work->noise / work->energy : 0;
+    return TLRS_OK;
+}
+
+double tlrs_noise_by_strips(const tlrs_noise_levels *levels, double *scratch) {
+    int64_t live = 0, noisy = 0;
+    for (int64_t i = 0; i < levels->batches->strip_count; i++) {
+        live += levels->strips[i].values > 0;
+        if (levels->strips[i].plateau.is_noise)
+            scratch[noisy++] = levels->strips[i].plateau.variance;
+    }
+    const double median = tlrs_median(scratch, noisy);
+    return 2 * noisy >= live && levels->mean_variance >= AGREEMENT * median ? median : 0;
+}
+
+/* Uneven noise lowers the strips' ceiling, so it is held strictly only where much is at stake. */
+bool tlrs_noise_by_tiles(const tlrs_noise_levels *levels, double *scratch) {
+    int64_t live = 0;
+    for (int64_t i = 0; i < levels->batches->strip_count; i++)
+        if (levels->strips[i].values > 0) scratch[live++] = levels->strips[i].plateau.ceiling;
+    return levels->tiles_show_noise &&
+           (levels->noise_share > 0.25 ? AGREEMENT : 0.5) * levels->typical_variance <=
+               tlrs_median(scratch, live);
+}
+
+/* A strip without spare rank gives levels that are mostly signal. */
+static tlrs_status level_by_tiles(survey *work, int64_t tiles, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    tlrs_batches *batches = work->levels->batches;
+    const int64_t stations = tlrs_strip_first(batches->tiling, batches->strip_count);
+    TLRS_ALLOC(scratch, work->samples, stations, err);
+    TLRS_ALLOC(scratch, work->remainders, 2 * batches->capacity * batches->side, err);
+    for (int round = 0; round < TILE_ROUNDS; round++) {
+        for (int64_t i = 0; i < stations; i++) work->variance[i] = work->samples[i] = 0;
+        TLRS_TRY(tlrs_batches_use(batches, work->levels->source, err));
+        TLRS_TRY(tlrs_batches_sweep(batches, tiles, weigh_tiles, work, err));
+        for (int64_t i = 0; i < stations; i++)
+            if (work->samples[i] > 0) work->variance[i] /= work->samples[i];
+        level(work);
+    }
+    return judge_sample(work, err);
 }
 
 tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_tile_source source,
                                    double least, tlrs_noise_levels *levels, tlrs_error *err) {
     const tlrs_tiling *tiling = batches->tiling;
     const int64_t stations = tlrs_strip_first(tiling, batches->strip_count),
-                  sample = tlrs_max(tiling[0].tile_count, tiling[1].tile_count) *
-                           tlrs_max(4, SAMPLES_A_STATION / batches->side);
+                  diagonal = tlrs_max(tiling[0].tile_count, tiling[1].tile_count),
+                  sample = diagonal * tlrs_max(4, SAMPLES_A_STATION / batches->side);
     survey work = {.levels = levels};
     *levels = (tlrs_noise_levels){.batches = batches, .source = source};
     TLRS_ALLOC(pool, levels->gains, stations, err);
@@ -248,11 +358,11 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
      */
     for (int round = sample > batches->tile_count ? 0 : 1; round < 2; round++) {
         TLRS_TRY(tlrs_noise_form_grams(levels, sample, err));
-        TLRS_TRY(tlrs_strips_factor(batches, NULL, weigh_plateau, &work, err));
+        TLRS_TRY(tlrs_strips_factor(batches, NULL, weigh_strip, &work, err));
         level(&work);
     }
-    TLRS_TRY(tlrs_batches_use(batches, levels->source, err));
-    TLRS_TRY(tlrs_batches_sweep(batches, SAMPLED_TILES, sample_tiles, &work, err));
-    judge_sample(&work, levels);
-    return TLRS_OK;
+    TLRS_TRY(judge_sample(&work, err));
+    if (levels->noise_share < FAINTEST_IN_TILES || tlrs_noise_by_strips(levels, work.sorted) > 0)
+        return TLRS_OK;
+    return level_by_tiles(&work, tlrs_ceil_div(sample / diagonal, 3) * diagonal, err);
 }

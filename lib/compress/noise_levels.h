@@ -38,6 +38,12 @@ tlrs_plateau tlrs_noise_strip_plateau(const tlrs_noise_levels *levels, const tlr
 /* The plateau of a levelled tile that has been measured and fully factored. */
 tlrs_plateau tlrs_noise_tile_plateau(const tlrs_noise_levels *levels, const tlrs_batch_item *item);
 
+/* Two verdicts, each with a scratch value for each strip. The first is the median variance of the
+ * strips that show noise, or 0 unless most do and the tiles agree. The second says whether the
+ * tiles show noise that the strips allow. */
+double tlrs_noise_by_strips(const tlrs_noise_levels *levels, double *scratch);
+bool tlrs_noise_by_tiles(const tlrs_noise_levels *levels, double *scratch);
+
 /* Sorts the values. It is 0 for none. */
 double tlrs_median(double *values, int64_t count);
 

@@ -2,6 +2,7 @@
 
 #include "compress/noise_levels.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <math.h>
 

@@ -3,6 +3,7 @@
 #include "compress/noise_report.h"
 #include "compress/survey_checksum.h"
 #include "compress/survey_memory.h"
+#include "core/scratch.h"
 
 #include <math.h>
 
