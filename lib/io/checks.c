@@ -10,7 +10,8 @@ tlrs_status tlrs_check_finite(const double *values, int64_t count, const char *p
     for (int64_t i = 0; i < count; i++)
         if (!isfinite(values[i]))
             return TLRS_FAIL(err, TLRS_EDATA,
-                             "%s: value %" PRId64 " of %s is NaN or Inf; repair or replace it",
+                             "%s: value %" PRId64
+                             " of %s is NaN or Inf, or is marked as missing; repair or replace it",
                              path, i, name);
     return TLRS_OK;
 }

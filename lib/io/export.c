@@ -99,6 +99,7 @@ static tlrs_status export_gathers(exporter *out, tlrs_error *err) {
     tlrs_number_list list;
     float *samples;
     TLRS_TRY(tlrs_gather_reader_open(&out->pool, (tlrs_names){1, &input}, &reader, err));
+    tlrs_gather_reader_fit_memory(reader, out->context);
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader);
     if (!isnan(job->x) || !isnan(job->y))
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: holds gathers; pick with {gathers}, not {x} or {y}",

@@ -126,10 +126,16 @@ tlrs_format tlrs_plain_file_format(const tlrs_plain_file *file) {
     static const struct {
         const char *signature;
         tlrs_format format;
-    } known[] = {{"MATLAB 5.0 MAT", TLRS_FORMAT_MAT5},  {"\223NUMPY", TLRS_FORMAT_NPY},
-                 {"PK\3\4", TLRS_FORMAT_ZIP},           {"\37\213\10", TLRS_FORMAT_PACKED},
-                 {"\3757zXZ", TLRS_FORMAT_PACKED},      {"BZh91AY", TLRS_FORMAT_PACKED},
-                 {"\50\265\57\375", TLRS_FORMAT_PACKED}};
+    } known[] = {{"MATLAB 5.0 MAT", TLRS_FORMAT_MAT5},
+                 {"\223NUMPY", TLRS_FORMAT_NPY},
+                 {"PK\3\4", TLRS_FORMAT_ZIP},
+                 {"\37\213\10", TLRS_FORMAT_PACKED},
+                 {"\3757zXZ", TLRS_FORMAT_PACKED},
+                 {"BZh91AY", TLRS_FORMAT_PACKED},
+                 {"\50\265\57\375", TLRS_FORMAT_PACKED},
+                 {"CDF\1", TLRS_FORMAT_NETCDF3},
+                 {"CDF\2", TLRS_FORMAT_NETCDF3},
+                 {"CDF\5", TLRS_FORMAT_NETCDF3}};
     /* HDF5 may follow a user block of 512 bytes or a larger power of two. */
     for (int64_t offset = 0; offset < file->size && offset <= 1 << 20;
          offset = offset ? 2 * offset : 512)
@@ -145,6 +151,7 @@ const char *tlrs_format_name(tlrs_format format) {
                                         [TLRS_FORMAT_MAT5] = "a MAT 5 file",
                                         [TLRS_FORMAT_NPY] = "a NumPy .npy file",
                                         [TLRS_FORMAT_ZIP] = "a zip or .npz archive",
+                                        [TLRS_FORMAT_NETCDF3] = "a classic netCDF file",
                                         [TLRS_FORMAT_PACKED] = "a compressed file"};
     return names[format];
 }

@@ -43,6 +43,7 @@ typedef enum {
     TLRS_FORMAT_MAT5,
     TLRS_FORMAT_NPY,
     TLRS_FORMAT_ZIP,
+    TLRS_FORMAT_NETCDF3,
     TLRS_FORMAT_PACKED /* gzip, xz, bzip2 or zstd */
 } tlrs_format;
 

@@ -33,6 +33,7 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
     *self =
         (tlrs_recorded){.context = context, .file = file, .dt = survey->sampling.dt, .gather = -1};
     TLRS_TRY(tlrs_gather_reader_open(pool, (tlrs_names){1, &self->file}, &self->reader, err));
+    tlrs_gather_reader_fit_memory(self->reader, context);
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(self->reader);
     double slowness;
     TLRS_TRY(tlrs_gather_reader_label(self->reader, 0, "/slowness", &slowness, err));

@@ -4,6 +4,7 @@
 #include "io/text/grid.h"
 #include "io/text/number_list.h"
 #include "io/text/table.h"
+#include "io/units.h"
 #include "support/harness.h"
 #include "support/input_files.h"
 #include "support/parser_probes.h"
@@ -71,7 +72,95 @@ static const char *const doubtful_tables[][2] = {
     {"x,y,z\n#VALUE!,2,3\n4,5,6\n", "'#VALUE!' on line 2"},
     {"x,y\n1,2\n", "lacks x, y or z"},
     {"# positions in km\n1 2 3\n", "another unit than metres"},
-    {"x y z\n", "no row of numbers"}};
+    {"x y z\n", "no row of numbers"},
+    {"name,x,y,z\nP1,,0,350\nP2,25,0,350\n", "line 2"},
+    {"name,x,y,z\nP1,#VALUE!,0,350\nP2,25,0,350\n", "line 2"},
+    {"name,x,y,z\nP1,tbd,tbd,tbd\nP2,25,0,350\n", "line 2"},
+    {"name;x;y;z\nP1;;;350\nP2;25;0;350\n", "line 2"},
+    {"P1 10 abc 350\nP2 25 0 350\n", "line 1"},
+    {"P1 10m 0m 350m\nP2 25 0 350\n", "line 1"},
+    {"10 0 350 the first target\n25 0 350\n", "line 1"},
+    {"?,?,350\n25,0,350\n", "line 1"},
+    {"~10 ~0 350\n25 0 350\n", "line 1"},
+    {"# Units: feet\n1 2 3\n", "another unit than metres"},
+    {"% depths are kilometres\n1 2 3\n", "another unit than metres"},
+    {"X (ftUS),Y (ftUS),Z (ftUS)\n1,2,3\n", "another unit than metres"},
+    {"EastM,NorthM,DepthFt\n1,2,3\n", "another unit than metres"},
+    {"x,y,z\nm,m,ms\n1,2,3\n", "another unit than metres"},
+    {"x,y,twt (ms)\n1,2,3\n", "not x, y or z"},
+    {"x y z (s)\n1 2 3\n", "not x, y or z"},
+    {"inline,xline,depth\n1,2,3\n", "not x, y or z"},
+    {"# lon lat depth\n1 2 3\n", "not x, y or z"},
+    {"depth,Rechts,Hoch\n1,2,3\n", "not x, y or z"},
+    {"# z is positive up\n1 2 3\n", "not x, y or z"},
+    {"x,y,altitude\n1,2,3\n", "names an elevation"}};
+
+/* Each holds the points (-1, 2, 3) and (4, 5, 6). */
+static const char *const sound_tables[] = {
+    "-1 2 3 % first target\n4 5 6\n",
+    "-1,2,3 ! main, deep target\n4,5,6 % other\n",
+    "\342\200\2231 2 3\n4 5 6\n",
+    "\2261 2 3\n4 5 6\n",
+    "Time lapse survey\nLine 7, 12 km long, z up to 500 m\n2024-01-31\n-1 2 3\n4 5 6\n",
+    "3D survey, Ft Worth, US\n-1 2 3\n4 5 6\n",
+    "x y z\nm m m\n--- --- ---\n-1 2 3\n4 5 6\n",
+    "inline,xline,CDP_X,CDP_Y,depth,time\n7,8,-1,2,3,9\n7,8,4,5,6,9\n",
+    "inline (m),crossline (m),depth (m)\n-1,2,3\n4,5,6\n",
+    "Rechts;Hoch;Tiefe\n-1;2;3\n4;5;6\n"};
+
+START_TEST(titles_remarks_and_dashes_change_no_point) {
+    tlrs_stations points;
+    ASSERT_OK(tlrs_points_read(&pool, input_text(sound_tables[_i]), &points, &err));
+    ck_assert_int_eq(points.count, 2);
+    for (int i = 0; i < 6; i++) ck_assert_double_eq(points.xyz[i], i ? i + 1 : -1);
+}
+END_TEST
+
+START_TEST(a_column_keeps_its_first_value_and_its_unit) {
+    static const char *const doubtful[] = {"0.1 s first trace\n0.2\n", "#VALUE!\n0.2\n", "?\n0.2\n",
+                                           "time [usec]\n100\n200\n", "omega\n1\n2\n"};
+    double *values;
+    int64_t count;
+    for (size_t i = 0; i < sizeof doubtful / sizeof *doubtful; i++) {
+        ck_assert_int_eq(tlrs_column_read(&pool, input_text(doubtful[i]), &values, &count, &err),
+                         TLRS_EDATA);
+        ck_assert_msg(strstr(err.text, "line 1"), "%s", err.text);
+    }
+    ASSERT_OK(tlrs_column_read(&pool, input_text("3D picks\ntime (s)\n0.5 % first\n1\n"), &values,
+                               &count, &err));
+    ck_assert(count == 2 && values[0] == 0.5);
+}
+END_TEST
+
+START_TEST(units_have_their_sizes) {
+    static const struct {
+        tlrs_quantity quantity;
+        const char *text;
+        double size;
+    } units[] = {{TLRS_LENGTH, "Kilometres", 1e3},
+                 {TLRS_LENGTH, "US survey foot", 0.3048006096},
+                 {TLRS_LENGTH, "degrees_east", 0},
+                 {TLRS_LENGTH, "ms", 0},
+                 {TLRS_LENGTH, "10 m", 0},
+                 {TLRS_LENGTH_OR_AREA, "km^2", 1e6},
+                 {TLRS_VELOCITY, "km s-1", 1e3},
+                 {TLRS_VELOCITY, "m.s**-1", 1},
+                 {TLRS_VELOCITY, "ms-1", 1},
+                 {TLRS_VELOCITY, "m/ms", 1e3},
+                 {TLRS_VELOCITY, "feet per second", 0.3048},
+                 {TLRS_VELOCITY, "us/ft", 0},
+                 {TLRS_TIME, "\302\265s", 1e-6},
+                 {TLRS_FREQUENCY, "1/s", 1},
+                 {TLRS_FREQUENCY, "rad/s", 0.1591549431},
+                 {TLRS_ANGLE, "radians", 57.29577951}};
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
+        const double size =
+            tlrs_unit_size(units[i].quantity, units[i].text, (int)strlen(units[i].text));
+        ck_assert_msg(fabs(size - units[i].size) <= 1e-9 * units[i].size, "%s is %g", units[i].text,
+                      size);
+    }
+}
+END_TEST
 
 START_TEST(a_doubtful_table_is_refused_with_its_cause) {
     tlrs_stations points;
@@ -234,6 +323,10 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("parsers");
     TCase *tests = test_case(suite, "properties");
     tcase_add_test(tests, any_style_of_table_reads_back);
+    tcase_add_loop_test(tests, titles_remarks_and_dashes_change_no_point, 0,
+                        sizeof sound_tables / sizeof *sound_tables);
+    tcase_add_test(tests, a_column_keeps_its_first_value_and_its_unit);
+    tcase_add_test(tests, units_have_their_sizes);
     tcase_add_loop_test(tests, a_doubtful_table_is_refused_with_its_cause, 0,
                         sizeof doubtful_tables / sizeof *doubtful_tables);
     tcase_add_loop_test(tests, a_tape_of_any_size_is_recognised, 0, 2);

@@ -27,7 +27,7 @@ static const char *find_partner(const tlrs_variables *file, const char *name) {
 static tlrs_status open_imaginary(tlrs_pool *pool, const tlrs_variables *file, const char *name,
                                   tlrs_complex_array *array, tlrs_error *err) {
     const tlrs_variable *real = &array->values, *imaginary = &array->imaginary;
-    TLRS_TRY(tlrs_variable_open(pool, file, name, &array->imaginary, err));
+    TLRS_TRY(tlrs_variable_open(pool, file, name, TLRS_AMPLITUDE, &array->imaginary, err));
     array->parts = TLRS_PARTS_APART;
     if (!real->is_complex && !imaginary->is_complex && real->name != imaginary->name &&
         real->reversed == imaginary->reversed &&
@@ -44,7 +44,7 @@ tlrs_status tlrs_complex_array_open(tlrs_pool *pool, const tlrs_variables *file,
                                     tlrs_error *err) {
     const tlrs_variable *values = &array->values;
     *array = (tlrs_complex_array){.parts = TLRS_PARTS_JOINED};
-    TLRS_TRY(tlrs_variable_open(pool, file, name, &array->values, err));
+    TLRS_TRY(tlrs_variable_open(pool, file, name, TLRS_AMPLITUDE, &array->values, err));
     array->rank = values->rank;
     if (!imaginary && !values->is_complex) imaginary = find_partner(file, values->name);
     if (imaginary) {

@@ -83,7 +83,12 @@ static tlrs_status refuse_other_kinds(const tlrs_variables *file, const char *da
 /* No shape can show that a square slice is transposed, and some programs leave no mark. */
 static void mention_order(const catalogue *list, const slice_file *file, bool is_hdf5) {
     const bool reversed = file->arrays.items->reversed;
-    if (list->dialect->axes || file->survey.sources.count != file->survey.receivers.count ||
+    if (file->arrays.items->names_overruled)
+        tlrs_warn(list->context,
+                  "%s: the names of its axes show another order than {axes}, which is followed",
+                  file->path);
+    if (list->dialect->axes || file->arrays.items->is_named ||
+        file->survey.sources.count != file->survey.receivers.count ||
         (!reversed && list->from_options.sources.count == 0))
         return;
     (is_hdf5 && !reversed ? tlrs_warn : tlrs_note)(
@@ -117,7 +122,7 @@ static tlrs_status catalogue_file(const catalogue *list, const char *text, slice
     }
     if (file == list->files) mention_order(list, file, variables->h5 != NULL);
     if (!tlrs_lists_frequencies(variables, dialect)) return TLRS_OK;
-    TLRS_TRY(tlrs_variables_read(scratch, variables, "frequency", &hertz, err));
+    TLRS_TRY(tlrs_variables_read(scratch, variables, "frequency", TLRS_FREQUENCY, &hertz, err));
     return find_bins(list->pool, name.path, &hertz, &file->survey, err);
 }
 

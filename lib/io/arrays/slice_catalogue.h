@@ -12,6 +12,8 @@ typedef struct {
     int64_t slice_count;
     int64_t slices_per_chunk; /* so many slices cost no more to read than one */
     bool real_only, reversed;
+    bool is_named,
+        names_overruled; /* The file names the order of its axes; a setting gives another. */
     tlrs_survey_map map; /* each member is NULL if those stations are in the survey's order */
 } tlrs_slice_array;
 

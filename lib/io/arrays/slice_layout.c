@@ -164,14 +164,45 @@ static tlrs_status describe(const tlrs_complex_array *stored, const char *axes,
                      array->path, array->dataset, array->slice_count, TLRS_MOST_SAMPLES);
 }
 
+static tlrs_axis_order named_order(const tlrs_variables *file, const tlrs_variable *variable,
+                                   int rank) {
+    const char *sources = tlrs_variables_find(file, "source_xyz"),
+               *receivers = tlrs_variables_find(file, "receiver_xyz");
+    const tlrs_axis_role roles[] = {
+        {sources ? sources : "srcs", " source src nsrc shot s xs sx "},
+        {receivers ? receivers : "recs", " receiver rec nrec rcv geophone r xr gx rx "},
+        {"frequency", " frequency frequencie freq nfreq f omega bin "}};
+    if (!variable->h5 || variable->reversed || rank < 2 || rank > 3) return (tlrs_axis_order){0};
+    return tlrs_h5_axis_order(variable->h5, rank,
+                              rank == 2 ? roles : (tlrs_axis_role[]){roles[2], roles[0], roles[1]});
+}
+
 tlrs_status tlrs_slice_layout(const tlrs_variables *file, const char *axes, bool transposed,
                               const tlrs_survey *survey, tlrs_slice_array *array, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     tlrs_complex_array stored;
-    const bool in_doubt = !axes && transposed && file->h5;
-    if (!axes) axes = "fsr";
+    char named[4] = "";
     TLRS_TRY(
         tlrs_complex_array_open(scratch, file, array->dataset, array->imaginary, &stored, err));
+    const tlrs_axis_order order = named_order(file, &stored.values, stored.rank),
+                          other = named_order(file, &stored.imaginary, stored.rank);
+    if (order.is_named && other.is_named && memcmp(order.axis, other.axis, sizeof order.axis) != 0)
+        return TLRS_FAIL(
+            err, TLRS_EDATA,
+            "%s: %s and %s name their axes in different orders; save both in one order", file->path,
+            stored.values.name, stored.imaginary.name);
+    if (!axes && order.is_moved && !order.is_named)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: the names of the axes of %s show another order than fsr, but not "
+                         "which; give {axes}",
+                         file->path, array->dataset);
+    for (int role = 0; order.is_named && role < stored.rank; role++)
+        named[order.axis[role]] = "fsr"[role + 3 - stored.rank];
+    const bool in_doubt = !axes && !order.is_named && transposed && file->h5;
+    if (!axes) axes = order.is_named ? named : "fsr";
     TLRS_TRY(check_order(&stored, axes, in_doubt, survey, err));
+    array->is_named = order.is_named;
+    for (const char *letter = named; *letter; letter++)
+        array->names_overruled |= stored_axis(&stored, axes, *letter) != letter - named;
     return describe(&stored, axes, array, err);
 }

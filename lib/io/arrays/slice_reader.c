@@ -268,8 +268,8 @@ tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t in
     if (faulty < 0) return TLRS_OK;
     const int64_t column = faulty / 2 % count;
     return TLRS_FAIL(err, TLRS_EDATA,
-                     "%s: the slice at %g Hz has NaN, Inf or a value above 3e38 at source %" PRId64
-                     ", receiver %" PRId64 "; repair or zero that trace",
+                     "%s: the slice at %g Hz has a missing value, NaN, Inf or a value above 3e38 "
+                     "at source %" PRId64 ", receiver %" PRId64 "; repair or zero that trace",
                      array->path, tlrs_bin_frequency(&survey->sampling, place->bin),
                      faulty / 2 / count, receivers ? receivers[column] : column);
 }

@@ -26,7 +26,7 @@ static const char *find_either(const tlrs_variables *file, const char *const nam
 static tlrs_status read_stations(tlrs_pool *pool, const tlrs_variables *file, const char *name,
                                  tlrs_stations *stations, bool *transposed, tlrs_error *err) {
     tlrs_small_array table;
-    TLRS_TRY(tlrs_variables_read(pool, file, name, &table, err));
+    TLRS_TRY(tlrs_variables_read(pool, file, name, TLRS_LENGTH, &table, err));
     *stations = (tlrs_stations){table.rows, table.values};
     if (table.columns != 3) {
         if (table.rows != 3 && (table.rows != 2 || table.columns == 2))
@@ -84,7 +84,8 @@ tlrs_status tlrs_vector_from_option(tlrs_pool *pool, const char *text, tlrs_smal
     const char *name;
     vector->columns = 1;
     TLRS_TRY(open_option(scratch, text, &file, &name, err));
-    return file ? tlrs_variables_read(pool, file, name ? name : "frequency", vector, err)
+    return file ? tlrs_variables_read(pool, file, name ? name : "frequency", TLRS_FREQUENCY, vector,
+                                      err)
                 : tlrs_column_read(pool, text, &vector->values, &vector->rows, err);
 }
 
@@ -95,7 +96,7 @@ static tlrs_status read_times(tlrs_pool *scratch, const tlrs_variables *file,
     tlrs_small_array times;
     double dt;
     if (!name) return TLRS_OK;
-    TLRS_TRY(tlrs_variables_read(scratch, file, name, &times, err));
+    TLRS_TRY(tlrs_variables_read(scratch, file, name, TLRS_TIME, &times, err));
     const int64_t count = times.rows * times.columns;
     if (count < 2 || !tlrs_even_step(times.values, count, &dt) || fabs(times.values[0]) > 1e-3 * dt)
         return TLRS_FAIL(err, TLRS_EDATA,
@@ -125,13 +126,13 @@ tlrs_status tlrs_survey_from_options(tlrs_pool *pool, const tlrs_slice_dialect *
 
 /* From an attribute or a variable, unless *value is set already. It stays 0 if there is none. */
 static tlrs_status read_positive(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                                 double *value, tlrs_error *err) {
+                                 tlrs_quantity quantity, double *value, tlrs_error *err) {
     tlrs_small_array scalar = {1, 1, value};
     if (*value != 0) return TLRS_OK;
     if (file->h5 && tlrs_h5_has_attribute(file->h5, name))
         TLRS_TRY(tlrs_h5_read_number(file->h5, name, value, err));
     else if (tlrs_variables_find(file, name))
-        TLRS_TRY(tlrs_variables_read(pool, file, name, &scalar, err));
+        TLRS_TRY(tlrs_variables_read(pool, file, name, quantity, &scalar, err));
     else
         return TLRS_OK;
     *value = scalar.values[0];
@@ -143,7 +144,7 @@ static tlrs_status read_positive(tlrs_pool *pool, const tlrs_variables *file, co
 static tlrs_status read_length(tlrs_pool *pool, const tlrs_variables *file, const char *name,
                                int64_t *length, tlrs_error *err) {
     double value = (double)*length;
-    TLRS_TRY(read_positive(pool, file, name, &value, err));
+    TLRS_TRY(read_positive(pool, file, name, TLRS_AMPLITUDE, &value, err));
     if (value != floor(value) || value > TLRS_MOST_SAMPLES)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: %s is %.15g; it must be a whole number up to %d",
                          file->path, name, value, TLRS_MOST_SAMPLES);
@@ -153,7 +154,7 @@ static tlrs_status read_length(tlrs_pool *pool, const tlrs_variables *file, cons
 
 static tlrs_status read_sampling(tlrs_pool *pool, const tlrs_variables *file, bool pylops,
                                  tlrs_sampling *sampling, tlrs_error *err) {
-    TLRS_TRY(read_positive(pool, file, "dt", &sampling->dt, err));
+    TLRS_TRY(read_positive(pool, file, "dt", TLRS_TIME, &sampling->dt, err));
     TLRS_TRY(read_length(pool, file, "nfft", &sampling->nfft, err));
     TLRS_TRY(read_length(pool, file, "nt", &sampling->nt, err));
     if (sampling->dt == 0) TLRS_TRY(read_times(pool, file, sampling, err));
@@ -189,7 +190,8 @@ static tlrs_status read_weights(tlrs_pool *pool, const tlrs_variables *file, tlr
     const int64_t count = survey->receivers.count;
     tlrs_small_array weights;
     if (!tlrs_variables_find(file, "receiver_weight")) return TLRS_OK;
-    TLRS_TRY(tlrs_variables_read(pool, file, "receiver_weight", &weights, err));
+    TLRS_TRY(
+        tlrs_variables_read(pool, file, "receiver_weight", TLRS_LENGTH_OR_AREA, &weights, err));
     if (weights.rows * weights.columns != count)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: /receiver_weight has %" PRId64 " values for %" PRId64

@@ -29,21 +29,28 @@ const char *tlrs_variables_find(const tlrs_variables *file, const char *name) {
 }
 
 tlrs_status tlrs_variable_open(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                               tlrs_variable *variable, tlrs_error *err) {
+                               tlrs_quantity quantity, tlrs_variable *variable, tlrs_error *err) {
     const char *entry = tlrs_variables_find(file, name);
     if (!entry)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: has no dataset %s; check the name", file->path,
                          name);
-    *variable = (tlrs_variable){.path = file->path, .name = entry, .offset = -1};
+    *variable =
+        (tlrs_variable){.path = file->path, .name = entry, .quantity = quantity, .offset = -1};
     for (int axis = 0; axis < TLRS_MOST_AXES; axis++) variable->chunk[axis] = 1;
     return file->open(pool, file, entry, variable, err);
 }
 
 tlrs_status tlrs_variables_read(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                                tlrs_small_array *array, tlrs_error *err) {
+                                tlrs_quantity quantity, tlrs_small_array *array, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     tlrs_variable variable;
-    TLRS_TRY(tlrs_variable_open(scratch, file, name, &variable, err));
+    TLRS_TRY(tlrs_variable_open(scratch, file, name, quantity, &variable, err));
+    if (variable.h5 && quantity == TLRS_LENGTH && variable.rank == 2) {
+        TLRS_TRY(tlrs_h5_check_components(variable.h5, err));
+        /* Only the axes' names can show that the coordinates of three stations are transposed. */
+        variable.reversed |= variable.shape[1] == 3 &&
+                             tlrs_h5_axis_order(variable.h5, 2, tlrs_station_roles).is_moved;
+    }
     const tlrs_span box[] = {{0, variable.rank > 0 ? variable.shape[0] : 1},
                              {0, variable.rank > 1 ? variable.shape[1] : 1}};
     const int64_t count = tlrs_box_size(2, box);

@@ -2,12 +2,15 @@
 #ifndef TLRS_IO_ARRAYS_VARIABLES_H
 #define TLRS_IO_ARRAYS_VARIABLES_H
 
-#include "io/hdf5/array.h"
+#include "io/hdf5/axis_names.h"
+#include "io/hdf5/coding.h"
 #include "io/number_format.h"
 #include "io/plain_file.h"
 
 typedef struct tlrs_variable {
     const char *path, *name;
+    tlrs_quantity quantity;  /* Only HDF5 has attributes that name a unit. */
+    const tlrs_h5_array *h5; /* NULL in other formats */
     int rank;
     int64_t shape[TLRS_MOST_AXES]; /* as stored: the last axis runs fastest */
     int64_t chunk[TLRS_MOST_AXES]; /* the shape of a chunk, which can only be read whole; or 1s */
@@ -37,9 +40,10 @@ tlrs_status tlrs_variables_open(tlrs_pool *pool, const char *path, tlrs_variable
 /* The entry of file->names that a user's name means, or NULL. */
 const char *tlrs_variables_find(const tlrs_variables *file, const char *name);
 
-/* Refuses what is missing or holds no numbers. */
+/* Refuses what is missing or holds no numbers. Values are read in our units, and missing ones as
+ * NaN. */
 tlrs_status tlrs_variable_open(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                               tlrs_variable *variable, tlrs_error *err);
+                               tlrs_quantity quantity, tlrs_variable *variable, tlrs_error *err);
 
 /* A whole real scalar, vector or matrix, in the order that the program that saved it shows. */
 typedef struct {
@@ -47,7 +51,7 @@ typedef struct {
     double *values;
 } tlrs_small_array;
 tlrs_status tlrs_variables_read(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                                tlrs_small_array *array, tlrs_error *err);
+                                tlrs_quantity quantity, tlrs_small_array *array, tlrs_error *err);
 
 static inline int64_t tlrs_box_size(int rank, const tlrs_span *box) {
     int64_t size = 1;

@@ -5,6 +5,7 @@
 
 typedef struct {
     tlrs_h5_array array;
+    tlrs_h5_coding coding;
     hid_t wide_type;        /* doubles, under the names that the file gives the parts */
     tlrs_plain_file *plain; /* set if the values lie in this file just as they do in memory */
 } dataset;
@@ -42,14 +43,18 @@ static tlrs_status read_dataset(const tlrs_variable *variable, const tlrs_span *
                                 void *values, tlrs_error *err) {
     const dataset *set = variable->state;
     /* HDF5 reads on one thread, which would leave the others idle for much of a compression. */
-    run whole = {set->plain, set->plain && as_c32 && box ? bytes_of(variable, box) : (tlrs_span){0},
+    run whole = {set->plain, set->plain && as_c32 ? bytes_of(variable, box) : (tlrs_span){0},
                  values};
     if (whole.bytes.count > PIECE_BYTES)
         return tlrs_parallel_for(tlrs_ceil_div(whole.bytes.count, PIECE_BYTES), read_piece, &whole,
                                  err);
     /* Reading through the file's own type spares HDF5's slow conversion of compounds. */
-    return tlrs_h5_array_read(&set->array, box, as_c32 ? set->array.type : set->wide_type, values,
-                              err);
+    TLRS_TRY(tlrs_h5_array_read(&set->array, box, as_c32 ? set->array.type : set->wide_type, values,
+                                err));
+    if (!as_c32)
+        tlrs_h5_decode(&set->coding, values,
+                       (1 + variable->is_complex) * tlrs_box_size(variable->rank, box));
+    return TLRS_OK;
 }
 
 static void free_name(void *name) {
@@ -107,6 +112,9 @@ static tlrs_status open_dataset(tlrs_pool *pool, const tlrs_variables *file, con
     const tlrs_h5_array *array = &set->array;
     TLRS_TRY(tlrs_h5_array_open(pool, file->h5, name, &set->array, err));
     TLRS_TRY(understand_type(pool, set, variable, err));
+    TLRS_TRY(tlrs_h5_coding_read(array, set->wide_type, variable->quantity, &set->coding, err));
+    variable->is_c32 &= set->coding.is_plain;
+    variable->h5 = array;
     hsize_t stored_chunk[TLRS_MOST_AXES];
     const bool chunked = H5Pget_chunk(array->creation, array->rank, stored_chunk) == array->rank;
     variable->rank = array->rank;
@@ -137,7 +145,9 @@ static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void 
     listing *list = state;
     tlrs_names *names = &list->file->names;
     if (!names->items) list->links++;
-    if (!names->items || !tlrs_h5_has_dataset(list->file->h5, name)) return 0;
+    if (!names->items || !tlrs_h5_has_dataset(list->file->h5, name) ||
+        tlrs_h5_is_bare_dimension(list->file->h5, name))
+        return 0;
     names->items[names->count] = tlrs_pool_format(list->pool, list->err, "%s", name);
     return names->items[names->count++] ? 0 : -1;
 }

@@ -1,5 +1,7 @@
 #include "io/hdf5/array.h"
 
+#include "io/hdf5/axis_names.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,6 +30,11 @@ static double element_count(const tlrs_h5_array *array) {
 }
 
 static tlrs_status refuse_holes(const tlrs_h5_array *array, tlrs_error *err) {
+    if (tlrs_h5_is_bare_dimension(array->file, array->name))
+        return TLRS_FAIL(
+            err, TLRS_EDATA,
+            "%s: %s is a netCDF dimension without coordinates; add a variable of that name",
+            array->file->path, array->name);
     return TLRS_FAIL(err, TLRS_EDATA,
                      "%s: all or part of %s was never written; finish the job that makes it, and "
                      "write zeros where zeros are meant",

@@ -60,27 +60,35 @@ tlrs_status tlrs_h5_write_stations(const tlrs_h5 *file, const char *noun,
 
 tlrs_status tlrs_h5_read_stations(tlrs_pool *pool, const tlrs_h5 *file, const char *name,
                                   int64_t count, tlrs_stations *stations, tlrs_error *err) {
-    int64_t shape[] = {count, 3};
-    void *values;
-    TLRS_TRY(tlrs_h5_read(pool, file, name, H5T_NATIVE_DOUBLE, 2, shape, &values, err));
-    *stations = (tlrs_stations){shape[0], values};
+    TLRS_SCRATCH(scratch);
+    tlrs_h5_rows table;
+    TLRS_TRY(tlrs_h5_rows_open(scratch, file, name, TLRS_LENGTH, 2, tlrs_station_roles,
+                               (int64_t[]){count, 3}, &table, err));
+    TLRS_TRY(tlrs_h5_check_components(&table.array, err));
+    stations->count = count;
+    TLRS_ALLOC(pool, stations->xyz, 3 * count, err);
+    TLRS_TRY(tlrs_h5_rows_read(&table, (tlrs_span){0, count}, stations->xyz, err));
     return tlrs_check_stations(stations, file->path, name, err);
 }
 
-tlrs_status tlrs_h5_read_axis(tlrs_pool *pool, const tlrs_h5 *file, const char *name, int64_t count,
-                              double **values, tlrs_error *err) {
-    void *stored;
-    TLRS_TRY(tlrs_h5_read(pool, file, name, H5T_NATIVE_DOUBLE, 1, &count, &stored, err));
-    *values = stored;
+tlrs_status tlrs_h5_read_axis(tlrs_pool *pool, const tlrs_h5 *file, const char *name,
+                              tlrs_quantity quantity, int64_t count, double **values,
+                              tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    tlrs_h5_rows axis;
+    TLRS_TRY(tlrs_h5_rows_open(scratch, file, name, quantity, 1, NULL, &count, &axis, err));
+    TLRS_ALLOC(pool, *values, count, err);
+    TLRS_TRY(tlrs_h5_rows_read(&axis, (tlrs_span){0, count}, *values, err));
     return tlrs_check_finite(*values, count, file->path, name, err);
 }
 
 tlrs_status tlrs_h5_open_volume(tlrs_pool *pool, const tlrs_h5 *file, const char *name,
-                                int64_t most, tlrs_h5_array *array, tlrs_error *err) {
-    int64_t shape[] = {-1, -1, -1};
-    TLRS_TRY(tlrs_h5_array_open(pool, file, name, array, err));
-    TLRS_TRY(tlrs_h5_array_expect(array, 3, shape, err));
-    if (tlrs_h5_array_is_reversed(array))
+                                tlrs_quantity quantity, const tlrs_axis_role roles[3], int64_t most,
+                                tlrs_h5_rows *volume, tlrs_error *err) {
+    const int64_t *shape = volume->array.shape;
+    TLRS_TRY(tlrs_h5_rows_open(pool, file, name, quantity, 3, roles, (int64_t[]){-1, -1, -1},
+                               volume, err));
+    if (tlrs_h5_array_is_reversed(&volume->array))
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: MATLAB or Octave saved %s, so the order of its axes is in doubt; "
                          "write it with h5write, its axes reversed",

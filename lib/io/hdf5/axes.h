@@ -3,7 +3,7 @@
 #define TLRS_IO_HDF5_AXES_H
 
 #include "core/survey.h"
-#include "io/hdf5/array.h"
+#include "io/hdf5/rows.h"
 #include "io/parameters.h"
 
 typedef struct {
@@ -30,12 +30,14 @@ tlrs_status tlrs_h5_write_parameters(const tlrs_h5 *file, const tlrs_parameter *
 tlrs_status tlrs_h5_read_stations(tlrs_pool *pool, const tlrs_h5 *file, const char *name,
                                   int64_t count, tlrs_stations *stations, tlrs_error *err);
 
-/* Reads `count` finite values. */
-tlrs_status tlrs_h5_read_axis(tlrs_pool *pool, const tlrs_h5 *file, const char *name, int64_t count,
-                              double **values, tlrs_error *err);
+/* Reads `count` finite values, in our units. */
+tlrs_status tlrs_h5_read_axis(tlrs_pool *pool, const tlrs_h5 *file, const char *name,
+                              tlrs_quantity quantity, int64_t count, double **values,
+                              tlrs_error *err);
 
 /* Opens real values on three axes, none of them empty or longer than `most`. */
 tlrs_status tlrs_h5_open_volume(tlrs_pool *pool, const tlrs_h5 *file, const char *name,
-                                int64_t most, tlrs_h5_array *array, tlrs_error *err);
+                                tlrs_quantity quantity, const tlrs_axis_role roles[3], int64_t most,
+                                tlrs_h5_rows *volume, tlrs_error *err);
 
 #endif

@@ -87,9 +87,10 @@ tlrs_status tlrs_h5_open(tlrs_pool *pool, const char *path, tlrs_h5 **file, tlrs
     if (format != TLRS_FORMAT_HDF5)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: is not an HDF5 file but %s; %s", path,
                          tlrs_format_name(format),
-                         format == TLRS_FORMAT_UNKNOWN  ? "bring SEG-Y and SU in with seis-import"
-                         : format == TLRS_FORMAT_PACKED ? "unpack it first"
-                                                        : "give an HDF5 file here");
+                         format == TLRS_FORMAT_UNKNOWN   ? "bring SEG-Y and SU in with seis-import"
+                         : format == TLRS_FORMAT_PACKED  ? "unpack it first"
+                         : format == TLRS_FORMAT_NETCDF3 ? "convert it with nccopy -k nc4"
+                                                         : "give an HDF5 file here");
     TLRS_TRY(start_file(pool, path, file, &access, err));
     H5Pset_sieve_buf_size(access, READ_SIEVE_BYTES); /* so that a column costs a page a row */
     (*file)->id = H5Fopen(path, H5F_ACC_RDONLY, access);

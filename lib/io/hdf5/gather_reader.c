@@ -17,6 +17,12 @@ typedef struct {
 enum { TRAVELTIME, DELAY, TIME_KINDS };
 static const char *const TIME_NAMES[TIME_KINDS] = {"/traveltime", "/delay"};
 
+/* A gather may be a source's or a receiver's, so those two words tell nothing. */
+static const tlrs_axis_role ROLES[] = {
+    {"/gather_xyz", " gather "}, {"/trace_xyz", " trace "}, {"/time", " time t twt sample "}};
+
+enum { CACHE_SHARE = 16 }; /* of the free memory */
+
 struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
@@ -24,8 +30,9 @@ struct tlrs_gather_reader {
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
     const gather_file *open_file;
-    tlrs_h5_array data;
-    tlrs_h5_array times[TIME_KINDS]; /* of rank 0 if absent */
+    int64_t cache_bytes; /* 0 for the default */
+    tlrs_h5_rows data;
+    tlrs_h5_rows times[TIME_KINDS]; /* of rank 0 if absent */
 };
 
 static void close_handles(void *object) {
@@ -50,26 +57,25 @@ static tlrs_status open_handles(tlrs_gather_reader *reader, const gather_file *f
                          "{to} gathers",
                          h5->path);
     const char *name = file->name.dataset ? file->name.dataset : "/data";
-    TLRS_TRY(
-        tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_MOST_STATIONS, &reader->data, err));
+    TLRS_TRY(tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_AMPLITUDE, ROLES,
+                                 TLRS_MOST_STATIONS, &reader->data, err));
     for (int kind = 0; kind < TIME_KINDS; kind++) {
-        tlrs_h5_array *times = &reader->times[kind];
-        times->rank = 0;
-        if (!tlrs_h5_has_dataset(h5, TIME_NAMES[kind])) continue;
-        TLRS_TRY(tlrs_h5_array_open(&reader->handles, h5, TIME_NAMES[kind], times, err));
-        TLRS_TRY(tlrs_h5_array_expect(times, 2, reader->data.shape, err));
+        reader->times[kind].array.rank = 0;
+        if (tlrs_h5_has_dataset(h5, TIME_NAMES[kind]))
+            TLRS_TRY(tlrs_h5_rows_open(&reader->handles, h5, TIME_NAMES[kind], TLRS_TIME, 2, ROLES,
+                                       reader->data.shape, &reader->times[kind], err));
     }
     reader->open_file = file;
     return TLRS_OK;
 }
 
 /* /time, unless only /time_two_sided has the field's length. */
-static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_array *data) {
+static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_rows *data) {
     static const char *const names[] = {"/time", "/time_two_sided"};
     for (int i = 0; i < 2; i++) {
         tlrs_h5_array axis;
         tlrs_error ignored;
-        if (tlrs_h5_array_open(scratch, data->file, names[i], &axis, &ignored) == TLRS_OK &&
+        if (tlrs_h5_array_open(scratch, data->array.file, names[i], &axis, &ignored) == TLRS_OK &&
             axis.shape[0] == data->shape[2])
             return names[i];
     }
@@ -78,15 +84,16 @@ static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_array *data) {
 
 static tlrs_status read_axes(tlrs_pool *pool, tlrs_gather_reader *reader, tlrs_gather_axes *axes,
                              tlrs_error *err) {
-    const tlrs_h5_array *data = &reader->data;
-    const tlrs_h5 *h5 = data->file;
+    const tlrs_h5_rows *data = &reader->data;
+    const tlrs_h5 *h5 = data->array.file;
     const char *time_axis = time_axis_of(&reader->handles, data);
     double *time;
     axes->sample_count = data->shape[2];
     if (axes->sample_count > TLRS_MOST_SAMPLES)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: has %" PRId64 " samples a trace; keep at most %d",
                          h5->path, axes->sample_count, TLRS_MOST_SAMPLES);
-    TLRS_TRY(tlrs_h5_read_axis(&reader->handles, h5, time_axis, axes->sample_count, &time, err));
+    TLRS_TRY(tlrs_h5_read_axis(&reader->handles, h5, time_axis, TLRS_TIME, axes->sample_count,
+                               &time, err));
     axes->start_time = time[0];
     if (!tlrs_even_step(time, axes->sample_count, &axes->dt))
         return TLRS_FAIL(err, TLRS_EDATA, "%s: %s does not rise evenly; resample the traces",
@@ -144,6 +151,10 @@ tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gat
     return join_files(pool, *reader, inputs.count, err);
 }
 
+void tlrs_gather_reader_fit_memory(tlrs_gather_reader *reader, const tlrs_context *context) {
+    reader->cache_bytes = tlrs_max(1, tlrs_context_free_memory(context) / CACHE_SHARE);
+}
+
 const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader) {
     return &reader->axes;
 }
@@ -171,10 +182,11 @@ static tlrs_status refuse_sample(const tlrs_gather_reader *reader, bool single, 
                                  tlrs_error *err) {
     int64_t at = 0;
     while (isfinite(value_at(reader->values, single, at))) at++;
-    return TLRS_FAIL(
-        err, TLRS_EDATA,
-        "%s: %s has NaN or Inf in gather %" PRId64 ", trace %" PRId64 "; repair or zero that trace",
-        reader->data.file->path, reader->data.name, gather, at / reader->axes.sample_count);
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: %s has a missing value, NaN or Inf in gather %" PRId64 ", trace %" PRId64
+                     "; repair or zero that trace",
+                     reader->data.array.file->path, reader->data.array.name, gather,
+                     at / reader->axes.sample_count);
 }
 
 tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
@@ -182,11 +194,12 @@ tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, 
     const int64_t traces = reader->axes.traces.count, length = reader->axes.sample_count;
     const void *values = reader->values;
     TLRS_TRY(seek(reader, &gather, err));
-    /* HDF5 takes several times as long to widen floats as to read them. */
-    const bool single = H5Tequal(reader->data.type, H5T_NATIVE_FLOAT) > 0;
+    const bool single = tlrs_h5_rows_are_plain_floats(&reader->data);
     const tlrs_span box[] = {{gather, 1}, {0, traces}, {0, length}};
-    TLRS_TRY(tlrs_h5_array_read(&reader->data, box, single ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE,
-                                reader->values, err));
+    if (reader->cache_bytes && !reader->data.cache) reader->data.cache_bytes = reader->cache_bytes;
+    TLRS_TRY(
+        single ? tlrs_h5_array_read(&reader->data.array, box, H5T_NATIVE_FLOAT, reader->values, err)
+               : tlrs_h5_rows_read(&reader->data, box[0], reader->values, err));
     const bool large = traces * length > 1 << 18;
     double peak = 0;
 #pragma omp parallel for reduction(max : peak) if (large)
@@ -212,18 +225,17 @@ tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, 
 static tlrs_status read_times(tlrs_gather_reader *reader, int kind, int64_t gather, double *seconds,
                               bool *found, tlrs_error *err) {
     TLRS_TRY(seek(reader, &gather, err));
-    *found = reader->times[kind].rank > 0;
+    *found = reader->times[kind].array.rank > 0;
     if (!*found) return TLRS_OK;
-    const tlrs_span box[] = {{gather, 1}, {0, reader->axes.traces.count}};
-    TLRS_TRY(tlrs_h5_array_read(&reader->times[kind], box, H5T_NATIVE_DOUBLE, reader->values, err));
-    for (int64_t trace = 0; trace < box[1].count; trace++) {
+    TLRS_TRY(tlrs_h5_rows_read(&reader->times[kind], (tlrs_span){gather, 1}, reader->values, err));
+    for (int64_t trace = 0; trace < reader->axes.traces.count; trace++) {
         seconds[trace] = value_at(reader->values, false, stored_trace(reader, trace));
         if (!isfinite(seconds[trace]) || seconds[trace] < 0)
             return TLRS_FAIL(err, TLRS_EDATA,
                              "%s: %s is %g in gather %" PRId64 ", trace %" PRId64
                              "; give finite seconds from 0 up",
-                             reader->data.file->path, TIME_NAMES[kind], seconds[trace], gather,
-                             stored_trace(reader, trace));
+                             reader->data.array.file->path, TIME_NAMES[kind], seconds[trace],
+                             gather, stored_trace(reader, trace));
     }
     return TLRS_OK;
 }
@@ -244,9 +256,10 @@ tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather,
     double *values;
     *value = NAN;
     TLRS_TRY(seek(reader, &gather, err));
-    if (!tlrs_h5_has_dataset(reader->data.file, name)) return TLRS_OK;
-    TLRS_TRY(
-        tlrs_h5_read_axis(scratch, reader->data.file, name, reader->data.shape[0], &values, err));
+    if (!tlrs_h5_has_dataset(reader->data.array.file, name)) return TLRS_OK;
+    TLRS_TRY(tlrs_h5_read_axis(scratch, reader->data.array.file, name,
+                               strstr(name, "slowness") ? TLRS_SLOWNESS : TLRS_ANGLE,
+                               reader->data.shape[0], &values, err));
     *value = values[gather];
     return TLRS_OK;
 }

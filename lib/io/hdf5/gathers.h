@@ -21,11 +21,15 @@ typedef struct tlrs_gather_reader tlrs_gather_reader;
 tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gather_reader **reader,
                                     tlrs_error *err);
 
+/* Gathers that share chunks are read together, up to 256 MB of them. This call, before the first
+ * read, makes that limit a sixteenth of the free memory. */
+void tlrs_gather_reader_fit_memory(tlrs_gather_reader *reader, const tlrs_context *context);
+
 const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader);
 
 /* Gives one gather as *scale times samples[trace][time], where *scale is a power of two that
  * brings the largest sample into [0.5, 1), or 1 if all are zero. So a file of doubles may hold any
- * magnitude. NaN and Inf are TLRS_EDATA. */
+ * magnitude. Missing values, NaN and Inf are TLRS_EDATA. */
 tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
                                     double *scale, tlrs_error *err);
 

@@ -49,39 +49,61 @@ static tlrs_status open_named(tlrs_pool *scratch, const char *text, tlrs_h5 **fi
     return tlrs_h5_open(scratch, name.path, file, err);
 }
 
-tlrs_status tlrs_image_read(tlrs_pool *pool, const char *text, tlrs_image *image, tlrs_error *err) {
+static tlrs_status read_values(tlrs_h5_rows *data, float *values, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const int64_t count = data->shape[1] * data->shape[2];
+    double *row;
+    TLRS_RESERVE(scratch, row, count, err);
+    for (int64_t x = 0; x < data->shape[0]; x++) {
+        TLRS_TRY(tlrs_h5_rows_read(data, (tlrs_span){x, 1}, row, err));
+        for (int64_t i = 0; i < count; i++) *values++ = (float)row[i];
+    }
+    return TLRS_OK;
+}
+
+static tlrs_status read_image(tlrs_pool *pool, const char *text, tlrs_quantity quantity,
+                              tlrs_image *image, tlrs_error *err) {
+    static const tlrs_axis_role roles[] = {
+        {"x", " x easting "}, {"y", " y northing "}, {"z", " z depth "}};
     TLRS_SCRATCH(scratch);
     tlrs_grid *grid = &image->grid;
     tlrs_h5 *file;
     const char *dataset;
-    tlrs_h5_array data;
+    tlrs_h5_rows data;
     TLRS_TRY(open_named(scratch, text, &file, &dataset, err));
     if (!has_grid(file))
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: is not an image or a velocity model; give a file with /data, /x, /y "
                          "and /z",
                          file->path);
-    TLRS_TRY(tlrs_h5_open_volume(scratch, file, dataset, TLRS_MOST_SAMPLES, &data, err));
+    TLRS_TRY(tlrs_h5_open_volume(scratch, file, dataset, quantity, roles, TLRS_MOST_SAMPLES, &data,
+                                 err));
     for (int axis = 0; axis < 3; axis++) {
         grid->count[axis] = data.shape[axis];
-        TLRS_TRY(tlrs_h5_read_axis(pool, file, axis_labels[axis].name, data.shape[axis],
+        TLRS_TRY(tlrs_h5_read_axis(pool, file, axis_labels[axis].name,
+                                   axis == 2 ? TLRS_DEPTH : TLRS_LENGTH, data.shape[axis],
                                    &grid->axis[axis], err));
     }
     TLRS_ALLOC(pool, image->values, tlrs_grid_size(grid), err);
-    TLRS_TRY(tlrs_h5_array_read(&data, NULL, H5T_NATIVE_FLOAT, image->values, err));
+    TLRS_TRY(read_values(&data, image->values, err));
     for (int axis = 0; axis < 3; axis++) TLRS_TRY(make_rising(image, axis, file->path, err));
     const int64_t faulty = tlrs_find_non_finite(image->values, tlrs_grid_size(grid));
     if (faulty < 0) return TLRS_OK;
     double xyz[3];
     tlrs_grid_point(grid, faulty, xyz);
-    return TLRS_FAIL(err, TLRS_EDATA, "%s: %s has NaN or Inf at (%.10g, %.10g, %.10g); repair it",
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: %s has a missing value, NaN or Inf at (%.10g, %.10g, %.10g); repair it",
                      file->path, dataset, xyz[0], xyz[1], xyz[2]);
+}
+
+tlrs_status tlrs_image_read(tlrs_pool *pool, const char *text, tlrs_image *image, tlrs_error *err) {
+    return read_image(pool, text, TLRS_AMPLITUDE, image, err);
 }
 
 tlrs_status tlrs_velocity_model_read(tlrs_pool *pool, const char *text, tlrs_image *model,
                                      tlrs_error *err) {
     const float slowest_rock = 20; /* m/s; and faster than any rock in km/s */
-    TLRS_TRY(tlrs_image_read(pool, text, model, err));
+    TLRS_TRY(read_image(pool, text, TLRS_VELOCITY, model, err));
     for (int64_t i = 0; i < tlrs_grid_size(&model->grid); i++) {
         if (model->values[i] >= slowest_rock) continue;
         double xyz[3];

@@ -46,13 +46,22 @@ static bool is_failed_formula(const char *text) {
            strncmp(text, "#NV", 3) == 0;
 }
 
+/* Names may hold % or !, so those begin a remark only after a number and before more than a
+ * separator. */
+static bool begins_remark(const char *line, const char *mark) {
+    if (*mark == '#') return !is_failed_formula(mark);
+    if ((*mark != '%' && *mark != '!') || strchr(",;|\t", mark[1])) return false;
+    while (mark > line && is_blank(mark[-1])) mark--;
+    return mark > line && (is_digit(mark[-1]) || mark[-1] == '.');
+}
+
 void tlrs_row_split(const char **text, tlrs_row *row) {
     const char *at = *text + strspn(*text, " \t"), *end = at + strcspn(at, "\n");
     *text = end + (*end == '\n');
     row->is_comment = (*at == '#' && !is_failed_formula(at)) || *at == '%' || *at == '!';
     if (row->is_comment) at += strspn(at, "#%! \t");
     for (const char *remark = at; remark + 1 < end; remark++)
-        if (is_blank(*remark) && remark[1] == '#' && !is_failed_formula(remark + 1)) end = remark;
+        if (is_blank(*remark) && begins_remark(at, remark + 1)) end = remark;
     while (end > at && is_blank(end[-1])) end--;
     row->separator = find_separator(at, end);
     row->count = 0;

@@ -68,7 +68,8 @@ static tlrs_status read_variables(sample *in, const tlrs_variables *file) {
         tlrs_variable array;
         tlrs_span whole[TLRS_MOST_AXES], corner[TLRS_MOST_AXES];
         double *values, last[2];
-        TLRS_TRY(tlrs_variable_open(&in->pool, file, file->names.items[i], &array, &in->err));
+        TLRS_TRY(tlrs_variable_open(&in->pool, file, file->names.items[i], TLRS_AMPLITUDE, &array,
+                                    &in->err));
         for (int axis = 0; axis < array.rank; axis++) {
             whole[axis] = (tlrs_span){0, array.shape[axis]};
             corner[axis] = (tlrs_span){array.shape[axis] - 1, 1};
