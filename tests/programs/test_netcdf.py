@@ -207,15 +207,22 @@ def bytes_read():
 def test_compressed_chunks_are_read_once(run, tmp_path):
     data = RANDOM.normal(size=(48, 16, 512)).astype("f4")  # more than HDF5's own cache holds
     spent = {}
-    for chunks in [(1, 16, 512), (40, 16, 512)]:
-        with h5py.File(tmp_path / "g.h5", "w") as file:
-            file.create_dataset("data", data=data, chunks=chunks, compression=1)
+    for name, gathers_a_chunk in [("single", 1), ("shared", 40), ("virtual", None)]:
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            if gathers_a_chunk:
+                file.create_dataset(
+                    "data", data=data, chunks=(gathers_a_chunk, 16, 512), compression=1
+                )
+            else:
+                layout = h5py.VirtualLayout(data.shape, "f4")
+                layout[:] = h5py.VirtualSource(tmp_path / "shared.h5", "data", data.shape)
+                file.create_virtual_dataset("data", layout)
             file["time"] = 0.004 * np.arange(512)
             file["gather_xyz"], file["trace_xyz"] = (
                 np.outer(range(n), [9, 0, 0]) for n in (48, 16)
             )
         before = bytes_read()
-        run("seis-import", tmp_path / "g.h5", "--to", "gathers", "-o", tmp_path / f"{chunks[0]}.h5")
-        spent[chunks[0]] = bytes_read() - before
-        np.testing.assert_allclose(read(tmp_path / f"{chunks[0]}.h5", "data"), data, atol=1e-6)
-    assert spent[40] < spent[1] + data.nbytes
+        run("seis-import", tmp_path / f"{name}.h5", "--to", "gathers", "-o", tmp_path / "out.h5")
+        spent[name] = bytes_read() - before
+        np.testing.assert_allclose(read(tmp_path / "out.h5", "data"), data, atol=1e-6)
+    assert max(spent.values()) < spent["single"] + data.nbytes

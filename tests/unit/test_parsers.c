@@ -80,6 +80,11 @@ static const char *const doubtful_tables[][2] = {
     {"P1 10 abc 350\nP2 25 0 350\n", "line 1"},
     {"P1 10m 0m 350m\nP2 25 0 350\n", "line 1"},
     {"10 0 350 the first target\n25 0 350\n", "line 1"},
+    {"P1,10,,\nP2,25,0,350\n", "line 1"},
+    {"A,1,2,3\nTotal,1,2,3\n", "summary of the rows"},
+    {"# Z units: milliseconds\n1 2 3\n", "another unit than metres"},
+    {"xkm,ykm,zkm\n1,2,3\n", "another unit than metres"},
+    {"x,y,z,unit\n1,2,3,ft\n", "another unit than metres"},
     {"?,?,350\n25,0,350\n", "line 1"},
     {"~10 ~0 350\n25 0 350\n", "line 1"},
     {"# Units: feet\n1 2 3\n", "another unit than metres"},
@@ -106,6 +111,9 @@ static const char *const sound_tables[] = {
     "x y z\nm m m\n--- --- ---\n-1 2 3\n4 5 6\n",
     "inline,xline,CDP_X,CDP_Y,depth,time\n7,8,-1,2,3,9\n7,8,4,5,6,9\n",
     "inline (m),crossline (m),depth (m)\n-1,2,3\n4,5,6\n",
+    "Exported 2024-01-31 12:00\n-1 2 3\n4 5 6\n",
+    "x,y,z,offset (miles),t (ms)\nfloat,float,float\n-1,2,3,0,0\n4,5,6,0,0\n",
+    "x,y,z,t\nm,m,m,s\n-,-,-,-\n-1,2,3,0\n4,5,6,0\n",
     "Rechts;Hoch;Tiefe\n-1;2;3\n4;5;6\n"};
 
 START_TEST(titles_remarks_and_dashes_change_no_point) {

@@ -115,12 +115,10 @@ static tlrs_status open_dataset(tlrs_pool *pool, const tlrs_variables *file, con
     TLRS_TRY(tlrs_h5_coding_read(array, set->wide_type, variable->quantity, &set->coding, err));
     variable->is_c32 &= set->coding.is_plain;
     variable->h5 = array;
-    hsize_t stored_chunk[TLRS_MOST_AXES];
-    const bool chunked = H5Pget_chunk(array->creation, array->rank, stored_chunk) == array->rank;
     variable->rank = array->rank;
     for (int axis = 0; axis < array->rank; axis++) {
         variable->shape[axis] = array->shape[axis];
-        if (chunked) variable->chunk[axis] = tlrs_max((int64_t)stored_chunk[axis], 1);
+        variable->chunk[axis] = tlrs_max(array->chunk[axis], 1);
     }
     variable->offset = tlrs_h5_array_offset(array);
     variable->value_bytes = (int64_t)H5Tget_size(array->type);

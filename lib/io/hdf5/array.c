@@ -41,7 +41,7 @@ static tlrs_status refuse_holes(const tlrs_h5_array *array, tlrs_error *err) {
                      array->file->path, array->name);
 }
 
-static tlrs_status check_chunks(const tlrs_h5_array *array, hid_t space, tlrs_error *err) {
+static tlrs_status check_chunks(tlrs_h5_array *array, hid_t space, tlrs_error *err) {
     for (int i = 0; i < H5Pget_nfilters(array->creation); i++) {
         char name[64] = "";
         const H5Z_filter_t filter =
@@ -57,8 +57,10 @@ static tlrs_status check_chunks(const tlrs_h5_array *array, hid_t space, tlrs_er
         H5Dget_num_chunks(array->id, space, &written) < 0)
         return tlrs_h5_fail(array->file, array->name, err);
     int64_t needed = 1;
-    for (int axis = 0; axis < array->rank; axis++)
-        needed *= tlrs_ceil_div(array->shape[axis], tlrs_max((int64_t)chunk[axis], 1));
+    for (int axis = 0; axis < array->rank; axis++) {
+        array->chunk[axis] = tlrs_max((int64_t)chunk[axis], 1);
+        needed *= tlrs_ceil_div(array->shape[axis], array->chunk[axis]);
+    }
     return (int64_t)written < needed ? refuse_holes(array, err) : TLRS_OK;
 }
 
@@ -75,8 +77,8 @@ static const char *locate_source(tlrs_pool *scratch, const char *parent, const c
     return beside && access(beside, F_OK) == 0 ? beside : relative;
 }
 
-static tlrs_status check_source(const tlrs_h5_array *array, size_t index, int depth,
-                                double *covered, tlrs_error *err) {
+static tlrs_status check_source(tlrs_h5_array *array, size_t index, int depth, double *covered,
+                                tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     char path[NAME_LENGTH] = "", name[NAME_LENGTH] = "";
     tlrs_h5 *file;
@@ -86,13 +88,15 @@ static tlrs_status check_source(const tlrs_h5_array *array, size_t index, int de
     TLRS_TRY(
         tlrs_h5_open(scratch, locate_source(scratch, array->file->path, path, err), &file, err));
     TLRS_TRY(open_array(scratch, file, name, depth + 1, &source, err));
+    for (int axis = 0; source.rank == array->rank && axis < array->rank; axis++)
+        array->chunk[axis] = tlrs_max(array->chunk[axis], source.chunk[axis]);
     const double mapped = (double)H5Sget_select_npoints(
         tlrs_h5_own(scratch, H5Pget_virtual_vspace(array->creation, index)));
     *covered += mapped < 0 ? element_count(&source) : mapped; /* negative if without a limit */
     return mapped > element_count(&source) ? refuse_holes(&source, err) : TLRS_OK;
 }
 
-static tlrs_status check_sources(const tlrs_h5_array *array, int depth, tlrs_error *err) {
+static tlrs_status check_sources(tlrs_h5_array *array, int depth, tlrs_error *err) {
     size_t count;
     double covered = 0;
     if (depth == MOST_VIRTUAL_DEPTH || H5Pget_virtual_count(array->creation, &count) < 0)
@@ -104,8 +108,7 @@ static tlrs_status check_sources(const tlrs_h5_array *array, int depth, tlrs_err
     return covered < element_count(array) ? refuse_holes(array, err) : TLRS_OK;
 }
 
-static tlrs_status check_storage(const tlrs_h5_array *array, hid_t space, int depth,
-                                 tlrs_error *err) {
+static tlrs_status check_storage(tlrs_h5_array *array, hid_t space, int depth, tlrs_error *err) {
     const H5D_layout_t layout = H5Pget_layout(array->creation);
     if (element_count(array) == 0) return TLRS_OK;
     if (layout == H5D_CHUNKED) return check_chunks(array, space, err);
@@ -212,12 +215,16 @@ tlrs_status tlrs_h5_array_create(tlrs_pool *pool, const tlrs_h5 *file, const cha
     return array->id < 0 ? tlrs_h5_fail(file, name, err) : TLRS_OK;
 }
 
-int64_t tlrs_h5_array_offset(const tlrs_h5_array *array) {
+bool tlrs_h5_array_is_linked(const tlrs_h5_array *array) {
     char names[2][NAME_LENGTH] = {0};
-    const haddr_t offset = H5Dget_offset(array->id);
     H5Fget_name(array->id, names[0], NAME_LENGTH);
     H5Fget_name(array->file->id, names[1], NAME_LENGTH);
-    return offset == HADDR_UNDEF || strcmp(names[0], names[1]) != 0 ? -1 : (int64_t)offset;
+    return strcmp(names[0], names[1]) != 0;
+}
+
+int64_t tlrs_h5_array_offset(const tlrs_h5_array *array) {
+    const haddr_t offset = H5Dget_offset(array->id);
+    return offset == HADDR_UNDEF || tlrs_h5_array_is_linked(array) ? -1 : (int64_t)offset;
 }
 
 tlrs_status tlrs_h5_array_keep(tlrs_h5_array *array, tlrs_error *err) {

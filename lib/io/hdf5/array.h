@@ -12,7 +12,8 @@ typedef struct {
     hid_t id, type, creation;
     int rank;
     int64_t shape[TLRS_MOST_AXES];
-    int64_t region; /* its offset, if it is a region of a checkpoint; else 0 */
+    int64_t chunk[TLRS_MOST_AXES]; /* its own, or the largest of its virtual sources; else zeros */
+    int64_t region;                /* its offset, if it is a region of a checkpoint; else 0 */
 } tlrs_h5_array;
 
 /* Refuses an absurd size, a missing filter, and parts that were never written or cannot be found,
@@ -29,8 +30,10 @@ tlrs_status tlrs_h5_array_create(tlrs_pool *pool, const tlrs_h5 *file, const cha
                                  int rank, const int64_t *shape, tlrs_h5_array *array,
                                  tlrs_error *err);
 
-/* Where the values begin in the file; -1 if they are not in one piece, or lie in another file
- * behind a link. */
+/* Whether the dataset lies in another file, behind a link. */
+bool tlrs_h5_array_is_linked(const tlrs_h5_array *array);
+
+/* Returns where the values begin in the file, or -1 if they do not lie there in one piece. */
 int64_t tlrs_h5_array_offset(const tlrs_h5_array *array);
 
 /* Marks a new array as one whose values a resumed job need not write again. From then on a box

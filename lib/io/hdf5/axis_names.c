@@ -15,9 +15,22 @@ typedef struct {
     char text[NAME_LENGTH]; /* empty if there is none */
 } axis_name;
 
-static herr_t keep_name(hid_t dataset, unsigned axis, hid_t scale, void *name) {
+typedef struct {
+    tlrs_h5_scale *kept; /* NULL for a dataset behind a link into another file */
+    char *name;
+} scale_search;
+
+static herr_t find_name(hid_t dataset, unsigned axis, hid_t scale, void *state) {
     (void)dataset, (void)axis;
-    H5Iget_name(scale, name, NAME_LENGTH);
+    const scale_search *search = state;
+    tlrs_h5_scale found = {0}, *slot = &found;
+    if (H5Rcreate(&found.reference, scale, ".", H5R_OBJECT, H5I_INVALID_HID) < 0) return -1;
+    for (int i = TLRS_KEPT_SCALES - 1; search->kept && i >= 0; i--)
+        if (!search->kept[i].reference || search->kept[i].reference == found.reference)
+            slot = &search->kept[i];
+    slot->reference = found.reference;
+    if (!*slot->name) H5Iget_name(scale, slot->name, sizeof slot->name);
+    snprintf(search->name, NAME_LENGTH, "%s", slot->name);
     return 1;
 }
 
@@ -40,7 +53,9 @@ static void visit_scales(const tlrs_h5_array *array, int axis, H5DS_iterate_t vi
 /* A vector that lies along no other axis names its own. */
 static axis_name name_of(const tlrs_h5_array *array, int axis) {
     axis_name path = {""}, name;
-    visit_scales(array, axis, keep_name, path.text);
+    visit_scales(
+        array, axis, find_name,
+        &(scale_search){tlrs_h5_array_is_linked(array) ? NULL : array->file->scales, path.text});
     if (!*path.text && has_axis_list(array, "DIMENSION_LABELS", H5T_STRING))
         H5DSget_label(array->id, (unsigned)axis, path.text, NAME_LENGTH);
     const char *whole = *path.text || array->rank != 1 ? path.text : array->name,

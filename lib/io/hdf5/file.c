@@ -92,6 +92,7 @@ tlrs_status tlrs_h5_open(tlrs_pool *pool, const char *path, tlrs_h5 **file, tlrs
                          : format == TLRS_FORMAT_NETCDF3 ? "convert it with nccopy -k nc4"
                                                          : "give an HDF5 file here");
     TLRS_TRY(start_file(pool, path, file, &access, err));
+    TLRS_ALLOC(pool, (*file)->scales, TLRS_KEPT_SCALES, err);
     H5Pset_sieve_buf_size(access, READ_SIEVE_BYTES); /* so that a column costs a page a row */
     (*file)->id = H5Fopen(path, H5F_ACC_RDONLY, access);
     if ((*file)->id < 0) return tlrs_h5_fail(*file, "the file", err);

@@ -10,11 +10,19 @@
 
 #define TLRS_IDENTITY_ATTRIBUTE "job_identity"
 
+/* HDF5 searches the whole file for the name of a dimension scale, so the names found are kept. */
+typedef struct {
+    hobj_ref_t reference;
+    char name[256];
+} tlrs_h5_scale;
+enum { TLRS_KEPT_SCALES = 8 };
+
 typedef struct tlrs_h5 {
     hid_t id;
     const char *path;         /* as the user gave it */
     tlrs_staged_file *staged; /* NULL when reading */
     const char *command;
+    tlrs_h5_scale *scales;       /* [TLRS_KEPT_SCALES] when reading */
     tlrs_checkpoint *checkpoint; /* if set, the HDF5 file is only the skeleton of the output */
     int skeleton;                /* its descriptor */
 } tlrs_h5;

@@ -11,7 +11,6 @@ tlrs_status tlrs_h5_rows_open(tlrs_pool *pool, const tlrs_h5 *file, const char *
     const tlrs_h5_array *array = &rows->array;
     tlrs_axis_order order = {.axis = {0, 1, 2}};
     int64_t stored[3];
-    hsize_t chunk[3];
     *rows = (tlrs_h5_rows){.cache_bytes = DEFAULT_CACHE_BYTES, .pool = pool};
     TLRS_TRY(tlrs_h5_array_open(pool, file, name, &rows->array, err));
     if (roles && array->rank == rank) order = tlrs_h5_axis_order(array, rank, roles);
@@ -29,9 +28,8 @@ tlrs_status tlrs_h5_rows_open(tlrs_pool *pool, const tlrs_h5 *file, const char *
     }
     int64_t run = 1;
     for (int axis = order.axis[0] + 1; axis < rank; axis++) run *= tlrs_max(stored[axis], 1);
-    rows->rows_per_chunk = H5Pget_chunk(array->creation, rank, chunk) == rank
-                               ? (int64_t)chunk[order.axis[0]]
-                               : tlrs_ceil_div(PAGE_VALUES, run);
+    const int64_t chunk = array->chunk[order.axis[0]];
+    rows->rows_per_chunk = chunk ? chunk : tlrs_ceil_div(PAGE_VALUES, run);
     return tlrs_h5_coding_read(array, H5T_NATIVE_DOUBLE, quantity, &rows->coding, err);
 }
 

@@ -54,6 +54,15 @@ static tlrs_status check_cell(const tlrs_table *in, tlrs_cell cell, findings *fo
     return TLRS_OK;
 }
 
+static bool is_summary(const tlrs_table *in) {
+    static const char *const labels[] = {"total", "totals", "sum", "mean", "average"};
+    const tlrs_cell first = in->row.cells[0];
+    for (size_t i = 0; i < sizeof labels / sizeof *labels; i++)
+        if (first.length <= (int)strlen(labels[i]) + 1 && tlrs_cell_begins(first, labels[i]))
+            return true;
+    return false;
+}
+
 /* Checks every row, counts them, and finds the decimal mark. */
 static tlrs_status check_rows(tlrs_table in, findings *found, tlrs_error *err) {
     const char usual_mark = in.row.separator == ';' ? ',' : '.';
@@ -66,6 +75,9 @@ static tlrs_status check_rows(tlrs_table in, findings *found, tlrs_error *err) {
         for (int i = 0; i < in.wanted; i++)
             if (in.place[i] != TLRS_NO_CELL)
                 TLRS_TRY(check_cell(&in, in.row.cells[in.place[i]], found, err));
+        if (is_summary(&in))
+            return refuse_cell(&in, in.row.cells[0], "marks a summary of the rows; put # before it",
+                               err);
         found->rows++;
     } while (next_data_row(&in));
     if (found->doubt.status && !found->mark)
