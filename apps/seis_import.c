@@ -27,7 +27,7 @@ static const cli_option reading_options[] = {
      .help = "factor on x and y, in place of scalco"},
     {"dt", CLI_NUMBER(tlrs_segy_options, dt, "S", 1e-9, 1e3),
      .help = "sample interval [from the headers]"},
-    {"samples", CLI_INTEGER(tlrs_segy_options, samples, 1, TLRS_MOST_SAMPLES),
+    {"samples", .if_given = true, CLI_INTEGER(tlrs_segy_options, samples, 1, TLRS_MOST_SAMPLES),
      .help = "samples a trace, where ns is wrong [from the headers]"},
     {"ignore-delay", CLI_FLAG(tlrs_segy_options, ignore_delay),
      .help = "put every first sample at t = 0, whatever delrt says"},

@@ -73,6 +73,7 @@ tlrs_status tlrs_gather_loader_make(tlrs_pool *pool, tlrs_job *job,
                                     const int64_t *numbers, tlrs_gather_loader *loader,
                                     tlrs_error *err) {
     const tlrs_span samples = {0, source->axes->sample_count};
+    if (source->reader) tlrs_gather_reader_fit_memory(source->reader, job->context);
     *loader =
         (tlrs_gather_loader){.space = tlrs_time_space(&job->loaded, source->side, width, samples),
                              .source = source,
