@@ -10,7 +10,7 @@ static const cli_option options[] = {
     {"grid", CLI_TEXT(cli_marchenko, options.direct.grid, "X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ"),
      .required = true, .help = "the points, ends included; a range may be one number"},
     {"output", CLI_OUTPUT(cli_marchenko, options.output, "IMAGE"), .required = true,
-     .help = "gets /data and /single_scattering, both [x, y, z]"},
+     .help = "gets /data, /single_scattering and how each point's solve ended, all [x, y, z]"},
     {.group = cli_marchenko_options},
     {0}};
 

@@ -66,10 +66,15 @@ static void list_slice(const tlrs_matrix *matrix, double frequency) {
     putchar('\n');
 }
 
+static void print_headings(void) {
+    fputs("\n      Hz      norm        MB     error  bases  empty factored  dense   rank", stdout);
+    for (int type = 0; type < TLRS_PRECISION_COUNT; type++)
+        printf("%6s", tlrs_storage_types[type].name);
+    putchar('\n');
+}
+
 static tlrs_status read_slices(cli_app *app, const tlrs_kernel *kernel, bool list) {
-    if (list)
-        puts("\n      Hz      norm        MB     error  bases  empty factored  dense   rank  fp32  "
-             "fp16  int8");
+    if (list) print_headings();
     for (int64_t i = 0; i < kernel->survey.bin_count; i++) {
         tlrs_pool scratch = {0};
         tlrs_matrix matrix;

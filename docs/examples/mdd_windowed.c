@@ -1,8 +1,8 @@
 /* A whole new problem and its program: deconvolution for a response that dies away after a given
  * time. For each gather y, LSQR minimises |K W m - y|, and the answer is W m.
  *
- * The driver brings the batches, MPI, the GPU, --memory, --dry-run and --resume. Copied to apps/,
- * this file becomes an installed program. */
+ * The driver brings the batches, MPI, the GPU, --memory, --dry-run and --resume. Copied to apps/
+ * under another name, this file becomes an installed program. */
 #include "cli/job_options.h"
 #include "operator/window.h"
 #include "run/gather_source.h"

@@ -11,11 +11,13 @@
 #include "backend/device.h"
 #include "core/factors.h"
 
+#include <assert.h>
+
 enum {
     TLRS_VECTOR_STEP = 8, /* vectors are padded with zeros to a multiple of this */
-    /* A dense tile is its columns times unit vectors, which are not stored. They have this height,
-     * near that of stored vectors, so that all slots have one range. */
-    TLRS_UNIT_HEIGHT = 64
+    /* A dense tile is its columns times unit vectors, which are not stored. Their one value is
+     * this, near the peak of a stored vector, so that all slots have one range. */
+    TLRS_UNIT_PEAK = 64
 };
 
 /* What becomes of the projection on one vector. */
@@ -67,8 +69,13 @@ TLRS_INLINE int32_t tlrs_padded(int32_t length) {
 }
 
 TLRS_INLINE int32_t tlrs_vector_total(const int32_t *count) {
-    return count[TLRS_FP32] + count[TLRS_FP16] + count[TLRS_INT8];
+    int32_t total = 0;
+    for (int type = 0; type < TLRS_PRECISION_COUNT; type++) total += count[type];
+    return total;
 }
+
+/* GPU code cannot read tlrs_storage_types, so the sizes stand here again. */
+static_assert(TLRS_PRECISION_COUNT == 3, "add the new storage type to tlrs_vector_bytes");
 
 TLRS_INLINE int64_t tlrs_vector_bytes(const int32_t *count, int32_t length) {
     return (int64_t)tlrs_padded(length) *

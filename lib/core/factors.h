@@ -16,7 +16,9 @@ typedef struct {
 } tlrs_panel;
 
 TLRS_INLINE int64_t tlrs_panel_rank(const tlrs_panel *panel) {
-    return (int64_t)panel->count[TLRS_FP32] + panel->count[TLRS_FP16] + panel->count[TLRS_INT8];
+    int64_t rank = 0;
+    for (int type = 0; type < TLRS_PRECISION_COUNT; type++) rank += panel->count[type];
+    return rank;
 }
 
 typedef struct {

@@ -1,6 +1,5 @@
-/* The types in which a compressed slice stores its vectors. A new type is a constant and a row
- * here, a codec in storage_type.c, a load in each back end's product, and a new version of the file
- * format (io/hdf5/kernel_format.h). */
+/* The types in which a compressed slice stores its vectors; the user's word for one is a precision.
+ * docs/architecture.md lists all that a new one needs. */
 #ifndef TLRS_CORE_STORAGE_TYPE_H
 #define TLRS_CORE_STORAGE_TYPE_H
 
@@ -8,6 +7,7 @@
 
 /* From the finest to the coarsest. */
 typedef enum { TLRS_FP32, TLRS_FP16, TLRS_INT8, TLRS_PRECISION_COUNT } tlrs_precision;
+#define TLRS_PRECISION_NAMES "fp32|fp16|int8"
 
 #ifndef __cplusplus
 

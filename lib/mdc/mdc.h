@@ -8,7 +8,7 @@
 #include "mdc/transform.h"
 #include "operator/operator.h"
 
-/* A kernel as one rank of a group holds it. It must not move. */
+/* A kernel as one rank of a group holds it. Its address must not change. */
 typedef struct {
     const tlrs_kernel *kernel;
     tlrs_ranks group;

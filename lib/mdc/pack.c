@@ -95,15 +95,15 @@ static tlrs_status lay_out(const packing *work, tlrs_packed_slice *slice, tlrs_e
     return TLRS_OK;
 }
 
-/* The power of two that brings an fp32 vector to the height of the others. */
-static float lift(const tlrs_vectors *vectors, int precision, int64_t k) {
-    if (vectors->length == 0) return TLRS_UNIT_HEIGHT;
+/* The power of two that brings an fp32 vector to the peak of the others. */
+static float peak_gain(const tlrs_vectors *vectors, int precision, int64_t k) {
+    if (vectors->length == 0) return TLRS_UNIT_PEAK;
     if (precision != TLRS_FP32) return 1;
     const float *parts = (const float *)vectors->values + 2 * k * vectors->length;
     float peak = 0;
     for (int64_t i = 0; i < 2 * vectors->length; i++)
         peak = fabsf(parts[i]) > peak ? fabsf(parts[i]) : peak;
-    return peak > 1e-15F ? ldexpf(TLRS_UNIT_HEIGHT, -ilogbf(peak)) : 1;
+    return peak > 1e-15F ? ldexpf(TLRS_UNIT_PEAK, -ilogbf(peak)) : 1;
 }
 
 /* Copies one side of a panel in one precision. `other` is its other side, or NULL for a basis. */
@@ -112,9 +112,10 @@ static char *pack_vectors(const tlrs_vectors *vectors, const tlrs_vectors *other
     const int64_t bytes = vectors->length * tlrs_value_bytes(precision);
     const int64_t pitch = tlrs_padded((int32_t)vectors->length) * tlrs_value_bytes(precision);
     for (int64_t k = 0; k < vectors->count; k++, out += pitch) {
-        const float own = lift(vectors, precision, k);
-        links[k] = (tlrs_link){first_target + (int32_t)k,
-                               vectors->scales[k] / own / (other ? lift(other, precision, k) : 1)};
+        const float own = peak_gain(vectors, precision, k);
+        links[k] =
+            (tlrs_link){first_target + (int32_t)k,
+                        vectors->scales[k] / own / (other ? peak_gain(other, precision, k) : 1)};
         memcpy(out, (const char *)vectors->values + k * bytes, (size_t)bytes);
         for (int64_t i = 0; precision == TLRS_FP32 && i < 2 * vectors->length; i++)
             ((float *)out)[i] *= own;

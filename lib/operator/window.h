@@ -1,16 +1,17 @@
-/* A window in time, with its own centre and length for each trace of each right-hand side. With
- * u = (edge - |t - centre|) / taper, it is 0 for u <= 0, sin^2(pi u / 2) between, and 1 for u >= 1.
+/* A window in time, with its own centre and half width for each trace of each right-hand side. With
+ * u = (half_width - |t - centre|) / taper, it is 0 for u <= 0, sin^2(pi u / 2) between, and 1 for u
+ * >= 1.
  */
 #ifndef TLRS_OPERATOR_WINDOW_H
 #define TLRS_OPERATOR_WINDOW_H
 
 #include "operator/operator.h"
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_op op;
     tlrs_window_tables tables;
-    tlrs_mirror values; /* the edges, then any centres */
+    tlrs_mirror values; /* the half widths, then any centres */
 } tlrs_window;
 
 /* The taper is in samples, and 0 gives a step. Unless `has_centres`, all centres are at t = 0. */
@@ -19,10 +20,10 @@ tlrs_status tlrs_window_make(tlrs_pool *pool, const tlrs_space *space, double ta
 
 /* Sets one of this rank's traces, in samples. It takes effect with the next upload. */
 static inline void tlrs_window_set(const tlrs_window *window, int64_t trace, int64_t column,
-                                   double centre, double edge) {
+                                   double centre, double half_width) {
     const tlrs_space *space = window->op.domain;
     float *entry = window->values.host + trace * space->width + column;
-    entry[0] = (float)edge;
+    entry[0] = (float)half_width;
     if (window->tables.centre) entry[space->traces * space->width] = (float)centre;
 }
 

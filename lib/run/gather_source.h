@@ -25,7 +25,7 @@ typedef struct {
 tlrs_status tlrs_gather_source_open(tlrs_pool *pool, tlrs_gathers given, const tlrs_kernel *kernel,
                                     tlrs_side side, tlrs_gather_source *source, tlrs_error *err);
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_space space; /* Its samples are counted from the input's first. */
     tlrs_block block; /* Column c is 1 / scales[c] times its gather, or zero beyond the batch. */

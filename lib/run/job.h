@@ -3,7 +3,12 @@
  *
  * The ranks form groups. Each group holds the whole kernel, its slices shared among the members,
  * and takes one batch of items in each round. All ranks make the same calls in the same order; a
- * group with nothing left to do runs on zeros. docs/examples/mdd_windowed.c is a small problem. */
+ * group with nothing left to do runs on zeros. docs/examples/mdd_windowed.c is a small problem.
+ *
+ * An item is what the output counts: a gather, a focal point or a frequency. Most items are one
+ * right-hand side, or column, and the width of a batch is then its items. For example, 100 points
+ * on 2 groups at a width of 32 take 2 rounds, in the second of which the groups have 32 and 4
+ * points. */
 #ifndef TLRS_RUN_JOB_H
 #define TLRS_RUN_JOB_H
 
@@ -70,11 +75,12 @@ typedef struct {
     const tlrs_kernel *kernel;
     const int64_t *source_trace; /* each source's trace in the blocks; NULL for its own number */
     double other_kernel_bytes;   /* that `load` will take, summed over a group */
-    bool needs_fp32_accuracy;    /* Never round this problem's vectors to one fp16. */
+    bool needs_fp32_accuracy;    /* It allows a GPU two fp16 values for a float, but never one. */
     int64_t total;               /* items */
     const char *unit;            /* what they are, in the plural */
-    int64_t solves_each;         /* right-hand sides that an item brings to a pass; 0 for one */
-    int64_t columns_each;        /* that a right-hand side takes in a product; 0 for one */
+    int64_t
+        solves_each; /* right-hand sides for an item, such as a gather's output times; 0 for one */
+    int64_t columns_each; /* in a product, for a right-hand side: 2 for a pair; 0 for one */
     /* Unless this is 0, every rank takes one item in a round, and works through this many columns
      * of it, job->width at a time. */
     int64_t item_columns;
@@ -86,7 +92,7 @@ typedef struct {
     int64_t tally_bytes;
 } tlrs_problem;
 
-/* It must not move. A caller of tlrs_job_start sets the first four members. */
+/* Its address must not change. A caller of tlrs_job_start sets the first four members. */
 struct tlrs_job {
     const tlrs_context *context;
     const tlrs_job_options *options;
@@ -99,7 +105,7 @@ struct tlrs_job {
     bool streams;          /* The kernels stay partly in the host's memory. */
     double resident_bytes; /* of kernels, on the device */
     int64_t sampled;       /* the slices that a dry run has loaded */
-    int64_t width;
+    int64_t width;         /* of a batch */
     /* In a round, each group (or rank) is one of the takers, with a batch of this many items. */
     int64_t items, takers, taker;
     int64_t resumed; /* items that earlier runs finished; always fewer than all */
@@ -138,7 +144,7 @@ double tlrs_job_tally(const tlrs_job *job, const tlrs_outcome *outcomes, int64_t
 /* Both are collective over all ranks, and queue the batch's part of one of the problem's fields.
  * The first takes a block in time, each column times its scale. The second takes
  * values[item][row][value], on the host or the device and the same on a group's ranks: all rows of
- * an item, or some. */
+ * an item, or some. A point of an image has one row of one value. */
 tlrs_status tlrs_job_write(tlrs_job *job, int field, tlrs_block block, const double *scales,
                            tlrs_error *err);
 tlrs_status tlrs_job_write_rows(tlrs_job *job, int field, tlrs_span rows, const float *values,

@@ -5,7 +5,7 @@
 
 #include "run/job.h"
 
-/* It must not move. The owner sets the first four members. */
+/* Its address must not change. The owner sets the first four members. */
 typedef struct {
     /* It is called for all pieces of a batch in order, several at a time. */
     tlrs_status (*read)(void *state, tlrs_span batch, tlrs_span pieces, tlrs_error *err);

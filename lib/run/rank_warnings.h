@@ -6,7 +6,8 @@
 
 enum { TLRS_WARNING_KINDS = 16 };
 
-/* It must not move. Warnings that end in the same remedy are of one kind, and told once. */
+/* Its address must not change. Warnings that end in the same remedy are of one kind, and told once.
+ */
 typedef struct {
     tlrs_context context; /* to warn through, on any rank; not for collectives */
     const tlrs_context *real;

@@ -170,7 +170,7 @@ static void project_strip(const pass *work, const float *x) {
                 const float *from = row_of(work, &work->core, group, k);
                 float *restrict to = row_of(work, &work->slots, group, link->target);
                 for (int64_t c = 0; c < 2 * work->kernels->columns; c++)
-                    to[c] = TLRS_UNIT_HEIGHT * link->scale * from[c];
+                    to[c] = TLRS_UNIT_PEAK * link->scale * from[c];
             }
 }
 
@@ -184,7 +184,7 @@ static void expand_strip(const pass *work, float *y) {
         float *restrict core = row_of(work, &work->core, group, 0);
         const float *from = row_of(work, &slots, group, tlrs_vector_total(strip->stack));
         for (int32_t tile = 0; tile < strip->dense_tiles; tile++, from += row * strip->length)
-            for (int64_t i = 0; i < row * strip->length; i++) core[i] += TLRS_UNIT_HEIGHT * from[i];
+            for (int64_t i = 0; i < row * strip->length; i++) core[i] += TLRS_UNIT_PEAK * from[i];
         for (int32_t k = 0; strip->has_basis && k < strip->length; k++)
             for (int64_t c = 0; c < row; c++) core[k * row + c] *= work->basis_links[k].scale;
     }

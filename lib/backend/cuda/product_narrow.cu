@@ -222,8 +222,8 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
                 basis ? at_stations : core, scratch, basis ? core : slots);
     for (int i = threadIdx.x; i < task.dense_tiles * task.length; i += THREADS) {
         const tlrs_link link = task.links[tlrs_vector_total(task.stack) + i];
-        slots[link.target] = {TLRS_UNIT_HEIGHT * link.scale * core[i % task.length].x,
-                              TLRS_UNIT_HEIGHT * link.scale * core[i % task.length].y};
+        slots[link.target] = {TLRS_UNIT_PEAK * link.scale * core[i % task.length].x,
+                              TLRS_UNIT_PEAK * link.scale * core[i % task.length].y};
     }
 }
 
@@ -253,7 +253,7 @@ __global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launc
     };
     expand(task.stack_values, task.stack, task.length, slots, scratch, [&](int i, float2 sum) {
         for (int tile = 0; tile < task.dense_tiles; tile++)
-            add_product(sum, {TLRS_UNIT_HEIGHT, 0},
+            add_product(sum, {TLRS_UNIT_PEAK, 0},
                         slots[tlrs_vector_total(task.stack) + tile * task.length + i]);
         if (task.has_basis)
             core[i] = {task.basis_links[i].scale * sum.x, task.basis_links[i].scale * sum.y};

@@ -165,7 +165,7 @@ template <int TERMS> __global__ void __launch_bounds__(THREADS) project_unit_vec
         const tlrs_link link = task.links[tlrs_vector_total(task.stack) + i];
         float2 values[4] = {};
         add_row<TERMS>(work, work.rows[blockIdx.x].core + i % task.length, column,
-                       SLOT_GAIN * TLRS_UNIT_HEIGHT * link.scale, values);
+                       SLOT_GAIN * TLRS_UNIT_PEAK * link.scale, values);
         store_row<TERMS>(work, task.slice_slot + link.target, column, values);
     }
 }
@@ -278,7 +278,7 @@ __global__ void __launch_bounds__(THREADS, 2)
         for (int j = 0; j < 8; j++) values[j] = product.result(i, j);
         for (int dense = 0; STEP == EXPAND_STACK && dense < task.dense_tiles; dense++)
             add_row<TERMS>(work, slots + product.a.total + dense * task.length + first_row + i,
-                           column, TLRS_UNIT_HEIGHT, values);
+                           column, TLRS_UNIT_PEAK, values);
         if (scatters) {
             scatter(work, task, to[i].station, column, values, y, energy);
             continue;

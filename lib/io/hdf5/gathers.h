@@ -77,7 +77,7 @@ typedef struct {
     tlrs_field_kind kind;
     int64_t length;
     /* The rough size of the values; 0 means ordinary. Fields are floats, unless this lies outside
-     * [1e-25, 1e25], where they are doubles. */
+     * [1e-25, 1e25], where they are doubles. The driver sets it from the first batch. */
     double magnitude;
 } tlrs_field;
 

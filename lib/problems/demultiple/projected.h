@@ -9,7 +9,7 @@
 #include "problems/demultiple/schedule.h"
 #include "problems/marchenko/equations.h"
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_equations equations;
     int64_t times;

@@ -11,8 +11,9 @@
 
 typedef struct {
     double dt;
-    double opening;   /* the sample, not a whole one, at t = offset */
-    int64_t reach;    /* from an output sample to just past its window */
+    double opening; /* the sample, not a whole one, at t = offset */
+    int64_t
+        reach; /* A window ends before its output sample plus this, which is negative by default. */
     int64_t outputs;  /* samples of a trace */
     tlrs_span window; /* holds every window */
     tlrs_span field;  /* holds those and the output */

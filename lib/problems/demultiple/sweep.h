@@ -13,7 +13,7 @@ typedef struct {
     double energy; /* of the outputs, without their scales */
 } tlrs_sweep_outcome;
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     const tlrs_job *job;
     const tlrs_schedule *schedule;

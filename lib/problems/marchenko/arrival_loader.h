@@ -6,7 +6,7 @@
 #include "run/prefetch.h"
 #include "survey/direct_arrival.h"
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_arrival *arrivals;
     int64_t count;    /* of the columns in use */

@@ -22,7 +22,7 @@ typedef struct {
     bool confined; /* The window is a step, and a pair's unknowns are zero outside it. */
 } tlrs_equations_shape;
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_space space;
     tlrs_window window;

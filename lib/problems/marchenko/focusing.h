@@ -19,7 +19,7 @@ typedef struct {
     int64_t window_samples, direct_samples; /* as far as they can be foreseen */
 } tlrs_focusing_shape;
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     const tlrs_job *job;
     tlrs_focusing_shape shape;

@@ -8,7 +8,7 @@
 #include "run/rank_warnings.h"
 #include "survey/plane_waves.h"
 
-/* The state of both problems starts with this. It must not move. */
+/* The state of both problems starts with this. Its address must not change. */
 typedef struct {
     const tlrs_marchenko_options *options;
     tlrs_marchenko_summary *summary;

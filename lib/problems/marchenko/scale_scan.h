@@ -8,7 +8,7 @@
 
 enum { TLRS_SCANNED_POINTS = 4 };
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_focusing focusing;
     tlrs_block green;
