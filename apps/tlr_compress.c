@@ -68,7 +68,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     tlrs_compress_summary summary = {0};
     TLRS_TRY(tlrs_agree(&app->context.ranks, prepare(app, args, &settings, &plan), &app->error));
     if (app->context.estimate)
-        return tlrs_survey_estimate(&app->context, &plan, &settings.rule, &app->error);
+        return tlrs_survey_estimate(&app->context, &plan, &settings, &app->error);
     TLRS_TRY(
         tlrs_survey_compress(&app->context, &plan, &settings, args->output, &summary, &app->error));
     if (summary.stored_bytes > 0)

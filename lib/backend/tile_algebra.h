@@ -67,6 +67,7 @@ enum { TLRS_SPECTRUM_RANK, TLRS_SPECTRUM_REST, TLRS_SPECTRUM_TRACE, TLRS_SPECTRU
 typedef struct {
     int64_t order, most_rank;
     double allowed;
+    double overlap; /* between two of the vectors, which may be traded for speed */
     double *gram, *spectrum;
     float *vectors;
 } tlrs_tile_eigen;

@@ -156,6 +156,7 @@ static tlrs_status diagonalise(tlrs_batches *batches, bool of_strips, tlrs_error
         tasks[i] = (tlrs_tile_eigen){.order = item->length[TLRS_RECEIVERS],
                                      .most_rank = item->most_rank,
                                      .allowed = item->allowed,
+                                     .overlap = item->overlap,
                                      .gram = of_strips ? tlrs_strip_gram(batches, item->index)
                                                        : item->gram,
                                      .spectrum = item->device_spectrum,
@@ -274,6 +275,7 @@ tlrs_status tlrs_strips_factor(tlrs_batches *batches, const double *allowed,
                 tlrs_strip_size(batches->tiling, item->index);
             item->length[TLRS_SOURCES] = 0;
             item->allowed = allowed ? allowed[item->index] : 0;
+            item->overlap = 0;
             item->wants_held = false;
         }
         TLRS_TRY(diagonalise(batches, true, err));

@@ -13,9 +13,13 @@
  * have no say in the bases. */
 static const double UNSTACKED_SHARE = 0.35;
 
-static void pose(const tlrs_draft *draft, tlrs_batch_item *item, double share) {
+/* The first singular vectors only steer the bases. The cores' must not add to the error. */
+static const double FIRST_OVERLAP = 0.03, CORE_OVERLAP = 0.01; /* The latter is of the tolerance. */
+
+static void pose(const tlrs_draft *draft, tlrs_batch_item *item, double share, double overlap) {
     const tlrs_svd_problem problem = tlrs_draft_tile_problem(draft, item->index, share, NULL);
     item->allowed = problem.allowed;
+    item->overlap = overlap;
     item->most_rank = problem.most_rank;
 }
 
@@ -49,7 +53,7 @@ static tlrs_status factor_batch(void *state, tlrs_batches *batches, tlrs_error *
     const tlrs_draft *draft = state;
     tlrs_batch_item *const end = batches->items + batches->count;
     for (tlrs_batch_item *item = batches->items; item < end; item++)
-        pose(draft, item, TLRS_FIRST_SVD_SHARE);
+        pose(draft, item, TLRS_FIRST_SVD_SHARE, FIRST_OVERLAP);
     TLRS_TRY(tlrs_batch_factor(batches, err));
     for (tlrs_batch_item *item = batches->items; item < end; item++) {
         tlrs_draft_tile *tile = &draft->tiles[item->index];
@@ -130,7 +134,8 @@ static tlrs_status project_batch(void *state, tlrs_batches *batches, tlrs_error 
     TLRS_TRY(tlrs_batch_project(batches, err));
     for (tlrs_batch_item *item = batches->items; item < end; item++) {
         draft->basis_loss += item->energy;
-        pose(draft, item, item->held == item->tile ? TLRS_FIRST_SVD_SHARE : TLRS_CORE_SVD_SHARE);
+        pose(draft, item, item->held == item->tile ? TLRS_FIRST_SVD_SHARE : TLRS_CORE_SVD_SHARE,
+             CORE_OVERLAP * draft->rule->tolerance);
     }
     TLRS_TRY(tlrs_batch_factor(batches, err));
     for (tlrs_batch_item *item = batches->items; item < end; item++)

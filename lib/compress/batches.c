@@ -33,7 +33,7 @@ static tlrs_status make_items(tlrs_pool *pool, tlrs_batches *batches, tlrs_error
                   numbers = TLRS_SPECTRUM_VALUES + batches->side;
     float *tiles;
     TLRS_ALLOC(pool, batches->items, capacity, err);
-    TLRS_ALLOC(pool, batches->spectra, capacity * numbers, err);
+    TLRS_STAGING_ALLOC(pool, batches->device, batches->spectra, capacity * numbers, err);
     TLRS_DEVICE_ALLOC(pool, batches->device, batches->device_spectra, capacity * numbers, err);
     TLRS_DEVICE_ALLOC(pool, batches->device, tiles, capacity * ITEM_TILES * floats, err);
     batches->packed = tiles + capacity * (ITEM_TILES - GRAM_TILES) * floats;
@@ -244,6 +244,7 @@ static void place_item(const tlrs_batches *batches, int64_t position, int64_t co
     }
     item->held = item->tile;
     item->rank = -1;
+    item->overlap = 0;
     item->wants_held = false;
 }
 

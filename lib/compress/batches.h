@@ -32,7 +32,7 @@ typedef struct {
     float *held;
     int64_t length[2];
     /* These are the caller's to set for tlrs_batch_factor, which sets the rank. */
-    double allowed;
+    double allowed, overlap; /* as in tlrs_tile_eigen */
     int64_t most_rank, rank;
     bool wants_held; /* whether tlrs_batch_fetch brings the matrix at hand too */
     /* On the host. */

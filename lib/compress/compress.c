@@ -74,15 +74,28 @@ static tlrs_status fit_budget(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix 
     }
 }
 
+static void note_ranks(tlrs_draft *draft) {
+    double sum = 0;
+    for (int64_t i = 0; i < draft->tile_count; i++) {
+        const int64_t rank = draft->tiles[i].svd.rank,
+                      full = tlrs_min(tlrs_draft_strip_of(draft, i, TLRS_SOURCES)->stations,
+                                      tlrs_draft_strip_of(draft, i, TLRS_RECEIVERS)->stations);
+        sum += rank < 0 ? 1 : (double)rank / (double)full;
+    }
+    draft->rank_share = fmax(draft->rank_share, sum / (double)draft->tile_count);
+}
+
 static tlrs_status attempt(tlrs_pool *result, tlrs_draft *draft, tlrs_matrix *matrix, double *loss,
                            tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     bool shared = false;
     TLRS_TRY(tlrs_draft_start(scratch, draft, err));
     TLRS_TRY(draft->steps->factor_tiles(draft, err));
+    note_ranks(draft);
     if (draft->rule->shared_bases && !draft->thorough)
         TLRS_TRY(tlrs_draft_share_bases(draft, &shared, err));
     TLRS_TRY(draft->steps->project(draft, shared, err));
+    note_ranks(draft);
     TLRS_TRY(tlrs_draft_measure_rounding(draft, err));
     return fit_budget(result, draft, matrix, loss, err);
 }
@@ -104,6 +117,7 @@ tlrs_status tlrs_draft_compress(tlrs_pool *pool, const tlrs_draft *draft, tlrs_m
         tlrs_draft next = start;
         next.thorough = thorough;
         TLRS_TRY(attempt(result, &next, matrix, &loss, err));
+        matrix->rank_share = next.rank_share;
     }
     if (isnan(loss))
         return TLRS_FAIL(

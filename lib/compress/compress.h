@@ -34,32 +34,32 @@ tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice,
 typedef struct tlrs_compressor tlrs_compressor;
 
 /* It takes at most `memory` bytes on the device, or what one tile needs if that is more, and holds
- * up to `slices` whole slices there (1 or 2) if they fit. Otherwise it streams their tiles from the
- * host, with the same result. The tiling must outlive it. */
+ * a whole slice there if that fits. Otherwise it streams the tiles from the host, with the same
+ * result. The tiling must outlive it. Any thread may use it, if no other is using the device. */
 tlrs_status tlrs_compressor_make(tlrs_pool *pool, tlrs_device *device, const tlrs_tiling *tiling,
-                                 int64_t memory, int slices, tlrs_compressor **compressor,
-                                 tlrs_error *err);
+                                 int64_t memory, tlrs_compressor **compressor, tlrs_error *err);
+
+/* The least memory with which it holds a whole slice. */
+int64_t tlrs_compressor_bytes(const tlrs_tiling *tiling);
 
 /* As tlrs_matrix_compress, to which it leaves a slice that the device cannot bring within the
- * tolerance, or cannot compress faster. The result repeats exactly on each kind of device. */
+ * tolerance. The result repeats exactly on each kind of device. */
 tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
                                 const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
                                 tlrs_error *err);
 
-/* The steps of that, for a caller that loads one slice while another is compressed. */
+/* The steps of that, for a caller that sends the slice itself. */
 
 /* Whether a device's arithmetic and method suit the rule. */
 bool tlrs_rule_suits_devices(const tlrs_compression *rule);
 
-/* How many slices the device holds. With none, a loaded slice must stay as it is on the host. */
-int tlrs_compressor_places(const tlrs_compressor *compressor);
+/* Where the device holds slice[source][receiver], or NULL if it streams the tiles. */
+tlrs_c32 *tlrs_compressor_slice(const tlrs_compressor *compressor);
 
-/* Another thread may meanwhile compress the slice in the other place. */
-void tlrs_compressor_load(tlrs_compressor *compressor, int place, const tlrs_c32 *slice);
-
-/* Compresses a loaded slice on the device alone, so matrix->loss may exceed the tolerance. Any
- * thread may call it. */
-tlrs_status tlrs_compressor_try(tlrs_pool *pool, tlrs_compressor *compressor, int place,
-                                const tlrs_compression *rule, tlrs_matrix *matrix, tlrs_error *err);
+/* Compresses the slice that the device holds, or else the host's. Only the device is tried, so
+ * matrix->loss may exceed the tolerance. */
+tlrs_status tlrs_compressor_try(tlrs_pool *pool, tlrs_compressor *compressor,
+                                const tlrs_compression *rule, const tlrs_c32 *host_slice,
+                                tlrs_matrix *matrix, tlrs_error *err);
 
 #endif

@@ -7,35 +7,34 @@
 
 #include <math.h>
 
-enum { MOST_PLACES = 2, FEWEST_TILES = 32 };
-/* A slice is sent in pieces, between which the compression of another can use the bus. */
-enum { UPLOAD_BYTES = 8 << 20 };
+enum { FEWEST_TILES = 32 }; /* in a batch beside a whole slice */
 /* Below this, single-precision singular vectors lose a noticeable share of the tolerance. */
 static const double FINEST_TOLERANCE = 3e-5;
 
 struct tlrs_compressor {
     tlrs_batches batches;
-    int places;
-    float *resident[MOST_PLACES];
-    const tlrs_c32 *host[MOST_PLACES];
+    tlrs_c32 *resident;
 };
 
 static int64_t slice_values(const tlrs_tiling *tiling) {
     return tiling[TLRS_SOURCES].station_count * tiling[TLRS_RECEIVERS].station_count;
 }
 
+static int64_t slice_bytes(const tlrs_tiling *tiling) {
+    return slice_values(tiling) * (int64_t)sizeof(tlrs_c32);
+}
+
+int64_t tlrs_compressor_bytes(const tlrs_tiling *tiling) {
+    return slice_bytes(tiling) + tlrs_batches_bytes(tiling, FEWEST_TILES);
+}
+
 tlrs_status tlrs_compressor_make(tlrs_pool *pool, tlrs_device *device, const tlrs_tiling *tiling,
-                                 int64_t memory, int slices, tlrs_compressor **compressor,
-                                 tlrs_error *err) {
-    const int64_t bytes = slice_values(tiling) * (int64_t)sizeof(tlrs_c32);
+                                 int64_t memory, tlrs_compressor **compressor, tlrs_error *err) {
     TLRS_ALLOC(pool, *compressor, 1, err);
     tlrs_compressor *made = *compressor;
-    while (tlrs_has_own_memory(device) && made->places < tlrs_min(slices, MOST_PLACES) &&
-           memory - bytes >= tlrs_batches_bytes(tiling, FEWEST_TILES)) {
-        TLRS_DEVICE_ALLOC(pool, device, made->resident[made->places], 2 * slice_values(tiling),
-                          err);
-        made->places++;
-        memory -= bytes;
+    if (memory >= tlrs_compressor_bytes(tiling)) {
+        TLRS_DEVICE_ALLOC(pool, device, made->resident, slice_values(tiling), err);
+        memory -= slice_bytes(tiling);
     }
     TLRS_TRY(tlrs_batches_make(pool, device, tiling, memory, &made->batches, err));
     return tlrs_batches_wait(&made->batches, err);
@@ -45,17 +44,8 @@ bool tlrs_rule_suits_devices(const tlrs_compression *rule) {
     return !rule->exact_svd && rule->tolerance >= FINEST_TOLERANCE;
 }
 
-int tlrs_compressor_places(const tlrs_compressor *compressor) {
-    return compressor->places;
-}
-
-void tlrs_compressor_load(tlrs_compressor *compressor, int place, const tlrs_c32 *slice) {
-    tlrs_device *device = compressor->batches.device;
-    const int64_t bytes = slice_values(compressor->batches.tiling) * (int64_t)sizeof *slice;
-    compressor->host[place] = slice;
-    for (int64_t done = 0; compressor->resident[place] && done < bytes; done += UPLOAD_BYTES)
-        device->ops->copy_beside(device, (char *)compressor->resident[place] + done,
-                                 (const char *)slice + done, tlrs_min(UPLOAD_BYTES, bytes - done));
+tlrs_c32 *tlrs_compressor_slice(const tlrs_compressor *compressor) {
+    return compressor->resident;
 }
 
 /* Makes the slice the batches' source, in its unit, and gives its energy before that. */
@@ -119,14 +109,14 @@ static tlrs_status start_draft(tlrs_pool *pool, tlrs_draft *draft, tlrs_tile_sou
     return denoise(pool, draft, matrix, err);
 }
 
-tlrs_status tlrs_compressor_try(tlrs_pool *pool, tlrs_compressor *compressor, int place,
-                                const tlrs_compression *rule, tlrs_matrix *matrix,
-                                tlrs_error *err) {
+tlrs_status tlrs_compressor_try(tlrs_pool *pool, tlrs_compressor *compressor,
+                                const tlrs_compression *rule, const tlrs_c32 *host_slice,
+                                tlrs_matrix *matrix, tlrs_error *err) {
     tlrs_batches *batches = &compressor->batches;
     tlrs_draft draft = {
         .tiling = batches->tiling, .rule = rule, .steps = &tlrs_batched_steps, .batches = batches};
-    const tlrs_tile_source source = {.resident = compressor->resident[place],
-                                     .host = compressor->host[place]};
+    const tlrs_tile_source source = {.resident = (const float *)compressor->resident,
+                                     .host = host_slice};
     batches->algebra.attach(&batches->algebra);
     TLRS_TRY(start_draft(pool, &draft, source, matrix, err));
     return matrix->noise.level > 0 ? TLRS_OK : tlrs_draft_compress(pool, &draft, matrix, err);
@@ -167,12 +157,16 @@ tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
 tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
                                 const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
                                 tlrs_error *err) {
-    if (tlrs_has_own_memory(compressor->batches.device) && tlrs_rule_suits_devices(rule)) {
-        tlrs_compressor_load(compressor, 0, slice);
-        TLRS_TRY(tlrs_compressor_try(pool, compressor, 0, rule, matrix, err));
+    const tlrs_batches *batches = &compressor->batches;
+    if (tlrs_rule_suits_devices(rule)) {
+        batches->algebra.attach(&batches->algebra);
+        if (compressor->resident)
+            tlrs_device_transfer(batches->device, compressor->resident, slice,
+                                 slice_bytes(batches->tiling));
+        TLRS_TRY(tlrs_compressor_try(pool, compressor, rule, slice, matrix, err));
         if (matrix->loss <= rule->tolerance) return TLRS_OK;
     }
-    return tlrs_matrix_compress(pool, compressor->batches.tiling, rule, slice, matrix, err);
+    return tlrs_matrix_compress(pool, batches->tiling, rule, slice, matrix, err);
 }
 
 tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice, double level,

@@ -10,8 +10,6 @@
 
 #include <complex.h>
 #include <math.h>
-#include <stdio.h>  // DEBUG
-#include <stdlib.h> // DEBUG
 
 static const double FAINTEST = 1e-5; /* Less noise than this, beside the norm, is rounding. */
 static const double LEAST_SPARE_AREA = 0.1; /* of a tile, for the bases' remainder to measure it */
@@ -150,18 +148,6 @@ static tlrs_status separate(tlrs_pool *pool, denoising *work, tlrs_separation *r
     TLRS_TRY(tlrs_noise_form_grams(&work->levels, draft->tile_count, err));
     TLRS_TRY(tlrs_strips_factor(batches, NULL, take_strip, work, err));
     const double variance = tlrs_noise_by_strips(levels, by_strip);
-    if (getenv("DN_DEBUG")) {
-        int n = 0;
-        for (int64_t i = 0; i < draft->strip_count; i++) n += levels->strips[i].plateau.is_noise;
-        bool t = tlrs_noise_by_tiles(levels, by_strip);
-        const tlrs_plateau *p = &levels->strips[0].plateau;
-        fprintf(stderr,
-                "DN strips %d/%d A=%g B=%d show %d typ %g mean %g share %g ceil %g | s0 rank %ld "
-                "var %g\n",
-                n, (int)draft->strip_count, variance, t, levels->tiles_show_noise,
-                levels->typical_variance, levels->mean_variance, levels->noise_share,
-                by_strip[draft->strip_count / 2], p->rank, p->variance);
-    } // DEBUG
     if (variance == 0 && !tlrs_noise_by_tiles(levels, by_strip)) return TLRS_OK;
     for (int64_t i = 0; i < draft->strip_count; i++) {
         const tlrs_plateau *own = &levels->strips[i].plateau;

@@ -72,6 +72,7 @@ struct tlrs_draft {
     tlrs_draft_tile *tiles;      /* by panel, less strip_count */
     tlrs_panel *panels;          /* the choices made so far */
     double basis_loss;           /* estimated, until the tiles are projected */
+    double rank_share;           /* as in tlrs_matrix */
     tlrs_draft_scratch *scratch; /* by thread */
 };
 

@@ -15,10 +15,11 @@ typedef struct {
     const tlrs_tiling *tiling; /* [2] */
     tlrs_factors factors;
     tlrs_panel_start *starts; /* [panel_count + 1] */
-    /* Compression sets these two. The loss is the relative error that the tolerance bounds: against
-     * the signal where noise was dropped, and otherwise against the slice. */
+    /* Compression sets these three. The loss is the relative error that the tolerance bounds:
+     * against the signal where noise was dropped, and otherwise against the slice. */
     double loss;
     tlrs_noise noise;
+    double rank_share; /* of the full rank that the tiles' SVDs needed, on average */
 } tlrs_matrix;
 
 /* The vectors of one panel that share a precision and a side. They lie one after another. */

@@ -7,8 +7,10 @@
 #include <math.h>
 
 enum { MOST_NAMED = 8, MOST_LOOKS = 2, SAMPLED_SLICES = 3, MOST_SLICES = 3 };
-static const double FAR_NOISIER = 3;     /* in amplitude, than the median station */
-static const double SUSPECT_SIZE = 0.08; /* of the dense slice; stored noise takes up to 0.25 */
+static const double FAR_NOISIER = 3; /* in amplitude, than the median station */
+/* Noise of two thirds of the tolerance gives the tiles this share of their full rank. */
+static const double SUSPECT_RANK = 1.0 / 3;
+static const double LEAST_KERNEL = 1e6; /* bytes; a smaller one is not worth a warning */
 
 /* Names the noisiest first. The energies are used up. */
 static tlrs_status name_stations(tlrs_pool *pool, double *energy, int64_t count, tlrs_side side,
@@ -67,14 +69,13 @@ typedef struct {
     double noise, energy;
 } comparison;
 
-static tlrs_status compress_sample(tlrs_survey_worker *worker, int64_t index, bool denoise,
-                                   comparison *sums, tlrs_error *err) {
-    TLRS_SCRATCH(scratch);
+static tlrs_status compress_sample(tlrs_survey_worker *worker, int stream, int64_t index,
+                                   bool denoise, comparison *sums, tlrs_error *err) {
     tlrs_compression rule = worker->options->rule;
     tlrs_matrix matrix;
     rule.denoise = denoise;
-    tlrs_survey_worker_begin(scratch, worker, &rule, index, &matrix);
-    TLRS_TRY(tlrs_survey_worker_finish(worker, INT64_MAX, err));
+    tlrs_survey_worker_begin(worker, stream, &rule, index);
+    TLRS_TRY(tlrs_survey_worker_finish(worker, stream, &matrix, err));
     sums->bytes[denoise] += (double)tlrs_factors_bytes(&matrix.factors);
     sums->noise += pow(matrix.noise.level * matrix.factors.norm, 2);
     if (denoise) sums->energy += pow(matrix.factors.norm, 2);
@@ -82,8 +83,8 @@ static tlrs_status compress_sample(tlrs_survey_worker *worker, int64_t index, bo
 }
 
 /* Slices from across the band are compressed both ways, if the one at hand shows noise. */
-static tlrs_status look(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int64_t index,
-                        int64_t bytes, tlrs_error *err) {
+static tlrs_status look(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int stream,
+                        int64_t index, int64_t bytes, tlrs_error *err) {
     const tlrs_survey_plan *plan = worker->plan;
     const int64_t count = plan->header.survey.bin_count, samples = tlrs_min(count, SAMPLED_SLICES);
     bool found;
@@ -97,7 +98,7 @@ static tlrs_status look(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int
         const int64_t sample = tlrs_estimate_pick(i, samples, count);
         if (sample == index) sums.bytes[0] += (double)bytes;
         for (int denoise = sample == index; denoise < 2; denoise++)
-            TLRS_TRY(compress_sample(worker, sample, denoise, &sums, err));
+            TLRS_TRY(compress_sample(worker, stream, sample, denoise, &sums, err));
     }
     const double to_megabytes = 1e-6 * (double)count / (double)samples;
     if (2 * sums.bytes[1] < sums.bytes[0])
@@ -110,11 +111,13 @@ static tlrs_status look(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int
     return TLRS_OK;
 }
 
-void tlrs_noise_watch_slice(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int64_t index,
-                            int64_t bytes) {
+void tlrs_noise_watch_slice(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int stream,
+                            int64_t index, const tlrs_matrix *matrix) {
     const tlrs_kernel_header *header = &worker->plan->header;
+    const int64_t bytes = tlrs_factors_bytes(&matrix->factors);
     if (worker->options->rule.denoise || watch->looks >= MOST_LOOKS || index < watch->next_index ||
-        (double)bytes < SUSPECT_SIZE * (double)worker->slice_bytes)
+        matrix->rank_share < SUSPECT_RANK ||
+        (double)(bytes * header->survey.bin_count) < LEAST_KERNEL)
         return;
     watch->looks++;
     watch->next_index = index + 1 + header->survey.bin_count / 3;
@@ -124,6 +127,6 @@ void tlrs_noise_watch_slice(tlrs_noise_watch *watch, tlrs_survey_worker *worker,
         return;
     const int64_t stepped_down = worker->stepped_down;
     tlrs_error ignored; /* The job meets any fault of the data again when it reaches that slice. */
-    look(watch, worker, index, bytes, &ignored);
+    look(watch, worker, stream, index, bytes, &ignored);
     worker->stepped_down = stepped_down;
 }

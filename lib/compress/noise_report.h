@@ -21,9 +21,10 @@ typedef struct {
     int64_t next_index;
 } tlrs_noise_watch;
 
-/* Call it between slices, with the size of one. If noise takes most of the job's bytes, it warns
- * once, with the size that denoising would give. This is only advice, so it cannot fail. */
-void tlrs_noise_watch_slice(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int64_t index,
-                            int64_t bytes);
+/* Call it with each slice that the worker has finished and the caller no longer needs; it may use
+ * that stream again. If noise takes most of the job's bytes, it warns once, with the size that
+ * denoising would give. This is only advice, so it cannot fail. */
+void tlrs_noise_watch_slice(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int stream,
+                            int64_t index, const tlrs_matrix *matrix);
 
 #endif

@@ -6,6 +6,6 @@
 
 /* Fills context->estimate from a few whole columns of tiles at a few frequencies. */
 tlrs_status tlrs_survey_estimate(const tlrs_context *context, const tlrs_survey_plan *plan,
-                                 const tlrs_compression *rule, tlrs_error *err);
+                                 const tlrs_compress_options *options, tlrs_error *err);
 
 #endif

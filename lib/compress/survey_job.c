@@ -21,12 +21,7 @@ typedef struct {
     double worst_loss;     /* over all ranks */
     int64_t resumed;       /* slices that earlier runs saved */
     int64_t tried;
-    /* This rank's slice of the round at hand, and that of the round before, which is being stored.
-     */
-    struct result {
-        tlrs_pool pool;
-        tlrs_matrix matrix;
-    } results[2];
+    int64_t begun; /* rounds, of which a GPU works on several at once */
 } job;
 
 /* The ranks work in rounds, on neighbouring frequencies that cost about the same. */
@@ -100,45 +95,39 @@ static bool has_failed(const job *work) {
     return work->worst_loss > work->options->rule.tolerance;
 }
 
-/* Collective. */
-static tlrs_status store_round(job *work, int64_t round, tlrs_error *err) {
-    const tlrs_ranks *ranks = &work->context->ranks;
-    const int64_t count = work->plan->header.survey.bin_count, first = round * ranks->size;
-    struct result *mine = &work->results[round % 2];
-    if (has_failed(work)) return TLRS_OK;
-    for (int64_t i = first; i < first + ranks->size && work->resumed + i < count; i++) {
-        const int owner = (int)tlrs_zigzag(i, ranks->size);
-        TLRS_TRY(store(work, owner, &mine->matrix, err));
+/* Each stream is given the slice of one of the coming rounds. */
+static void work_ahead(job *work, int64_t round) {
+    for (; work->begun < round + work->worker.stream_count; work->begun++) {
+        const int64_t index = slice_for(work, work->begun, work->context->ranks.rank);
+        if (index < work->plan->header.survey.bin_count)
+            tlrs_survey_worker_begin(&work->worker, (int)(work->begun % work->worker.stream_count),
+                                     &work->options->rule, index);
     }
-    tlrs_pool_release(&mine->pool);
-    tlrs_report(work->context, (tlrs_progress){"slices", (double)(work->tried - work->resumed),
-                                               (double)(count - work->resumed), -1});
-    return TLRS_OK;
 }
 
-/* Collective. Stores the round before, which a GPU lets happen during its work on this one. */
+/* Collective. */
 static tlrs_status run_round(job *work, int64_t round, tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
     const int64_t count = work->plan->header.survey.bin_count,
                   index = slice_for(work, round, ranks->rank);
-    struct result *mine = &work->results[round % 2];
-    tlrs_pool_release(&mine->pool);
-    mine->matrix = (tlrs_matrix){0};
-    if (index < count)
-        tlrs_survey_worker_begin(&mine->pool, &work->worker, &work->options->rule, index,
-                                 &mine->matrix);
-    if (round > 0) TLRS_TRY(store_round(work, round - 1, err));
-    const tlrs_status status =
-        index < count
-            ? tlrs_survey_worker_finish(&work->worker, slice_for(work, round + 1, ranks->rank), err)
-            : TLRS_OK;
-    if (status == TLRS_OK && ranks->rank == 0 && index < count)
-        tlrs_noise_watch_slice(&work->watch, &work->worker, index,
-                               tlrs_factors_bytes(&mine->matrix.factors));
-    TLRS_TRY(tlrs_agree(ranks, status, err));
-    work->worst_loss = fmax(work->worst_loss, mine->matrix.loss);
+    const int stream = (int)(round % work->worker.stream_count);
+    tlrs_matrix matrix = {0};
+    work_ahead(work, round);
+    TLRS_TRY(tlrs_agree(
+        ranks,
+        index < count ? tlrs_survey_worker_finish(&work->worker, stream, &matrix, err) : TLRS_OK,
+        err));
+    work->worst_loss = fmax(work->worst_loss, matrix.loss);
     tlrs_ranks_max(ranks, &work->worst_loss, 1);
-    work->tried = tlrs_min(count, work->tried + ranks->size);
+    for (int64_t i = 0; i < ranks->size && work->tried < count; i++, work->tried++) {
+        const int owner = (int)tlrs_zigzag(round * ranks->size + i, ranks->size);
+        if (!has_failed(work)) TLRS_TRY(store(work, owner, &matrix, err));
+    }
+    if (has_failed(work)) return TLRS_OK;
+    if (ranks->rank == 0 && index < count)
+        tlrs_noise_watch_slice(&work->watch, &work->worker, stream, index, &matrix);
+    tlrs_report(work->context, (tlrs_progress){"slices", (double)(work->tried - work->resumed),
+                                               (double)(count - work->resumed), -1});
     return TLRS_OK;
 }
 
@@ -228,9 +217,6 @@ static tlrs_status run(tlrs_pool *pool, job *work, const char *output,
                        tlrs_compress_summary *summary, tlrs_error *err) {
     const tlrs_ranks *ranks = &work->context->ranks;
     const int64_t count = work->plan->header.survey.bin_count;
-    /* The worker is released first, since it may still be filling a result. */
-    for (int i = 0; i < 2; i++)
-        TLRS_TRY(tlrs_agree(ranks, tlrs_pool_adopt(pool, &work->results[i].pool, err), err));
     TLRS_TRY(tlrs_survey_worker_open(pool, work->context, work->plan, work->options, &work->worker,
                                      err));
     TLRS_TRY(
@@ -240,13 +226,11 @@ static tlrs_status run(tlrs_pool *pool, job *work, const char *output,
     work->tried = work->resumed;
     tlrs_note_resumption(work->context, work->resumed, count, "slices");
     tlrs_report(work->context, (tlrs_progress){"slices", 0, (double)(count - work->resumed), -1});
-    int64_t round = 0;
-    for (; work->tried < count; round++) {
+    for (int64_t round = 0; work->tried < count; round++) {
         if (has_failed(work) && (double)(round * work->worker.slice_bytes) > SURVEYED_BYTES) break;
         TLRS_TRY(run_round(work, round, err));
     }
     if (has_failed(work)) return refuse_precision(work, err);
-    if (round > 0) TLRS_TRY(store_round(work, round - 1, err));
     double stepped_down = (double)work->worker.stepped_down;
     tlrs_ranks_sum(ranks, &stepped_down, 1);
     work->worker.stepped_down = (int64_t)stepped_down;

@@ -1,82 +1,143 @@
 #include "compress/survey_worker.h"
 
 #include "compress/survey_memory.h"
+#include "core/parallel.h"
 
+#include <omp.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Unless a GPU is asked for by name, it is left alone where it would not pay or might not fit:
  * for slices that the cores compress in less than its latency, and for more ranks than this. */
 enum { LEAST_GPU_SLICE = 8 << 20, MOST_SHARERS = 16 };
-/* The driver's own memory on the host, and the slices that compression takes at its worst. */
-enum { DRIVER_BYTES = 1 << 30, MOST_SLICES = 4 };
+/* The dense slices' worth of host memory that one slice's compression takes at its worst. */
+enum { MOST_SLICES = 3 };
+enum { USUAL_STREAMS = 4, STAGING_BYTES = 32 << 20 };
 static const double GPU_SHARE = 0.5; /* of its free memory; other jobs may be starting too */
+
+typedef struct tlrs_compress_stream compress_stream;
+
+static bool has_slices(const tlrs_survey_worker *worker) {
+    return worker->context->ranks.rank < worker->plan->header.survey.bin_count;
+}
+
+/* The streams whose slices are sure to fit in the host's memory, beside one that is being read. */
+static int64_t streams_within_host(const tlrs_survey_worker *worker) {
+    return (tlrs_context_free_memory(worker->context) - TLRS_GPU_DRIVER_BYTES -
+            worker->slice_bytes) /
+           (MOST_SLICES * worker->slice_bytes);
+}
 
 /* Collective. */
 static tlrs_device_choice choose_device(const tlrs_survey_worker *worker) {
-    const tlrs_context *context = worker->context;
     if (worker->options->device != TLRS_DEVICE_AUTO) return worker->options->device;
-    const bool suits =
-        worker->slice_bytes >= LEAST_GPU_SLICE && tlrs_rule_suits_devices(&worker->options->rule) &&
-        tlrs_spare_address_space() == INT64_MAX &&
-        tlrs_context_free_memory(context) >= DRIVER_BYTES + MOST_SLICES * worker->slice_bytes;
-    return tlrs_ranks_least(&context->ranks, suits) > 0 ? TLRS_DEVICE_AUTO : TLRS_DEVICE_CPU;
+    const bool suits = worker->slice_bytes >= LEAST_GPU_SLICE &&
+                       tlrs_rule_suits_devices(&worker->options->rule) &&
+                       tlrs_spare_address_space() == INT64_MAX && streams_within_host(worker) > 0;
+    return tlrs_ranks_least(&worker->context->ranks, suits) > 0 ? TLRS_DEVICE_AUTO
+                                                                : TLRS_DEVICE_CPU;
 }
 
-static tlrs_status prepare_gpu(tlrs_pool *pool, tlrs_survey_worker *worker, tlrs_device *device,
-                               int64_t memory, tlrs_error *err) {
+/* It is 0 unless the variable is set. */
+static tlrs_status read_forced_streams(int *count, tlrs_error *err) {
+    const char *text = getenv("TLRS_COMPRESS_STREAMS");
+    *count = text && *text ? *text - '0' : 0;
+    if (!text || !*text || (*count >= 1 && *count <= TLRS_MOST_STREAMS && !text[1])) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EUSAGE, "TLRS_COMPRESS_STREAMS: is not from 1 to %d; unset it",
+                     TLRS_MOST_STREAMS);
+}
+
+/* Collective. Only slices that the device holds whole can be under way together. */
+static int count_streams(const tlrs_survey_worker *worker, int forced, int64_t memory) {
+    const tlrs_kernel_header *header = &worker->plan->header;
+    const tlrs_ranks *ranks = &worker->context->ranks;
+    const int64_t wanted = forced ? forced : tlrs_min(USUAL_STREAMS, streams_within_host(worker)),
+                  useful = tlrs_min(tlrs_ceil_div(header->survey.bin_count, ranks->size),
+                                    memory / tlrs_compressor_bytes(header->tiling));
+    return (int)tlrs_ranks_least(ranks, (double)tlrs_max(1, tlrs_min(wanted, useful)));
+}
+
+static tlrs_status prepare_streams(tlrs_pool *pool, tlrs_survey_worker *worker, int64_t memory,
+                                   tlrs_error *err) {
+    const tlrs_kernel_header *header = &worker->plan->header;
+    const int64_t row = header->survey.receivers.count;
+    const int count = worker->stream_count;
+    if (!has_slices(worker)) return TLRS_OK;
+    worker->staging_rows = tlrs_min(tlrs_ceil_div(header->survey.sources.count, 2),
+                                    tlrs_ceil_div(STAGING_BYTES, row * (int64_t)sizeof(tlrs_c32)));
+    TLRS_STAGING_ALLOC(pool, worker->streams->device, worker->staging,
+                       2 * worker->staging_rows * row, err);
+    for (compress_stream *stream = worker->streams; stream < worker->streams + count; stream++) {
+        stream->threads = (int)tlrs_ceil_div(tlrs_thread_count(), tlrs_max(1, count - 1));
+        TLRS_TRY(tlrs_compressor_make(pool, stream->device, header->tiling, memory / count,
+                                      &stream->compressor, err));
+        TLRS_TRY(tlrs_background_make(pool, &stream->background, err));
+    }
+    return TLRS_OK;
+}
+
+/* Collective. The first stream has its device already. */
+static tlrs_status open_streams(tlrs_pool *pool, tlrs_survey_worker *worker, int forced,
+                                tlrs_error *err) {
     const tlrs_context *context = worker->context;
-    const int64_t count = worker->plan->header.survey.bin_count;
-    if (worker->options->device == TLRS_DEVICE_AUTO && device->sharers > MOST_SHARERS)
-        return TLRS_FAIL(err, TLRS_EDEVICE, "%s: would be shared by %lld ranks", device->name,
-                         (long long)device->sharers);
-    if (context->ranks.rank >= count) return TLRS_OK;
+    tlrs_device *first = worker->streams->device;
+    const bool is_gpu = tlrs_has_own_memory(first);
+    if (worker->options->device == TLRS_DEVICE_AUTO &&
+        tlrs_ranks_least(&context->ranks, first->sharers <= MOST_SHARERS) == 0)
+        return TLRS_FAIL(err, TLRS_EDEVICE, "%s: would be shared by more than %d ranks",
+                         first->name, MOST_SHARERS);
+    int64_t memory = (int64_t)tlrs_ranks_least(
+        &context->ranks,
+        GPU_SHARE * (is_gpu ? (double)first->ops->free_memory(first) / (double)first->sharers
+                            : (double)tlrs_context_free_memory(context)));
     if (context->memory_limit > 0) memory = tlrs_min(memory, context->memory_limit);
-    TLRS_TRY(tlrs_compressor_make(pool, device, worker->plan->header.tiling, memory,
-                                  count > context->ranks.size ? 2 : 1, &worker->compressor, err));
-    /* Pinning a buffer costs more than sending it unpinned a few times. */
-    enum { WORTH_PINNING = 4 };
-    if (tlrs_compressor_places(worker->compressor) > 0 &&
-        count > (int64_t)WORTH_PINNING * context->ranks.size)
-        TLRS_STAGING_ALLOC(pool, device, worker->dense,
-                           worker->slice_bytes / (int64_t)sizeof *worker->dense, err);
-    return tlrs_background_make(pool, &worker->background, err);
+    worker->stream_count = count_streams(worker, forced, memory);
+    for (int i = 1; i < worker->stream_count; i++)
+        TLRS_TRY(tlrs_device_open(pool, context, is_gpu ? TLRS_DEVICE_CUDA : TLRS_DEVICE_CPU,
+                                  &worker->streams[i].device, err));
+    return tlrs_agree(&context->ranks, prepare_streams(pool, worker, memory, err), err);
 }
 
 /* Collective. Either all ranks take a GPU or none does, so that their slices are alike. */
-static tlrs_status open_gpu(tlrs_pool *pool, tlrs_survey_worker *worker, tlrs_error *err) {
+static tlrs_status open_device(tlrs_pool *pool, tlrs_survey_worker *worker, tlrs_error *err) {
     const tlrs_context *context = worker->context;
-    tlrs_device *device;
-    TLRS_TRY(tlrs_device_open(pool, context, choose_device(worker), &device, err));
-    if (!tlrs_has_own_memory(device)) return TLRS_OK;
+    int forced;
+    TLRS_TRY(tlrs_agree(&context->ranks, read_forced_streams(&forced, err), err));
+    forced = (int)tlrs_ranks_least(&context->ranks, forced);
+    TLRS_TRY(tlrs_device_open(pool, context, choose_device(worker), &worker->streams->device, err));
+    const tlrs_device *device = worker->streams->device;
+    if (!tlrs_has_own_memory(device) && !forced) return TLRS_OK;
     if (!tlrs_rule_suits_devices(&worker->options->rule)) {
         tlrs_note(context, "compressing on the CPU, which %s needs",
                   worker->options->rule.exact_svd ? "a full SVD" : "so fine a tolerance");
         return TLRS_OK;
     }
-    const double memory =
-        tlrs_ranks_least(&context->ranks, GPU_SHARE * (double)device->ops->free_memory(device) /
-                                              (double)device->sharers);
-    const tlrs_status status =
-        tlrs_agree(&context->ranks, prepare_gpu(pool, worker, device, (int64_t)memory, err), err);
+    const tlrs_status status = open_streams(pool, worker, forced, err);
     if (status == TLRS_OK) {
+        worker->on_device = true;
         worker->device_name = device->ops->name;
-        tlrs_note(context, "compressing on %s", device->name);
+        const bool is_streamed =
+            has_slices(worker) && !tlrs_compressor_slice(worker->streams->compressor);
+        tlrs_note(context, "compressing on %s, %s", device->name,
+                  is_streamed                 ? "which takes each slice in pieces"
+                  : worker->stream_count == 1 ? "a slice at a time"
+                                              : "several slices at once");
         return TLRS_OK;
     }
     if (worker->options->device != TLRS_DEVICE_AUTO ||
         (status != TLRS_EDEVICE && status != TLRS_ENOMEM))
         return status;
     tlrs_warn(context, "running on the CPU: %s", err->text);
-    worker->compressor = NULL;
+    worker->stream_count = 1;
     return TLRS_OK;
 }
 
 static tlrs_status allocate_slice(tlrs_pool *pool, tlrs_survey_worker *worker, tlrs_error *err) {
-    if (worker->dense || worker->context->ranks.rank >= worker->plan->header.survey.bin_count)
-        return TLRS_OK;
+    for (int i = 0; i < TLRS_MOST_STREAMS; i++)
+        TLRS_TRY(tlrs_pool_adopt(pool, &worker->streams[i].pool, err));
+    if (!has_slices(worker)) return TLRS_OK;
+    TLRS_TRY(tlrs_survey_limit_memory(pool, worker->context, worker->plan, err));
     TLRS_ALLOC(pool, worker->dense, worker->slice_bytes / (int64_t)sizeof *worker->dense, err);
-    /* The pages are touched now, so that they count in what is left for all later buffers. */
-    if (worker->context->memory_limit > 0) memset(worker->dense, 1, (size_t)worker->slice_bytes);
     return TLRS_OK;
 }
 
@@ -85,96 +146,117 @@ tlrs_status tlrs_survey_worker_open(tlrs_pool *pool, const tlrs_context *context
                                     const tlrs_compress_options *options,
                                     tlrs_survey_worker *worker, tlrs_error *err) {
     const tlrs_survey *survey = &plan->header.survey;
-    const tlrs_ranks *ranks = &context->ranks;
     *worker = (tlrs_survey_worker){.context = context,
                                    .plan = plan,
                                    .options = options,
                                    .slice_bytes = survey->sources.count * survey->receivers.count *
                                                   (int64_t)sizeof(tlrs_c32),
-                                   .device_name = "cpu",
-                                   .loaded = {-1, -1}};
-    TLRS_TRY(tlrs_agree(ranks,
-                        ranks->rank < survey->bin_count
-                            ? tlrs_survey_limit_memory(pool, context, plan, err)
-                            : TLRS_OK,
-                        err));
-    TLRS_TRY(open_gpu(pool, worker, err));
-    return tlrs_agree(ranks, allocate_slice(pool, worker, err), err);
+                                   .stream_count = 1,
+                                   .device_name = "cpu"};
+    /* What the streams' threads use comes first, so that it is released after them. */
+    TLRS_TRY(tlrs_agree(&context->ranks, allocate_slice(pool, worker, err), err));
+    TLRS_TRY(open_device(pool, worker, err));
+    /* The pages are touched now, so that they count in what is left for all later buffers. */
+    if (worker->dense && context->memory_limit > 0)
+        memset(worker->dense, 1, (size_t)worker->slice_bytes);
+    return TLRS_OK;
 }
 
-static tlrs_status read_slice(const tlrs_survey_worker *worker, int64_t index, tlrs_error *err) {
+static tlrs_status read_whole(const tlrs_survey_worker *worker, int64_t index, tlrs_error *err) {
     return tlrs_slice_reader_read(worker->plan->reader, worker->plan->slices[index], worker->dense,
                                   err);
 }
 
-static tlrs_status load(tlrs_survey_worker *worker, int place, int64_t index, tlrs_error *err) {
-    if (worker->loaded[place] == index) return TLRS_OK;
-    TLRS_TRY(read_slice(worker, index, err));
-    tlrs_compressor_load(worker->compressor, place, worker->dense);
-    worker->loaded[place] = index;
+/* A slice that is stored source by source is never whole on the host. */
+static tlrs_status send_slice(const tlrs_survey_worker *worker, const compress_stream *stream,
+                              tlrs_error *err) {
+    const tlrs_survey_plan *plan = worker->plan;
+    const int64_t sources = plan->header.survey.sources.count,
+                  row = plan->header.survey.receivers.count, step = worker->staging_rows,
+                  bytes = row * (int64_t)sizeof(tlrs_c32), slice = plan->slices[stream->index];
+    tlrs_c32 *there = tlrs_compressor_slice(stream->compressor);
+    const bool by_rows = there && tlrs_slice_reader_has_rows(plan->reader, slice);
+    if (!by_rows) TLRS_TRY(read_whole(worker, stream->index, err));
+    for (int64_t first = 0; there && first < sources; first += step) {
+        const tlrs_span run = {first, tlrs_min(step, sources - first)};
+        tlrs_c32 *here = worker->staging + first / step % 2 * step * row;
+        if (by_rows) {
+            TLRS_TRY(tlrs_slice_reader_read_rows(plan->reader, slice, run, here, err));
+        } else {
+#pragma omp parallel for
+            for (int64_t s = 0; s < run.count; s++)
+                memcpy(here + s * row, worker->dense + (first + s) * row, (size_t)bytes);
+        }
+        stream->device->ops->wait(stream->device);
+        tlrs_device_copy(stream->device, there + first * row, here, run.count * bytes);
+    }
     return TLRS_OK;
 }
 
-static void compress_on_gpu(void *state) {
-    struct tlrs_slice_job *job = state;
-    job->status = tlrs_compressor_try(job->pool, job->compressor, job->place, &job->rule,
-                                      job->matrix, &job->error);
+static void compress_on_device(void *state) {
+    compress_stream *stream = state;
+    const int threads = tlrs_thread_count();
+    omp_set_num_threads(stream->threads);
+    stream->status = tlrs_compressor_try(&stream->pool, stream->compressor, &stream->rule,
+                                         stream->host_slice, &stream->matrix, &stream->error);
+    omp_set_num_threads(threads);
 }
 
-void tlrs_survey_worker_begin(tlrs_pool *pool, tlrs_survey_worker *worker,
-                              const tlrs_compression *rule, int64_t index, tlrs_matrix *matrix) {
-    struct tlrs_slice_job *job = &worker->job;
-    if (worker->loaded[!worker->place] == index) worker->place = !worker->place;
-    *job = (struct tlrs_slice_job){.compressor = worker->compressor,
-                                   .pool = pool,
-                                   .place = worker->place,
-                                   .index = index,
-                                   .rule = *rule,
-                                   .matrix = matrix};
-    job->rule.seed =
+void tlrs_survey_worker_begin(tlrs_survey_worker *worker, int number, const tlrs_compression *rule,
+                              int64_t index) {
+    compress_stream *stream = &worker->streams[number];
+    tlrs_pool_release(&stream->pool);
+    stream->index = index;
+    stream->host_slice = worker->dense;
+    stream->rule = *rule;
+    stream->rule.seed =
         tlrs_random_bits(rule->seed, (uint64_t)worker->plan->header.survey.bins[index]);
-    if (!worker->compressor) return;
-    job->status = load(worker, job->place, index, &job->error);
-    if (job->status == TLRS_OK) tlrs_background_start(worker->background, compress_on_gpu, job);
+    stream->on_device = worker->on_device && !worker->device_failed;
+    if (!stream->on_device) return;
+    stream->status = send_slice(worker, stream, &stream->error);
+    stream->device->ops->wait(stream->device);
+    if (stream->status == TLRS_OK)
+        tlrs_background_start(stream->background, compress_on_device, stream);
 }
 
 /* A GPU that was not asked for by name may fail without harm, as when other jobs fill it. */
-static tlrs_status finish_on_gpu(tlrs_survey_worker *worker, int64_t next_index, tlrs_error *err) {
-    const struct tlrs_slice_job *job = &worker->job;
-    const tlrs_survey_plan *plan = worker->plan;
-    tlrs_status status = TLRS_OK;
-    if (next_index < plan->header.survey.bin_count && worker->loaded[job->place] == job->index &&
-        tlrs_compressor_places(worker->compressor) > 1)
-        status = load(worker, !job->place, next_index, err);
-    tlrs_background_wait(worker->background);
-    worker->loaded[job->place] = -1;
-    if (job->status == TLRS_OK) return status;
-    if (job->status != TLRS_EDEVICE || worker->options->device != TLRS_DEVICE_AUTO) {
-        *err = job->error;
-        return job->status;
+static tlrs_status finish_on_device(tlrs_survey_worker *worker, const compress_stream *stream,
+                                    tlrs_error *err) {
+    tlrs_background_wait(stream->background);
+    if (stream->status == TLRS_OK) return TLRS_OK;
+    if (stream->device->failure.status == TLRS_OK || worker->options->device != TLRS_DEVICE_AUTO) {
+        *err = stream->error;
+        return stream->status;
     }
-    tlrs_warn(worker->context, "going on with the CPU: %s", job->error.text);
-    worker->compressor = NULL;
+    if (!worker->device_failed)
+        tlrs_warn(worker->context, "going on with the CPU: %s", stream->device->failure.text);
+    worker->device_failed = true;
+    return TLRS_OK;
+}
+
+/* The result does not depend on the threads, so a slice that lacks memory is tried with fewer. */
+static tlrs_status compress_on_host(const tlrs_survey_worker *worker, compress_stream *stream,
+                                    tlrs_error *err) {
+    tlrs_status status;
+    do {
+        tlrs_pool_release(&stream->pool);
+        status = read_whole(worker, stream->index, err);
+        if (status == TLRS_OK)
+            status = tlrs_matrix_compress(&stream->pool, worker->plan->header.tiling, &stream->rule,
+                                          worker->dense, &stream->matrix, err);
+    } while (status == TLRS_ENOMEM && tlrs_survey_shed_threads(worker->context, worker->plan));
     return status;
 }
 
-tlrs_status tlrs_survey_worker_finish(tlrs_survey_worker *worker, int64_t next_index,
+tlrs_status tlrs_survey_worker_finish(tlrs_survey_worker *worker, int number, tlrs_matrix *matrix,
                                       tlrs_error *err) {
-    const struct tlrs_slice_job *job = &worker->job;
-    if (worker->compressor) {
-        TLRS_TRY(finish_on_gpu(worker, next_index, err));
-        if (job->status == TLRS_OK && job->matrix->loss <= job->rule.tolerance) return TLRS_OK;
-        worker->stepped_down++;
+    compress_stream *stream = &worker->streams[number];
+    if (stream->on_device) TLRS_TRY(finish_on_device(worker, stream, err));
+    if (!stream->on_device || stream->status != TLRS_OK ||
+        stream->matrix.loss > stream->rule.tolerance) {
+        worker->stepped_down += worker->on_device;
+        TLRS_TRY(compress_on_host(worker, stream, err));
     }
-    /* The result does not depend on the threads, so a slice that lacks memory is tried with fewer.
-     */
-    tlrs_status status;
-    do {
-        tlrs_pool_release(job->pool);
-        status = read_slice(worker, job->index, err);
-        if (status == TLRS_OK)
-            status = tlrs_matrix_compress(job->pool, worker->plan->header.tiling, &job->rule,
-                                          worker->dense, job->matrix, err);
-    } while (status == TLRS_ENOMEM && tlrs_survey_shed_threads(worker->context, worker->plan));
-    return status;
+    *matrix = stream->matrix;
+    return TLRS_OK;
 }

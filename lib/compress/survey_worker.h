@@ -1,35 +1,45 @@
-/* Reads and compresses one rank's slices, on its cores or on a GPU. It holds one dense slice on the
- * host. A GPU compresses one slice while the next is read and sent to it. A result depends on the
- * slice's bin and on the kind of device, not on the part or the rank that it falls to. */
+/* Reads and compresses one rank's slices, on its cores or on a GPU. It holds at most one dense
+ * slice on the host. A result depends on the slice's bin and on the kind of device, not on the
+ * part, the rank or the stream that it falls to.
+ *
+ * Compression takes turns between the GPU and the cores. So several slices are under way at once,
+ * each with a stream and threads of its own, while the caller's threads read and send the next. */
 #ifndef TLRS_COMPRESS_SURVEY_WORKER_H
 #define TLRS_COMPRESS_SURVEY_WORKER_H
 
 #include "compress/survey_plan.h"
 #include "core/background.h"
 
+enum { TLRS_MOST_STREAMS = 8 };
+
 typedef struct {
     const tlrs_context *context;
     const tlrs_survey_plan *plan;
     const tlrs_compress_options *options;
-    tlrs_c32 *dense; /* NULL on a rank that has no slice; others may use it between slices */
+    tlrs_c32 *dense; /* NULL on a rank that has no slice; others may use it after finishing one */
     int64_t slice_bytes;
+    int stream_count; /* It is 1 where the cores do all. */
     const char *device_name;
     int64_t stepped_down; /* slices that the GPU left to the cores */
     /* The rest is the worker's own. */
-    tlrs_compressor *compressor; /* NULL where the cores do all */
-    tlrs_background *background;
-    int place;
-    int64_t loaded[2]; /* the slice in each place, or -1 */
-    struct tlrs_slice_job {
+    bool on_device, device_failed;
+    tlrs_c32 *staging; /* two runs of rows: one is read while the other is sent */
+    int64_t staging_rows;
+    struct tlrs_compress_stream {
+        tlrs_device *device;
         tlrs_compressor *compressor;
-        tlrs_pool *pool;
-        int place;
+        tlrs_background *background;
+        int threads;
+        /* The slice at hand. */
+        bool on_device;
         int64_t index;
+        const tlrs_c32 *host_slice;
         tlrs_compression rule;
-        tlrs_matrix *matrix;
+        tlrs_pool pool;
+        tlrs_matrix matrix;
         tlrs_status status;
         tlrs_error error;
-    } job;
+    } streams[TLRS_MOST_STREAMS];
 } tlrs_survey_worker;
 
 /* Collective. Chooses the device. The worker must not move afterwards. */
@@ -38,13 +48,12 @@ tlrs_status tlrs_survey_worker_open(tlrs_pool *pool, const tlrs_context *context
                                     const tlrs_compress_options *options,
                                     tlrs_survey_worker *worker, tlrs_error *err);
 
-/* Begins with slice `index` of the plan. The caller may then write files and pass messages, but
- * must finish the slice before it touches the pool or the matrix. */
-void tlrs_survey_worker_begin(tlrs_pool *pool, tlrs_survey_worker *worker,
-                              const tlrs_compression *rule, int64_t index, tlrs_matrix *matrix);
+/* Gives slice `index` of the plan to a stream that has finished its last one, and frees that. */
+void tlrs_survey_worker_begin(tlrs_survey_worker *worker, int stream, const tlrs_compression *rule,
+                              int64_t index);
 
-/* Completes the matrix, and meanwhile reads ahead, unless `next_index` is beyond the plan. */
-tlrs_status tlrs_survey_worker_finish(tlrs_survey_worker *worker, int64_t next_index,
+/* Waits for the stream's slice, or compresses it on the cores. */
+tlrs_status tlrs_survey_worker_finish(tlrs_survey_worker *worker, int stream, tlrs_matrix *matrix,
                                       tlrs_error *err);
 
 #endif

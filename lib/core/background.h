@@ -1,5 +1,5 @@
 /* One piece of work at a time on other threads, while the caller's own thread keeps a GPU busy. The
- * work may call neither HDF5, MPI nor the device. */
+ * work may call neither HDF5, MPI nor a device that another thread is using. */
 #ifndef TLRS_CORE_BACKGROUND_H
 #define TLRS_CORE_BACKGROUND_H
 

@@ -46,6 +46,13 @@ const char *tlrs_slice_reader_path(const tlrs_slice_reader *reader, int64_t inde
 tlrs_status tlrs_slice_reader_read(tlrs_slice_reader *reader, int64_t index, tlrs_c32 *slice,
                                    tlrs_error *err);
 
+/* Whether the slice is stored source by source, so that it can be read in runs of sources. */
+bool tlrs_slice_reader_has_rows(tlrs_slice_reader *reader, int64_t index);
+
+/* Fills rows[source][receiver] with a run of the sources of such a slice. */
+tlrs_status tlrs_slice_reader_read_rows(tlrs_slice_reader *reader, int64_t index, tlrs_span sources,
+                                        tlrs_c32 *rows, tlrs_error *err);
+
 /* Fills columns[source][count] with the listed receivers, which may come in any order or repeat,
  * and reads little more of the file than those. */
 tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t index,

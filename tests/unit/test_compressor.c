@@ -58,9 +58,11 @@ static const tlrs_c32 *expanded(const tlrs_matrix *matrix) {
 static tlrs_matrix on_device(const tlrs_compression *rule, const tlrs_c32 *slice, int64_t memory) {
     tlrs_compressor *compressor;
     tlrs_matrix matrix;
-    ASSERT_OK(tlrs_compressor_make(&pool, test_device(), tiling, memory, 1, &compressor, &err));
-    tlrs_compressor_load(compressor, 0, slice);
-    ASSERT_OK(tlrs_compressor_try(&pool, compressor, 0, rule, &matrix, &err));
+    ASSERT_OK(tlrs_compressor_make(&pool, test_device(), tiling, memory, &compressor, &err));
+    tlrs_c32 *resident = tlrs_compressor_slice(compressor);
+    ck_assert((resident != NULL) == (memory > 0));
+    if (resident) tlrs_device_transfer(test_device(), resident, slice, VALUES * sizeof *slice);
+    ASSERT_OK(tlrs_compressor_try(&pool, compressor, rule, resident ? NULL : slice, &matrix, &err));
     return matrix;
 }
 
@@ -97,7 +99,7 @@ START_TEST(a_device_leaves_a_fine_tolerance_to_the_host) {
     const tlrs_c32 *slice = wave(0.7);
     tlrs_compressor *compressor;
     tlrs_matrix matrix;
-    ASSERT_OK(tlrs_compressor_make(&pool, test_device(), tiling, INT64_MAX, 1, &compressor, &err));
+    ASSERT_OK(tlrs_compressor_make(&pool, test_device(), tiling, INT64_MAX, &compressor, &err));
     ASSERT_OK(tlrs_compressor_run(&pool, compressor, &rule, copy_of(slice), &matrix, &err));
     ck_assert_double_le(distance(expanded(&matrix), slice), rule.tolerance);
 }

@@ -98,10 +98,12 @@ static void compress_survey(fixture *f) {
     for (int k = 0; k < BINS; k++) {
         tlrs_matrix matrix;
         tlrs_c32 *copy = memcpy(test_alloc(1, sizeof *f->slices), f->slices[k], sizeof *f->slices);
-        ASSERT_OK(tlrs_matrix_compress(
-            &pool, header.tiling,
-            &(tlrs_compression){f->is.tolerance, f->is.precision, true, 1, false}, copy, &matrix,
-            &err));
+        ASSERT_OK(tlrs_matrix_compress(&pool, header.tiling,
+                                       &(tlrs_compression){.tolerance = f->is.tolerance,
+                                                           .precision = f->is.precision,
+                                                           .shared_bases = true,
+                                                           .seed = 1},
+                                       copy, &matrix, &err));
         ASSERT_OK(tlrs_kernel_file_append(&file, &matrix.factors, &err));
     }
     ASSERT_OK(tlrs_kernel_file_commit(&file, &err));

@@ -13,8 +13,8 @@ enum { OWN_SHARED_BYTES = 2 * TLRS_LARGEST_TILE * sizeof(float) }; /* beside the
 
 /* Of what may be left. Aiming lower finds the weakest vectors better. */
 constexpr double AIM = 0.35;
-/* Cosines between columns: one that is left alone, and one that calls for another sweep. */
-constexpr float NEGLIGIBLE = 2e-7F, UNSETTLED = 3e-6F;
+/* Cosines between columns: one that is left alone, and one that never calls for another sweep. */
+constexpr float NEGLIGIBLE = 2e-7F, SETTLED = 3e-6F;
 
 struct pivot {
     double value, rest; /* the largest of the remaining diagonal, and its sum */
@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(FACTOR_THREADS) factor_grams(const tlrs_tile_e
 }
 
 /* A warp makes two columns orthogonal, and says whether they were far from it. */
-__device__ inline bool rotate(float2 *first, float2 *second, int order) {
+__device__ inline bool rotate(float2 *first, float2 *second, int order, float settled) {
     float xx = 0, yy = 0, real = 0, imaginary = 0;
 #pragma unroll 4
     for (int i = threadIdx.x % 32; i < order; i += 32) {
@@ -118,11 +118,11 @@ __device__ inline bool rotate(float2 *first, float2 *second, int order) {
         second[i] = {cosine * y.x + sine.x * x.x - sine.y * x.y,
                      cosine * y.y + sine.x * x.y + sine.y * x.x};
     }
-    return square > UNSETTLED * UNSETTLED;
+    return square > settled * settled;
 }
 
 /* The columns meet as in a round-robin tournament, so that the pairs of a round are apart. */
-__device__ inline void orthogonalise(float2 *columns, int order, int rank) {
+__device__ inline void orthogonalise(float2 *columns, int order, int rank, float settled) {
     const int rounds = rank - 1 + rank % 2;
     bool unsettled = true;
     for (int sweep = 0; sweep < MOST_SWEEPS && __syncthreads_or(unsettled); sweep++) {
@@ -131,7 +131,8 @@ __device__ inline void orthogonalise(float2 *columns, int order, int rank) {
             for (int pair = threadIdx.x / 32; 2 * pair < rounds; pair += ROTATE_THREADS / 32) {
                 const int a = round + pair - (round + pair < rounds ? 0 : rounds),
                           b = pair == 0 ? rounds : round - pair + (round < pair ? rounds : 0);
-                if (b < rank) unsettled |= rotate(columns + a * order, columns + b * order, order);
+                if (b < rank)
+                    unsettled |= rotate(columns + a * order, columns + b * order, order, settled);
             }
             __syncthreads();
         }
@@ -143,7 +144,7 @@ __device__ inline void diagonalise(const tlrs_tile_eigen &task, int rank, float2
     const int order = (int)task.order, lane = threadIdx.x % 32;
     float2 *vectors = reinterpret_cast<float2 *>(task.vectors);
     for (int i = threadIdx.x; i < order * rank; i += ROTATE_THREADS) columns[i] = vectors[i];
-    orthogonalise(columns, order, rank);
+    orthogonalise(columns, order, rank, fmaxf(SETTLED, (float)task.overlap));
     for (int k = threadIdx.x / 32; k < rank; k += ROTATE_THREADS / 32) {
         float sum = 0;
         for (int i = k * order + lane; i < (k + 1) * order; i += 32)

@@ -246,34 +246,59 @@ static void undo_pylops(const tlrs_sampling *sampling, int64_t bin, tlrs_c32 *va
     for (int64_t i = 0; i < count; i++) values[i] *= factor;
 }
 
-tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t index,
-                                           const int64_t *receivers, int64_t count,
-                                           tlrs_c32 *columns, tlrs_error *err) {
-    const tlrs_survey *survey = &reader->survey;
+/* Turns stored values, of these sources and receivers, into those of the slice, and checks them. */
+static tlrs_status finish_values(const tlrs_slice_reader *reader, int64_t index, tlrs_span sources,
+                                 const int64_t *receivers, int64_t count, tlrs_c32 *values,
+                                 tlrs_error *err) {
+    const tlrs_sampling *sampling = &reader->survey.sampling;
     const tlrs_slice_place *place = &reader->places[index];
-    const tlrs_slice_array *array = place->array;
-    const int64_t size = survey->sources.count * count;
-    TLRS_TRY(open_array(reader, array, err));
-    if (!receivers && array->source_axis < array->receiver_axis && !array->map.sources &&
-        !array->map.receivers && cache_length(reader) <= 1) {
-        tlrs_span box[3];
-        make_box(array, (tlrs_span){place->position, 1}, (tlrs_span){0, survey->sources.count},
-                 (tlrs_span){0, count}, box);
-        TLRS_TRY(tlrs_complex_array_read(&reader->stored, box, columns, err));
-    } else {
-        const request wanted = {.position = place->position, .count = count, .out = columns};
-        TLRS_TRY(read_rearranged(reader, receivers, wanted, err));
-    }
     if (reader->convention == TLRS_CONVENTION_PYLOPS)
-        undo_pylops(&survey->sampling, place->bin, columns, size);
-    const int64_t faulty = tlrs_find_non_finite((const float *)columns, 2 * size);
+        undo_pylops(sampling, place->bin, values, sources.count * count);
+    const int64_t faulty = tlrs_find_non_finite((const float *)values, 2 * sources.count * count);
     if (faulty < 0) return TLRS_OK;
     const int64_t column = faulty / 2 % count;
     return TLRS_FAIL(err, TLRS_EDATA,
                      "%s: the slice at %g Hz has a missing value, NaN, Inf or a value above 3e38 "
                      "at source %" PRId64 ", receiver %" PRId64 "; repair or zero that trace",
-                     array->path, tlrs_bin_frequency(&survey->sampling, place->bin),
-                     faulty / 2 / count, receivers ? receivers[column] : column);
+                     place->array->path, tlrs_bin_frequency(sampling, place->bin),
+                     sources.first + faulty / 2 / count, receivers ? receivers[column] : column);
+}
+
+/* Whether the open array stores each slice as it is wanted. */
+static bool is_in_order(const tlrs_slice_reader *reader) {
+    const tlrs_slice_array *array = reader->array;
+    return array->source_axis < array->receiver_axis && !array->map.sources &&
+           !array->map.receivers && cache_length(reader) <= 1;
+}
+
+bool tlrs_slice_reader_has_rows(tlrs_slice_reader *reader, int64_t index) {
+    const tlrs_slice_array *array = reader->places[index].array;
+    return open_array(reader, array, &(tlrs_error){0}) == TLRS_OK && is_in_order(reader) &&
+           reader->stored.chunk[array->source_axis] == 1;
+}
+
+tlrs_status tlrs_slice_reader_read_rows(tlrs_slice_reader *reader, int64_t index, tlrs_span sources,
+                                        tlrs_c32 *rows, tlrs_error *err) {
+    const tlrs_slice_place *place = &reader->places[index];
+    const tlrs_span receivers = {0, reader->survey.receivers.count};
+    tlrs_span box[3];
+    TLRS_TRY(open_array(reader, place->array, err));
+    make_box(place->array, (tlrs_span){place->position, 1}, sources, receivers, box);
+    TLRS_TRY(tlrs_complex_array_read(&reader->stored, box, rows, err));
+    return finish_values(reader, index, sources, NULL, receivers.count, rows, err);
+}
+
+tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t index,
+                                           const int64_t *receivers, int64_t count,
+                                           tlrs_c32 *columns, tlrs_error *err) {
+    const tlrs_slice_place *place = &reader->places[index];
+    const tlrs_span sources = {0, reader->survey.sources.count};
+    TLRS_TRY(open_array(reader, place->array, err));
+    if (!receivers && is_in_order(reader))
+        return tlrs_slice_reader_read_rows(reader, index, sources, columns, err);
+    const request wanted = {.position = place->position, .count = count, .out = columns};
+    TLRS_TRY(read_rearranged(reader, receivers, wanted, err));
+    return finish_values(reader, index, sources, receivers, count, columns, err);
 }
 
 tlrs_status tlrs_slice_reader_read(tlrs_slice_reader *reader, int64_t index, tlrs_c32 *slice,

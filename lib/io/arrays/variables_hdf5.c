@@ -16,15 +16,15 @@ typedef struct {
     const tlrs_plain_file *file;
     tlrs_span bytes;
     char *values;
+    int64_t pieces;
 } run;
 
 static tlrs_status read_piece(void *state, int64_t index, int thread, tlrs_error *err) {
     (void)thread;
     const run *whole = state;
-    const int64_t first = index * PIECE_BYTES;
-    return tlrs_plain_file_read(whole->file, whole->bytes.first + first,
-                                tlrs_min(PIECE_BYTES, whole->bytes.count - first),
-                                whole->values + first, err);
+    const tlrs_span piece = tlrs_share(whole->bytes.count, index, whole->pieces);
+    return tlrs_plain_file_read(whole->file, whole->bytes.first + piece.first, piece.count,
+                                whole->values + piece.first, err);
 }
 
 /* The bytes of a box that has no gaps in the file; none for any other box. */
@@ -43,11 +43,10 @@ static tlrs_status read_dataset(const tlrs_variable *variable, const tlrs_span *
                                 void *values, tlrs_error *err) {
     const dataset *set = variable->state;
     /* HDF5 reads on one thread, which would leave the others idle for much of a compression. */
-    run whole = {set->plain, set->plain && as_c32 ? bytes_of(variable, box) : (tlrs_span){0},
-                 values};
-    if (whole.bytes.count > PIECE_BYTES)
-        return tlrs_parallel_for(tlrs_ceil_div(whole.bytes.count, PIECE_BYTES), read_piece, &whole,
-                                 err);
+    const tlrs_span bytes = set->plain && as_c32 ? bytes_of(variable, box) : (tlrs_span){0};
+    run whole = {set->plain, bytes, values,
+                 tlrs_round_up(tlrs_ceil_div(bytes.count, PIECE_BYTES), tlrs_thread_count())};
+    if (bytes.count > PIECE_BYTES) return tlrs_parallel_for(whole.pieces, read_piece, &whole, err);
     /* Reading through the file's own type spares HDF5's slow conversion of compounds. */
     TLRS_TRY(tlrs_h5_array_read(&set->array, box, as_c32 ? set->array.type : set->wide_type, values,
                                 err));
