@@ -79,7 +79,7 @@ stage_conda() {
         -k 'not (mat5 or layout_of_the_public)'
 }
 
-(($#)) || set -- kills flips sanitize slurm packages conda
+(($#)) || set -- kills flips noise sanitize slurm packages conda
 install_tools
 build build
 for stage in "$@"; do
