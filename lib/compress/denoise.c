@@ -11,6 +11,7 @@
 #include <complex.h>
 #include <math.h>
 
+enum { FEWEST_TRACES = 2500 };       /* Fewer cannot tell noise from a signal of full rank. */
 static const double FAINTEST = 1e-5; /* Less noise than this, beside the norm, is rounding. */
 static const double LEAST_SPARE_AREA = 0.1; /* of a tile, for the bases' remainder to measure it */
 
@@ -66,18 +67,20 @@ static tlrs_status take_terms(void *state, int64_t index, tlrs_c32 *values, tlrs
 }
 
 /* Each tile has a variance of its own, which follows noise that changes with the offset. It is best
- * measured by what the bases leave out. */
+ * measured by what the bases leave out, less the tile's share of what they were fitted to. */
 static double variance_of_tile(const tlrs_noise_levels *levels, const tlrs_batch_item *item) {
-    double live[2], kept[2];
+    double live[2], kept[2], fitted = 0;
     for (int side = 0; side < 2; side++) {
         live[side] = levels->strips[item->strip[side]].stations;
         kept[side] = fmin(live[side], (double)item->length[side]);
+        fitted += kept[side] * (live[side] - kept[side]) /
+                  (double)levels->batches->tiling[!side].tile_count;
     }
-    const double area = live[0] * live[1], spare = area - kept[0] * kept[1];
+    const double area = live[0] * live[1], spare = area - kept[0] * kept[1] - fitted;
     if (spare > LEAST_SPARE_AREA * area) return item->energy / spare;
     const tlrs_plateau own =
         tlrs_plateau_find(item->spectrum + TLRS_SPECTRUM_VALUES, item->rank, kept[0], kept[1]);
-    return fmin(own.variance, (own.is_noise ? 4 : 1) * levels->typical_variance);
+    return fmin(own.variance, (own.is_noise ? 2 : 1) * levels->typical_variance);
 }
 
 static tlrs_status cut_cores(void *state, tlrs_batches *batches, tlrs_error *err) {
@@ -164,6 +167,8 @@ tlrs_status tlrs_separate_noise(tlrs_pool *pool, tlrs_batches *batches, double e
     const tlrs_tile_source source = batches->source;
     denoising work = {.draft = {.tiling = batches->tiling, .batches = batches, .energy = energy}};
     result->noise_energy = 0;
+    if (batches->tiling[0].station_count * batches->tiling[1].station_count < FEWEST_TRACES)
+        return TLRS_OK;
     TLRS_TRY(separate(pool, &work, result, err));
     return tlrs_batches_use(batches, source, err);
 }

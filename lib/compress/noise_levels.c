@@ -14,9 +14,22 @@
 #include <string.h>
 
 enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16, TILE_ROUNDS = 3 };
+/* A slice of fewer tiles has its offsets compared between blocks of each tile. */
+enum {
+    FEWEST_TILES = 4,
+    BLOCKS_A_SIDE = 4,
+    BLOCKS = BLOCKS_A_SIDE * BLOCKS_A_SIDE,
+    LEAST_BLOCK = 12
+};
 static const double RIDGE = 1e-13; /* of a station's energy; it keeps a clean strip invertible */
 static const double FAINTEST_IN_TILES = 1e-6; /* Less of their energy is not worth those rounds. */
-static const double AGREEMENT = 0.85;   /* between two variances that measure the same noise */
+static const double AGREEMENT = 0.85; /* between two variances that measure the same noise */
+/* Signal that is sampled too coarsely can have the singular values of noise, but it fades with the
+ * offset. So the variances of the levelled tiles may differ only by these factors: if the strips
+ * show the noise, if only the tiles do, and if it would be a large share of the energy. */
+static const double SPREAD_BY_STRIPS = 8, SPREAD_BY_TILES = 3, SPREAD_IF_LARGE = 1.6;
+static const double MOST_STRIP_RANK = 0.5; /* of the stations, for strips to give their levels */
+static const double LARGE_SHARE = 0.25;
 static const double WIDEST_RANGE = 1e4; /* No variance counts as lower than the median over this. */
 
 static int by_value(const void *left, const void *right) {
@@ -91,7 +104,8 @@ typedef struct {
     int64_t first_strip;
     tlrs_plateau tiles[SAMPLED_TILES];
     int64_t tile_count;
-    double energy, noise; /* of those tiles */
+    double energy, noise;                 /* of those tiles */
+    double blocks[FEWEST_TILES * BLOCKS]; /* variances, by tile; 0 where there is none */
 } survey;
 
 /* The regression's remainder is the inverse of the diagonal of the inverse Gram matrix. Where
@@ -261,18 +275,69 @@ static double most_noise(const survey *work) {
     return fmin(sums[0], sums[1]);
 }
 
+/* The mean square of what the item's terms leave of a block's live values. */
+static double block_variance(const tlrs_batch_item *item, const tlrs_c32 *terms, tlrs_span rows,
+                             tlrs_span columns) {
+    const int64_t height = item->stations[TLRS_RECEIVERS], rank = item->rank;
+    const tlrs_c32 *weights = terms + height * rank,
+                   *tile = weights + rank * item->stations[TLRS_SOURCES];
+    double energy = 0, live = 0;
+    for (int64_t j = columns.first; j < columns.first + columns.count; j++)
+        for (int64_t i = rows.first; i < rows.first + rows.count; i++) {
+            tlrs_c32 value = tile[i + j * height];
+            if (value == 0) continue;
+            for (int64_t k = 0; k < rank; k++)
+                value -= terms[i + k * height] * weights[k + j * rank];
+            energy += crealf(value * conjf(value));
+            live++;
+        }
+    return energy / fmax(live, 1);
+}
+
+static tlrs_status weigh_blocks(void *state, int64_t index, tlrs_c32 *terms, tlrs_error *err) {
+    (void)err;
+    survey *work = state;
+    const tlrs_batch_item *item = &work->levels->batches->items[index];
+    const int64_t *size = item->stations;
+    int64_t counts[2];
+    for (int side = 0; side < 2; side++)
+        counts[side] = tlrs_max(1, tlrs_min(BLOCKS_A_SIDE, size[side] / LEAST_BLOCK));
+    for (int64_t i = 0; i < counts[0] * counts[1]; i++)
+        work->blocks[item->index * BLOCKS + i] =
+            block_variance(item, terms, tlrs_share(size[TLRS_RECEIVERS], i % counts[1], counts[1]),
+                           tlrs_share(size[TLRS_SOURCES], i / counts[1], counts[0]));
+    return TLRS_OK;
+}
+
 static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *err) {
     survey *work = state;
     TLRS_TRY(factor_fully(batches, err));
-    for (const tlrs_batch_item *item = batches->items; item < batches->items + batches->count;
-         item++) {
-        if (!is_nearly_whole(work->levels, item)) continue;
+    for (tlrs_batch_item *item = batches->items; item < batches->items + batches->count; item++) {
         const tlrs_plateau plateau = tlrs_noise_tile_plateau(work->levels, item);
+        item->rank = tlrs_min(item->rank, plateau.rank);
+        item->wants_held = true;
+        if (!is_nearly_whole(work->levels, item)) continue;
         work->tiles[work->tile_count++] = plateau;
         work->energy += item->energy;
         work->noise += plateau.variance * item->live;
     }
-    return TLRS_OK;
+    return batches->tile_count < FEWEST_TILES ? tlrs_batch_fetch(batches, weigh_blocks, work, err)
+                                              : TLRS_OK;
+}
+
+/* The ratio of the greatest value to the least, leaving out an eighth at either end. */
+static double spread_of(double *values, int64_t count) {
+    const int64_t odd = count / 8;
+    qsort(values, (size_t)count, sizeof *values, by_value);
+    return count > 0 && values[odd] > 0 ? values[count - 1 - odd] / values[odd] : INFINITY;
+}
+
+static double spread_of_blocks(const survey *work) {
+    double live[FEWEST_TILES * BLOCKS];
+    int64_t count = 0;
+    for (int64_t i = 0; i < work->levels->batches->tile_count * BLOCKS; i++)
+        if (work->blocks[i] > 0) live[count++] = work->blocks[i];
+    return spread_of(live, count);
 }
 
 static tlrs_status judge_sample(survey *work, tlrs_error *err) {
@@ -289,9 +354,16 @@ static tlrs_status judge_sample(survey *work, tlrs_error *err) {
         noisy += work->tiles[i].is_noise;
     }
     levels->typical_variance = tlrs_median(variances, work->tile_count);
+    levels->spread = levels->batches->tile_count < FEWEST_TILES
+                         ? spread_of_blocks(work)
+                         : spread_of(variances, work->tile_count);
     levels->tiles_show_noise = noisy > 0 && 2 * noisy >= work->tile_count;
     levels->noise_share = work->energy > 0 ? work->noise / work->energy : 0;
     return TLRS_OK;
+}
+
+static bool is_even(const tlrs_noise_levels *levels, double most_spread) {
+    return levels->spread <= (levels->noise_share > LARGE_SHARE ? SPREAD_IF_LARGE : most_spread);
 }
 
 double tlrs_noise_by_strips(const tlrs_noise_levels *levels, double *scratch) {
@@ -302,7 +374,10 @@ double tlrs_noise_by_strips(const tlrs_noise_levels *levels, double *scratch) {
             scratch[noisy++] = levels->strips[i].plateau.variance;
     }
     const double median = tlrs_median(scratch, noisy);
-    return 2 * noisy >= live && levels->mean_variance >= AGREEMENT * median ? median : 0;
+    return 2 * noisy >= live && levels->mean_variance >= AGREEMENT * median &&
+                   is_even(levels, SPREAD_BY_STRIPS)
+               ? median
+               : 0;
 }
 
 /* Uneven noise lowers the strips' ceiling, so it is held strictly only where much is at stake. */
@@ -310,9 +385,16 @@ bool tlrs_noise_by_tiles(const tlrs_noise_levels *levels, double *scratch) {
     int64_t live = 0;
     for (int64_t i = 0; i < levels->batches->strip_count; i++)
         if (levels->strips[i].values > 0) scratch[live++] = levels->strips[i].plateau.ceiling;
-    return levels->tiles_show_noise &&
-           (levels->noise_share > 0.25 ? AGREEMENT : 0.5) * levels->typical_variance <=
+    return levels->tiles_show_noise && is_even(levels, SPREAD_BY_TILES) &&
+           (levels->noise_share > LARGE_SHARE ? AGREEMENT : 0.5) * levels->typical_variance <=
                tlrs_median(scratch, live);
+}
+
+static bool has_spare_rank(const tlrs_noise_levels *levels) {
+    double rank = 0, stations = 0;
+    for (int64_t i = 0; i < levels->batches->strip_count; i++)
+        rank += (double)levels->strips[i].plateau.rank, stations += levels->strips[i].stations;
+    return rank <= MOST_STRIP_RANK * stations;
 }
 
 /* A strip without spare rank gives levels that are mostly signal. */
@@ -362,7 +444,8 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
         level(&work);
     }
     TLRS_TRY(judge_sample(&work, err));
-    if (levels->noise_share < FAINTEST_IN_TILES || tlrs_noise_by_strips(levels, work.sorted) > 0)
+    if (levels->noise_share < FAINTEST_IN_TILES ||
+        (tlrs_noise_by_strips(levels, work.sorted) > 0 && has_spare_rank(levels)))
         return TLRS_OK;
     return level_by_tiles(&work, tlrs_ceil_div(sample / diagonal, 3) * diagonal, err);
 }

@@ -18,6 +18,7 @@ typedef struct {
     } * strips;
     /* From a sample of the levelled tiles. */
     double typical_variance, mean_variance;
+    double spread; /* the ratio of their greatest variance to their least, odd ones aside */
     bool tiles_show_noise;
     double noise_share; /* of their energy */
     /* Whether there can be noise of the energy that was asked about. */

@@ -64,21 +64,27 @@ def test_uneven_noise_is_measured_dropped_and_shown(run, tmp_path, clean, noisy,
     assert "k.tlr: is damaged" in run.refused("tlr-info", kernel)
 
 
-def test_noise_alone_is_nearly_empty_and_silence_is_kept(run, tmp_path, device):
+@pytest.mark.parametrize("tile", [48, 200])
+def test_noise_alone_is_nearly_empty_and_silence_is_kept(run, tmp_path, device, tile):
     survey = noise_survey(sources=(14, 13), receivers=(15, 12), bins=[1, 2])
     survey.slices[1] = 0
     kernel = tmp_path / "k.tlr"
-    job = ("tlr-compress", survey.write(tmp_path / "s.h5"), "-o", kernel, "--denoise", *TILE)
-    summary = run(*job, *device)
+    job = ("tlr-compress", survey.write(tmp_path / "s.h5"), "-o", kernel, "--denoise")
+    summary = run(*job, "--tile", tile, *device)
     assert summary["stored_bytes"] < 0.005 * summary["dense_bytes"]
     assert read(kernel, "noise") == pytest.approx([1, 0], abs=0.03)
 
 
-def test_data_without_spare_rank_are_kept(run, tmp_path, device):
-    coarse = ("--stations", "14x13", "--spacing", 30, "--fmin", 40)
-    run("seis-synth", "rough", "-o", tmp_path, *coarse)
+@pytest.mark.parametrize(
+    ("earth", "stations", "spacing", "tile"),
+    [("rough", "14x13", 30, 48), ("rough", "10x10", 45, 100), ("carpet", "14x14", 120, 49)],
+)
+def test_data_without_spare_rank_are_kept(run, tmp_path, device, earth, stations, spacing, tile):
+    """The last two have the singular values of noise, and differ from it only by their offsets."""
+    coarse = ("--stations", stations, "--spacing", spacing, "--fmin", 40, "--fmax", 40)
+    run("seis-synth", earth, "-o", tmp_path, *coarse)
     slices, kernel = tmp_path / "reflection.h5", tmp_path / "k.tlr"
-    summary = run("tlr-compress", slices, "-o", kernel, "--denoise", *TILE, *device)
+    summary = run("tlr-compress", slices, "-o", kernel, "--denoise", "--tile", tile, *device)
     assert summary["stored_bytes"] > 0.2 * summary["dense_bytes"]
     assert misfit(expanded(run, kernel), read(slices, "slices")) < 0.02
 
