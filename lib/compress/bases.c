@@ -142,8 +142,11 @@ static int64_t worthwhile_rank(const tlrs_draft *draft, const tlrs_draft_strip *
     const double cut = price * (load + (double)(strip->stations * tlrs_value_bytes(cheapest)));
     int64_t rank = 0;
     while (rank < strip->svd.rank && strip->svd.energy[rank] > cut) rank++;
-    return tlrs_min(strip->svd.rank,
-                    tlrs_max(RANK_STEP, (rank + RANK_STEP / 2) / RANK_STEP * RANK_STEP));
+    const int64_t nearest = tlrs_max(RANK_STEP, (rank + RANK_STEP / 2) / RANK_STEP * RANK_STEP);
+    /* A spectrum may end abruptly, and its last vectors then pay for a whole step. */
+    double beyond = 0;
+    for (int64_t k = nearest; k < rank; k++) beyond += strip->svd.energy[k];
+    return tlrs_min(strip->svd.rank, nearest + (beyond > 2 * RANK_STEP * cut ? RANK_STEP : 0));
 }
 
 static tlrs_cost choose_basis(tlrs_draft *draft, int64_t index, double price) {

@@ -57,9 +57,6 @@ static tlrs_status take_terms(void *state, int64_t index, tlrs_c32 *values, tlrs
     const tlrs_batch_item *item = &work->draft.batches->items[index];
     tlrs_draft_tile *tile = &work->draft.tiles[item->index];
     TLRS_TRY(tlrs_batch_item_svd(&tile->pool, item, values, &tile->svd, err));
-    for (int64_t k = 0; k < item->rank; k++)
-        tile->svd.energy[k] = tlrs_noise_shrink(tile->svd.energy[k], work->variance[item->index],
-                                                (double)item->length[0], (double)item->length[1]);
     work->draft.panels[work->draft.strip_count + item->index] =
         (tlrs_panel){item->rank > 0 ? TLRS_PANEL_VECTORS : TLRS_PANEL_ABSENT,
                      {[TLRS_FP32] = (uint16_t)item->rank}};
@@ -94,8 +91,8 @@ static tlrs_status cut_cores(void *state, tlrs_batches *batches, tlrs_error *err
         const double variance = work->variance[item->index] = variance_of_tile(&work->levels, item),
                      *energy = item->spectrum + TLRS_SPECTRUM_VALUES;
         while (item->rank > 0 &&
-               tlrs_noise_shrink(energy[item->rank - 1], variance, (double)item->length[0],
-                                 (double)item->length[1]) == 0)
+               !tlrs_term_is_signal(energy[item->rank - 1], variance, (double)item->length[0],
+                                    (double)item->length[1]))
             item->rank--;
     }
     return tlrs_batch_fetch(batches, take_terms, work, err);

@@ -4,18 +4,16 @@
 
 enum { FEWEST_VALUES = 8, STEPS_OF_LAW = 256 };
 static const double EDGE_MARGIN = 1.05; /* The edge is blurred, and so are the stations' levels. */
-static const double TERM_MARGIN = 1.15; /* A term nearer to the edge is not worth its bytes. */
-static const double MOST_MISFIT = 0.06; /* between the shares of values below any energy */
+static const double TERM_MARGIN = 4.0 / 3; /* Gavish and Donoho's threshold for a square matrix */
+static const double MOST_MISFIT = 0.06;    /* between the shares of values below any energy */
 static const double MOST_CROWDING = 0.5;
 
 double tlrs_noise_edge(double variance, double rows, double columns) {
     return variance * (rows + columns + 2 * sqrt(rows * columns));
 }
 
-double tlrs_noise_shrink(double energy, double variance, double rows, double columns) {
-    if (energy <= TERM_MARGIN * tlrs_noise_edge(variance, rows, columns)) return 0;
-    const double excess = energy - variance * (rows + columns);
-    return (excess * excess - 4 * variance * variance * rows * columns) / energy;
+bool tlrs_term_is_signal(double energy, double variance, double rows, double columns) {
+    return energy > TERM_MARGIN * tlrs_noise_edge(variance, rows, columns);
 }
 
 static double at(const double *energy, int64_t count, int64_t k) {

@@ -21,8 +21,9 @@ tlrs_plateau tlrs_plateau_find(const double *energy, int64_t count, double rows,
 /* The largest squared singular value of such a matrix of noise. */
 double tlrs_noise_edge(double variance, double rows, double columns);
 
-/* The squared singular value that brings a term nearest to the signal under it, after Gavish and
- * Donoho. It is 0 for a term that noise could have made. */
-double tlrs_noise_shrink(double energy, double variance, double rows, double columns);
+/* Whether a term of this squared singular value brings more signal than noise. Such terms are kept
+ * whole. Shrinking them would bring the slice hardly nearer to the signal, and
+ * would lower the amplitudes of an image. */
+bool tlrs_term_is_signal(double energy, double variance, double rows, double columns);
 
 #endif
