@@ -22,7 +22,7 @@ static const cli_option options[] = {
     {"denoise", .if_given = true, CLI_FLAG(arguments, options.rule.denoise),
      .help = "drop what lies under the noise; --tol then bounds what is lost of the signal"},
     {"device", .incidental = true, CLI_CHOICE(arguments, options.device, "auto|cpu|cuda"),
-     .preset = "auto", .help = "where to run; auto takes a GPU for slices of 8 MB or more"},
+     .preset = "auto", .help = "where to run; auto takes a GPU for 8 MB of slices or more"},
     {"tile", CLI_INTEGER(arguments, options.tile, 1, TLRS_LARGEST_TILE),
      .help = "stations along a tile's side [chosen from the survey's size]"},
     {"order", CLI_CHOICE(arguments, options.order, "hilbert|morton|none"), .preset = "hilbert",

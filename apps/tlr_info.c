@@ -26,6 +26,8 @@ static void describe_error(const tlrs_kernel *kernel, const tlrs_noise_report *n
     printf("error        %.3g in the worst slice%s, for a tolerance of %g%s\n", kernel->error,
            dropped ? " with its noise" : "", kernel->tolerance, dropped ? " on the signal" : "");
     if (dropped) printf("noise        %.3g of the data's norm, dropped\n", noise->level);
+    if (dropped && noise->kept > 0)
+        printf("             none found in %lld slice(s)\n", (long long)noise->kept);
     if (noise->level == 0) puts("noise        none found");
     for (int side = 0; side < 2; side++)
         if (noise->stations[side]) printf("noisy        %s\n", noise->stations[side]);

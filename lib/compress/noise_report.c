@@ -55,6 +55,7 @@ tlrs_status tlrs_noise_report_make(tlrs_pool *pool, const tlrs_kernel_file *file
         if (!header->denoised) continue;
         for (int64_t i = 0; i < header->survey.bin_count; i++) {
             energy += pow(header->norm[i], 2);
+            report->kept += header->norm[i] > 0 && header->noise[i] == 0;
             noise += pow(header->noise[i] * header->norm[i], 2);
         }
         for (int64_t i = 0; i < sources + receivers; i++) stations[i] += header->station_noise[i];

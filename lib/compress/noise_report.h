@@ -6,6 +6,7 @@
 
 typedef struct {
     double level; /* |noise| / |data| over the denoised slices; NaN if there are none */
+    int64_t kept; /* those of them that are not zero and were kept whole */
     /* By side: a phrase that names the stations that are far noisier than the rest, or NULL. */
     const char *stations[2];
     int64_t station_count[2];

@@ -186,6 +186,10 @@ static tlrs_status report_noise(tlrs_pool *pool, const job *work, tlrs_compress_
     summary->noise = report.level;
     if (report.level > 0)
         tlrs_note(work->context, "dropped noise of %.3g %% of the data's norm", 100 * report.level);
+    if (report.level > 0 && report.kept > 0)
+        tlrs_note(work->context,
+                  "%lld slice(s) had nothing that is surely noise, and were kept whole",
+                  (long long)report.kept);
     if (report.level == 0)
         tlrs_note(work->context, "found nothing that is surely noise, so all the data were kept");
     for (int side = 0; side < 2; side++)

@@ -8,8 +8,8 @@
 #include <string.h>
 
 /* Unless a GPU is asked for by name, it is left alone where it would not pay or might not fit:
- * for slices that the cores compress in less than its latency, and for more ranks than this. */
-enum { LEAST_GPU_SLICE = 8 << 20, MOST_SHARERS = 16 };
+ * for a band that the cores compress before it has started, and for more ranks than this. */
+enum { LEAST_GPU_BAND = 8 << 20, MOST_SHARERS = 16 };
 /* The dense slices' worth of host memory that one slice's compression takes at its worst. */
 enum { MOST_SLICES = 3 };
 enum { USUAL_STREAMS = 4, STAGING_BYTES = 32 << 20 };
@@ -31,7 +31,7 @@ static int64_t streams_within_host(const tlrs_survey_worker *worker) {
 /* Collective. */
 static tlrs_device_choice choose_device(const tlrs_survey_worker *worker) {
     if (worker->options->device != TLRS_DEVICE_AUTO) return worker->options->device;
-    const bool suits = worker->slice_bytes >= LEAST_GPU_SLICE &&
+    const bool suits = worker->slice_bytes * worker->plan->band.count >= LEAST_GPU_BAND &&
                        tlrs_rule_suits_devices(&worker->options->rule) &&
                        tlrs_spare_address_space() == INT64_MAX && streams_within_host(worker) > 0;
     return tlrs_ranks_least(&worker->context->ranks, suits) > 0 ? TLRS_DEVICE_AUTO

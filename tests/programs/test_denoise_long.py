@@ -1,10 +1,11 @@
 """The figures of docs/noise.md. `scripts/test-long.sh noise` runs them, in 3 GB."""
 
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
-from exact_earths import central, load, relative_error, shaped
+from exact_earths import central, load, relative_error, ricker_rate, shaped
 from launch import LONG
 from surveys import read
 
@@ -91,7 +92,22 @@ def test_rough(run, folder, device, frequency, spacing, stations):
     assert moved < 0.02
 
 
-def test_an_image_is_nearer_to_that_of_clean_data(run, folder, device):
+def true_image(stations, x, y, z):
+    """The imaging condition, on the exact primaries of `layers` with their transmission loss. Each
+    interface has the same flank below it as above."""
+    time, offset = np.arange(80) * 0.008, np.hypot(*(stations[:, :2] - (x, y)).T)[:, None]
+
+    def arrival(depth):
+        path = np.hypot(offset, depth)
+        return ricker_rate(20, time - path / 2000) / path
+
+    through = 1 - 0.55**2
+    primaries = {80: 0.55, 220: -0.55 * through, 410: 0.25 * through**2}
+    up = sum(a * arrival(z + 2 * abs(depth - z)) for depth, a in primaries.items())
+    return np.vdot(up, arrival(z)) / np.vdot(arrival(z), arrival(z))
+
+
+def test_an_image_is_as_near_to_the_truth(run, folder, device):
     def image(slices, *options):
         run("tlr-compress", slices, "-o", folder / "k.tlr", *options, *device)
         where = (
@@ -100,18 +116,24 @@ def test_an_image_is_nearer_to_that_of_clean_data(run, folder, device):
             "--wavelet",
             "ricker:20",
             "--grid",
-            "-50:50:50,0:50:50,50:450:10",
+            "0:50:50,0:50:50,50:450:10",
         )
-        run(
-            "marchenko-image", "--reflection", folder / "k.tlr", *where, "-o", folder / "i", *device
-        )
-        return read(folder / "i")
+        run("marchenko-image", "--reflection", folder / "k.tlr", *where, "-o", output, *device)
+        return read(output)
 
-    truth = image(modelled(run, folder, "layers"), "--tol", 1e-3)
+    output = folder / "image.h5"
+    clean = image(modelled(run, folder, "layers"), "--tol", 1e-3)
     slices = modelled(run, folder, "layers", "--noise", 0.3)
-    kept, dropped = (relative_error(image(slices, *more), truth) for more in ((), ("--denoise",)))
-    print(f"\n{device[1]}, image: {kept:.2%} from the clean one, {dropped:.2%} with --denoise")
-    assert dropped <= kept
+    kept, dropped = image(slices), image(slices, "--denoise")
+    points = product(*(read(output, axis) for axis in "xyz"))
+    stations = read(slices, "receiver_xyz")
+    truth = np.reshape([true_image(stations, *point) for point in points], clean.shape)
+    for name, result in (("clean", clean), ("noisy", kept), ("denoised", dropped)):
+        print(
+            f"\n{device[1]}, {name} image: {relative_error(result, truth):.2%} from the truth,"
+            f" {relative_error(result, clean):.2%} from the clean image"
+        )
+    assert relative_error(dropped, truth) <= relative_error(kept, truth)
 
 
 def test_mdd_is_nearer_to_the_truth(run, folder, device):

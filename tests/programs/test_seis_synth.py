@@ -184,6 +184,32 @@ def test_noise_has_the_level_asked_for_and_differs_between_files(run, tmp_path):
     assert np.abs(np.corrcoef(noises) - np.eye(len(noises))).max() < 0.05
 
 
+def test_uneven_noise_keeps_its_level_and_its_receivers(run, tmp_path):
+    options = ["--sources", "30x30", "--receivers", "8x8", "--every", 33]
+    run("seis-synth", "seabed", "-o", tmp_path / "clean", *options)
+    run("seis-synth", "seabed", "-o", tmp_path, *options, "--noise", 0.1, "--noise-spread", 3)
+    clean, noisy = (load(folder / "up.h5")["slices"] for folder in (tmp_path / "clean", tmp_path))
+    np.testing.assert_allclose(list(map(relative_error, noisy, clean)), 0.1, rtol=0.03)
+    levels = np.linalg.norm((noisy - clean) / np.linalg.norm(clean, axis=2, keepdims=True), axis=1)
+    np.testing.assert_allclose(levels.max(axis=1) / levels.min(axis=1), 3, rtol=0.12)
+    np.testing.assert_allclose(*levels, rtol=0.12)
+
+
+def test_rough_without_relief_is_its_two_primaries(run, tmp_path):
+    options = ["--sources", "1x1", "--receivers", "41x41", "--fmin", 25, "--fmax", 25]
+    run("seis-synth", "rough", "-o", tmp_path / "flat", *options, "--relief", 0)
+    run("seis-synth", "rough", "-o", tmp_path, *options)
+    flat, rough = (load(folder / "reflection.h5") for folder in (tmp_path / "flat", tmp_path))
+    inside = exact.central(flat["receiver_xyz"])
+    k = 2 * np.pi * 25 / 1500
+    want = sum(
+        a * exact.dipole(k, [0, 0, 2 * depth] - flat["receiver_xyz"][inside]) / flat["dt"]
+        for depth, a in ((150, 0.4), (320, -0.25 * (1 - 0.4**2)))
+    )
+    assert relative_error(flat["slices"][0, 0, inside], want) < 0.03
+    assert relative_error(rough["slices"][0, 0, inside], want) > 0.5
+
+
 def test_equal_band_ends_pick_the_nearest_slice(run, tmp_path):
     options = ["--stations", "2x2", "--fmin", 25, "--fmax", 25]
     assert run("seis-synth", "carpet", "-o", tmp_path, *options)["frequencies"] == 1
@@ -194,6 +220,9 @@ def test_equal_band_ends_pick_the_nearest_slice(run, tmp_path):
     ("options", "cause"),
     [
         (["moon"], "moon"),
+        (["seabed", "--relief", 5], "plane interfaces"),
+        (["rough", "--noise-spread", 2], "give --noise"),
+        (["rough", "--stations", "400x400"], "too large"),
         (["seabed", "--stations", "41"], "41x31"),
         (["seabed", "--sources", "0x3"], "41x31"),
         (["seabed", "--receivers", "99999999999x99999999999"], "at most"),

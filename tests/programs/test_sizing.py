@@ -104,7 +104,18 @@ def test_estimate_for_other_ranks(large):
 
 def test_estimate_of_compression(run, tmp_path):
     slices = wave_survey(bins=range(1, 16)).write(tmp_path / "slices.h5")
-    job = ("tlr-compress", slices, "--tile", 32, "--threads", 1, "-o", tmp_path / "k.tlr")
+    job = (
+        "tlr-compress",
+        slices,
+        "--tile",
+        32,
+        "--threads",
+        1,
+        "--device",
+        "cpu",
+        "-o",
+        tmp_path / "k.tlr",
+    )
     estimate, (_, peak) = run(*job, "--dry-run"), measured(*job)
     assert "8 of 12 columns of tiles at 5 of 15 frequencies" in estimate["estimated_from"]
     assert within(MEMORY, estimate["memory_bytes_per_rank"], peak)
