@@ -16,8 +16,8 @@ enum {
     TLRS_MOST_GRID_POINTS = 1 << 28,   /* of an image */
     TLRS_MOST_GRID_SIDE = 1 << 20,     /* along one axis of any grid */
     TLRS_MOST_GRID_STATIONS = 1 << 21, /* sources or receivers */
-    TLRS_MOST_LISTED_VALUES =
-        1 << 16 /* levels, angles or slownesses, and the plane waves of a job */
+    TLRS_MOST_LISTED_VALUES = 1 << 20, /* levels, angles or slownesses */
+    TLRS_MOST_PLANE_WAVES = 1 << 16    /* that a job redatums */
 };
 
 #define TLRS_MOST_ELEMENTS 0x1p48 /* of one array */

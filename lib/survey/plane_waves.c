@@ -29,11 +29,11 @@ static tlrs_status parse_lists(tlrs_pool *pool, const tlrs_arrival_options *opti
     if (survey->dimensions == 2)
         lists->azimuths.items[0] = tlrs_line_direction(&survey->stations) / DEGREE;
     const int64_t waves = lists->levels.count * lists->azimuths.count * lists->angles.count;
-    if (waves > TLRS_MOST_LISTED_VALUES)
+    if (waves > TLRS_MOST_PLANE_WAVES)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "{levels}, {angles} and {azimuths} make too many waves, %lld; the limit "
                          "is %d, so take larger steps",
-                         (long long)waves, TLRS_MOST_LISTED_VALUES);
+                         (long long)waves, TLRS_MOST_PLANE_WAVES);
     for (int64_t i = 0; i < lists->angles.count; i++)
         if (fabs(lists->angles.items[i]) > STEEPEST)
             return TLRS_FAIL(

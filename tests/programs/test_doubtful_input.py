@@ -1,4 +1,4 @@
-"""Aliasing, wrong scales, bad points, shifted wavelets and wrong units in the Marchenko programs."""
+"""Aliasing, wrong scales, bad points, shifted wavelets and wrong units in Marchenko jobs."""
 
 import numpy as np
 import pytest

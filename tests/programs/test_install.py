@@ -70,9 +70,8 @@ def test_every_program_has_a_page_with_all_its_options(prefix):
         options = set(re.findall(r"--[a-z][a-z0-9-]*", output_of(program, "--help")))
         assert options
         assert options <= set(re.findall(r"--[a-z][a-z0-9-]*", page))
-    assert {path.name for path in BIN.iterdir()} < {
-        path.name for path in (prefix / "bin").iterdir()
-    }
+    built = {path.name for path in BIN.iterdir()} - {"mdd-windowed"}  # the guide's example
+    assert built < {path.name for path in (prefix / "bin").iterdir()}
 
 
 def test_the_scripts_use_what_is_installed(prefix, tmp_path):
