@@ -29,10 +29,10 @@ tlrs_status tlrs_job_estimate(tlrs_job *job, tlrs_error *err);
 tlrs_status tlrs_output_queue_make(tlrs_pool *pool, tlrs_job *job, tlrs_error *err);
 
 /* Collective. Has the note saved in the checkpoint once all that is queued has been written. */
-tlrs_status tlrs_output_queue_save(struct tlrs_output_queue *queue, const tlrs_progress_note *note,
+tlrs_status tlrs_output_queue_save(struct tlrs_output_queue *self, const tlrs_progress_note *note,
                                    tlrs_error *err);
 
 /* Collective. Writes all that is left. */
-tlrs_status tlrs_output_queue_flush(struct tlrs_output_queue *queue, tlrs_error *err);
+tlrs_status tlrs_output_queue_flush(struct tlrs_output_queue *self, tlrs_error *err);
 
 #endif
