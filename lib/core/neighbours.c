@@ -122,3 +122,30 @@ int64_t tlrs_neighbours_nearest(const tlrs_neighbours *neighbours, const double 
     tlrs_neighbours_visit(neighbours, xyz, INFINITY, keep_if_beyond, &nearest);
     return nearest.station;
 }
+
+typedef struct {
+    int count, most;
+    int64_t *station;
+    double *distance;
+} closest_few;
+
+static double insert_in_order(void *state, int64_t station, double distance, double reach) {
+    closest_few *few = state;
+    int at = few->count < few->most ? few->count++ : few->most - 1;
+    for (; at > 0 && few->distance[at - 1] > distance; at--) {
+        few->station[at] = few->station[at - 1];
+        few->distance[at] = few->distance[at - 1];
+    }
+    few->station[at] = station;
+    few->distance[at] = distance;
+    return few->count == few->most ? few->distance[few->most - 1] : reach;
+}
+
+int tlrs_neighbours_closest(const tlrs_neighbours *neighbours, const double xyz[3], int most,
+                            int64_t *station, double *distance) {
+    closest_few few = {.most = most};
+    few.station = station;
+    few.distance = distance;
+    tlrs_neighbours_visit(neighbours, xyz, INFINITY, insert_in_order, &few);
+    return few.count;
+}

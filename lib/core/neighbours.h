@@ -26,6 +26,11 @@ void tlrs_neighbours_visit(const tlrs_neighbours *neighbours, const double xyz[3
 int64_t tlrs_neighbours_nearest(const tlrs_neighbours *neighbours, const double xyz[3],
                                 double beyond);
 
+/* Fills station[] and distance[] with the `most` nearest stations, in that order, and returns how
+ * many there are. */
+int tlrs_neighbours_closest(const tlrs_neighbours *neighbours, const double xyz[3], int most,
+                            int64_t *station, double *distance);
+
 static inline double tlrs_distance(const double a[3], const double b[3]) {
     double x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
     return sqrt(x * x + y * y + z * z);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* The dataset `name`, on an axis of its own. */
+/* The dataset `name`, on an axis of its own or, if `axis` is NULL, on one that the file has. */
 typedef struct {
     const char *description, *axis_name;
     int64_t count;

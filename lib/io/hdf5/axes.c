@@ -102,7 +102,7 @@ tlrs_status tlrs_h5_open_volume(tlrs_pool *pool, const tlrs_h5 *file, const char
 static tlrs_status write_curve(const tlrs_h5 *file, const char *name, const tlrs_curve *curve,
                                tlrs_error *err) {
     const tlrs_h5_label axis = {.name = curve->axis_name, .description = curve->axis_name};
-    TLRS_TRY(tlrs_h5_write_axis(file, &axis, curve->count, curve->axis, err));
+    if (curve->axis) TLRS_TRY(tlrs_h5_write_axis(file, &axis, curve->count, curve->axis, err));
     TLRS_TRY(tlrs_h5_write(file, name, H5T_NATIVE_DOUBLE, 1, &curve->count, curve->values, err));
     return tlrs_h5_describe(
         file, &(tlrs_h5_label){name, curve->description, NULL, {curve->axis_name}}, err);

@@ -1,0 +1,46 @@
+/* Fits  hydrophone = gain[node] response(f) geophone  to pairs of traces, each within a time gate.
+ * The gate is applied after the response, so at the solution it biases nothing. Sizes come from the
+ * ratio of energies, which noise in both sensors biases less than it does a regression. */
+#ifndef TLRS_SURVEY_SEPARATION_MATCH_H
+#define TLRS_SURVEY_SEPARATION_MATCH_H
+
+#include "core/survey.h"
+#include "survey/fourier.h"
+
+/* In seconds. The gate rises after `start` and falls before `end`, over `ramp`. */
+typedef struct {
+    double start, end, ramp;
+} tlrs_gate;
+
+/* Node n has the pairs from n * per_node on. The survey's bins must have no gap. */
+typedef struct {
+    const tlrs_survey *survey;   /* its receivers are the nodes */
+    const tlrs_fourier *fourier; /* longer than the last bin */
+    int64_t per_node;
+    const bool *used; /* [pair] */
+    double bandwidth; /* the standard deviation of the power spectrum, in hertz */
+    const void *state;
+    /* Fills both spectra [bin_count] and returns the gate. Called by many threads. */
+    tlrs_gate (*fetch)(const void *state, int64_t pair, tlrs_c64 *hydrophone, tlrs_c64 *geophone);
+} tlrs_trace_pairs;
+
+typedef struct {
+    double *gain;       /* [node], signed; 0 where a sensor is silent */
+    double *coherence;  /* [node], from 0 to 1, after the fit */
+    tlrs_c64 *response; /* [bin_count] */
+    double *power;      /* [bin_count]: the hydrophones', with a sum of 1 */
+} tlrs_match;
+
+/* The geophones may be up to `most_delay` seconds early or late. */
+tlrs_status tlrs_match_fit(tlrs_pool *pool, const tlrs_trace_pairs *pairs, double most_delay,
+                           tlrs_match *match, tlrs_error *err);
+
+/* The mean coherence of a sample of the pairs as they are, up to one complex factor. */
+tlrs_status tlrs_match_score(const tlrs_trace_pairs *pairs, double *score, tlrs_error *err);
+
+/* How much a node of this coherence counts in a mean. */
+static inline double tlrs_match_weight(double coherence) {
+    return coherence * coherence / (1.02 - coherence * coherence);
+}
+
+#endif
