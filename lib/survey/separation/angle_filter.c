@@ -87,7 +87,14 @@ static void find_cycles(const tlrs_angle_filter *filter, int64_t index, double p
     per_metre[1] = (cycles[1] * step[0][0] - cycles[0] * step[1][0]) / area;
 }
 
-void tlrs_angle_filter_tune(tlrs_angle_filter *filter, double frequency) {
+static double taper_of_job(const tlrs_separation_job *job, double degrees) {
+    if (degrees >= job->taper_end) return 0;
+    if (degrees <= job->taper_start) return 1;
+    const double across = (degrees - job->taper_start) / (job->taper_end - job->taper_start);
+    return pow(cos(M_PI / 2 * across), 2);
+}
+
+void tlrs_angle_filter_tune(tlrs_angle_filter *filter, double frequency, tlrs_angle_taper taper) {
     const tlrs_separation_job *job = filter->job;
     const double wavelength = frequency > 0 ? job->velocity / frequency : 0;
     filter->wavenumber = 2 * M_PI * frequency / job->velocity;
@@ -95,14 +102,13 @@ void tlrs_angle_filter_tune(tlrs_angle_filter *filter, double frequency) {
         double cycles[2];
         find_cycles(filter, i, cycles);
         const double sine = frequency > 0 ? wavelength * hypot(cycles[0], cycles[1]) : 1;
-        const double angle = asin(fmin(sine, 1)), degrees = angle * 180 / M_PI;
-        const double across = (degrees - job->taper_start) / (job->taper_end - job->taper_start);
-        const double taper = degrees >= job->taper_end     ? 0
-                             : degrees <= job->taper_start ? 1
-                                                           : pow(cos(M_PI / 2 * across), 2);
-        filter->cosine[i] = sine < 1 ? cos(angle) : 0;
-        filter->gains[TLRS_PRESSURE][i] = taper / (double)filter->size;
-        filter->gains[TLRS_VZ][i] = filter->gains[TLRS_PRESSURE][i] / cos(angle);
+        const double cosine = filter->cosine[i] = sqrt(fmax(0, 1 - sine * sine));
+        const double passed = cosine == 0 ? 0
+                              : taper == TLRS_TAPER_GENTLE
+                                  ? pow(cosine, 4)
+                                  : taper_of_job(job, asin(sine) * 180 / M_PI);
+        filter->gains[TLRS_PRESSURE][i] = passed / (double)filter->size;
+        filter->gains[TLRS_VZ][i] = passed > 0 ? filter->gains[TLRS_PRESSURE][i] / cosine : 0;
         for (int k = 0; k < 2; k++)
             filter->tangential_gains[k][i] = -wavelength * cycles[k] * filter->gains[TLRS_VZ][i];
     }

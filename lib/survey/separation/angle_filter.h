@@ -15,8 +15,11 @@ tlrs_status tlrs_angle_filter_make(tlrs_pool *pool, const tlrs_separation_job *j
                                    const tlrs_spread *spread, tlrs_angle_filter **filter,
                                    tlrs_error *err);
 
+/* T is the job's, or cos^4 a. That one rings less, and lets in less from the spread's edges. */
+typedef enum { TLRS_TAPER_OF_JOB, TLRS_TAPER_GENTLE } tlrs_angle_taper;
+
 /* Moves to another frequency. The other calls may then be made by all threads at once. */
-void tlrs_angle_filter_tune(tlrs_angle_filter *filter, double frequency);
+void tlrs_angle_filter_tune(tlrs_angle_filter *filter, double frequency, tlrs_angle_taper taper);
 
 /* The calling thread's gather: fields[TLRS_PRESSURE or TLRS_VZ][station]. */
 tlrs_c64 *const *tlrs_angle_filter_gather(const tlrs_angle_filter *filter);

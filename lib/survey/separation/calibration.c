@@ -35,14 +35,6 @@ static tlrs_status choose_traces(tlrs_pool *pool, const tlrs_context *context,
     return tlrs_direct_wave_make(pool, components, per_node, &calibration->wave, err);
 }
 
-double tlrs_calibration_misfit(const tlrs_calibration *calibration, const tlrs_c64 *response,
-                               double factor) {
-    double sum = 0;
-    for (int64_t i = 0; i < survey_of(calibration)->bin_count; i++)
-        sum += calibration->power[i] * pow(cabs(factor * response[i] - 1), 2);
-    return sqrt(sum);
-}
-
 static bool is_fitted(tlrs_node_state state) {
     return state == TLRS_NODE_SOUND || state == TLRS_NODE_ODD;
 }
@@ -127,50 +119,36 @@ static tlrs_status match_direct_wave(tlrs_pool *pool, tlrs_calibration *calibrat
 }
 
 /* The ghost needs a Fresnel zone around the node, so its fit is poor near the spread's edges. A
- * node therefore departs from the common factor only as far as its own misfit warrants, and the
- * direct wave stands where the ghost differs from it by less than the common misfit. */
-static tlrs_status match_ghost(tlrs_pool *pool, tlrs_calibration *calibration, bool applied,
+ * node therefore departs from the common fit only as far as its own misfit warrants. */
+static tlrs_status match_ghost(tlrs_pool *pool, tlrs_calibration *calibration, bool gains_applied,
                                tlrs_error *err) {
     const tlrs_survey *survey = survey_of(calibration);
-    tlrs_c64 *pending;
-    tlrs_match match;
-    TLRS_ALLOC(pool, pending, survey->bin_count, err);
-    for (int64_t i = 0; i < survey->bin_count; i++)
-        pending[i] = applied ? 1 : calibration->typical_gain * calibration->response[i];
-    TLRS_TRY(tlrs_surface_ghost_match(pool, &calibration->ghost, pending, &match,
-                                      &calibration->ghost_found, err));
-    if (!calibration->ghost_found) return TLRS_OK;
-    double weights = 0, size = 0, votes = 0, misfit = 0;
+    const double pending = gains_applied ? 1 : calibration->typical_gain;
+    tlrs_ghost_fit fit;
+    tlrs_c64 *guess;
+    TLRS_ALLOC(pool, guess, survey->bin_count, err);
+    for (int64_t i = 0; i < survey->bin_count; i++) guess[i] = pending * calibration->response[i];
+    TLRS_TRY(tlrs_surface_ghost_match(pool, &calibration->ghost, guess, &fit, err));
+    calibration->ghost_used = fit.improves;
+    calibration->ghost_found = fit.improves || fit.seen;
+    calibration->fits_as_recorded = !gains_applied && fit.as_recorded;
+    if (!fit.improves) return TLRS_OK;
+    calibration->response = fit.match.response;
     for (int64_t node = 0; node < survey->receivers.count; node++) {
-        const double coherence = match.coherence[node], weight = tlrs_match_weight(coherence);
-        if (weight == 0) continue;
-        weights += weight;
-        size += weight * log(fabs(match.gain[node]));
-        votes += copysign(weight, match.gain[node]);
-        misfit += weight * (1 - coherence * coherence);
-    }
-    const double common = copysign(exp(size / weights), votes);
-    calibration->ghost_used = tlrs_calibration_misfit(calibration, match.response, common) >
-                              0.02 + sqrt(misfit / weights) / 2;
-    if (!calibration->ghost_used) return TLRS_OK;
-    for (int64_t i = 0; i < survey->bin_count; i++) calibration->response[i] *= match.response[i];
-    for (int64_t node = 0; node < survey->receivers.count; node++) {
-        calibration->gain[node] *= common;
-        if (!applied || match.gain[node] * common <= 0) continue;
-        const double own = log(match.gain[node] / common);
-        const double variance = (1 - pow(match.coherence[node], 2)) / 4;
+        calibration->gain[node] /= pending;
+        if (!gains_applied || fit.match.gain[node] <= 0) continue;
+        const double own = log(fit.match.gain[node]);
+        const double variance = 1 - pow(fit.match.coherence[node], 2);
         if (own * own > variance) calibration->gain[node] *= exp(own - variance / own);
     }
     return normalise(pool, calibration, err);
 }
 
-static void apply(const tlrs_calibration *calibration, tlrs_components *components) {
+static void apply_gains(const tlrs_calibration *calibration, tlrs_components *components) {
     for (int64_t node = 0; node < components->survey->receivers.count; node++) {
         components->gain[node] = calibration->gain[node];
         components->dead[node] = calibration->state[node] == TLRS_NODE_DEAD;
     }
-    for (int64_t i = 0; i < components->survey->bin_count; i++)
-        components->response[i] = calibration->response[i];
 }
 
 static tlrs_status read_all(const tlrs_context *context, tlrs_components *components,
@@ -202,13 +180,14 @@ tlrs_status tlrs_calibrate(tlrs_pool *pool, const tlrs_context *context,
     if (calibration->obstacle)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: cannot be calibrated, as %s, or drop {calibrate}",
                          components->job->vz, calibration->obstacle);
-    apply(calibration, components);
+    apply_gains(calibration, components);
     TLRS_TRY(tlrs_components_lay_out(pool, components, err));
     TLRS_TRY(tlrs_surface_ghost_make(pool, &calibration->wave, components->gathers,
                                      &calibration->ghost, err));
     TLRS_TRY(read_all(context, components, calibration, true, err));
     TLRS_TRY(match_ghost(pool, calibration, true, err));
-    apply(calibration, components);
+    apply_gains(calibration, components);
+    components->response = calibration->response;
     return TLRS_OK;
 }
 

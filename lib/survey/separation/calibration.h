@@ -10,9 +10,10 @@
 typedef enum { TLRS_NODE_SOUND, TLRS_NODE_ODD, TLRS_NODE_DEAD, TLRS_NODE_UNSEEN } tlrs_node_state;
 
 typedef struct {
-    const char *obstacle; /* why nothing was found, as a cause and its remedy; else NULL */
-    bool ghost_found;     /* the data obey the ghost's relation */
-    bool ghost_used;      /* and it differs from the direct wave */
+    const char *obstacle;  /* why nothing was found, as a cause and its remedy; else NULL */
+    bool ghost_found;      /* the data obey the ghost's relation */
+    bool ghost_used;       /* and it differs from the direct wave */
+    bool fits_as_recorded; /* the data obey that relation about as well uncalibrated */
     /* vz is to be multiplied by gain[node] response[bin] */
     double *gain;
     tlrs_c64 *response;  /* of a typical size of 1 */
@@ -38,9 +39,5 @@ tlrs_status tlrs_calibration_begin(tlrs_pool *pool, const tlrs_context *context,
 void tlrs_calibration_collect(const tlrs_calibration *calibration, int64_t index);
 tlrs_status tlrs_calibration_finish(tlrs_pool *pool, tlrs_calibration *calibration,
                                     tlrs_error *err);
-
-/* The rms distance of factor response[bin] from 1, weighted by the power. */
-double tlrs_calibration_misfit(const tlrs_calibration *calibration, const tlrs_c64 *response,
-                               double factor);
 
 #endif

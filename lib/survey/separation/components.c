@@ -58,8 +58,6 @@ tlrs_status tlrs_components_read(tlrs_components *components, int64_t index, tlr
     const tlrs_survey *survey = components->survey;
     tlrs_slice_reader *vz = components->readers[TLRS_VZ];
     const int64_t bin = survey->bins[index];
-    if (components->filter)
-        tlrs_angle_filter_tune(components->filter, tlrs_bin_frequency(&survey->sampling, bin));
     TLRS_TRY(tlrs_slice_reader_read(components->readers[TLRS_PRESSURE], index,
                                     components->slice[TLRS_PRESSURE], err));
     return tlrs_slice_reader_read_columns(

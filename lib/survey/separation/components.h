@@ -31,13 +31,17 @@ tlrs_status tlrs_components_open(tlrs_pool *pool, const tlrs_context *context,
 /* Makes the spread and the filter, once it is known which nodes are dead. */
 tlrs_status tlrs_components_lay_out(tlrs_pool *pool, tlrs_components *components, tlrs_error *err);
 
-/* Reads slice `index` of both, and tunes the filter if there is one. */
+/* Reads slice `index` of both. */
 tlrs_status tlrs_components_read(tlrs_components *components, int64_t index, tlrs_error *err);
 
 static inline tlrs_c32 *tlrs_components_at(const tlrs_components *components, int field,
                                            int64_t source, int64_t receiver) {
     const int64_t row = field == TLRS_VZ ? components->vz_map.sources[source] : source;
     return components->slice[field] + row * components->survey->receivers.count + receiver;
+}
+
+static inline double tlrs_components_frequency(const tlrs_components *components, int64_t index) {
+    return tlrs_bin_frequency(&components->survey->sampling, components->survey->bins[index]);
 }
 
 /* What turns the recorded vz into a pressure, calibration aside. */

@@ -63,8 +63,8 @@ static tlrs_c64 obliquity(const tlrs_direct_wave *wave, int64_t pair, double wav
 void tlrs_direct_wave_collect(const tlrs_direct_wave *wave, int64_t index) {
     const tlrs_components *components = wave->components;
     const tlrs_survey *survey = components->survey;
-    const double wavenumber = 2 * M_PI / components->job->velocity *
-                              tlrs_bin_frequency(&survey->sampling, survey->bins[index]);
+    const double wavenumber =
+        2 * M_PI / components->job->velocity * tlrs_components_frequency(components, index);
     if (wavenumber == 0) return;
 #pragma omp parallel for schedule(static)
     for (int64_t pair = 0; pair < wave->pair_count; pair++) {
@@ -168,7 +168,7 @@ tlrs_status tlrs_direct_wave_match(tlrs_pool *pool, tlrs_direct_wave *wave, tlrs
     if (!*found) return TLRS_OK;
     TLRS_TRY(compare_hydrophones(pool, wave, err));
     const tlrs_trace_pairs pairs = {
-        wave->components->survey, &wave->fourier, wave->per_node, wave->used,
+        wave->components->survey, &wave->fourier, wave->per_node, wave->used, wave->centre,
         wave->bandwidth,          wave,           fetch};
     return tlrs_match_fit(pool, &pairs, 2 * wave->half_length, match, err);
 }

@@ -140,6 +140,14 @@ static tlrs_status gains_differ(tlrs_pool *pool, const tlrs_calibration *calibra
     return TLRS_OK;
 }
 
+/* The rms of factor response[bin] - 1, weighted by the power. */
+static double distance_from_one(const tlrs_calibration *calibration, double factor) {
+    double sum = 0;
+    for (int64_t i = 0; i < calibration->wave.components->survey->bin_count; i++)
+        sum += calibration->power[i] * pow(cabs(factor * calibration->response[i] - 1), 2);
+    return sqrt(sum);
+}
+
 tlrs_status tlrs_findings_warn_of_mismatch(tlrs_pool *pool, const tlrs_context *context,
                                            const tlrs_calibration *calibration, bool *warned,
                                            tlrs_error *err) {
@@ -162,8 +170,8 @@ tlrs_status tlrs_findings_warn_of_mismatch(tlrs_pool *pool, const tlrs_context *
                                  dead->count ? dead->text : odd->text);
     else if (uneven)
         cause = "the gains differ from node to node";
-    else if (tlrs_calibration_misfit(calibration, calibration->response,
-                                     may_be_sea_bed ? 1 : gain) > MOST_MISFIT)
+    else if (!calibration->fits_as_recorded &&
+             distance_from_one(calibration, may_be_sea_bed ? 1 : gain) > MOST_MISFIT)
         cause = tlrs_pool_format(pool, err, "it is %.2g times as strong, and %.0f ms %s", 1 / gain,
                                  1e3 * fabs(calibration->delay),
                                  calibration->delay < 0 ? "early" : "late");

@@ -17,8 +17,8 @@ typedef struct {
     const tlrs_survey *survey;   /* its receivers are the nodes */
     const tlrs_fourier *fourier; /* longer than the last bin */
     int64_t per_node;
-    const bool *used; /* [pair] */
-    double bandwidth; /* the standard deviation of the power spectrum, in hertz */
+    const bool *used;         /* [pair] */
+    double centre, bandwidth; /* the mean and standard deviation of the power spectrum, in hertz */
     const void *state;
     /* Fills both spectra [bin_count] and returns the gate. Called by many threads. */
     tlrs_gate (*fetch)(const void *state, int64_t pair, tlrs_c64 *hydrophone, tlrs_c64 *geophone);
@@ -35,8 +35,22 @@ typedef struct {
 tlrs_status tlrs_match_fit(tlrs_pool *pool, const tlrs_trace_pairs *pairs, double most_delay,
                            tlrs_match *match, tlrs_error *err);
 
-/* The mean coherence of a sample of the pairs as they are, up to one complex factor. */
-tlrs_status tlrs_match_score(const tlrs_trace_pairs *pairs, double *score, tlrs_error *err);
+/* The same for a response that is given, and kept. */
+tlrs_status tlrs_match_gains(tlrs_pool *pool, const tlrs_trace_pairs *pairs, tlrs_c64 *response,
+                             tlrs_match *match, tlrs_error *err);
+
+/* Sums of hydrophone times conjugate geophone, and of the energy of each. */
+typedef struct {
+    tlrs_c64 cross;
+    double energy[2];
+} tlrs_moments;
+
+/* Fills pooled[bin] from a sample of the pairs, with this response and no gains. Each pair counts
+ * by its coherence, whatever its size. */
+tlrs_status tlrs_match_sample(const tlrs_trace_pairs *pairs, const tlrs_c64 *response,
+                              tlrs_moments *pooled, tlrs_error *err);
+
+tlrs_moments tlrs_moments_total(const tlrs_moments *spectrum, int64_t bins);
 
 /* How much a node of this coherence counts in a mean. */
 static inline double tlrs_match_weight(double coherence) {

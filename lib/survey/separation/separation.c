@@ -21,7 +21,9 @@ typedef struct {
 
 static void split_slice(separation *work, int64_t index) {
     const tlrs_components *components = &work->components;
+    const double frequency = tlrs_components_frequency(components, index);
     double pressure_energy = 0, vz_energy = 0, flux = 0;
+    tlrs_angle_filter_tune(components->filter, frequency, TLRS_TAPER_OF_JOB);
 #pragma omp parallel for schedule(static) reduction(+ : pressure_energy, vz_energy, flux)
     for (int64_t gather = 0; gather < components->gathers; gather++) {
         tlrs_c64 *const *fields = tlrs_angle_filter_gather(components->filter);
@@ -35,8 +37,6 @@ static void split_slice(separation *work, int64_t index) {
         tlrs_angle_filter_apply(components->filter);
         tlrs_components_store(components, gather);
     }
-    const tlrs_survey *survey = components->survey;
-    const double frequency = tlrs_bin_frequency(&survey->sampling, survey->bins[index]);
     if (2 * components->spread.spacing * frequency * ALIASED_SINE > components->job->velocity)
         work->aliased += pressure_energy;
     work->energy[TLRS_PRESSURE] += pressure_energy;

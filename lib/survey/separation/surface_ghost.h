@@ -19,13 +19,20 @@ tlrs_status tlrs_surface_ghost_make(tlrs_pool *pool, const tlrs_direct_wave *wav
                                     int64_t most_gathers, tlrs_surface_ghost *ghost,
                                     tlrs_error *err);
 
-/* Keeps the near traces of the slices that have just been read, with the calibration so far. */
+/* Keeps the near traces of the slices that have just been read, with the gains so far. */
 void tlrs_surface_ghost_collect(const tlrs_surface_ghost *ghost, int64_t index);
 
-/* After all slices, and after the direct wave's match. Fits what remains once vz is multiplied by
- * pending[bin]. Leaves *match alone and clears *found if the data do not obey the relation. */
+typedef struct {
+    bool fits;     /* some response makes the data obey the relation; else the rest is unset */
+    bool improves; /* it does so much better than the guess */
+    bool seen;     /* the surface shows in the down-going field, or the fit is too close to doubt */
+    bool as_recorded; /* a response of 1 does about as well */
+    tlrs_match match;
+} tlrs_ghost_fit;
+
+/* After all slices, and after the direct wave's match, which gives guess[bin]: what it would
+ * multiply the collected vz by. */
 tlrs_status tlrs_surface_ghost_match(tlrs_pool *pool, const tlrs_surface_ghost *ghost,
-                                     const tlrs_c64 *pending, tlrs_match *match, bool *found,
-                                     tlrs_error *err);
+                                     const tlrs_c64 *guess, tlrs_ghost_fit *fit, tlrs_error *err);
 
 #endif
