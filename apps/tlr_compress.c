@@ -23,7 +23,7 @@ static const cli_option options[] = {
      .help = "stations along a tile's side [chosen from the survey's size]"},
     {"order", CLI_CHOICE(arguments, options.order, "hilbert|morton|none"), .preset = "hilbert",
      .help = "how stations are grouped into tiles"},
-    {"precision", CLI_CHOICE(arguments, precision, "auto|fp32|fp16|int8"), .preset = "auto",
+    {"precision", CLI_CHOICE(arguments, precision, "auto|" TLRS_PRECISION_NAMES), .preset = "auto",
      .help = "of the stored vectors; auto chooses for each one"},
     {"shared-bases", CLI_CHOICE(arguments, bases_off, "auto|off"), .preset = "auto",
      .help = "give rows and columns of tiles a common basis where that pays"},
@@ -45,6 +45,8 @@ static const cli_option options[] = {
 static tlrs_status prepare(cli_app *app, const arguments *args,
                            const tlrs_compress_options *settings, tlrs_survey_plan *plan) {
     tlrs_slice_reader *reader;
+    /* Some formats are unpacked just to be opened, so the limit holds from here on. */
+    if (!app->context.estimate) tlrs_memory_set_cap(app->context.memory_limit);
     TLRS_TRY(tlrs_slice_reader_open_as(&app->pool, &app->context, args->inputs, &args->dialect,
                                        &reader, &app->error));
     return tlrs_survey_plan_make(&app->pool, &app->context, reader, settings, plan, &app->error);

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 #include "compress/kernel.h"
 #include "compress/storage.h"
+#include "core/outliers.h"
 
 #include <stdio.h>
 
@@ -65,10 +66,15 @@ static void list_slice(const tlrs_matrix *matrix, double frequency) {
     putchar('\n');
 }
 
+static void print_headings(void) {
+    fputs("\n      Hz      norm        MB     error  bases  empty factored  dense   rank", stdout);
+    for (int type = 0; type < TLRS_PRECISION_COUNT; type++)
+        printf("%6s", tlrs_storage_types[type].name);
+    putchar('\n');
+}
+
 static tlrs_status read_slices(cli_app *app, const tlrs_kernel *kernel, bool list) {
-    if (list)
-        puts("\n      Hz      norm        MB     error  bases  empty factored  dense   rank  fp32  "
-             "fp16  int8");
+    if (list) print_headings();
     for (int64_t i = 0; i < kernel->survey.bin_count; i++) {
         tlrs_pool scratch = {0};
         tlrs_matrix matrix;
@@ -85,6 +91,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     const arguments *args = parsed;
     tlrs_kernel kernel;
     TLRS_TRY(tlrs_kernel_open(&app->pool, args->kernels, !args->expand, &kernel, &app->error));
+    tlrs_survey_warn_of_outliers(&app->context, kernel.name, &kernel.survey);
     if (!app->json) describe(&kernel);
     if (args->verify || args->slices)
         TLRS_TRY(read_slices(app, &kernel, args->slices && !app->json));

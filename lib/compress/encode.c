@@ -5,6 +5,7 @@
 #include "core/parallel.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     const tlrs_draft *draft;
@@ -18,8 +19,8 @@ static void encode_vectors(const tlrs_matrix *matrix, int64_t panel, tlrs_side s
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
         const tlrs_vectors out = tlrs_matrix_vectors(matrix, panel, side, p);
         for (int64_t k = 0; k < out.count; k++, vectors += out.length)
-            out.scales[k] *= tlrs_encode(p, vectors, out.length,
-                                         (char *)out.values + k * out.length * tlrs_value_bytes(p));
+            out.scales[k] *= tlrs_storage_types[p].encode(
+                vectors, out.length, (char *)out.values + k * out.length * tlrs_value_bytes(p));
     }
 }
 
@@ -73,7 +74,7 @@ tlrs_status tlrs_draft_encode(tlrs_pool *pool, const tlrs_draft *draft, tlrs_mat
     memcpy(panels, draft->panels, (size_t)panel_count * sizeof *panels);
     TLRS_TRY(tlrs_matrix_allocate(pool, draft->tiling, panels, matrix, err));
     TLRS_TRY(tlrs_parallel_for(panel_count, encode_panel, &work, err));
-    TLRS_TRY(tlrs_matrix_visit_differences(matrix, fill_original, measure_difference, &work, err));
+    TLRS_TRY(tlrs_matrix_visit_tiles(matrix, fill_original, measure_difference, &work, err));
     *loss = 0;
     for (int64_t tile = 0; tile < draft->tile_count; tile++) *loss += work.tile_loss[tile];
     return TLRS_OK;

@@ -6,6 +6,7 @@
 
 #include <complex.h>
 #include <math.h>
+#include <string.h>
 
 /* Shares of the budget that the two rounds of SVDs may leave out. They are small because the
  * budget buys more when singular vectors are dropped by size, over the whole slice. */
@@ -59,9 +60,9 @@ static tlrs_status factor(tlrs_draft_tile *tile, const tlrs_draft_scratch *scrat
     TLRS_TRY(tlrs_svd_compute(&tile->pool, scratch->svd, problem, &tile->svd, err));
     TLRS_ALLOC(&tile->pool, tile->rounding, tlrs_max(tile->svd.rank, 0), err);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
-        tile->dense_rounding[p] = tile->energy * tlrs_typical_rounding(p);
+        tile->dense_rounding[p] = tile->energy * tlrs_storage_types[p].typical_rounding;
         for (int64_t k = 0; k < tile->svd.rank; k++)
-            tile->rounding[k][p] = 2 * tlrs_typical_rounding(p);
+            tile->rounding[k][p] = 2 * tlrs_storage_types[p].typical_rounding;
     }
     return TLRS_OK;
 }
@@ -123,8 +124,7 @@ static void apply_singular_values(const tlrs_svd *svd, int64_t length, const tlr
     }
 }
 
-/* Leaves the core tile in buffer 0. For a factored tile it is buffer 1 times buffer 2 transposed.
- */
+/* Leaves the core tile in buffer 0. A factored one is buffer 1 times buffer 2 transposed. */
 static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *buffer) {
     const tlrs_svd *svd = &draft->tiles[index].svd;
     const tlrs_draft_strip *sources = tlrs_draft_strip_of(draft, index, TLRS_SOURCES),
@@ -144,8 +144,8 @@ static void form_core(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *b
                            sources->stations, 1, buffer[1], sources->dual, 0, buffer[0]);
 }
 
-/* After form_core. The rounded bases are not quite orthonormal, so the core's own energy will not
- * do for what they keep. */
+/* Call it after form_core. The rounded bases are not quite orthonormal, so the core's own energy
+ * will not do for what they keep. */
 static double energy_beyond_bases(const tlrs_draft *draft, int64_t index, tlrs_c32 *const *buffer) {
     const tlrs_svd *svd = &draft->tiles[index].svd;
     const int64_t rank = svd->rank;

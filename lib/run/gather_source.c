@@ -73,6 +73,7 @@ tlrs_status tlrs_gather_loader_make(tlrs_pool *pool, tlrs_job *job,
                                     const int64_t *numbers, tlrs_gather_loader *loader,
                                     tlrs_error *err) {
     const tlrs_span samples = {0, source->axes->sample_count};
+    if (source->reader) tlrs_gather_reader_fit_memory(source->reader, job->context);
     *loader =
         (tlrs_gather_loader){.space = tlrs_time_space(&job->loaded, source->side, width, samples),
                              .source = source,
@@ -107,8 +108,6 @@ tlrs_status tlrs_gather_loader_load(tlrs_gather_loader *loader, tlrs_span batch,
                                space->width);
     }
     device->ops->wait(device);
-    if (loader->source->reader)
-        tlrs_gather_reader_prefetch(loader->source->reader, loader->numbers, next);
     tlrs_prefetch_expect(&loader->prefetch, next, tlrs_min(loader->capacity, next.count));
     return TLRS_OK;
 }

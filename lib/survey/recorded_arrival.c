@@ -33,6 +33,7 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
     *self =
         (tlrs_recorded){.context = context, .file = file, .dt = survey->sampling.dt, .gather = -1};
     TLRS_TRY(tlrs_gather_reader_open(pool, (tlrs_names){1, &self->file}, &self->reader, err));
+    tlrs_gather_reader_fit_memory(self->reader, context);
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(self->reader);
     double slowness;
     TLRS_TRY(tlrs_gather_reader_label(self->reader, 0, "/slowness", &slowness, err));
@@ -57,10 +58,6 @@ tlrs_status tlrs_recorded_open(tlrs_pool *pool, const tlrs_context *context, con
     TLRS_ALLOC(pool, self->samples, self->trace_count * self->axis.count, err);
     TLRS_ALLOC(pool, self->given_time, self->trace_count, err);
     return tlrs_fourier_make(pool, self->axis.count + self->axis.count / 2, &self->fourier, err);
-}
-
-void tlrs_recorded_prefetch(const tlrs_recorded *recorded, tlrs_span points) {
-    tlrs_gather_reader_prefetch(recorded->reader, NULL, points);
 }
 
 static float *trace_at(const tlrs_recorded *self, int64_t station) {

@@ -38,9 +38,11 @@ START_TEST(an_output_appears_only_when_committed) {
     tlrs_pool_release(&attempt);
     ck_assert(file_size(temporary) == -1 && file_size(path) == 5);
 
-    ASSERT_OK(tlrs_staged_file_begin(&pool, path, &file, &err));
+    ASSERT_OK(tlrs_staged_file_begin(&attempt, path, &file, &err));
     tlrs_staged_files_abandon();
     ck_assert(file_size(file->temporary) == -1 && file_size(path) == 5);
+    ck_assert_int_eq(tlrs_staged_file_begin(&attempt, path, &file, &err), TLRS_EUSAGE);
+    tlrs_pool_release(&attempt);
 
     ASSERT_OK(tlrs_staged_file_begin(&pool, path, &file, &err));
     ASSERT_OK(tlrs_staged_file_commit(file, &err));
@@ -114,7 +116,6 @@ START_TEST(large_slices_and_their_columns_read_back) {
                                         _i ? &foreign : &(tlrs_slice_dialect){0}, &reader, &err));
     int64_t wrong = 0;
     for (int64_t bin = BINS - 1; bin >= 0; bin--) {
-        tlrs_slice_reader_prefetch(reader, &bin, 1, NULL, 0);
         ASSERT_OK(tlrs_slice_reader_read(reader, bin, slice, &err));
         for (int64_t i = 0; i < SOURCES * RECEIVERS; i++)
             wrong += slice[i] != value_at(bin, i / RECEIVERS, i % RECEIVERS);

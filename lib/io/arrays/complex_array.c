@@ -27,7 +27,7 @@ static const char *find_partner(const tlrs_variables *file, const char *name) {
 static tlrs_status open_imaginary(tlrs_pool *pool, const tlrs_variables *file, const char *name,
                                   tlrs_complex_array *array, tlrs_error *err) {
     const tlrs_variable *real = &array->values, *imaginary = &array->imaginary;
-    TLRS_TRY(tlrs_variable_open(pool, file, name, &array->imaginary, err));
+    TLRS_TRY(tlrs_variable_open(pool, file, name, TLRS_AMPLITUDE, &array->imaginary, err));
     array->parts = TLRS_PARTS_APART;
     if (!real->is_complex && !imaginary->is_complex && real->name != imaginary->name &&
         real->reversed == imaginary->reversed &&
@@ -44,7 +44,7 @@ tlrs_status tlrs_complex_array_open(tlrs_pool *pool, const tlrs_variables *file,
                                     tlrs_error *err) {
     const tlrs_variable *values = &array->values;
     *array = (tlrs_complex_array){.parts = TLRS_PARTS_JOINED};
-    TLRS_TRY(tlrs_variable_open(pool, file, name, &array->values, err));
+    TLRS_TRY(tlrs_variable_open(pool, file, name, TLRS_AMPLITUDE, &array->values, err));
     array->rank = values->rank;
     if (!imaginary && !values->is_complex) imaginary = find_partner(file, values->name);
     if (imaginary) {
@@ -58,13 +58,14 @@ tlrs_status tlrs_complex_array_open(tlrs_pool *pool, const tlrs_variables *file,
     }
     for (int axis = 0; axis < array->rank; axis++) {
         array->shape[axis] = values->shape[axis + (array->parts == TLRS_PARTS_FIRST_AXIS)];
-        array->grain[axis] = values->grain[axis + (array->parts == TLRS_PARTS_FIRST_AXIS)];
+        array->chunk[axis] = values->chunk[axis + (array->parts == TLRS_PARTS_FIRST_AXIS)];
     }
     return TLRS_OK;
 }
 
-static tlrs_status read_widened(tlrs_pool *scratch, const tlrs_complex_array *array,
-                                const tlrs_span *box, float *values, tlrs_error *err) {
+static tlrs_status read_widened(const tlrs_complex_array *array, const tlrs_span *box,
+                                float *values, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const int64_t count = tlrs_box_size(array->rank, box);
     tlrs_span stored[TLRS_MOST_AXES];
     double *wide;
@@ -89,12 +90,10 @@ tlrs_status tlrs_complex_array_read(const tlrs_complex_array *array, const tlrs_
     const int64_t count = tlrs_box_size(array->rank, box);
     int axis = 0;
     while (axis + 1 < array->rank && box[axis].count == 1) axis++;
-    if (count <= PIECE_VALUES || box[axis].count <= array->grain[axis]) {
-        tlrs_pool scratch = {0};
-        return tlrs_pool_finish(&scratch, read_widened(&scratch, array, box, (float *)values, err));
-    }
-    const int64_t inner = count / box[axis].count, grain = array->grain[axis];
-    const int64_t step = tlrs_max(PIECE_VALUES / inner / grain, 1) * grain;
+    if (count <= PIECE_VALUES || box[axis].count <= array->chunk[axis])
+        return read_widened(array, box, (float *)values, err);
+    const int64_t inner = count / box[axis].count, chunk = array->chunk[axis];
+    const int64_t step = tlrs_max(PIECE_VALUES / inner / chunk, 1) * chunk;
     tlrs_span piece[TLRS_MOST_AXES];
     memcpy(piece, box, array->rank * sizeof *box);
     for (int64_t done = 0; done < box[axis].count; done += step) {

@@ -83,7 +83,12 @@ static tlrs_status refuse_other_kinds(const tlrs_variables *file, const char *da
 /* No shape can show that a square slice is transposed, and some programs leave no mark. */
 static void mention_order(const catalogue *list, const slice_file *file, bool is_hdf5) {
     const bool reversed = file->arrays.items->reversed;
-    if (list->dialect->axes || file->survey.sources.count != file->survey.receivers.count ||
+    if (file->arrays.items->names_overruled)
+        tlrs_warn(list->context,
+                  "%s: the names of its axes show another order than {axes}, which is followed",
+                  file->path);
+    if (list->dialect->axes || file->arrays.items->is_named ||
+        file->survey.sources.count != file->survey.receivers.count ||
         (!reversed && list->from_options.sources.count == 0))
         return;
     (is_hdf5 && !reversed ? tlrs_warn : tlrs_note)(
@@ -93,8 +98,9 @@ static void mention_order(const catalogue *list, const slice_file *file, bool is
         file->path, is_hdf5 && !reversed ? "h5py" : "the program that saved it");
 }
 
-static tlrs_status study_file(const catalogue *list, tlrs_pool *scratch, const char *text,
-                              slice_file *file, tlrs_error *err) {
+static tlrs_status catalogue_file(const catalogue *list, const char *text, slice_file *file,
+                                  tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
     const tlrs_slice_dialect *dialect = list->dialect;
     tlrs_input_name name;
     tlrs_variables *variables;
@@ -116,7 +122,7 @@ static tlrs_status study_file(const catalogue *list, tlrs_pool *scratch, const c
     }
     if (file == list->files) mention_order(list, file, variables->h5 != NULL);
     if (!tlrs_lists_frequencies(variables, dialect)) return TLRS_OK;
-    TLRS_TRY(tlrs_variables_read(scratch, variables, "frequency", &hertz, err));
+    TLRS_TRY(tlrs_variables_read(scratch, variables, "frequency", TLRS_FREQUENCY, &hertz, err));
     return find_bins(list->pool, name.path, &hertz, &file->survey, err);
 }
 
@@ -252,9 +258,7 @@ tlrs_status tlrs_slice_catalogue(tlrs_pool *pool, const tlrs_context *context, t
     TLRS_TRY(tlrs_survey_from_options(pool, dialect, &list.from_options, err));
     TLRS_ALLOC(pool, list.files, inputs.count, err);
     for (int64_t i = 0; i < inputs.count; i++) {
-        tlrs_pool scratch = {0};
-        TLRS_TRY(tlrs_pool_finish(
-            &scratch, study_file(&list, &scratch, inputs.items[i], &list.files[i], err)));
+        TLRS_TRY(catalogue_file(&list, inputs.items[i], &list.files[i], err));
         if (i > 0) TLRS_TRY(match_first(pool, list.files, &list.files[i], err));
         slice_count += list.files[i].survey.bin_count;
     }

@@ -15,21 +15,19 @@ static bool is_geometry(const tlrs_variables *file, const char *name) {
 }
 
 /* *failure keeps the reason why the first promising dataset could not be opened. */
-static suitability judge(const tlrs_variables *file, const char *name, tlrs_error *failure) {
-    tlrs_pool scratch = {0};
+static suitability suitability_of(const tlrs_variables *file, const char *name,
+                                  tlrs_error *failure) {
+    TLRS_SCRATCH(scratch);
     tlrs_complex_array array;
     tlrs_error err;
-    suitability found = UNFIT;
     if (is_geometry(file, name)) return UNFIT;
-    if (tlrs_complex_array_open(&scratch, file, name, NULL, &array, &err) != TLRS_OK) {
+    if (tlrs_complex_array_open(scratch, file, name, NULL, &array, &err) != TLRS_OK) {
         if (!failure->status || strstr(failure->text, "neither real nor")) *failure = err;
-    } else if (array.rank >= 2 && array.parts != TLRS_PARTS_REAL_ONLY) {
-        found = COMPLEX;
-    } else if (array.rank >= 2 && array.shape[0] > 1 && array.shape[1] > 1) {
-        found = REAL;
+        return UNFIT;
     }
-    tlrs_pool_release(&scratch);
-    return found;
+    if (array.rank < 2) return UNFIT;
+    if (array.parts != TLRS_PARTS_REAL_ONLY) return COMPLEX;
+    return array.shape[0] > 1 && array.shape[1] > 1 ? REAL : UNFIT;
 }
 
 /* The best dataset whose name starts with `stem`, and all that are numbered like it. Those may be
@@ -43,7 +41,7 @@ static tlrs_status search(const tlrs_variables *file, const char *stem, tlrs_nam
     for (int64_t i = 0; i < file->names.count; i++) {
         const char *name = file->names.items[i];
         if (strncmp(name, stem, length) != 0) continue;
-        const suitability found = judge(file, name, &failure);
+        const suitability found = suitability_of(file, name, &failure);
         if (found > best)
             best = found, model = name, rival = NULL;
         else if (model && found == best && !tlrs_names_alike(name, model))
@@ -156,26 +154,55 @@ static tlrs_status describe(const tlrs_complex_array *stored, const char *axes,
     array->source_axis = stored_axis(stored, axes, 's');
     array->receiver_axis = stored_axis(stored, axes, 'r');
     array->slice_count = along < 0 ? 1 : stored->shape[along];
-    array->frequency_grain = along < 0 ? 1 : along == 2 ? array->slice_count : stored->grain[along];
+    array->slices_per_chunk = along < 0    ? 1
+                              : along == 2 ? array->slice_count
+                                           : stored->chunk[along];
     array->reversed = stored->values.reversed;
     array->real_only = stored->parts == TLRS_PARTS_REAL_ONLY;
-    array->offset = along <= 0 && stored->parts == TLRS_PARTS_JOINED ? stored->values.offset : -1;
-    array->slice_bytes = stored->shape[array->source_axis] * stored->shape[array->receiver_axis] *
-                         stored->values.value_bytes;
     if (array->slice_count >= 1 && array->slice_count <= TLRS_MOST_SAMPLES) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EDATA, "%s: %s has %" PRId64 " frequencies; give from 1 to %d",
                      array->path, array->dataset, array->slice_count, TLRS_MOST_SAMPLES);
 }
 
+static tlrs_axis_order named_order(const tlrs_variables *file, const tlrs_variable *variable,
+                                   int rank) {
+    const char *sources = tlrs_variables_find(file, "source_xyz"),
+               *receivers = tlrs_variables_find(file, "receiver_xyz");
+    const tlrs_axis_role roles[] = {
+        {sources ? sources : "srcs", " source src nsrc shot s xs sx "},
+        {receivers ? receivers : "recs", " receiver rec nrec rcv geophone r xr gx rx "},
+        {"frequency", " frequency frequencie freq nfreq f omega bin "}};
+    if (!variable->h5 || variable->reversed || rank < 2 || rank > 3) return (tlrs_axis_order){0};
+    return tlrs_h5_axis_order(variable->h5, rank,
+                              rank == 2 ? roles : (tlrs_axis_role[]){roles[2], roles[0], roles[1]});
+}
+
 tlrs_status tlrs_slice_layout(const tlrs_variables *file, const char *axes, bool transposed,
                               const tlrs_survey *survey, tlrs_slice_array *array, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     tlrs_complex_array stored;
-    const bool in_doubt = !axes && transposed && file->h5;
-    if (!axes) axes = "fsr";
-    tlrs_status status =
-        tlrs_complex_array_open(&scratch, file, array->dataset, array->imaginary, &stored, err);
-    if (status == TLRS_OK) status = check_order(&stored, axes, in_doubt, survey, err);
-    if (status == TLRS_OK) status = describe(&stored, axes, array, err);
-    return tlrs_pool_finish(&scratch, status);
+    char named[4] = "";
+    TLRS_TRY(
+        tlrs_complex_array_open(scratch, file, array->dataset, array->imaginary, &stored, err));
+    const tlrs_axis_order order = named_order(file, &stored.values, stored.rank),
+                          other = named_order(file, &stored.imaginary, stored.rank);
+    if (order.is_named && other.is_named && memcmp(order.axis, other.axis, sizeof order.axis) != 0)
+        return TLRS_FAIL(
+            err, TLRS_EDATA,
+            "%s: %s and %s name their axes in different orders; save both in one order", file->path,
+            stored.values.name, stored.imaginary.name);
+    if (!axes && order.is_moved && !order.is_named)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: the names of the axes of %s show another order than fsr, but not "
+                         "which; give {axes}",
+                         file->path, array->dataset);
+    for (int role = 0; order.is_named && role < stored.rank; role++)
+        named[order.axis[role]] = "fsr"[role + 3 - stored.rank];
+    const bool in_doubt = !axes && !order.is_named && transposed && file->h5;
+    if (!axes) axes = order.is_named ? named : "fsr";
+    TLRS_TRY(check_order(&stored, axes, in_doubt, survey, err));
+    array->is_named = order.is_named;
+    for (const char *letter = named; *letter; letter++)
+        array->names_overruled |= stored_axis(&stored, axes, *letter) != letter - named;
+    return describe(&stored, axes, array, err);
 }

@@ -2,15 +2,18 @@
 #ifndef TLRS_IO_ARRAYS_VARIABLES_H
 #define TLRS_IO_ARRAYS_VARIABLES_H
 
-#include "io/hdf5/array.h"
+#include "io/hdf5/axis_names.h"
+#include "io/hdf5/coding.h"
 #include "io/number_format.h"
 #include "io/plain_file.h"
 
 typedef struct tlrs_variable {
     const char *path, *name;
+    tlrs_quantity quantity;  /* Only HDF5 has attributes that name a unit. */
+    const tlrs_h5_array *h5; /* NULL in other formats */
     int rank;
     int64_t shape[TLRS_MOST_AXES]; /* as stored: the last axis runs fastest */
-    int64_t grain[TLRS_MOST_AXES]; /* the shape of a chunk, which can only be read whole; or 1s */
+    int64_t chunk[TLRS_MOST_AXES]; /* the shape of a chunk, which can only be read whole; or 1s */
     bool reversed;                 /* the program that saved it shows the axes in reverse */
     bool is_complex;
     bool is_c32;                 /* stored exactly as tlrs_c32 is in memory */
@@ -37,9 +40,10 @@ tlrs_status tlrs_variables_open(tlrs_pool *pool, const char *path, tlrs_variable
 /* The entry of file->names that a user's name means, or NULL. */
 const char *tlrs_variables_find(const tlrs_variables *file, const char *name);
 
-/* Refuses what is missing or holds no numbers. */
+/* Refuses what is missing or holds no numbers. Values are read in our units, and missing ones as
+ * NaN. */
 tlrs_status tlrs_variable_open(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                               tlrs_variable *variable, tlrs_error *err);
+                               tlrs_quantity quantity, tlrs_variable *variable, tlrs_error *err);
 
 /* A whole real scalar, vector or matrix, in the order that the program that saved it shows. */
 typedef struct {
@@ -47,7 +51,7 @@ typedef struct {
     double *values;
 } tlrs_small_array;
 tlrs_status tlrs_variables_read(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                                tlrs_small_array *array, tlrs_error *err);
+                                tlrs_quantity quantity, tlrs_small_array *array, tlrs_error *err);
 
 static inline int64_t tlrs_box_size(int rank, const tlrs_span *box) {
     int64_t size = 1;
@@ -69,8 +73,9 @@ typedef struct {
     const char *imaginary; /* set if these parts lie apart from the real ones in `memory` */
 } tlrs_packed_values;
 
-tlrs_status tlrs_packed_read(const tlrs_packed_values *packed, const tlrs_variable *variable,
-                             const tlrs_span *box, bool as_c32, void *values, tlrs_error *err);
+/* Reads a variable whose state begins with such values. */
+tlrs_status tlrs_packed_read(const tlrs_variable *variable, const tlrs_span *box, bool as_c32,
+                             void *values, tlrs_error *err);
 
 /* Reads the .npy image of `size` bytes that `source` holds; its format is filled in. */
 tlrs_status tlrs_npy_open(tlrs_pool *pool, tlrs_packed_values source, int64_t size,

@@ -1,36 +1,38 @@
 #include "io/checks.h"
 #include "io/hdf5/axes.h"
 #include "io/hdf5/gathers.h"
-#include "io/read_ahead.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { MOST_AHEAD = 2048 }; /* gathers */
-
 typedef struct {
     tlrs_input_name name;
     tlrs_gather_axes axes;
     int64_t first_gather;
-    tlrs_span first_bytes; /* of its first gather; none unless the gathers follow one another */
-    int64_t *trace_order;  /* this file's number for each trace; NULL in the first file */
+    int64_t *trace_order; /* this file's number for each trace; NULL in the first file */
 } gather_file;
 
 /* The times that a file may give for each trace. */
 enum { TRAVELTIME, DELAY, TIME_KINDS };
 static const char *const TIME_NAMES[TIME_KINDS] = {"/traveltime", "/delay"};
 
+/* A gather may be a source's or a receiver's, so those two words tell nothing. */
+static const tlrs_axis_role ROLES[] = {
+    {"/gather_xyz", " gather "}, {"/trace_xyz", " trace "}, {"/time", " time t twt sample "}};
+
+enum { CACHE_SHARE = 16 }; /* of the free memory */
+
 struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
-    void *values; /* one gather in the file's order, with room for doubles */
-    tlrs_read_ahead *ahead;
+    void *values; /* one gather in the file's order, as floats or doubles */
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
     const gather_file *open_file;
-    tlrs_h5_array data;
-    tlrs_h5_array times[TIME_KINDS]; /* of rank 0 if absent */
+    int64_t cache_bytes; /* 0 for the default */
+    tlrs_h5_rows data;
+    tlrs_h5_rows times[TIME_KINDS]; /* of rank 0 if absent */
 };
 
 static void close_handles(void *object) {
@@ -55,26 +57,25 @@ static tlrs_status open_handles(tlrs_gather_reader *reader, const gather_file *f
                          "{to} gathers",
                          h5->path);
     const char *name = file->name.dataset ? file->name.dataset : "/data";
-    TLRS_TRY(
-        tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_MOST_STATIONS, &reader->data, err));
+    TLRS_TRY(tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_AMPLITUDE, ROLES,
+                                 TLRS_MOST_STATIONS, &reader->data, err));
     for (int kind = 0; kind < TIME_KINDS; kind++) {
-        tlrs_h5_array *times = &reader->times[kind];
-        times->rank = 0;
-        if (!tlrs_h5_has_dataset(h5, TIME_NAMES[kind])) continue;
-        TLRS_TRY(tlrs_h5_array_open(&reader->handles, h5, TIME_NAMES[kind], times, err));
-        TLRS_TRY(tlrs_h5_array_expect(times, 2, reader->data.shape, err));
+        reader->times[kind].array.rank = 0;
+        if (tlrs_h5_has_dataset(h5, TIME_NAMES[kind]))
+            TLRS_TRY(tlrs_h5_rows_open(&reader->handles, h5, TIME_NAMES[kind], TLRS_TIME, 2, ROLES,
+                                       reader->data.shape, &reader->times[kind], err));
     }
     reader->open_file = file;
     return TLRS_OK;
 }
 
 /* /time, unless only /time_two_sided has the field's length. */
-static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_array *data) {
+static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_rows *data) {
     static const char *const names[] = {"/time", "/time_two_sided"};
     for (int i = 0; i < 2; i++) {
         tlrs_h5_array axis;
         tlrs_error ignored;
-        if (tlrs_h5_array_open(scratch, data->file, names[i], &axis, &ignored) == TLRS_OK &&
+        if (tlrs_h5_array_open(scratch, data->array.file, names[i], &axis, &ignored) == TLRS_OK &&
             axis.shape[0] == data->shape[2])
             return names[i];
     }
@@ -83,27 +84,22 @@ static const char *time_axis_of(tlrs_pool *scratch, const tlrs_h5_array *data) {
 
 static tlrs_status read_axes(tlrs_pool *pool, tlrs_gather_reader *reader, tlrs_gather_axes *axes,
                              tlrs_error *err) {
-    const tlrs_h5_array *data = &reader->data;
-    const tlrs_h5 *h5 = data->file;
+    const tlrs_h5_rows *data = &reader->data;
+    const tlrs_h5 *h5 = data->array.file;
     const char *time_axis = time_axis_of(&reader->handles, data);
     double *time;
     axes->sample_count = data->shape[2];
     if (axes->sample_count > TLRS_MOST_SAMPLES)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: has %" PRId64 " samples a trace; keep at most %d",
                          h5->path, axes->sample_count, TLRS_MOST_SAMPLES);
-    TLRS_TRY(tlrs_h5_read_axis(&reader->handles, h5, time_axis, axes->sample_count, &time, err));
+    TLRS_TRY(tlrs_h5_read_axis(&reader->handles, h5, time_axis, TLRS_TIME, axes->sample_count,
+                               &time, err));
     axes->start_time = time[0];
     if (!tlrs_even_step(time, axes->sample_count, &axes->dt))
         return TLRS_FAIL(err, TLRS_EDATA, "%s: %s does not rise evenly; resample the traces",
                          h5->path, time_axis);
     TLRS_TRY(tlrs_h5_read_stations(pool, h5, "/gather_xyz", data->shape[0], &axes->gathers, err));
     return tlrs_h5_read_stations(pool, h5, "/trace_xyz", data->shape[1], &axes->traces, err);
-}
-
-static tlrs_span first_gather_bytes(const tlrs_h5_array *data) {
-    const haddr_t offset = H5Dget_offset(data->id);
-    const int64_t bytes = data->shape[1] * data->shape[2] * (int64_t)H5Tget_size(data->type);
-    return offset == HADDR_UNDEF ? (tlrs_span){0} : (tlrs_span){(int64_t)offset, bytes};
 }
 
 static tlrs_status match_first(tlrs_pool *pool, const gather_file *first, gather_file *file,
@@ -150,35 +146,17 @@ tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gat
         TLRS_TRY(tlrs_input_name_parse(pool, inputs.items[i], &file->name, err));
         TLRS_TRY(open_handles(*reader, file, err));
         TLRS_TRY(read_axes(pool, *reader, &file->axes, err));
-        file->first_bytes = first_gather_bytes(&(*reader)->data);
         if (i > 0) TLRS_TRY(match_first(pool, (*reader)->files, file, err));
     }
-    TLRS_TRY(tlrs_read_ahead_create(pool, MOST_AHEAD, &(*reader)->ahead, err));
     return join_files(pool, *reader, inputs.count, err);
+}
+
+void tlrs_gather_reader_fit_memory(tlrs_gather_reader *reader, const tlrs_context *context) {
+    reader->cache_bytes = tlrs_max(1, tlrs_context_free_memory(context) / CACHE_SHARE);
 }
 
 const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader) {
     return &reader->axes;
-}
-
-static const gather_file *file_of(const tlrs_gather_reader *reader, int64_t gather) {
-    const gather_file *file = reader->files;
-    while (gather >= file->first_gather + file->axes.gathers.count) file++;
-    return file;
-}
-
-void tlrs_gather_reader_prefetch(tlrs_gather_reader *reader, const int64_t *gathers,
-                                 tlrs_span span) {
-    for (int64_t i = span.first; i < span.first + span.count; i++) {
-        const int64_t gather = gathers ? gathers[i] : i;
-        if (gather < 0 || gather >= reader->axes.gathers.count) continue;
-        const gather_file *file = file_of(reader, gather);
-        tlrs_span bytes = file->first_bytes;
-        bytes.first += (gather - file->first_gather) * bytes.count;
-        if (bytes.count > 0)
-            tlrs_read_ahead_add(reader->ahead, (tlrs_file_runs){file->name.path, bytes, 1, 0});
-    }
-    tlrs_read_ahead_start(reader->ahead);
 }
 
 /* Opens the file that holds *gather, which becomes its number there. */
@@ -186,7 +164,8 @@ static tlrs_status seek(tlrs_gather_reader *reader, int64_t *gather, tlrs_error 
     if (*gather < 0 || *gather >= reader->axes.gathers.count)
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: has no gather %" PRId64 "; count them from 0",
                          reader->files->name.path, *gather);
-    const gather_file *file = file_of(reader, *gather);
+    const gather_file *file = reader->files;
+    while (*gather >= file->first_gather + file->axes.gathers.count) file++;
     *gather -= file->first_gather;
     return open_handles(reader, file, err);
 }
@@ -203,10 +182,11 @@ static tlrs_status refuse_sample(const tlrs_gather_reader *reader, bool single, 
                                  tlrs_error *err) {
     int64_t at = 0;
     while (isfinite(value_at(reader->values, single, at))) at++;
-    return TLRS_FAIL(
-        err, TLRS_EDATA,
-        "%s: %s has NaN or Inf in gather %" PRId64 ", trace %" PRId64 "; repair or zero that trace",
-        reader->data.file->path, reader->data.name, gather, at / reader->axes.sample_count);
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: %s has a missing value, NaN or Inf in gather %" PRId64 ", trace %" PRId64
+                     "; repair or zero that trace",
+                     reader->data.array.file->path, reader->data.array.name, gather,
+                     at / reader->axes.sample_count);
 }
 
 tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
@@ -214,11 +194,12 @@ tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, 
     const int64_t traces = reader->axes.traces.count, length = reader->axes.sample_count;
     const void *values = reader->values;
     TLRS_TRY(seek(reader, &gather, err));
-    /* HDF5 takes several times as long to widen floats as to read them. */
-    const bool single = H5Tequal(reader->data.type, H5T_NATIVE_FLOAT) > 0;
+    const bool single = tlrs_h5_rows_are_plain_floats(&reader->data);
     const tlrs_span box[] = {{gather, 1}, {0, traces}, {0, length}};
-    TLRS_TRY(tlrs_h5_array_read(&reader->data, box, single ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE,
-                                reader->values, err));
+    if (reader->cache_bytes && !reader->data.cache) reader->data.cache_bytes = reader->cache_bytes;
+    TLRS_TRY(
+        single ? tlrs_h5_array_read(&reader->data.array, box, H5T_NATIVE_FLOAT, reader->values, err)
+               : tlrs_h5_rows_read(&reader->data, box[0], reader->values, err));
     const bool large = traces * length > 1 << 18;
     double peak = 0;
 #pragma omp parallel for reduction(max : peak) if (large)
@@ -244,18 +225,17 @@ tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, 
 static tlrs_status read_times(tlrs_gather_reader *reader, int kind, int64_t gather, double *seconds,
                               bool *found, tlrs_error *err) {
     TLRS_TRY(seek(reader, &gather, err));
-    *found = reader->times[kind].rank > 0;
+    *found = reader->times[kind].array.rank > 0;
     if (!*found) return TLRS_OK;
-    const tlrs_span box[] = {{gather, 1}, {0, reader->axes.traces.count}};
-    TLRS_TRY(tlrs_h5_array_read(&reader->times[kind], box, H5T_NATIVE_DOUBLE, reader->values, err));
-    for (int64_t trace = 0; trace < box[1].count; trace++) {
+    TLRS_TRY(tlrs_h5_rows_read(&reader->times[kind], (tlrs_span){gather, 1}, reader->values, err));
+    for (int64_t trace = 0; trace < reader->axes.traces.count; trace++) {
         seconds[trace] = value_at(reader->values, false, stored_trace(reader, trace));
         if (!isfinite(seconds[trace]) || seconds[trace] < 0)
             return TLRS_FAIL(err, TLRS_EDATA,
                              "%s: %s is %g in gather %" PRId64 ", trace %" PRId64
                              "; give finite seconds from 0 up",
-                             reader->data.file->path, TIME_NAMES[kind], seconds[trace], gather,
-                             stored_trace(reader, trace));
+                             reader->data.array.file->path, TIME_NAMES[kind], seconds[trace],
+                             gather, stored_trace(reader, trace));
     }
     return TLRS_OK;
 }
@@ -272,25 +252,26 @@ tlrs_status tlrs_gather_reader_delay(tlrs_gather_reader *reader, int64_t gather,
 
 tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather, const char *name,
                                      double *value, tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     double *values;
     *value = NAN;
     TLRS_TRY(seek(reader, &gather, err));
-    if (!tlrs_h5_has_dataset(reader->data.file, name)) return TLRS_OK;
-    const tlrs_status status =
-        tlrs_h5_read_axis(&scratch, reader->data.file, name, reader->data.shape[0], &values, err);
-    if (status == TLRS_OK) *value = values[gather];
-    return tlrs_pool_finish(&scratch, status);
+    if (!tlrs_h5_has_dataset(reader->data.array.file, name)) return TLRS_OK;
+    TLRS_TRY(tlrs_h5_read_axis(scratch, reader->data.array.file, name,
+                               strstr(name, "slowness") ? TLRS_SLOWNESS : TLRS_ANGLE,
+                               reader->data.shape[0], &values, err));
+    *value = values[gather];
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_gather_reader_warn_of_delay(tlrs_gather_reader *reader,
                                              const tlrs_context *context, const char *path,
                                              tlrs_error *err) {
-    tlrs_pool scratch = {0};
+    TLRS_SCRATCH(scratch);
     double *delay;
     bool delayed = false;
-    TLRS_ALLOC(&scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
-    TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_gather_reader_delay(reader, 0, delay, &delayed, err)));
+    TLRS_ALLOC(scratch, delay, tlrs_gather_reader_axes(reader)->traces.count, err);
+    TLRS_TRY(tlrs_gather_reader_delay(reader, 0, delay, &delayed, err));
     if (delayed)
         tlrs_warn(context,
                   "%s: has a plane wave's /delay, which is not carried over; demultiple needs it",

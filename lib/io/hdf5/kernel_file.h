@@ -15,7 +15,8 @@ typedef struct {
     int64_t dimensions;
     double tolerance;
     int64_t part_index, part_count;
-    int64_t set_id; /* shared by the parts of one kernel */
+    int64_t set_id;        /* shared by the parts of one kernel */
+    int64_t data_checksum; /* shared by parts made from the same data; 0 if it is not known */
     /* Each of these has an entry for each slice, and is the writer's to fill. */
     double *unit, *norm, *error;
     int64_t *stored_bytes;
@@ -26,7 +27,8 @@ typedef struct {
     tlrs_kernel_header header;
     const char *path;
     int64_t written; /* slices, those of a resumed job's earlier runs included */
-    struct tlrs_kernel_storage *storage;
+    struct tlrs_h5 *h5;
+    const struct tlrs_kernel_decoder *decoder; /* of its format version */
 } tlrs_kernel_file;
 
 /* Reads the header, and checks its checksum and its consistency. */

@@ -19,7 +19,7 @@ typedef struct {
     int64_t window_samples, direct_samples; /* as far as they can be foreseen */
 } tlrs_focusing_shape;
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     const tlrs_job *job;
     tlrs_focusing_shape shape;
@@ -50,6 +50,9 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
 /* Sets the windows of the arrivals that were prepared in focusing->direct, and applies R to them.
  */
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err);
+
+/* Applies R to the arrivals again, after it has changed. */
+void tlrs_focusing_scatter(const tlrs_focusing *focusing);
 
 /* How much a pass through W R* weakens W R fd, at a scale of 1; 0 if that field is zero. */
 double tlrs_focusing_reflectivity(tlrs_focusing *focusing);

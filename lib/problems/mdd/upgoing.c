@@ -308,8 +308,6 @@ static tlrs_status load_slices(tlrs_upgoing *up, float *spectrum, double *const 
                (size_t)job->width * sizeof *up->energies);
         tlrs_ranks_sum(up->space->ranks, energy[part], job->width);
     }
-    tlrs_slice_reader_prefetch(up->slices, up->indices, pieces, up->column + next.first,
-                               next.count);
     if (up->waiting && next.count > 0) tlrs_prefetch_expect(&up->prefetch, next, pieces);
     return TLRS_OK;
 }

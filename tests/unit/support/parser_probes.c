@@ -35,7 +35,7 @@ static tlrs_status probe_segy(sample *in) {
     double *samples;
     TLRS_TRY(tlrs_plain_file_open(&in->pool, in->path, &file, &in->err));
     TLRS_TRY(tlrs_header_map_parse(NULL, &map, &in->err));
-    TLRS_TRY(tlrs_segy_detect(file, &options, &layout, &in->err));
+    TLRS_TRY(tlrs_segy_detect(&(tlrs_context){0}, file, &options, &layout, &in->err));
     DEMAND(layout.trace_count > 0 && layout.sample_count > 0 && isfinite(layout.dt));
     DEMAND(layout.first_trace + layout.trace_count * layout.trace_bytes <= in->size);
     TLRS_ALLOC(&in->pool, samples, layout.sample_count, &in->err);
@@ -68,7 +68,8 @@ static tlrs_status read_variables(sample *in, const tlrs_variables *file) {
         tlrs_variable array;
         tlrs_span whole[TLRS_MOST_AXES], corner[TLRS_MOST_AXES];
         double *values, last[2];
-        TLRS_TRY(tlrs_variable_open(&in->pool, file, file->names.items[i], &array, &in->err));
+        TLRS_TRY(tlrs_variable_open(&in->pool, file, file->names.items[i], TLRS_AMPLITUDE, &array,
+                                    &in->err));
         for (int axis = 0; axis < array.rank; axis++) {
             whole[axis] = (tlrs_span){0, array.shape[axis]};
             corner[axis] = (tlrs_span){array.shape[axis] - 1, 1};
