@@ -22,6 +22,8 @@ typedef enum {
     CLI_KIND_OUTPUT   /* const char *; the option called "output" is also -o */
 } cli_kind;
 
+enum { CLI_AUTO = -1 };
+
 typedef struct {
     int64_t index, count;
 } cli_part;
@@ -34,7 +36,9 @@ typedef struct cli_option {
     double least, most;
     const char *preset; /* parsed like a given value; without one, the field keeps its value */
     bool required;
-    bool incidental; /* no part of the result, so it may change when a job is resumed */
+    bool incidental;  /* no part of the result, so it may change when a job is resumed */
+    bool may_be_auto; /* An integer or a number may be the word auto, which gives CLI_AUTO. */
+    bool added; /* since the first release. Unless given, it is no part of a job's identity. */
     const char *help;
     const struct cli_option *group; /* a shared table, which fills the struct at `offset` */
 } cli_option;

@@ -11,10 +11,10 @@ cli_form cli_option_form(const cli_option *option, bool brief) {
     const bool output = option->name && strcmp(option->name, "output") == 0;
     const char *dashes = !option->name ? "" : !output ? "--" : brief ? "-o" : "-o, --";
     cli_form form;
-    snprintf(form.text, sizeof form.text, "%s%s%s%s%s", dashes,
+    snprintf(form.text, sizeof form.text, "%s%s%s%s%s%s", dashes,
              option->name && !(output && brief) ? option->name : "",
              option->name && *option->value_name ? " " : "", option->value_name,
-             option->kind == CLI_KIND_INPUTS ? "..." : "");
+             option->may_be_auto ? "|auto" : "", option->kind == CLI_KIND_INPUTS ? "..." : "");
     return form;
 }
 

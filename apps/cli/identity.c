@@ -85,6 +85,7 @@ tlrs_status cli_options_identify(tlrs_pool *pool, const char *program, const cli
     for (int i = 0; i < options->count && *identity; i++) {
         const cli_option *option = options->items[i].option;
         if (option->incidental || option->kind == CLI_KIND_OUTPUT) continue;
+        if (option->added && !options->items[i].given) continue;
         so_far.sum = 0;
         TLRS_TRY(add_option(&so_far, &options->items[i], err));
         *identity = tlrs_pool_format(pool, err, "%s %s%s=%08x", *identity, option->name ? "--" : "",

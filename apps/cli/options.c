@@ -28,6 +28,8 @@ static const char *label(const cli_option *option) {
 
 static bool parse_integer(const char *text, const cli_option *option, int64_t *value) {
     char *end;
+    *value = CLI_AUTO;
+    if (option->may_be_auto && strcmp(text, "auto") == 0) return true;
     errno = 0;
     *value = strtoll(text, &end, 10);
     return end != text && !*end && !errno && (double)*value >= option->least &&
@@ -36,6 +38,8 @@ static bool parse_integer(const char *text, const cli_option *option, int64_t *v
 
 static bool parse_number(const char *text, const cli_option *option, double *value) {
     char *end;
+    *value = CLI_AUTO;
+    if (option->may_be_auto && strcmp(text, "auto") == 0) return true;
     *value = strtod(text, &end);
     return end != text && !*end && *value >= option->least && *value <= option->most;
 }
@@ -82,8 +86,9 @@ static tlrs_status refuse_number(const cli_option *option, const char *text, tlr
     if (option->most == DBL_MAX)
         return TLRS_FAIL(err, TLRS_EUSAGE, "--%s: cannot use '%s'; give %s of at least %.10g",
                          option->name, text, noun, option->least);
-    return TLRS_FAIL(err, TLRS_EUSAGE, "--%s: cannot use '%s'; give %s from %.10g to %.10g",
-                     option->name, text, noun, option->least, option->most);
+    return TLRS_FAIL(err, TLRS_EUSAGE, "--%s: cannot use '%s'; give %s from %.10g to %.10g%s",
+                     option->name, text, noun, option->least, option->most,
+                     option->may_be_auto ? ", or auto" : "");
 }
 
 static tlrs_status store(const struct cli_bound *bound, const char *text, tlrs_error *err) {

@@ -1,6 +1,7 @@
 #include "compress/kernel.h"
 
 #include "compress/expand.h"
+#include "compress/transpose.h"
 #include "io/slices.h"
 
 #include <math.h>
@@ -174,6 +175,7 @@ tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, 
 
 tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                               tlrs_factors *factors, tlrs_error *err) {
+    if (kernel->transpose_of) kernel = kernel->transpose_of;
     const tlrs_kernel_slice *slice = &kernel->slices[index];
     return kernel->resident ? TLRS_OK
                             : tlrs_kernel_file_read(pool, slice->file, slice->index, factors, err);
@@ -182,6 +184,11 @@ tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_
 tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                                const tlrs_factors *factors, tlrs_matrix *matrix, tlrs_error *err) {
     const tlrs_kernel_slice *slice = &kernel->slices[index];
+    if (kernel->transpose_of) {
+        tlrs_matrix stored;
+        TLRS_TRY(tlrs_kernel_accept(pool, kernel->transpose_of, index, factors, &stored, err));
+        return tlrs_matrix_transpose(pool, &stored, slice->file->header.tiling, matrix, err);
+    }
     if (kernel->resident) {
         *matrix = kernel->resident[index];
         return TLRS_OK;

@@ -14,7 +14,7 @@ typedef struct {
     int64_t stored_bytes;
 } tlrs_kernel_slice;
 
-typedef struct {
+typedef struct tlrs_kernel {
     const char *name; /* for messages */
     tlrs_survey survey;
     int dimensions;
@@ -24,6 +24,7 @@ typedef struct {
     tlrs_kernel_file *files;     /* their tilings all number the stations as `survey` does */
     tlrs_kernel_slice *slices;   /* by position in survey.bins */
     const tlrs_matrix *resident; /* likewise, for a kernel in memory; NULL otherwise */
+    const struct tlrs_kernel *transpose_of; /* see transpose.h; NULL otherwise */
 } tlrs_kernel;
 
 static inline bool tlrs_kernel_slice_is_real(const tlrs_kernel *kernel, int64_t index) {

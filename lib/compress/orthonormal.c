@@ -91,9 +91,11 @@ static tlrs_status convert_basis(void *state, int64_t panel, int thread, tlrs_er
         set_identity(stored, stations, stations);
     else
         tlrs_matrix_decode(matrix, panel, TLRS_SOURCES, true, stored);
-    for (int64_t i = 0; side == TLRS_RECEIVERS && form->weights && i < stations; i++) {
+    const double *weights = side == TLRS_RECEIVERS ? form->weights : form->source_weights,
+                 unit = side == TLRS_RECEIVERS ? work->heaviest : 1;
+    for (int64_t i = 0; weights && i < stations; i++) {
         const float weight =
-            (float)(form->weights[tiling->station[tiling->tile_start[index] + i]] / work->heaviest);
+            (float)(weights[tiling->station[tiling->tile_start[index] + i]] / unit);
         for (int64_t k = 0; k < rank; k++) stored[k * stations + i] *= weight;
     }
     set_identity(made->basis, stations, made->length);

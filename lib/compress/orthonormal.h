@@ -23,8 +23,9 @@ tlrs_extent tlrs_orthonormal_extent(const tlrs_matrix *matrix, bool real);
 typedef struct {
     const tlrs_matrix *matrix;
     bool real;
-    const double *weights; /* in the user's order; NULL for none */
-    double factor;         /* on M, beside the matrix's unit */
+    const double *weights;        /* in the user's order; NULL for none */
+    const double *source_weights; /* likewise, and at most 1 */
+    double factor;                /* on M, beside the matrix's unit */
     /* The caller's, column-major and with a spare column: Y and Z block after block, and M. */
     tlrs_c32 *bases[2], *core;
 } tlrs_orthonormal_form;

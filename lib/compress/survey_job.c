@@ -62,10 +62,8 @@ static void pass_to_root(const tlrs_ranks *ranks, int owner, void *data, int64_t
     if (ranks->rank == owner) tlrs_ranks_send(ranks, 0, data, bytes);
 }
 
-/* Collective. Rank 0 writes the slice that `owner` holds. */
-static tlrs_status store(tlrs_pool *scratch, job *work, int owner, tlrs_factors factors,
-                         tlrs_error *err) {
-    const tlrs_ranks *ranks = &work->context->ranks;
+tlrs_status tlrs_slice_store(tlrs_pool *scratch, const tlrs_ranks *ranks, tlrs_kernel_file *file,
+                             int owner, tlrs_factors factors, tlrs_error *err) {
     if (owner != 0) {
         pass_to_root(ranks, owner, &factors, sizeof factors);
         TLRS_TRY(tlrs_agree(
@@ -79,8 +77,7 @@ static tlrs_status store(tlrs_pool *scratch, job *work, int owner, tlrs_factors 
                          factors.value_count[p] * tlrs_value_bytes(p));
     }
     return tlrs_agree(
-        ranks, ranks->rank == 0 ? tlrs_kernel_file_append(&work->file, &factors, err) : TLRS_OK,
-        err);
+        ranks, ranks->rank == 0 ? tlrs_kernel_file_append(file, &factors, err) : TLRS_OK, err);
 }
 
 static bool has_failed(const job *work) {
@@ -104,7 +101,8 @@ static tlrs_status run_round(tlrs_pool *pool, job *work, int64_t round, tlrs_err
         const int owner = (int)tlrs_zigzag(round * ranks->size + i, ranks->size);
         tlrs_pool scratch = {0};
         if (!has_failed(work))
-            TLRS_TRY(tlrs_pool_finish(&scratch, store(&scratch, work, owner, matrix.factors, err)));
+            TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_slice_store(&scratch, ranks, &work->file,
+                                                                 owner, matrix.factors, err)));
     }
     return TLRS_OK;
 }

@@ -15,4 +15,8 @@ tlrs_status tlrs_survey_compress(const tlrs_context *context, const tlrs_survey_
                                  const tlrs_compress_options *options, const char *output,
                                  tlrs_compress_summary *summary, tlrs_error *err);
 
+/* Collective. Rank 0 appends the slice that `owner` holds to its file. */
+tlrs_status tlrs_slice_store(tlrs_pool *scratch, const tlrs_ranks *ranks, tlrs_kernel_file *file,
+                             int owner, tlrs_factors factors, tlrs_error *err);
+
 #endif

@@ -293,10 +293,14 @@ static tlrs_status list_stations(tlrs_pool *pool, const tlrs_pack_request *reque
         for (int side = 0; side < 2; side++)
             for (int64_t i = 0; i < packed->trace_count[side]; i++) {
                 const int64_t station = tlrs_kernel_tiling(kernel, part)[side].station[i];
-                const bool weighted = request->weighted && side == TLRS_RECEIVERS;
+                double weight = 1;
+                if (side == TLRS_RECEIVERS && request->weighted)
+                    weight = kernel->survey.receiver_weight[station] / heaviest;
+                if (side == TLRS_SOURCES && request->source_weights)
+                    weight = request->source_weights[station];
                 *next++ = (tlrs_station){
                     (int32_t)(request->trace[side] ? request->trace[side][station] : station),
-                    weighted ? (float)(kernel->survey.receiver_weight[station] / heaviest) : 1};
+                    (float)weight};
             }
     return TLRS_OK;
 }

@@ -11,8 +11,9 @@ typedef struct {
     const int64_t *slices;   /* the kernel's index of each; -1 for one that products leave out */
     const int64_t *trace[2]; /* each station's trace in the blocks; NULL for its own number */
     bool weighted;           /* by the receivers' weights */
-    int64_t device_budget;   /* bytes; slices beyond it stay on the host and are streamed */
-    double spare_accuracy;   /* the relative error that a faster path may add */
+    const double *source_weights; /* at most 1, in the kernel's order; NULL for none */
+    int64_t device_budget;        /* bytes; slices beyond it stay on the host and are streamed */
+    double spare_accuracy;        /* the relative error that a faster path may add */
 } tlrs_pack_request;
 
 /* The most that is allowed: a tenth of the tolerance. */

@@ -68,13 +68,14 @@ typedef struct {
     tlrs_steps steps;
     void *state;
     const tlrs_kernel *kernel;
-    const int64_t *source_trace; /* each source's trace in the blocks; NULL for its own number */
-    double other_kernel_bytes;   /* that `load` will take, summed over a group */
-    bool needs_fp32_accuracy;    /* Never round this problem's vectors to one fp16. */
-    int64_t total;               /* items */
-    const char *unit;            /* what they are, in the plural */
-    int64_t solves_each;         /* right-hand sides that an item brings to a pass; 0 for one */
-    int64_t columns_each;        /* that a right-hand side takes in a product; 0 for one */
+    const int64_t *source_trace;  /* each source's trace in the blocks; NULL for its own number */
+    const double *source_weights; /* on the rows of the kernel, at most 1; NULL for none */
+    double other_kernel_bytes;    /* that `load` will take, summed over a group */
+    bool needs_fp32_accuracy;     /* Never round this problem's vectors to one fp16. */
+    int64_t total;                /* items */
+    const char *unit;             /* what they are, in the plural */
+    int64_t solves_each;          /* right-hand sides that an item brings to a pass; 0 for one */
+    int64_t columns_each;         /* that a right-hand side takes in a product; 0 for one */
     /* Unless this is 0, every rank takes one item in a round, and works through this many columns
      * of it, job->width at a time. */
     int64_t item_columns;

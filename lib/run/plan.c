@@ -112,6 +112,7 @@ static tlrs_status load_kernels(tlrs_pool *pool, tlrs_job *job, double free_byte
         .slices = loaded->slices,
         .trace = {problem->source_trace, NULL},
         .weighted = true,
+        .source_weights = problem->source_weights,
         .spare_accuracy = fmin(tlrs_spare_accuracy(kernel), exact ? TLRS_NEARLY_EXACT : 1),
         .device_budget = job->streams ? (int64_t)resident : INT64_MAX};
     TLRS_TRY(load(pool, job, &request, &loaded->packed, &job->sampled, err));

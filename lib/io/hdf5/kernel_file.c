@@ -5,6 +5,7 @@
 #include "core/checksum.h"
 #include "io/checks.h"
 #include "io/hdf5/array.h"
+#include "io/hdf5/axes.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -298,8 +299,13 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
     TLRS_TRY(tlrs_h5_write_text(h5, "order", order, err));
     TLRS_TRY(tlrs_h5_write_text(h5, "precision", precision, err));
     TLRS_TRY(tlrs_h5_write(h5, "/frequency", H5T_NATIVE_DOUBLE, 1, &count, frequency, err));
+    return tlrs_kernel_file_recall(file, err);
+}
+
+tlrs_status tlrs_kernel_file_recall(tlrs_kernel_file *file, tlrs_error *err) {
     for (slice_note note;
-         file->written < count && tlrs_checkpoint_recall(h5->checkpoint, &note, sizeof note);)
+         file->written < file->header.survey.bin_count &&
+         tlrs_checkpoint_recall(file->storage->h5->checkpoint, &note, sizeof note);)
         TLRS_TRY(add_slice(file, note, err));
     return TLRS_OK;
 }
@@ -312,6 +318,11 @@ tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *
     TLRS_TRY(add_slice(file, note, err));
     for (int i = 0; i < SLICE_ARRAYS; i++) *(void **)layout.arrays[i].values = NULL;
     return tlrs_checkpoint_save(file->storage->h5->checkpoint, &note, sizeof note, err);
+}
+
+tlrs_status tlrs_kernel_file_record(tlrs_kernel_file *file, const tlrs_parameter *parameters,
+                                    tlrs_error *err) {
+    return tlrs_h5_write_parameters(file->storage->h5, parameters, err);
 }
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err) {

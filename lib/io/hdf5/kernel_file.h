@@ -6,6 +6,7 @@
 #include "core/factors.h"
 #include "core/survey.h"
 #include "core/tiling.h"
+#include "io/parameters.h"
 
 enum { TLRS_KERNEL_FORMAT_VERSION = 1 };
 
@@ -46,8 +47,15 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
                                     const tlrs_kernel_header *header, const char *order,
                                     const char *precision, tlrs_kernel_file *file, tlrs_error *err);
 
+/* Creating a file takes up the slices that earlier runs saved, as far as the first note of another
+ * kind. A job that has recalled such a note of its own calls this to go on. */
+tlrs_status tlrs_kernel_file_recall(tlrs_kernel_file *file, tlrs_error *err);
+
 /* Adds slice number file->written, and saves the progress. */
 tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *factors,
+                                    tlrs_error *err);
+
+tlrs_status tlrs_kernel_file_record(tlrs_kernel_file *file, const tlrs_parameter *parameters,
                                     tlrs_error *err);
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err);

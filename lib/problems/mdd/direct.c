@@ -1,10 +1,16 @@
 #include "problems/mdd/direct.h"
 
+#include "solvers/lyapunov.h"
+
 tlrs_status tlrs_factored_make(tlrs_pool *pool, const tlrs_direct_solver *direct,
                                tlrs_extent extent, tlrs_factored *factored, tlrs_error *err) {
     *factored = (tlrs_factored){.index = -1};
     TLRS_DEVICE_ALLOC(pool, direct->job->device, factored->equations.factor.at,
                       tlrs_dense_floats(extent.size[1], extent.size[1]), err);
+    if (direct->reciprocal)
+        TLRS_DEVICE_ALLOC(pool, direct->job->device, factored->response,
+                          tlrs_dense_floats(extent.size[1], direct->down->survey.receivers.count),
+                          err);
     return tlrs_reduced_make(pool, &direct->algebra, &direct->down->survey, extent,
                              &factored->slice, err);
 }
@@ -16,15 +22,19 @@ tlrs_status tlrs_direct_make(tlrs_pool *pool, tlrs_direct_solver *direct, const 
     const tlrs_survey *survey = &direct->down->survey;
     const bool rounds = !job->options->exact && tlrs_fp16_pays(most.size[1]);
     const int64_t largest = tlrs_max(most.size[0], most.size[1]) * tlrs_max(most.size[1], width);
+    /* reciprocity.c has the reason for the root. */
+    const double damp = (direct->reciprocal ? M_SQRT2 : 1) * direct->damp * sigma;
     direct->job = job;
+    direct->width = width;
     TLRS_TRY(tlrs_algebra_make(pool, device, rounds ? largest : 0, &direct->algebra, err));
-    TLRS_TRY(tlrs_refiner_make(pool, &direct->algebra, direct->damp * sigma, sigma, most.size,
-                               width, &direct->refiner, err));
+    TLRS_TRY(tlrs_refiner_make(pool, &direct->algebra, damp, sigma, most.size, width,
+                               &direct->refiner, err));
     const tlrs_reduction fields[TLRS_MDD_FIELDS] = {
         [TLRS_DOWNGOING] = {.kernel = direct->down,
                             .most = most,
                             .source_trace = direct->source_trace,
                             .weights = survey->receiver_weight,
+                            .source_weights = direct->source_weights,
                             .factor = survey->sampling.dt / job->loaded.unit},
         [TLRS_UPGOING] = direct->up};
     TLRS_TRY(tlrs_reducer_make(pool, device, fields, &direct->reducer, err));
@@ -54,10 +64,15 @@ tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index,
 tlrs_status tlrs_direct_solve(tlrs_direct_solver *direct, tlrs_factored *factored, tlrs_view traces,
                               tlrs_dense model, tlrs_error *err) {
     const tlrs_dense data = tlrs_dense_at(direct->data, factored->slice.core.rows, model.columns);
+    tlrs_reduced_project(&factored->slice, TLRS_SOURCES, traces, direct->spare, data);
+    return tlrs_direct_check(
+        direct, factored,
+        tlrs_normal_equations_solve(&direct->refiner, &factored->equations, data, model), err);
+}
+
+tlrs_status tlrs_direct_check(const tlrs_direct_solver *direct, const tlrs_factored *factored,
+                              bool solved, tlrs_error *err) {
     const tlrs_survey *survey = &direct->down->survey;
-    tlrs_reduced_project(&factored->slice, traces, direct->spare, data);
-    const bool solved =
-        tlrs_normal_equations_solve(&direct->refiner, &factored->equations, data, model);
     if (direct->job->device->failure.status != TLRS_OK) {
         *err = direct->job->device->failure;
         return err->status;
@@ -102,7 +117,14 @@ tlrs_status tlrs_direct_time(const tlrs_direct_solver *direct, int64_t columns, 
         const double m = (double)extent->size[0], n = (double)extent->size[1],
                      bases = (double)(extent->basis_values[0] + extent->basis_values[1]);
         seconds[0] += each * n * n * (m / 2 + n / 6);
-        seconds[1] += each * (columns ? (double)columns : n) * (n * (m + n) + bases);
+        const double a_column = each * (n * (m + n) + bases);
+        if (direct->reciprocal) {
+            const double all = direct->up.kernel ? n : (double)direct->down->survey.receivers.count;
+            seconds[0] += 1.5 * all * a_column +
+                          each * n * n * (3.5 * m + 2.2 * n * tlrs_lyapunov_steps(direct->damp, 1));
+        }
+        seconds[1] +=
+            (columns ? (double)columns : n) * (direct->reciprocal ? each * bases : a_column);
     }
     return TLRS_OK;
 }

@@ -11,17 +11,23 @@ typedef struct {
     int64_t index; /* in the kernel; negative until it holds one */
     tlrs_reduced slice;
     tlrs_normal_equations equations;
+    /* With reciprocity, the result is scale (Z W + (Z W)^T), and this holds W. */
+    float *response;
+    double scale;
 } tlrs_factored;
 
 typedef struct {
     /* The caller's. */
     const tlrs_kernel *down;
     tlrs_extents extents;
-    const int64_t *source_trace; /* as for tlrs_reduction */
-    tlrs_reduction up;           /* where an up-going kernel is to be reduced as well */
-    double damp;                 /* relative */
+    const int64_t *source_trace;  /* as for tlrs_reduction */
+    tlrs_reduction up;            /* where an up-going kernel is to be reduced as well */
+    const double *source_weights; /* NULL for none */
+    bool reciprocal;
+    double damp; /* relative */
 
     const tlrs_job *job;
+    int64_t width;
     tlrs_algebra algebra;
     tlrs_refiner refiner;
     tlrs_factored current; /* It is large enough for any slice. */
@@ -46,8 +52,13 @@ tlrs_status tlrs_direct_factor(tlrs_direct_solver *direct, int64_t index,
 tlrs_status tlrs_direct_solve(tlrs_direct_solver *direct, tlrs_factored *factored, tlrs_view traces,
                               tlrs_dense model, tlrs_error *err);
 
+/* Reports a failure of the device, or else that the damping is too small unless `solved`. */
+tlrs_status tlrs_direct_check(const tlrs_direct_solver *direct, const tlrs_factored *factored,
+                              bool solved, tlrs_error *err);
+
 /* For a dry run: the seconds that this process takes to factor all slices, and to solve with them
- * for `columns` right-hand sides each. Where that is 0, for as many as the slice has columns. */
+ * for `columns` right-hand sides each. Where that is 0, for as many as the slice has columns. The
+ * first includes the work of reciprocity. */
 tlrs_status tlrs_direct_time(const tlrs_direct_solver *direct, int64_t columns, double seconds[2],
                              tlrs_error *err);
 

@@ -3,7 +3,7 @@
 /* The largest slices come first, and they cost the most time for their memory. */
 static tlrs_status keep_factors(tlrs_pool *pool, tlrs_direct_batches *batches, tlrs_job *job,
                                 tlrs_error *err) {
-    tlrs_direct_solver *direct = &batches->direct;
+    tlrs_direct_solver *direct = &batches->frequency.direct;
     const int64_t slices = job->loaded.packed.slice_count;
     double all = 0, lacking = 0;
     TLRS_ALLOC(pool, batches->factored, slices, err);
@@ -12,7 +12,7 @@ static tlrs_status keep_factors(tlrs_pool *pool, tlrs_direct_batches *batches, t
         tlrs_usage usage = {0};
         tlrs_pool counting = {.count = &usage};
         batches->factored[i] = &direct->current;
-        if (job->rounds == 1 || slices == 1) continue;
+        if (job->rounds == 1 || slices == 1 || batches->trial_step) continue;
         TLRS_TRY(tlrs_pool_finish(
             &counting, tlrs_factored_make(&counting, direct, extent, &(tlrs_factored){0}, err)));
         const double bytes = usage.peak[job->device->ops->memory];
@@ -36,13 +36,17 @@ static tlrs_status keep_factors(tlrs_pool *pool, tlrs_direct_batches *batches, t
 tlrs_status tlrs_direct_batches_make(tlrs_pool *pool, tlrs_direct_batches *batches, tlrs_job *job,
                                      const tlrs_op *mdc, double sigma, tlrs_solver *solver,
                                      tlrs_error *err) {
-    TLRS_TRY(tlrs_direct_make(pool, &batches->direct, job, sigma, job->width, err));
+    tlrs_frequency_solver *frequency = &batches->frequency;
+    const int64_t width = mdc->domain->width;
+    TLRS_TRY(frequency->direct.reciprocal
+                 ? tlrs_frequency_make(pool, frequency, batches->up, job, sigma, width, err)
+                 : tlrs_direct_make(pool, &frequency->direct, job, sigma, width, err));
     *solver = (tlrs_solver){.op = mdc, .settings.iterations = 1};
     TLRS_DEVICE_ALLOC(pool, job->device, solver->rhs, tlrs_space_size(mdc->range), err);
     TLRS_DEVICE_ALLOC(pool, job->device, solver->solution, tlrs_space_size(mdc->domain), err);
     solver->gradient = solver->solution;
-    TLRS_ALLOC(pool, solver->outcomes, job->width, err);
-    TLRS_ALLOC(pool, solver->history, job->width, err);
+    TLRS_ALLOC(pool, solver->outcomes, width, err);
+    TLRS_ALLOC(pool, solver->history, width, err);
     TLRS_TRY(tlrs_block_make(pool, mdc->range, mdc->range->samples, &batches->predicted, err));
     return keep_factors(pool, batches, job, err);
 }
@@ -54,23 +58,50 @@ static tlrs_view plane_of(float *spectrum, int64_t position, int64_t traces, int
                        .imaginary_step = traces * width};
 }
 
+typedef struct {
+    const int64_t *receivers;
+    int64_t count;
+    double scale;
+} columns;
+
+static bool is_solved(const tlrs_direct_batches *batches, int64_t index) {
+    return !batches->trial_step || index % batches->trial_step == batches->trial_step / 2;
+}
+
+/* The slice after that position which has to be factored, or -1. */
+static int64_t next_slice(const tlrs_direct_batches *batches, int64_t position) {
+    const tlrs_loaded_kernel *loaded = &batches->frequency.direct.job->loaded;
+    while (++position < loaded->packed.slice_count) {
+        const int64_t index = loaded->slices[position];
+        if (is_solved(batches, index))
+            return batches->factored[position]->index == index ? -1 : index;
+    }
+    return -1;
+}
+
 static tlrs_status solve_slice(tlrs_direct_batches *batches, int64_t position,
-                               const tlrs_solver *solver, tlrs_error *err) {
-    tlrs_direct_solver *direct = &batches->direct;
-    const tlrs_job *job = direct->job;
+                               const tlrs_solver *solver, columns batch, tlrs_error *err) {
+    tlrs_direct_solver *direct = &batches->frequency.direct;
     const tlrs_survey *survey = &direct->down->survey;
     tlrs_factored *factored = batches->factored[position];
-    const int64_t *index = job->loaded.slices + position;
-    const bool more = position + 1 < job->loaded.packed.slice_count &&
-                      batches->factored[position + 1]->index != index[1];
-    TLRS_TRY(
-        tlrs_direct_factor(direct, *index, (int64_t[]){more ? index[1] : -1, -1}, factored, err));
-    const tlrs_dense model = tlrs_dense_at(direct->model, factored->slice.core.columns, job->width);
-    TLRS_TRY(tlrs_direct_solve(direct, factored,
-                               plane_of(solver->rhs, position, survey->sources.count, job->width),
-                               model, err));
-    tlrs_reduced_expand(&factored->slice, TLRS_RECEIVERS, model, direct->spare, 1,
-                        plane_of(solver->solution, position, survey->receivers.count, job->width));
+    const int64_t index = direct->job->loaded.slices[position],
+                  next = next_slice(batches, position);
+    const tlrs_view result =
+        plane_of(solver->solution, position, survey->receivers.count, direct->width);
+    if (!is_solved(batches, index) || batch.count == 0) return TLRS_OK;
+    if (direct->reciprocal) {
+        TLRS_TRY(tlrs_frequency_begin(&batches->frequency, index, next, factored, err));
+        return tlrs_frequency_answer(
+            &batches->frequency, batch.receivers, batch.count,
+            tlrs_transform_gain(&survey->sampling, survey->bins[index]) / batch.scale, result, err);
+    }
+    TLRS_TRY(tlrs_direct_factor(direct, index, (int64_t[]){next, -1}, factored, err));
+    const tlrs_dense model =
+        tlrs_dense_at(direct->model, factored->slice.core.columns, direct->width);
+    TLRS_TRY(tlrs_direct_solve(
+        direct, factored, plane_of(solver->rhs, position, survey->sources.count, direct->width),
+        model, err));
+    tlrs_reduced_expand(&factored->slice, TLRS_RECEIVERS, model, direct->spare, 1, result);
     return TLRS_OK;
 }
 
@@ -92,28 +123,33 @@ static void find_residuals(const tlrs_direct_batches *batches, tlrs_solver *solv
 
 /* Ranks meet after each slice, so that a failure or a request to stop is heeded soon. */
 tlrs_status tlrs_direct_batches_run(tlrs_direct_batches *batches, tlrs_solver *solver,
+                                    const int64_t *receivers, int64_t count, double scale,
                                     tlrs_error *err) {
-    const tlrs_job *job = batches->direct.job;
+    const tlrs_job *job = batches->frequency.direct.job;
+    const columns batch = {receivers, count, scale};
+    job->device->ops->zero(job->device, solver->solution,
+                           tlrs_space_size(solver->op->domain) * (int64_t)sizeof(float));
     double steps = (double)job->loaded.packed.slice_count;
     tlrs_ranks_max(&job->context->ranks, &steps, 1);
     for (int64_t i = 0; i < (int64_t)steps; i++) {
-        TLRS_TRY(tlrs_job_agree(
-            job,
-            i < job->loaded.packed.slice_count ? solve_slice(batches, i, solver, err) : TLRS_OK,
-            err));
-        tlrs_job_report(job, (double)(i + 1) / (steps + 1), -1);
+        TLRS_TRY(tlrs_job_agree(job,
+                                i < job->loaded.packed.slice_count
+                                    ? solve_slice(batches, i, solver, batch, err)
+                                    : TLRS_OK,
+                                err));
+        if (!batches->trial_step) tlrs_job_report(job, (double)(i + 1) / (steps + 1), -1);
     }
     find_residuals(batches, solver);
     return tlrs_device_check(job->device, &job->context->ranks, err);
 }
 
 tlrs_status tlrs_direct_batches_time(const tlrs_direct_batches *batches, const tlrs_job *job,
-                                     double *seconds, tlrs_error *err) {
+                                     double more, double *seconds, tlrs_error *err) {
     const int64_t sharers =
-        tlrs_min(batches->direct.down->survey.bin_count, job->loaded.group.size);
+        tlrs_min(batches->frequency.direct.down->survey.bin_count, job->loaded.group.size);
     double parts[2];
-    TLRS_TRY(tlrs_direct_time(&batches->direct, job->rounds * job->width, parts, err));
-    *seconds =
-        ((1 + (double)(job->rounds - 1) * batches->remade) * parts[0] + parts[1]) / (double)sharers;
+    TLRS_TRY(tlrs_direct_time(&batches->frequency.direct, job->rounds * job->width, parts, err));
+    *seconds = ((1 + more + (double)(job->rounds - 1) * batches->remade) * parts[0] + parts[1]) /
+               (double)sharers;
     return TLRS_OK;
 }

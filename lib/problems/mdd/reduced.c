@@ -127,14 +127,13 @@ static void through_bases(const tlrs_reduced *slice, tlrs_side side, direction w
     }
 }
 
-void tlrs_reduced_project(const tlrs_reduced *slice, tlrs_view traces, float *spare,
+void tlrs_reduced_project(const tlrs_reduced *slice, tlrs_side side, tlrs_view traces, float *spare,
                           tlrs_dense core) {
-    const tlrs_dense sorted =
-        tlrs_dense_at(spare, slice->tiling[TLRS_SOURCES].station_count, core.columns);
-    traces.row = slice->trace[TLRS_SOURCES];
+    const tlrs_dense sorted = tlrs_dense_at(spare, slice->tiling[side].station_count, core.columns);
+    traces.row = slice->trace[side];
     slice->algebra->copy(slice->algebra, &(tlrs_dense_copy){sorted.rows, sorted.columns, 1, traces,
                                                             tlrs_view_of(sorted)});
-    through_bases(slice, TLRS_SOURCES, PROJECT, core, sorted);
+    through_bases(slice, side, PROJECT, core, sorted);
 }
 
 void tlrs_reduced_expand(const tlrs_reduced *slice, tlrs_side side, tlrs_dense core, float *spare,

@@ -42,8 +42,8 @@ tlrs_status tlrs_reduced_adopt(tlrs_reduced *slice, const tlrs_matrix *matrix, b
 
 /* In both, `spare` holds the side's stations in each of core's columns. */
 
-/* core = Y^H traces */
-void tlrs_reduced_project(const tlrs_reduced *slice, tlrs_view traces, float *spare,
+/* core = Y^H traces, or Z^H traces */
+void tlrs_reduced_project(const tlrs_reduced *slice, tlrs_side side, tlrs_view traces, float *spare,
                           tlrs_dense core);
 
 /* traces = factor Y core, or factor Z core */

@@ -66,6 +66,7 @@ static tlrs_status convert(const field_state *own, float *values, tlrs_error *er
     form.matrix = &own->matrix;
     form.real = is_real(own);
     form.weights = request->weights;
+    form.source_weights = request->source_weights;
     form.factor = request->factor != 0 ? request->factor
                                        : tlrs_ratio(1, request->kernel->slices[own->index].norm);
     return tlrs_orthonormal_fill(&form, err);

@@ -10,9 +10,10 @@ typedef enum { TLRS_DOWNGOING, TLRS_UPGOING, TLRS_MDD_FIELDS } tlrs_mdd_field;
 typedef struct {
     const tlrs_kernel *kernel; /* NULL for a field that has none */
     tlrs_extent most;
-    const int64_t *source_trace; /* NULL for each source's own number */
-    const double *weights;       /* NULL for none */
-    double factor;               /* 0 gives each slice a norm of 1 */
+    const int64_t *source_trace;  /* NULL for each source's own number */
+    const double *weights;        /* NULL for none */
+    const double *source_weights; /* likewise */
+    double factor;                /* 0 gives each slice a norm of 1 */
 } tlrs_reduction;
 
 typedef struct tlrs_reducer tlrs_reducer;
