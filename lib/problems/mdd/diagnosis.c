@@ -4,7 +4,6 @@
 #include "compress/storage.h"
 
 #include <complex.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,10 +31,7 @@ void tlrs_warn_of_symptoms(const tlrs_context *context, const tlrs_deconvolution
                  onset = tlrs_ratio(symptoms.onset, symptoms.count),
                  of_noise =
                      (double)tlrs_onset_samples(mdd).count / (double)mdd->down->survey.sampling.nt;
-    if (getenv("MDD_DEBUG"))
-        fprintf(stderr, "DEBUG residual %.3f onset %.4f noise %.4f\n", residual, onset, of_noise);
     const double unrecorded = tlrs_ratio(symptoms.count - symptoms.recorded, symptoms.count);
-    if (getenv("MDD_DEBUG")) fprintf(stderr, "DEBUG neg %.3f\n", unrecorded);
     if (unrecorded > HIGH_UNRECORDED)
         tlrs_warn(
             context,
@@ -49,7 +45,7 @@ void tlrs_warn_of_symptoms(const tlrs_context *context, const tlrs_deconvolution
                   "(seis-separate {calibrate}) "
                   "and for bad shots, and that {iterations} and {damp} let the solver fit",
                   name, residual);
-    if (onset > HIGH_ONSET + of_noise)
+    if (onset > HIGH_ONSET + of_noise && !mdd->options->upside_down)
         tlrs_warn(context,
                   "%s: the result has an arrival at t = 0, and is cut through it there (%.0f %% of "
                   "its energy lies %s); for "
@@ -143,7 +139,6 @@ static tlrs_status check_spacing(tlrs_pool *scratch, const tlrs_context *context
     TLRS_TRY(coarsest_spacing(scratch, down, &spacing, err));
     if (spacing <= SLOWEST * period / 2) return TLRS_OK;
     TLRS_TRY(find_coherence(scratch, down, index, spacing, &coherence, err));
-    if (getenv("MDD_DEBUG")) fprintf(stderr, "DEBUG coherence %.3f\n", coherence);
     if (coherence < LEAST_COHERENCE)
         tlrs_warn(context,
                   "%s: %s %.4g m apart are too sparse for its band, so the sum over them is "

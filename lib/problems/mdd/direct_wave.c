@@ -59,16 +59,20 @@ static tlrs_direct_wave stack_best(const sample *of, double dt, double period) {
     return best;
 }
 
-static double energy_along_cut(const sample *of, tlrs_direct_wave wave, int steps) {
+/* The mean within `reach` samples of the cut. */
+static double energy_along_cut(const sample *of, tlrs_direct_wave wave, int steps, int64_t reach) {
     double energy = 0;
     wave.share = (double)steps / SHARES;
-    for (int64_t i = 0; i < of->count; i++)
-        energy += pow(envelope_at(of, i, tlrs_direct_wave_end(&wave, of->rays[i])), 2);
-    return energy;
+    for (int64_t i = 0; i < of->count; i++) {
+        const double cut = tlrs_direct_wave_end(&wave, of->rays[i]);
+        for (int64_t lag = -reach; lag <= reach; lag++)
+            energy += pow(envelope_at(of, i, cut + (double)lag), 2);
+    }
+    return energy / (double)(2 * reach + 1);
 }
 
-/* Under nodes that hang in the water the multiples come later, so the cut moves on while it gets
- * quieter. */
+/* A quiet time must last, for the notch between a pulse and its bubble is none. Under nodes that
+ * hang in the water the multiples come later, so the cut moves on while it gets quieter. */
 tlrs_direct_wave tlrs_direct_wave_fit(const tlrs_ray *rays, const float *envelopes, int64_t count,
                                       int64_t samples, double dt, double period) {
     const sample of = {rays, envelopes, count, samples};
@@ -77,12 +81,12 @@ tlrs_direct_wave tlrs_direct_wave_fit(const tlrs_ray *rays, const float *envelop
     int best = 0;
     for (int steps = 0; steps <= SHARES || (best == steps - 1 && steps <= MOST_SHARE * SHARES);
          steps++) {
-        const double energy = energy_along_cut(&of, wave, steps);
+        const double energy = energy_along_cut(&of, wave, steps, llround(period));
         if (energy < least) least = energy, best = steps;
     }
     for (int64_t i = 0; i < count; i++)
         peak += pow(envelope_at(&of, i, wave.delay + distance(rays[i]) / wave.step), 2);
     wave.share = (double)best / SHARES;
-    wave.overlap = peak > 0 ? least / peak : 1;
+    wave.overlap = peak > 0 ? energy_along_cut(&of, wave, best, 0) / peak : 1;
     return wave;
 }

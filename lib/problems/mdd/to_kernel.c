@@ -9,7 +9,6 @@
 #include "problems/mdd/by_frequency.h"
 
 #include <complex.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const double USUAL_TOLERANCE = 1e-2;
@@ -119,13 +118,28 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     return tlrs_background_make(pool, &work->background, err);
 }
 
+/* The compressor finds no shorter bases where the fields' own are short, and were cut as coarsely.
+ */
+static bool has_tight_bases(const inversion *work) {
+    const tlrs_kernel *fields[2] = {work->job.solver.slices.kernel, work->job.mdd.down};
+    for (int side = 0; side < 2; side++) {
+        int64_t length = 0;
+        for (int64_t i = 0; i < work->header.tiling[side].tile_count; i++)
+            length += work->lengths[side][i];
+        if (2 * length > work->header.tiling[side].station_count ||
+            fields[side]->tolerance < work->header.tolerance)
+            return false;
+    }
+    return true;
+}
+
 static void compress(void *state) {
     inversion *work = state;
     const tlrs_tiling *tiling = work->header.tiling;
     const tlrs_compression rule = {
         .tolerance = work->header.tolerance,
         .precision = TLRS_ANY_PRECISION,
-        .shared_bases = !getenv("MDD_OFF"),
+        .shared_bases = !work->in_bases || !has_tight_bases(work),
         .seed = tlrs_random_bits(1, (uint64_t)work->job.survey.bins[work->index])};
     const tlrs_slice_in_bases slice = {tiling,
                                        {work->lengths[0], work->lengths[1]},
