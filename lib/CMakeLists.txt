@@ -1,8 +1,10 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(MPI REQUIRED COMPONENTS C)
-find_package(HDF5 REQUIRED COMPONENTS C HL)
+find_package(HDF5 1.10.5 REQUIRED COMPONENTS C HL)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Iconv REQUIRED)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f fftw3)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 # Debian keeps LAPACKE in a library of its own; most other builds of OpenBLAS contain it.
@@ -14,7 +16,8 @@ target_include_directories(tlrseis_internal PUBLIC . include)
 target_compile_definitions(tlrseis_internal PUBLIC TLRS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tlrseis_internal
   PUBLIC OpenMP::OpenMP_C PkgConfig::OPENBLAS m
-  PRIVATE Threads::Threads MPI::MPI_C HDF5::HDF5 hdf5::hdf5_hl ZLIB::ZLIB PkgConfig::FFTW ${LAPACKE_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE Threads::Threads MPI::MPI_C HDF5::HDF5 hdf5::hdf5_hl ZLIB::ZLIB Iconv::Iconv
+          PkgConfig::LIBZIP PkgConfig::FFTW ${LAPACKE_LIBRARY} ${CMAKE_DL_LIBS})
 if(TLRS_WERROR)
   target_compile_options(tlrseis_internal PRIVATE $<$<COMPILE_LANGUAGE:C>:-Werror>)
 endif()
@@ -51,7 +54,7 @@ endif()
 # The runtime is static and cuBLAS and cuFFT are opened on demand, so no CUDA library is needed
 # to start a program.
 if(TLRS_HAVE_CUDA)
-  find_package(CUDAToolkit REQUIRED)
+  find_package(CUDAToolkit 11.8 REQUIRED)
   file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
   target_sources(tlrseis_internal PRIVATE ${cuda_sources})
   target_compile_definitions(tlrseis_internal PUBLIC TLRS_HAVE_CUDA)

@@ -5,6 +5,7 @@
 
 #include "compress/compress.h"
 #include "compress/svd.h"
+#include "core/scratch.h"
 
 /* A tile is held as [source][receiver], so its SVD has the receivers on the left. */
 typedef struct {
@@ -64,12 +65,6 @@ static inline bool tlrs_draft_allows(const tlrs_draft *draft, int precision) {
     return draft->rule->precision == TLRS_ANY_PRECISION || draft->rule->precision == precision;
 }
 
-/* Typical share of a vector's energy lost to rounding. Only for planning: what is stored is
- * measured. */
-static inline float tlrs_typical_rounding(int precision) {
-    return precision == TLRS_INT8 ? 3e-5F : precision == TLRS_FP16 ? 4e-8F : 1e-13F;
-}
-
 /* tiles.c */
 
 /* Fills in what the caller has not (from strip_count on), and factors every tile. */
@@ -99,8 +94,7 @@ tlrs_cost tlrs_draft_choose_tiles(tlrs_draft *draft, double price);
 /* Leaves the choices of the highest price whose loss is within the budget, or else of price 0. */
 tlrs_cost tlrs_draft_spend(tlrs_draft *draft, tlrs_cost (*choose)(tlrs_draft *, double),
                            double budget, double *price);
-/* The precision that is cheapest for a vector of `length` values that loses rounding[p] * energy.
- */
+/* Picks the cheapest precision for a vector that loses rounding[p] * energy in precision p. */
 tlrs_cost tlrs_draft_best_precision(const tlrs_draft *draft, double price, double energy,
                                     const float *rounding, int64_t length, int *precision);
 

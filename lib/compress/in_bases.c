@@ -88,7 +88,7 @@ static void store_basis(const tlrs_matrix *matrix, int64_t panel, tlrs_precision
     const tlrs_vectors out = tlrs_matrix_vectors(matrix, panel, TLRS_SOURCES, precision);
     for (int64_t k = 0; k < out.count; k++)
         out.scales[k] =
-            tlrs_encode(precision, vectors + k * out.length, out.length,
+            tlrs_storage_types[precision].encode(vectors + k * out.length, out.length,
                         (char *)out.values + k * out.length * tlrs_value_bytes(precision));
 }
 

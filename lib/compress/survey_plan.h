@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     tlrs_slice_reader *reader;
     tlrs_kernel_header header;
+    tlrs_span band;  /* the reader's slices that all parts hold between them */
     int64_t *slices; /* the reader's index of each of the header's bins */
 } tlrs_survey_plan;
 
@@ -30,8 +31,7 @@ tlrs_status tlrs_survey_plan_make(tlrs_pool *pool, const tlrs_context *context,
 /* Reads slice `index` of the plan into `dense` and compresses it. The result depends on the
  * slice's bin, not on the part or the rank that it falls to. */
 tlrs_status tlrs_survey_plan_compress(tlrs_pool *pool, const tlrs_survey_plan *plan,
-                                      const tlrs_compression *rule, int64_t index,
-                                      int64_t next_index, tlrs_c32 *dense, tlrs_matrix *matrix,
-                                      tlrs_error *err);
+                                      const tlrs_compression *rule, int64_t index, tlrs_c32 *dense,
+                                      tlrs_matrix *matrix, tlrs_error *err);
 
 #endif

@@ -1,4 +1,5 @@
 /* How a job uses its ranks and its memory: the groups, the kernels and the width of a batch. */
+#include "core/outliers.h"
 #include "run/driver.h"
 
 #include <stdlib.h>
@@ -246,6 +247,8 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
                          "{groups} %lld is more than the %lld rank(s); ask for fewer",
                          (long long)options->groups, (long long)job->rank_count);
     warn_of_gaps(context, job->problem->kernel);
+    tlrs_survey_warn_of_outliers(context, job->problem->kernel->name,
+                                 &job->problem->kernel->survey);
     if (estimate) estimate->memory = (double)tlrs_resident_memory();
     TLRS_TRY(tlrs_device_open(pool, context, estimate ? TLRS_DEVICE_CPU : options->device,
                               &job->device, err));

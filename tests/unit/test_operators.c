@@ -1,4 +1,7 @@
 /* Every operator, through the one dot test, on the chosen back end and on any number of ranks. */
+#include "mdc/to_spectrum.h"
+#include "operator/columns.h"
+#include "operator/trace_weights.h"
 #include "problems/marchenko/equations.h"
 #include "support/devices.h"
 #include "support/dot_test.h"
@@ -81,6 +84,31 @@ START_TEST(the_mdc_keeps_its_contract) {
     test_operator(&mdc.op);
 }
 
+/* The factors of reciprocal MDD with a mute and held-out sources, and their product. */
+START_TEST(the_factors_of_mdd_keep_their_contract) {
+    const tlrs_loaded_kernel *loaded = test_loaded_kernel(STATIONS, STATIONS);
+    const parts *p = make_parts(STATIONS);
+    const tlrs_space spectra = tlrs_spectrum_space(loaded, TLRS_RECEIVERS, STATIONS);
+    double weights[STATIONS];
+    for (int i = 0; i < STATIONS; i++) weights[i] = i % 4 / 3.0;
+    const tlrs_op *symmetric = tlrs_op_symmetric_part(&pool, &spectra),
+                  *weighted = tlrs_op_trace_weights(&pool, &spectra, weights),
+                  *transform = tlrs_op_to_spectrum(&pool, p->mdc.transform[TLRS_RECEIVERS], &p->space, &spectra),
+                  *product = TLRS_CHAIN(&pool, weighted, symmetric, transform, p->w);
+    const tlrs_op *const all[] = {symmetric, weighted, transform, product, tlrs_op_joined(&pool, product)};
+    for (size_t i = 0; i < sizeof all / sizeof(const tlrs_op *); i++) test_operator(all[i]);
+
+    const tlrs_block x = test_random_block(&spectra), y = test_random_block(&spectra);
+    const int64_t size = tlrs_space_size(&spectra);
+    tlrs_op_apply(TLRS_CHAIN(&pool, weighted, symmetric), x, y);
+    const float *given = test_download(spectra.device, x.values, size, sizeof(float)),
+                *found = test_download(spectra.device, y.values, size, sizeof(float));
+    for (int64_t i = 0; i < size; i++) {
+        const int64_t trace = i / STATIONS % STATIONS, column = i % STATIONS;
+        ck_assert_double_eq_tol(found[i], weights[trace] * (given[i] + given[i + (column - trace) * (STATIONS - 1)]) / 2, 1e-6);
+    }
+}
+
 /* to = x - W R y, or the same with R*. */
 static void subtract_echo(tlrs_equations *e, bool conjugate, tlrs_block x, tlrs_block y,
                           tlrs_block to) {
@@ -158,6 +186,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "operators");
     tcase_add_loop_test(tests, the_algebra_keeps_its_contract, 0, WIDTHS);
     tcase_add_loop_test(tests, the_mdc_keeps_its_contract, 0, 4 * WIDTHS);
+    tcase_add_test(tests, the_factors_of_mdd_keep_their_contract);
     tcase_add_loop_test(tests, the_marchenko_systems_are_their_equations, 0, 3 * WIDTHS);
     tcase_add_loop_test(tests, a_window_follows_its_formula, 0, WIDTHS);
     tcase_add_test(tests, the_dot_test_finds_a_wrong_adjoint);

@@ -147,9 +147,6 @@ static tlrs_status load_slices(tlrs_upgoing *up, const tlrs_span batches[2], flo
                (size_t)up->space->width * sizeof *up->energies);
         tlrs_ranks_sum(up->space->ranks, energy[part], up->space->width);
     }
-    if (up->slices)
-        tlrs_slice_reader_prefetch(up->slices, up->indices, pieces, up->column + next.first,
-                                   next.count);
     if (up->waiting && next.count > 0) tlrs_prefetch_expect(&up->prefetch, next, pieces);
     return TLRS_OK;
 }
