@@ -56,7 +56,8 @@ static const cli_option conditioning_options[] = {
 
 static const cli_option options[] = {
     {NULL, CLI_INPUTS(arguments, job.inputs, "SEGY|SU|GATHERS"), .required = true,
-     .help = "the traces of one survey, in any order; - is standard input"},
+     .help = "the traces of one survey, in any order; - is standard input. With --to gathers, also "
+             "slices or a kernel"},
     {"output", CLI_OUTPUT(arguments, job.output, "FILE"), .help = "the HDF5 file to write"},
     {"to", CLI_CHOICE(arguments, job.target, "slices|gathers|model"), .preset = "slices",
      .help = "frequency slices, traces in time, or a velocity model"},
@@ -80,6 +81,8 @@ static const cli_option options[] = {
     {"gather-by", CLI_CHOICE(arguments, job.gather_by, "source|receiver"), .preset = "source",
      .help = "what the traces of a gather share; mdd-invert --up takes receiver gathers. For "
              "slices, receiver exchanges sources and receivers"},
+    {"two-sided", .if_given = true, CLI_FLAG(arguments, job.two_sided),
+     .help = "from slices or a kernel, write the negative times too"},
     {"traveltime", CLI_INPUT(arguments, job.traveltime, "FILE"),
      .help = "seconds to the direct arrival, a line for each trace, to store with gathers"},
     {"slowness", CLI_TEXT(arguments, job.slowness, "P,P0:P1:DP"),
@@ -160,6 +163,7 @@ int main(int argc, char **argv) {
                    "  seis-import shots.sgy --inspect\n"
                    "  xz -dc shots.su.xz | seis-import - -o reflection.h5 --fmax 45\n"
                    "  seis-import direct.su --to gathers -o direct.h5\n"
+                   "  seis-import reflection.tlr --to gathers --shots 40 -o shot.h5\n"
                    "  seis-import shots.su --to gathers --slowness -0.2:0.2:0.1 -o waves.h5",
         .options = options,
         .serial = true,

@@ -10,6 +10,30 @@ typedef struct {
     cli_part part;
 } synth_arguments;
 
+static const cli_option node_options[] = {
+    {"sensors", CLI_FLAG(tlrs_node_options, sensors),
+     .help = "seabed writes p.h5 and vz.h5, in place of down.h5 and up.h5"},
+    {"on-sea-bed", CLI_FLAG(tlrs_node_options, on_sea_bed),
+     .help = "lay the nodes on the sea bed; no true reflectivity is then written"},
+    {"node-spacing", CLI_NUMBER(tlrs_node_options, spacing, "METRES", 0.01, 1e4),
+     .help = "between the nodes alone [--spacing]"},
+    {"slope", CLI_NUMBER(tlrs_node_options, slope, "DEGREES", -45, 45), .preset = "0",
+     .help = "at which the nodes deepen towards +x"},
+    {"vz-gain", CLI_NUMBER(tlrs_node_options, vz_gain, "X", -1e12, 1e12), .preset = "1",
+     .help = "factor on all of vz"},
+    {"vz-spread", CLI_NUMBER(tlrs_node_options, vz_spread, "X", 1, 1e6), .preset = "1",
+     .help = "most factor between the gains of two geophones"},
+    {"vz-reversed", CLI_NUMBER(tlrs_node_options, vz_reversed, "SHARE", 0, 1), .preset = "0",
+     .help = "chance that a geophone is reversed"},
+    {"vz-delay", CLI_NUMBER(tlrs_node_options, vz_delay, "S", -1, 1), .preset = "0",
+     .help = "how late vz is"},
+    {"geophone", CLI_NUMBER(tlrs_node_options, geophone, "HZ", 0.01, 1e3),
+     .help = "natural frequency of the geophones [a flat response]"},
+    {"dead-geophones", CLI_TEXT(tlrs_node_options, dead, "LIST"), .help = "nodes whose vz is zero"},
+    {"bad-shots", CLI_TEXT(tlrs_node_options, bad_shots, "LIST"),
+     .help = "sources that become noise, five times as strong"},
+    {0}};
+
 static const cli_option options[] = {
     {NULL, CLI_CHOICE(synth_arguments, job.earth, "seabed|layers|carpet"), .required = true,
      .help = "the earth to model"},
@@ -37,6 +61,7 @@ static const cli_option options[] = {
     {"shots", CLI_TEXT(synth_arguments, job.shots, "LIST"),
      .help = "the stations whose shot gathers layers writes, such as 3,7,20:40:5 or all [the "
              "central one]"},
+    {CLI_GROUP(synth_arguments, job.nodes, node_options)},
     {"every", CLI_INTEGER(synth_arguments, job.every, 1, 1e6), .preset = "1",
      .help = "keep every Nth frequency of the band"},
     {"part", CLI_PART(synth_arguments, part), .preset = "0/1",

@@ -93,6 +93,36 @@ def gather_source(file: h5py.File, gather: int) -> str:
     return f"at ({', '.join(f'{value:.8g}' for value in xyz)})"
 
 
+def corners(text: str) -> list[float]:
+    values = [float(word) for word in text.split(",")]
+    if len(values) != 4 or values != sorted(values) or not 0 <= values[0] < values[3] < np.inf:
+        raise argparse.ArgumentTypeError("give four rising frequencies, such as 2,5,30,40")
+    return values
+
+
+def ricker(text: str) -> float:
+    kind, _, peak = text.lower().partition(":")
+    if kind != "ricker" or not 0 < float(peak) < np.inf:
+        raise argparse.ArgumentTypeError("give ricker:HZ; seis-export takes a wavelet's file")
+    return float(peak)
+
+
+def shaped(traces: Array, time: Array, band: list[float] | None, peak: float | None) -> Array:
+    """With a zero-phase band-pass and a Ricker wavelet, as seis-export gives them."""
+    if band is None and peak is None:
+        return traces
+    if len(time) < 2:
+        raise Refusal("has one sample a trace; drop --band and --wavelet")
+    frequency = np.fft.rfftfreq(2 * len(time), time[1] - time[0])
+    gain = np.ones_like(frequency)
+    if band is not None:
+        gain *= np.sin(np.pi / 2 * np.interp(frequency, band, [0, 1, 1, 0], 0, 0)) ** 2
+    if peak is not None:
+        ratio = frequency / peak
+        gain *= 2 / (np.sqrt(np.pi) * peak) * ratio**2 * np.exp(-(ratio**2))
+    return np.fft.irfft(gain * np.fft.rfft(traces, 2 * len(time)))[:, : len(time)]
+
+
 def draw_gathers(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
     field = field_of(file, name)
     gather = len(field) // 2 if args.gather is None else args.gather
@@ -103,7 +133,8 @@ def draw_gathers(figure: Figure, file: h5py.File, name: str, args: argparse.Name
     across, label = trace_axis(file["trace_xyz"][:])
     has_history = "residual" in file and file["residual"].size > 0
     axes = panels(figure, 1 + has_history)
-    draw_section(axes[0], across, time, field[gather], args.clip)
+    traces = shaped(field[gather], time, args.band, args.wavelet)
+    draw_section(axes[0], across, time, traces, args.clip)
     title = f"{field.name}, gather {gather} {gather_source(file, gather)}"
     axes[0].set(xlabel=label, ylabel="time (s)", title=title)
     if "traveltime" in file:
@@ -178,6 +209,8 @@ def draw(figure: Figure, args: argparse.Namespace) -> None:
             ("z" in file, draw_image, "data"),
             ("frequency" in file, draw_slices, "slices"),
         ):
+            if belongs and painter is not draw_gathers and (args.band or args.wavelet):
+                raise Refusal("--band and --wavelet serve gathers; see seis-import --to gathers")
             if belongs:
                 return painter(figure, file, f"/{name or default}", args)
     raise Refusal("holds neither gathers, an image, slices nor a kernel; check the name")
@@ -190,6 +223,8 @@ def parse_arguments(words: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--gather", type=int, help="which gather, from 0 [the middle one]")
     parser.add_argument("--frequency", type=float, metavar="HZ", help="which slice [the middle]")
     parser.add_argument("--clip", type=float, default=99, help="percentile of the sizes [99]")
+    parser.add_argument("--band", type=corners, metavar="F1,F2,F3,F4", help="band-pass a gather")
+    parser.add_argument("--wavelet", type=ricker, metavar="ricker:HZ", help="convolve it with this")
     cuts = parser.add_mutually_exclusive_group()
     for axis in "xyz":
         cuts.add_argument(f"--{axis}", type=float, help=f"cut an image nearest to this {axis}")

@@ -1,6 +1,7 @@
 #include "synth/earths.h"
 
 #include "io/text/number_list.h"
+#include "synth/nodes.h"
 
 #include <math.h>
 #include <string.h>
@@ -187,15 +188,18 @@ tlrs_status tlrs_scene_lay_out(tlrs_pool *pool, const tlrs_synth_job *job, tlrs_
     scene->half_width = scene->job.spacing * (double)(tlrs_max(sources.nx, receivers.nx) - 1) / 2;
     scene->half_length = scene->job.spacing * (double)(tlrs_max(sources.ny, receivers.ny) - 1) / 2;
     TLRS_TRY(check_against_earth(scene, err));
+    TLRS_TRY(tlrs_nodes_adapt_earth(pool, scene, err));
     TLRS_TRY(choose_band(scene, err));
     TLRS_TRY(choose_bins(pool, scene, err));
     TLRS_TRY(place_survey(pool, scene, err));
+    TLRS_TRY(tlrs_nodes_move(scene, err));
     return choose_shots(pool, scene, err);
 }
 
 tlrs_status tlrs_scene_mirrors(tlrs_pool *pool, const tlrs_scene *scene, const tlrs_layers *layers,
                                tlrs_experiment experiment, tlrs_mirrors *mirrors, tlrs_error *err) {
     experiment.peak_frequency = scene->job.peak_frequency;
+    experiment.slope = tan(scene->job.nodes.slope * M_PI / 180);
     experiment.sampling = scene->survey.sampling;
     return tlrs_mirrors_find(pool, layers, &experiment, farthest_x(scene), mirrors, err);
 }

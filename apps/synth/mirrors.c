@@ -4,6 +4,7 @@
 #include <math.h>
 
 static const double fading_share = 0.1;
+static const double WATER_DENSITY = 1000;
 
 static double record_distance(const tlrs_mirrors *mirrors) {
     const tlrs_sampling *sampling = &mirrors->experiment.sampling;
@@ -45,15 +46,25 @@ static void advance(lattice *nodes) {
     nodes->up[nodes->count - 1] = 0;
 }
 
+static void add_arrival(tlrs_mirrors *mirrors, double path, double amplitude, bool rises) {
+    if (amplitude == 0) return;
+    mirrors->path[mirrors->count] = path;
+    mirrors->rises[mirrors->count] = rises;
+    mirrors->amplitude[mirrors->count++] = amplitude;
+}
+
 tlrs_status tlrs_mirrors_find(tlrs_pool *pool, const tlrs_layers *layers,
                               const tlrs_experiment *experiment, double half_width,
                               tlrs_mirrors *mirrors, tlrs_error *err) {
     const double dip = layers->dip * M_PI / 180;
     *mirrors = (tlrs_mirrors){*experiment, layers->velocity, -sin(dip), .normal_z = cos(dip)};
-    const double longest = record_distance(mirrors) + 2 * half_width * fabs(mirrors->normal_x);
+    const double longest = record_distance(mirrors) + 2 * half_width * fabs(mirrors->normal_x) +
+                           (experiment->slope != 0 ? 2 * layers->interfaces[0].depth : 0);
     const int64_t steps = (int64_t)ceil(longest / layers->cell);
-    TLRS_ALLOC(pool, mirrors->path, tlrs_max(steps, layers->interface_count), err);
-    TLRS_ALLOC(pool, mirrors->amplitude, tlrs_max(steps, layers->interface_count), err);
+    const int64_t most = tlrs_max(2 * steps, layers->interface_count);
+    TLRS_ALLOC(pool, mirrors->rises, most, err);
+    TLRS_ALLOC(pool, mirrors->path, most, err);
+    TLRS_ALLOC(pool, mirrors->amplitude, most, err);
 
     lattice nodes;
     TLRS_TRY(make_lattice(pool, layers, fmax(experiment->source_depth, experiment->receiver_depth),
@@ -63,11 +74,11 @@ tlrs_status tlrs_mirrors_find(tlrs_pool *pool, const tlrs_layers *layers,
     nodes.down[source] = nodes.up[source] = 1;
     for (int64_t step = 1; step <= steps; step++) {
         advance(&nodes);
-        const double amplitude = (experiment->heading & TLRS_DOWNGOING ? nodes.down[receiver] : 0) +
-                                 (experiment->heading & TLRS_UPGOING ? nodes.up[receiver] : 0);
-        if (amplitude == 0) continue;
-        mirrors->path[mirrors->count] = (double)step * layers->cell;
-        mirrors->amplitude[mirrors->count++] = amplitude;
+        const double down = nodes.down[receiver], below = nodes.up[receiver];
+        const double up = below + nodes.coefficient[receiver] * (down - below); /* just above it */
+        const double path = (double)step * layers->cell;
+        if (experiment->heading & TLRS_DOWNGOING) add_arrival(mirrors, path, down, false);
+        if (experiment->heading & TLRS_UPGOING) add_arrival(mirrors, path, up, true);
     }
     return TLRS_OK;
 }
@@ -107,6 +118,8 @@ static tlrs_c64 signature(const tlrs_experiment *experiment, double frequency) {
         M_2_SQRTPI * ratio * ratio * exp(-ratio * ratio) / experiment->peak_frequency;
     if (experiment->emission == TLRS_EMIT_SHOT) return ricker / experiment->sampling.dt;
     const double plain = ricker / (4 * M_PI * experiment->sampling.dt);
+    if (experiment->emission == TLRS_EMIT_VELOCITY) /* by Newton's law, from the dipole's term */
+        return frequency > 0 ? plain / (I * frequency * WATER_DENSITY) : 0;
     return experiment->emission == TLRS_EMIT_INJECTION ? I * (2 * M_PI * frequency * plain) : plain;
 }
 
@@ -122,18 +135,25 @@ tlrs_c32 tlrs_mirrors_sum(const tlrs_mirrors *mirrors, int64_t bin, double sourc
     const double frequency = tlrs_bin_frequency(&experiment->sampling, bin);
     const double cycles_per_metre = frequency / mirrors->velocity;
     const double reach = record_distance(mirrors);
+    const bool as_vz = experiment->emission == TLRS_EMIT_VELOCITY;
+    const double receiver_sunk = experiment->slope * receiver_x;
+    const double source_sunk =
+        experiment->source_depth == experiment->receiver_depth ? experiment->slope * source_x : 0;
     tlrs_c64 sum = 0;
     for (int64_t i = 0; i < mirrors->count; i++) {
         const double to_mirror = mirrors->path[i] - 2 * source_x * mirrors->normal_x;
         const double x_offset = source_x + to_mirror * mirrors->normal_x - receiver_x;
-        const double height = to_mirror * mirrors->normal_z;
+        const double height = to_mirror * mirrors->normal_z - source_sunk +
+                              (mirrors->rises[i] ? -receiver_sunk : receiver_sunk);
         const double distance = sqrt(x_offset * x_offset + y_offset * y_offset + height * height);
-        if (distance >= reach) break;
-        sum +=
-            mirrors->amplitude[i] * fade(distance, reach) *
-            (experiment->emission == TLRS_EMIT_REFLECTION || experiment->emission == TLRS_EMIT_SHOT
-                 ? tlrs_dipole(cycles_per_metre, distance, height)
-                 : tlrs_monopole(cycles_per_metre, distance));
+        if (distance >= reach && experiment->slope == 0) break;
+        if (distance >= reach) continue;
+        sum += (as_vz && mirrors->rises[i] ? -1 : 1) * mirrors->amplitude[i] *
+               fade(distance, reach) *
+               (as_vz || experiment->emission == TLRS_EMIT_REFLECTION ||
+                        experiment->emission == TLRS_EMIT_SHOT
+                    ? tlrs_dipole(cycles_per_metre, distance, height)
+                    : tlrs_monopole(cycles_per_metre, distance));
     }
     return (tlrs_c32)(sum * signature(experiment, frequency));
 }

@@ -23,6 +23,7 @@ typedef enum {
     TLRS_EMIT_REFLECTION, /* a vertical dipole with the factor 2 and no wavelet */
     TLRS_EMIT_SHOT,       /* that dipole with a Ricker wavelet */
     TLRS_EMIT_WAVELET,    /* a Ricker wavelet over 4 pi distance */
+    TLRS_EMIT_VELOCITY,   /* that wave, recorded as vz in water of 1000 kg/m3 */
     TLRS_EMIT_INJECTION   /* its time derivative over 4 pi distance */
 } tlrs_emission;
 
@@ -34,6 +35,7 @@ typedef struct {
     tlrs_heading heading; /* at the receiver */
     double peak_frequency;
     tlrs_sampling sampling;
+    double slope; /* receivers, and sources at their depth, are this much deeper for a metre of x */
 } tlrs_experiment;
 
 typedef struct {
@@ -42,6 +44,7 @@ typedef struct {
     int64_t count;
     double *path; /* ascending: metres travelled across the layers, for stations at x = 0 */
     double *amplitude;
+    bool *rises; /* whether it arrives going up */
 } tlrs_mirrors;
 
 /* Lists every arrival that can fall within the record for stations with |x| <= half_width. */

@@ -11,6 +11,14 @@ typedef struct {
     int64_t nx, ny;
 } tlrs_grid;
 
+/* As the options of seis-synth; those that are not given are 0 or NULL, and the two gains 1. */
+typedef struct {
+    bool sensors, on_sea_bed;
+    double spacing, slope;
+    double vz_gain, vz_spread, vz_reversed, vz_delay, geophone;
+    const char *dead, *bad_shots;
+} tlrs_node_options;
+
 typedef struct {
     tlrs_earth_name earth;
     const char *folder;
@@ -23,6 +31,7 @@ typedef struct {
     const char *shots;   /* a LIST of stations; NULL for the central one */
     int64_t every;       /* keeps the band's first bin and every such one after it */
     int64_t part, parts; /* of those, the zigzag share `part` of `parts` */
+    tlrs_node_options nodes;
 } tlrs_synth_job;
 
 typedef struct {

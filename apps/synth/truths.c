@@ -154,6 +154,7 @@ tlrs_status tlrs_truths_write(tlrs_pool *pool, const tlrs_context *context, cons
                               tlrs_truth_files *files, tlrs_error *err) {
     gather_file file = {pool, context, scene, .files = files};
     files->count = 0;
+    if (scene->job.nodes.on_sea_bed) return TLRS_OK;
     if (scene->earth->layers.free_surface) return write_reflectivity(&file, err);
     if (scene->earth->focal_depth == 0) return TLRS_OK;
     file.points.count = 1;

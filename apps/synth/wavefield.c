@@ -1,5 +1,7 @@
 #include "synth/wavefield.h"
 
+#include "synth/nodes.h"
+
 #include <cblas.h>
 #include <complex.h>
 #include <math.h>
@@ -17,6 +19,7 @@ typedef struct {
 struct tlrs_wavefield {
     const tlrs_scene *scene;
     tlrs_mirrors mirrors;
+    tlrs_faults faults;
     uint64_t noise_seed;
     int64_t bin;
     grid_axis x, y;
@@ -43,11 +46,11 @@ static double class_offset(grid_axis axis, int64_t index) {
 
 static tlrs_status plan_table(tlrs_pool *pool, tlrs_wavefield *field, tlrs_error *err) {
     const tlrs_synth_job *job = &field->scene->job;
-    field->x =
-        (grid_axis){job->sources.nx, job->receivers.nx, field->scene->earth->layers.dip == 0};
+    field->x = (grid_axis){job->sources.nx, job->receivers.nx,
+                           field->scene->earth->layers.dip == 0 && job->nodes.slope == 0};
     field->y = (grid_axis){job->sources.ny, job->receivers.ny, true};
     const int64_t entries = class_count(field->x) * class_count(field->y);
-    if (job->jitter == 0 && entries <= MOST_TABLE_ENTRIES)
+    if (job->jitter == 0 && job->nodes.spacing == 0 && entries <= MOST_TABLE_ENTRIES)
         TLRS_ALLOC(pool, field->table, entries, err);
     return TLRS_OK;
 }
@@ -82,6 +85,7 @@ tlrs_status tlrs_wavefield_create(tlrs_pool *pool, const tlrs_scene *scene, int 
     TLRS_ALLOC(pool, *wavefield, 1, err);
     tlrs_wavefield *field = *wavefield;
     field->scene = scene;
+    TLRS_TRY(tlrs_faults_make(pool, scene, file, &field->faults, err));
     field->noise_seed = tlrs_scene_seed(scene, TLRS_DRAW_NOISE + file);
     TLRS_TRY(tlrs_scene_mirrors(pool, scene, &earth->layers, experiment, &field->mirrors, err));
     TLRS_TRY(plan_table(pool, field, err));
@@ -192,6 +196,7 @@ void tlrs_wavefield_finish_row(const tlrs_wavefield *wavefield, int64_t source, 
     const bool is_real = tlrs_bin_is_real(&scene->survey.sampling, wavefield->bin);
     if (scene->job.noise > 0)
         add_noise(wavefield, source, scene->job.noise * (is_real ? M_SQRT2 : 1), row);
+    tlrs_faults_apply(&wavefield->faults, wavefield->bin, source, row);
     if (is_real)
         for (int64_t r = 0; r < scene->survey.receivers.count; r++) row[r] = crealf(row[r]);
 }

@@ -18,7 +18,8 @@ void tlrs_wavefield_tune(tlrs_wavefield *wavefield, int64_t bin);
 void tlrs_wavefield_fill(const tlrs_wavefield *wavefield, tlrs_span sources, tlrs_span receivers,
                          tlrs_c32 *rows);
 
-/* Adds the noise to one source's filled row, and keeps the DC and Nyquist bins real. */
+/* Adds the noise and the faults to one source's filled row, and keeps the DC and Nyquist bins real.
+ */
 void tlrs_wavefield_finish_row(const tlrs_wavefield *wavefield, int64_t source, tlrs_c32 *row);
 
 #endif

@@ -16,6 +16,7 @@ typedef struct {
     tlrs_c32 *scratch;
     int64_t buffer_size;
     tlrs_tile_visitor *fill, *visit;
+    const bool *wanted[2]; /* by side and tile; NULL for all */
     void *state;
 } expansion;
 
@@ -49,6 +50,9 @@ static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_erro
     const tlrs_tiling *tiling = work->matrix->tiling;
     const int64_t row = index / tiling[TLRS_RECEIVERS].tile_count,
                   column = index % tiling[TLRS_RECEIVERS].tile_count;
+    if ((work->wanted[TLRS_SOURCES] && !work->wanted[TLRS_SOURCES][row]) ||
+        (work->wanted[TLRS_RECEIVERS] && !work->wanted[TLRS_RECEIVERS][column]))
+        return TLRS_OK;
     const int64_t sources = tlrs_tile_size(&tiling[TLRS_SOURCES], row),
                   receivers = tlrs_tile_size(&tiling[TLRS_RECEIVERS], column);
     const int64_t panel = tlrs_tile_panel(tiling, row, column), size = work->buffer_size;
@@ -76,10 +80,9 @@ static tlrs_status expand_tile(void *state, int64_t index, int thread, tlrs_erro
     return TLRS_OK;
 }
 
-tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor *fill,
-                                    tlrs_tile_visitor *visit, void *state, tlrs_error *err) {
+static tlrs_status expand_tiles(expansion work, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
-    expansion work = {.matrix = matrix, .fill = fill, .visit = visit, .state = state};
+    const tlrs_matrix *matrix = work.matrix;
     const int64_t basis_count = tlrs_tile_panel(matrix->tiling, 0, 0),
                   largest = tlrs_largest_tile(matrix->tiling);
     work.buffer_size = tlrs_padded_square(largest);
@@ -94,22 +97,62 @@ tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor
     return tlrs_parallel_for(matrix->factors.panel_count - basis_count, expand_tile, &work, err);
 }
 
+tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor *fill,
+                                    tlrs_tile_visitor *visit, void *state, tlrs_error *err) {
+    return expand_tiles((expansion){.matrix = matrix, .fill = fill, .visit = visit, .state = state},
+                        err);
+}
+
 typedef struct {
     const tlrs_matrix *matrix;
     tlrs_c32 *slice;
+    int64_t
+        *place[2]; /* by side and station: its row or column in `slice`, or -1; NULL for its own */
+    int64_t width;
 } destination;
+
+static int64_t place_of(const destination *to, tlrs_side side, int64_t sorted) {
+    const int64_t station = to->matrix->tiling[side].station[sorted];
+    return to->place[side] ? to->place[side][station] : station;
+}
 
 static void scatter_tile(void *state, int64_t row, int64_t column, tlrs_c32 *tile) {
     const destination *to = state;
     const tlrs_tiling *sources = &to->matrix->tiling[TLRS_SOURCES],
                       *receivers = &to->matrix->tiling[TLRS_RECEIVERS];
     for (int64_t s = sources->tile_start[row]; s < sources->tile_start[row + 1]; s++) {
-        tlrs_c32 *out = to->slice + sources->station[s] * receivers->station_count;
-        for (int64_t r = receivers->tile_start[column]; r < receivers->tile_start[column + 1]; r++)
-            out[receivers->station[r]] = (tlrs_c32)(to->matrix->factors.unit * *tile++);
+        const int64_t down = place_of(to, TLRS_SOURCES, s);
+        for (int64_t r = receivers->tile_start[column]; r < receivers->tile_start[column + 1];
+             r++, tile++) {
+            const int64_t across = place_of(to, TLRS_RECEIVERS, r);
+            if (down >= 0 && across >= 0)
+                to->slice[down * to->width + across] = (tlrs_c32)(to->matrix->factors.unit * *tile);
+        }
     }
 }
 
 tlrs_status tlrs_matrix_expand(const tlrs_matrix *matrix, tlrs_c32 *slice, tlrs_error *err) {
-    return tlrs_matrix_visit_tiles(matrix, NULL, scatter_tile, &(destination){matrix, slice}, err);
+    destination to = {matrix, slice, .width = matrix->tiling[TLRS_RECEIVERS].station_count};
+    return tlrs_matrix_visit_tiles(matrix, NULL, scatter_tile, &to, err);
+}
+
+tlrs_status tlrs_matrix_expand_part(const tlrs_matrix *matrix, tlrs_side side,
+                                    const int64_t *stations, int64_t count, tlrs_c32 *part,
+                                    tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const tlrs_tiling *tiling = &matrix->tiling[side];
+    destination to = {
+        matrix, part,
+        .width = side == TLRS_RECEIVERS ? count : matrix->tiling[TLRS_RECEIVERS].station_count};
+    expansion work = {.matrix = matrix, .visit = scatter_tile, .state = &to};
+    bool *wanted;
+    TLRS_ALLOC(scratch, to.place[side], tiling->station_count, err);
+    TLRS_ALLOC(scratch, wanted, tiling->tile_count, err);
+    for (int64_t i = 0; i < tiling->station_count; i++) to.place[side][i] = -1;
+    for (int64_t i = 0; i < count; i++) to.place[side][stations[i]] = i;
+    for (int64_t tile = 0; tile < tiling->tile_count; tile++)
+        for (int64_t i = tiling->tile_start[tile]; i < tiling->tile_start[tile + 1]; i++)
+            if (place_of(&to, side, i) >= 0) wanted[tile] = true;
+    work.wanted[side] = wanted;
+    return expand_tiles(work, err);
 }

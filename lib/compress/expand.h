@@ -28,4 +28,10 @@ tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor
 /* Fills slice[source][receiver], in the user's order. */
 tlrs_status tlrs_matrix_expand(const tlrs_matrix *matrix, tlrs_c32 *slice, tlrs_error *err);
 
+/* The same for the listed stations of one side, which do not repeat, and all of the other's. Only
+ * the tiles that hold them are expanded. */
+tlrs_status tlrs_matrix_expand_part(const tlrs_matrix *matrix, tlrs_side side,
+                                    const int64_t *stations, int64_t count, tlrs_c32 *part,
+                                    tlrs_error *err);
+
 #endif

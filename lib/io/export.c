@@ -51,6 +51,14 @@ static void widen(tlrs_segy_plan *plan, const double xyz[3]) {
     plan->largest_z = fmax(plan->largest_z, fabs(xyz[2]));
 }
 
+static tlrs_status read_gather(const exporter *out, tlrs_gather_reader *reader, int64_t gather,
+                               float *samples, double *scale, tlrs_error *err) {
+    const tlrs_trace_filter *filter = &out->job->filter;
+    TLRS_TRY(tlrs_gather_reader_read(reader, gather, samples, scale, err));
+    if (filter->prepare) filter->apply(filter->state, samples, scale);
+    return TLRS_OK;
+}
+
 static tlrs_status write_gathers(exporter *out, tlrs_gather_reader *reader, tlrs_number_list list,
                                  float *samples, tlrs_error *err) {
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader);
@@ -68,7 +76,7 @@ static tlrs_status write_gathers(exporter *out, tlrs_gather_reader *reader, tlrs
         tlrs_segy_writer_create(&out->pool, out->context, out->job->output, &plan, &writer, err));
     for (const int64_t *gather = list.items; gather < list.items + list.count; gather++) {
         double scale;
-        TLRS_TRY(tlrs_gather_reader_read(reader, *gather, samples, &scale, err));
+        TLRS_TRY(read_gather(out, reader, *gather, samples, &scale, err));
         for (int64_t trace = 0; trace < axes->traces.count; trace++)
             TLRS_TRY(tlrs_segy_writer_append(
                 writer, *gather, trace, axes->gathers.xyz + 3 * *gather,
@@ -110,7 +118,7 @@ static tlrs_status draw_gather(exporter *out, tlrs_gather_reader *reader, int64_
                             .down = {"time (s)", axes->sample_count, axes->start_time, end},
                             .values = samples,
                             .percentile = out->job->percentile};
-    TLRS_TRY(tlrs_gather_reader_read(reader, gather, samples, &picture.scale, err));
+    TLRS_TRY(read_gather(out, reader, gather, samples, &picture.scale, err));
     return tlrs_picture_save(&picture, out->job->output, &out->summary->clip, err);
 }
 
@@ -129,6 +137,8 @@ static tlrs_status export_gathers(exporter *out, tlrs_error *err) {
     TLRS_TRY(tlrs_number_list_parse(&out->pool, tlrs_spell("{gathers}").text, job->gathers,
                                     axes->gathers.count, &list, err));
     tlrs_warn_of_outliers(out->context, input, "trace", &axes->traces);
+    if (job->filter.prepare)
+        TLRS_TRY(job->filter.prepare(job->filter.state, &out->pool, input, axes, err));
     /* The reader keeps a copy of its own, which may be of doubles. */
     TLRS_TRY(check_memory(out, "gather", axes->traces.count * axes->sample_count,
                           sizeof(float) + sizeof(double), err));
@@ -245,6 +255,9 @@ static tlrs_status export_image(exporter *out, tlrs_error *err) {
     if (job->gathers || isnan(job->x) + isnan(job->y) < (out->format == PNG ? 1 : 2))
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "%s: is an image; give no {gathers}, and {x} or {y} only for a picture",
+                         job->input);
+    if (job->filter.prepare)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: is an image in depth; drop {band} and {wavelet}",
                          job->input);
     TLRS_TRY(tlrs_image_reader_open(&out->pool, out->context, job->input, &grid, &reader, err));
     for (int axis = 0; axis < 3; axis++) {

@@ -2,7 +2,17 @@
 #ifndef TLRS_IO_EXPORT_H
 #define TLRS_IO_EXPORT_H
 
+#include "io/hdf5/gathers.h"
 #include "io/segy/segy.h"
+
+/* What is done to each gather before it is written. `prepare` is called once, and is NULL if there
+ * is nothing to do. `apply` gets a gather as *scale times samples[trace][time]. */
+typedef struct {
+    void *state;
+    tlrs_status (*prepare)(void *state, tlrs_pool *pool, const char *file,
+                           const tlrs_gather_axes *axes, tlrs_error *err);
+    void (*apply)(const void *state, float *samples, double *scale);
+} tlrs_trace_filter;
 
 typedef struct {
     const char *input; /* FILE or FILE:/name */
@@ -11,6 +21,7 @@ typedef struct {
     double x, y;         /* One may place a picture's section through an image. NaN is unset. */
     double percentile;
     tlrs_endian endian;
+    tlrs_trace_filter filter;
 } tlrs_export_job;
 
 typedef struct {

@@ -52,6 +52,11 @@ tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t in
                                            const int64_t *receivers, int64_t count,
                                            tlrs_c32 *columns, tlrs_error *err);
 
+/* Likewise fills rows[count][receiver] with the listed sources, which must exist and not repeat. */
+tlrs_status tlrs_slice_reader_read_rows(tlrs_slice_reader *reader, int64_t index,
+                                        const int64_t *sources, int64_t count, tlrs_c32 *rows,
+                                        tlrs_error *err);
+
 typedef struct tlrs_slice_writer tlrs_slice_writer;
 
 /* The survey must outlive the writer. Unless committed, the file vanishes with the pool. */

@@ -152,7 +152,9 @@ typedef struct {
     int64_t position;
     pick *picks; /* sorted by receiver */
     int64_t count;
-    int64_t *rows; /* of `out`, for each stored source */
+    const int64_t *sources; /* NULL for all of them */
+    int64_t source_count;
+    int64_t *rows; /* of `out`, for each stored source; -1 where it is not wanted */
     tlrs_c32 *out;
 } request;
 
@@ -175,6 +177,7 @@ static tlrs_status copy_strip(tlrs_slice_reader *reader, const request *wanted, 
     }
 #pragma omp parallel for if (sources.count * run.count > 1 << 16)
     for (int64_t s = 0; s < sources.count; s++) {
+        if (wanted->rows[sources.first + s] < 0) continue;
         const tlrs_c32 *from = seen.values + s * seen.source_stride;
         tlrs_c32 *to = wanted->out + wanted->rows[sources.first + s] * wanted->count;
         for (int64_t i = 0; i < run.count; i++)
@@ -204,8 +207,11 @@ static tlrs_status copy_picks(tlrs_slice_reader *reader, const request *wanted, 
         const int64_t width = picks[end - 1].receiver + 1 - picks[first].receiver;
         const int64_t step = by_source ? strip_length(width, chunk[array->source_axis]) : sources;
         for (int64_t s = 0; s < sources; s += step) {
-            const tlrs_span strip = {s, tlrs_min(step, sources - s)}, run = {first, end - first};
-            TLRS_TRY(copy_strip(reader, wanted, strip, run, err));
+            tlrs_span strip = {s, tlrs_min(step, sources - s)};
+            while (strip.count && wanted->rows[strip.first] < 0) strip.first++, strip.count--;
+            while (strip.count && wanted->rows[strip.first + strip.count - 1] < 0) strip.count--;
+            if (strip.count)
+                TLRS_TRY(copy_strip(reader, wanted, strip, (tlrs_span){first, end - first}, err));
         }
     }
     return TLRS_OK;
@@ -223,8 +229,11 @@ static tlrs_status read_rearranged(tlrs_slice_reader *reader, const int64_t *rec
     const tlrs_survey_map *map = &reader->array->map;
     TLRS_ALLOC(scratch, wanted.rows, reader->survey.sources.count, err);
     TLRS_ALLOC(scratch, wanted.picks, wanted.count, err);
-    for (int64_t s = 0; s < reader->survey.sources.count; s++)
-        wanted.rows[map->sources ? map->sources[s] : s] = s;
+    for (int64_t s = 0; s < reader->survey.sources.count; s++) wanted.rows[s] = -1;
+    for (int64_t i = 0; i < wanted.source_count; i++) {
+        const int64_t s = wanted.sources ? wanted.sources[i] : i;
+        wanted.rows[map->sources ? map->sources[s] : s] = i;
+    }
     for (int64_t i = 0; i < wanted.count; i++) {
         const int64_t r = receivers ? receivers[i] : i;
         if (r < 0 || r >= reader->survey.receivers.count)
@@ -246,34 +255,53 @@ static void undo_pylops(const tlrs_sampling *sampling, int64_t bin, tlrs_c32 *va
     for (int64_t i = 0; i < count; i++) values[i] *= factor;
 }
 
-tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t index,
-                                           const int64_t *receivers, int64_t count,
-                                           tlrs_c32 *columns, tlrs_error *err) {
+/* Either list may be NULL, for all of its stations. */
+static tlrs_status read_part(tlrs_slice_reader *reader, int64_t index, const int64_t *sources,
+                             int64_t source_count, const int64_t *receivers, int64_t count,
+                             tlrs_c32 *columns, tlrs_error *err) {
     const tlrs_survey *survey = &reader->survey;
     const tlrs_slice_place *place = &reader->places[index];
     const tlrs_slice_array *array = place->array;
-    const int64_t size = survey->sources.count * count;
+    const int64_t size = source_count * count;
     TLRS_TRY(open_array(reader, array, err));
-    if (!receivers && array->source_axis < array->receiver_axis && !array->map.sources &&
-        !array->map.receivers && cache_length(reader) <= 1) {
+    if (!sources && !receivers && array->source_axis < array->receiver_axis &&
+        !array->map.sources && !array->map.receivers && cache_length(reader) <= 1) {
         tlrs_span box[3];
         make_box(array, (tlrs_span){place->position, 1}, (tlrs_span){0, survey->sources.count},
                  (tlrs_span){0, count}, box);
         TLRS_TRY(tlrs_complex_array_read(&reader->stored, box, columns, err));
     } else {
-        const request wanted = {.position = place->position, .count = count, .out = columns};
+        const request wanted = {.position = place->position,
+                                .count = count,
+                                .sources = sources,
+                                .source_count = source_count,
+                                .out = columns};
         TLRS_TRY(read_rearranged(reader, receivers, wanted, err));
     }
     if (reader->convention == TLRS_CONVENTION_PYLOPS)
         undo_pylops(&survey->sampling, place->bin, columns, size);
     const int64_t faulty = tlrs_find_non_finite((const float *)columns, 2 * size);
     if (faulty < 0) return TLRS_OK;
-    const int64_t column = faulty / 2 % count;
+    const int64_t row = faulty / 2 / count, column = faulty / 2 % count;
     return TLRS_FAIL(err, TLRS_EDATA,
                      "%s: the slice at %g Hz has a missing value, NaN, Inf or a value above 3e38 "
                      "at source %" PRId64 ", receiver %" PRId64 "; repair or zero that trace",
                      array->path, tlrs_bin_frequency(&survey->sampling, place->bin),
-                     faulty / 2 / count, receivers ? receivers[column] : column);
+                     sources ? sources[row] : row, receivers ? receivers[column] : column);
+}
+
+tlrs_status tlrs_slice_reader_read_columns(tlrs_slice_reader *reader, int64_t index,
+                                           const int64_t *receivers, int64_t count,
+                                           tlrs_c32 *columns, tlrs_error *err) {
+    return read_part(reader, index, NULL, reader->survey.sources.count, receivers, count, columns,
+                     err);
+}
+
+tlrs_status tlrs_slice_reader_read_rows(tlrs_slice_reader *reader, int64_t index,
+                                        const int64_t *sources, int64_t count, tlrs_c32 *rows,
+                                        tlrs_error *err) {
+    return read_part(reader, index, sources, count, NULL, reader->survey.receivers.count, rows,
+                     err);
 }
 
 tlrs_status tlrs_slice_reader_read(tlrs_slice_reader *reader, int64_t index, tlrs_c32 *slice,

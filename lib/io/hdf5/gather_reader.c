@@ -47,15 +47,12 @@ static tlrs_status open_handles(tlrs_gather_reader *reader, const gather_file *f
     close_handles(reader);
     tlrs_h5 *h5;
     TLRS_TRY(tlrs_h5_open(&reader->handles, file->name.path, &h5, err));
-    if (tlrs_h5_kind(h5, NULL) == TLRS_FILE_KERNEL)
-        return TLRS_FAIL(err, TLRS_EDATA, "%s: is a compressed kernel; give gathers here",
-                         h5->path);
-    if (tlrs_h5_has_dataset(h5, "/slices") && !tlrs_h5_has_dataset(h5, "/time"))
+    const bool is_kernel = tlrs_h5_kind(h5, NULL) == TLRS_FILE_KERNEL;
+    if (is_kernel || (tlrs_h5_has_dataset(h5, "/slices") && !tlrs_h5_has_dataset(h5, "/time")))
         return TLRS_FAIL(err, TLRS_EDATA,
-                         "%s: holds frequency slices, not gathers; make gathers from the traces "
-                         "with seis-import "
-                         "{to} gathers",
-                         h5->path);
+                         "%s: %s, not gathers; take it back to time with seis-import {to} gathers, "
+                         "where {shots} picks some",
+                         h5->path, is_kernel ? "is a compressed kernel" : "holds frequency slices");
     const char *name = file->name.dataset ? file->name.dataset : "/data";
     TLRS_TRY(tlrs_h5_open_volume(&reader->handles, h5, name, TLRS_AMPLITUDE, ROLES,
                                  TLRS_MOST_STATIONS, &reader->data, err));

@@ -1,4 +1,5 @@
 #include "io/text/number_list.h"
+#include "survey/import/from_spectra.h"
 #include "survey/import/scatter.h"
 #include "survey/import/station_set.h"
 #include "survey/import/targets.h"
@@ -203,6 +204,10 @@ tlrs_status tlrs_import(tlrs_pool *pool, const tlrs_context *context, const tlrs
         TLRS_TRY(
             tlrs_pool_finish(&scratch, tlrs_staged_file_begin(&scratch, job->output, &trial, err)));
     }
+    if (tlrs_import_has_spectra(job)) return tlrs_import_from_spectra(context, job, summary, err);
+    if (job->two_sided)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "{two-sided} serves only slices or a kernel as input; drop it");
     TLRS_TRY(tlrs_trace_reader_open(pool, context, job->inputs, &job->reading, job->output, &reader,
                                     err));
     const tlrs_trace_set *set = tlrs_trace_reader_set(reader);

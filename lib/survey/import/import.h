@@ -1,4 +1,5 @@
-/* Turns SEG-Y, SU or gathers into slices, gathers or a velocity model. Not collective. */
+/* Turns SEG-Y, SU or gathers into slices, gathers or a velocity model, and slices or a kernel into
+ * gathers. Not collective. */
 #ifndef TLRS_SURVEY_IMPORT_IMPORT_H
 #define TLRS_SURVEY_IMPORT_IMPORT_H
 
@@ -28,6 +29,7 @@ typedef struct {
     int64_t trace_code;
     double snap;
     bool stack, reciprocity;
+    bool two_sided;
     double fmin, fmax;
     int64_t nfft;
     int64_t batch; /* most gathers at a time; 0 to choose */

@@ -10,7 +10,7 @@ static const double STEEP_COSINE = 0.7; /* a node without so steep a ray is neve
 static const double ODD_GAIN = 10;
 
 static const tlrs_survey *survey_of(const tlrs_calibration *calibration) {
-    return calibration->wave.components->survey;
+    return calibration->traces.components->survey;
 }
 
 static tlrs_status choose_traces(tlrs_pool *pool, const tlrs_context *context,
@@ -32,7 +32,7 @@ static tlrs_status choose_traces(tlrs_pool *pool, const tlrs_context *context,
     if (calibration->obstacle) return TLRS_OK;
     const int64_t per_node =
         tlrs_min((int64_t)fmin(fitting, (double)wanted), survey->sources.count);
-    return tlrs_direct_wave_make(pool, components, per_node, &calibration->wave, err);
+    return tlrs_near_traces_make(pool, components, per_node, &calibration->traces, err);
 }
 
 static bool is_fitted(tlrs_node_state state) {
@@ -73,17 +73,17 @@ static tlrs_status normalise(tlrs_pool *pool, tlrs_calibration *calibration, tlr
 
 /* `usual` is the median coherence. A node under no shot is judged only if it agrees with the rest,
  * since the direct wave grazes it. */
-static tlrs_node_state judge(const tlrs_direct_wave *wave, const tlrs_match *match, int64_t node,
+static tlrs_node_state judge(const tlrs_near_traces *traces, const tlrs_match *match, int64_t node,
                              double usual) {
-    const int64_t nearest = node * wave->per_node;
+    const int64_t nearest = node * traces->per_node;
     const double coherence = match->coherence[node];
     const bool fits = 1 - coherence < 0.1 + 3 * (1 - usual);
-    if (!wave->used[nearest]) return TLRS_NODE_UNSEEN;
+    if (!traces->used[nearest]) return TLRS_NODE_UNSEEN;
     if (match->gain[node] == 0) return TLRS_NODE_DEAD;
-    if (tlrs_direct_wave_cosine(wave, nearest) < STEEP_COSINE)
+    if (tlrs_near_traces_cosine(traces, nearest) < STEEP_COSINE)
         return fits && coherence >= DEAD_COHERENCE ? TLRS_NODE_SOUND : TLRS_NODE_UNSEEN;
     if (coherence < DEAD_COHERENCE) return TLRS_NODE_DEAD;
-    return fits && wave->likeness[node] > -0.5 ? TLRS_NODE_SOUND : TLRS_NODE_ODD;
+    return fits && traces->likeness[node] > -0.5 ? TLRS_NODE_SOUND : TLRS_NODE_ODD;
 }
 
 static tlrs_status match_direct_wave(tlrs_pool *pool, tlrs_calibration *calibration,
@@ -93,7 +93,7 @@ static tlrs_status match_direct_wave(tlrs_pool *pool, tlrs_calibration *calibrat
     double *coherences;
     int64_t count = 0, fitted = 0;
     bool found;
-    TLRS_TRY(tlrs_direct_wave_match(pool, &calibration->wave, &match, &found, err));
+    TLRS_TRY(tlrs_near_traces_match(pool, &calibration->traces, &match, &found, err));
     calibration->obstacle = "its near offsets show no direct wave that both sensors share; check "
                             "the depths, and that the wave is not muted";
     if (!found) return TLRS_OK;
@@ -104,7 +104,7 @@ static tlrs_status match_direct_wave(tlrs_pool *pool, tlrs_calibration *calibrat
     const double usual = count ? tlrs_quantile(coherences, count, 0.5) : 0;
     for (int64_t node = 0; node < nodes; node++)
         fitted +=
-            is_fitted(calibration->state[node] = judge(&calibration->wave, &match, node, usual));
+            is_fitted(calibration->state[node] = judge(&calibration->traces, &match, node, usual));
     if (usual < DEAD_COHERENCE || fitted == 0) return TLRS_OK;
     calibration->obstacle = NULL;
     calibration->gain = match.gain;
@@ -162,7 +162,7 @@ static tlrs_status read_all(const tlrs_context *context, tlrs_components *compon
         if (for_ghost)
             tlrs_surface_ghost_collect(&calibration->ghost, i);
         else
-            tlrs_direct_wave_collect(&calibration->wave, i);
+            tlrs_near_traces_collect(&calibration->traces, i);
         progress.done++;
         tlrs_report(context, progress);
     }
@@ -182,7 +182,7 @@ tlrs_status tlrs_calibrate(tlrs_pool *pool, const tlrs_context *context,
                          components->job->vz, calibration->obstacle);
     apply_gains(calibration, components);
     TLRS_TRY(tlrs_components_lay_out(pool, components, err));
-    TLRS_TRY(tlrs_surface_ghost_make(pool, &calibration->wave, components->gathers,
+    TLRS_TRY(tlrs_surface_ghost_make(pool, &calibration->traces, components->gathers,
                                      &calibration->ghost, err));
     TLRS_TRY(read_all(context, components, calibration, true, err));
     TLRS_TRY(match_ghost(pool, calibration, true, err));
@@ -196,13 +196,13 @@ tlrs_status tlrs_calibration_begin(tlrs_pool *pool, const tlrs_context *context,
                                    tlrs_error *err) {
     TLRS_TRY(choose_traces(pool, context, components, SHOTS_IN_PASSING, calibration, err));
     if (calibration->obstacle) return TLRS_OK;
-    return tlrs_surface_ghost_make(pool, &calibration->wave, GATHERS_IN_PASSING,
+    return tlrs_surface_ghost_make(pool, &calibration->traces, GATHERS_IN_PASSING,
                                    &calibration->ghost, err);
 }
 
 void tlrs_calibration_collect(const tlrs_calibration *calibration, int64_t index) {
     if (calibration->obstacle) return;
-    tlrs_direct_wave_collect(&calibration->wave, index);
+    tlrs_near_traces_collect(&calibration->traces, index);
     tlrs_surface_ghost_collect(&calibration->ghost, index);
 }
 

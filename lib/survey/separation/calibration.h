@@ -22,7 +22,7 @@ typedef struct {
     double delay;        /* the response's mean advance, which is how late vz is */
     tlrs_node_state *state;
 
-    tlrs_direct_wave wave;
+    tlrs_near_traces traces;
     tlrs_surface_ghost ghost;
 } tlrs_calibration;
 

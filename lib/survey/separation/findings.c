@@ -34,7 +34,7 @@ typedef struct {
 
 static node_lists list_nodes(const tlrs_calibration *calibration) {
     node_lists lists = {0};
-    for (int64_t node = 0; node < calibration->wave.components->survey->receivers.count; node++) {
+    for (int64_t node = 0; node < calibration->traces.components->survey->receivers.count; node++) {
         add_node(&lists.in_state[calibration->state[node]], node);
         if (calibration->gain[node] < 0) add_node(&lists.reversed, node);
     }
@@ -47,7 +47,7 @@ static const char *evidence_of(const tlrs_calibration *calibration) {
 
 void tlrs_findings_announce(const tlrs_context *context, const tlrs_calibration *calibration,
                             tlrs_separation_summary *summary) {
-    const tlrs_components *components = calibration->wave.components;
+    const tlrs_components *components = calibration->traces.components;
     const char *file = components->job->vz;
     const node_lists lists = list_nodes(calibration);
     const node_list *odd = &lists.in_state[TLRS_NODE_ODD], *dead = &lists.in_state[TLRS_NODE_DEAD];
@@ -84,7 +84,7 @@ void tlrs_findings_announce(const tlrs_context *context, const tlrs_calibration 
 
 tlrs_status tlrs_findings_record(tlrs_pool *pool, const tlrs_calibration *calibration,
                                  tlrs_slice_writer *writer, tlrs_error *err) {
-    const tlrs_survey *survey = calibration->wave.components->survey;
+    const tlrs_survey *survey = calibration->traces.components->survey;
     const int64_t nodes = survey->receivers.count, bins = survey->bin_count;
     double *state, *amplitude, *phase;
     TLRS_ALLOC(pool, state, nodes, err);
@@ -116,8 +116,8 @@ tlrs_status tlrs_findings_record(tlrs_pool *pool, const tlrs_calibration *calibr
  * nodes that have a shot overhead are sure enough. */
 static tlrs_status gains_differ(tlrs_pool *pool, const tlrs_calibration *calibration, bool *differ,
                                 tlrs_error *err) {
-    const tlrs_direct_wave *wave = &calibration->wave;
-    const tlrs_stations *nodes = &wave->components->survey->receivers;
+    const tlrs_near_traces *traces = &calibration->traces;
+    const tlrs_stations *nodes = &traces->components->survey->receivers;
     tlrs_neighbours neighbours;
     double square = 0, count = 0, most = 0;
     TLRS_TRY(tlrs_neighbours_make(pool, nodes, &neighbours, err));
@@ -125,7 +125,7 @@ static tlrs_status gains_differ(tlrs_pool *pool, const tlrs_calibration *calibra
         int64_t near[COMPARED_NODES];
         double sizes[COMPARED_NODES];
         if (calibration->state[node] != TLRS_NODE_SOUND ||
-            tlrs_direct_wave_cosine(wave, node * wave->per_node) < 0.85)
+            tlrs_near_traces_cosine(traces, node * traces->per_node) < 0.85)
             continue;
         const int found = tlrs_neighbours_closest(&neighbours, nodes->xyz + 3 * node,
                                                   COMPARED_NODES, near, sizes);
@@ -143,7 +143,7 @@ static tlrs_status gains_differ(tlrs_pool *pool, const tlrs_calibration *calibra
 /* The rms of factor response[bin] - 1, weighted by the power. */
 static double distance_from_one(const tlrs_calibration *calibration, double factor) {
     double sum = 0;
-    for (int64_t i = 0; i < calibration->wave.components->survey->bin_count; i++)
+    for (int64_t i = 0; i < calibration->traces.components->survey->bin_count; i++)
         sum += calibration->power[i] * pow(cabs(factor * calibration->response[i] - 1), 2);
     return sqrt(sum);
 }
@@ -181,6 +181,6 @@ tlrs_status tlrs_findings_warn_of_mismatch(tlrs_pool *pool, const tlrs_context *
         tlrs_warn(context,
                   "%s: does not match the pressure (%s), so down and up will leak into each other; "
                   "add {calibrate}, or check {vz-scale} and {vz-polarity}",
-                  calibration->wave.components->job->vz, cause);
+                  calibration->traces.components->job->vz, cause);
     return TLRS_OK;
 }

@@ -12,40 +12,40 @@ static const double MOST_MISFIT = 0.25, CLOSE_FIT = 0.01;
 static const double LEAST_SHARE = 0.1, MOST_SHARE = 1.5;
 enum { MOST_SHIFTS = 32, LATEST_START = 8 /* half lengths of the wavelet */ };
 
-static int64_t gather_of(const tlrs_direct_wave *wave, int64_t pair) {
-    return wave->components->job->over == TLRS_OVER_SOURCES ? pair / wave->per_node
-                                                            : wave->source[pair];
+static int64_t gather_of(const tlrs_near_traces *traces, int64_t pair) {
+    return traces->components->job->over == TLRS_OVER_SOURCES ? pair / traces->per_node
+                                                              : traces->source[pair];
 }
 
-static int64_t station_of(const tlrs_direct_wave *wave, int64_t pair) {
-    return wave->components->job->over == TLRS_OVER_SOURCES ? wave->source[pair]
-                                                            : pair / wave->per_node;
+static int64_t station_of(const tlrs_near_traces *traces, int64_t pair) {
+    return traces->components->job->over == TLRS_OVER_SOURCES ? traces->source[pair]
+                                                              : pair / traces->per_node;
 }
 
 static double depth_of(const tlrs_components *components, int64_t node) {
     return components->survey->receivers.xyz[3 * node + 2];
 }
 
-tlrs_status tlrs_surface_ghost_make(tlrs_pool *pool, const tlrs_direct_wave *wave,
+tlrs_status tlrs_surface_ghost_make(tlrs_pool *pool, const tlrs_near_traces *traces,
                                     int64_t most_gathers, tlrs_surface_ghost *ghost,
                                     tlrs_error *err) {
-    const tlrs_components *components = wave->components;
-    const int64_t values = wave->pair_count * components->survey->bin_count;
+    const tlrs_components *components = traces->components;
+    const int64_t values = traces->pair_count * components->survey->bin_count;
     int64_t offered = 0;
-    ghost->wave = wave;
-    TLRS_ALLOC(pool, ghost->used, wave->pair_count, err);
-    TLRS_ALLOC(pool, ghost->next, wave->pair_count, err);
+    ghost->traces = traces;
+    TLRS_ALLOC(pool, ghost->used, traces->pair_count, err);
+    TLRS_ALLOC(pool, ghost->next, traces->pair_count, err);
     TLRS_ALLOC(pool, ghost->first, components->gathers, err);
     for (int k = 0; k < 2; k++) {
         TLRS_ALLOC(pool, ghost->fields[k], values, err);
         TLRS_ALLOC(pool, ghost->ghosts[k], values, err);
     }
     for (int64_t gather = 0; gather < components->gathers; gather++) ghost->first[gather] = -1;
-    for (int64_t pair = 0; components->spread.dimensions && pair < wave->pair_count; pair++) {
-        const int64_t node = pair / wave->per_node;
-        if (!wave->used[pair] || components->dead[node] || depth_of(components, node) <= 0)
+    for (int64_t pair = 0; components->spread.dimensions && pair < traces->pair_count; pair++) {
+        const int64_t node = pair / traces->per_node;
+        if (!traces->used[pair] || components->dead[node] || depth_of(components, node) <= 0)
             continue;
-        int64_t *first = &ghost->first[gather_of(wave, pair)];
+        int64_t *first = &ghost->first[gather_of(traces, pair)];
         offered += *first < 0;
         ghost->next[pair] = *first;
         *first = pair;
@@ -61,12 +61,12 @@ tlrs_status tlrs_surface_ghost_make(tlrs_pool *pool, const tlrs_direct_wave *wav
 
 static void keep(const tlrs_surface_ghost *ghost, int64_t index, int64_t gather,
                  tlrs_c32 *const kept[2]) {
-    const tlrs_components *components = ghost->wave->components;
+    const tlrs_components *components = ghost->traces->components;
     tlrs_c64 *const *fields = tlrs_angle_filter_gather(components->filter);
     for (int64_t pair = ghost->first[gather]; pair >= 0; pair = ghost->next[pair])
         for (int k = 0; k < 2; k++)
             kept[k][pair * components->survey->bin_count + index] =
-                (tlrs_c32)fields[k][station_of(ghost->wave, pair)];
+                (tlrs_c32)fields[k][station_of(ghost->traces, pair)];
 }
 
 /* Along the receivers, each one's difference from the gather's depth is crossed vertically. */
@@ -84,13 +84,13 @@ static void cross_depths(const tlrs_components *components, int64_t index, doubl
 }
 
 void tlrs_surface_ghost_collect(const tlrs_surface_ghost *ghost, int64_t index) {
-    const tlrs_components *components = ghost->wave->components;
+    const tlrs_components *components = ghost->traces->components;
     tlrs_angle_filter_tune(components->filter, tlrs_components_frequency(components, index),
                            TLRS_TAPER_GENTLE);
 #pragma omp parallel for schedule(dynamic)
     for (int64_t gather = 0; gather < components->gathers; gather++) {
         if (ghost->first[gather] < 0) continue;
-        const double depth = depth_of(components, ghost->first[gather] / ghost->wave->per_node);
+        const double depth = depth_of(components, ghost->first[gather] / ghost->traces->per_node);
         tlrs_components_load(components, index, gather);
         tlrs_angle_filter_apply(components->filter);
         keep(ghost, index, gather, ghost->fields);
@@ -113,7 +113,7 @@ typedef struct {
 static tlrs_gate fetch(const void *state, int64_t pair, tlrs_c64 *left, tlrs_c64 *right) {
     const trial *choice = state;
     const tlrs_surface_ghost *ghost = choice->ghost;
-    const tlrs_survey *survey = ghost->wave->components->survey;
+    const tlrs_survey *survey = ghost->traces->components->survey;
     const double turn = -2 * M_PI * tlrs_bin_frequency(&survey->sampling, 1) * choice->shift;
     const tlrs_c64 step = cexp(I * turn);
     tlrs_c64 delay = cexp(I * turn * (double)survey->bins[0]);
@@ -127,8 +127,8 @@ static tlrs_gate fetch(const void *state, int64_t pair, tlrs_c64 *left, tlrs_c64
                                    : difference_back - difference;
         delay *= step;
     }
-    const double half = ghost->wave->half_length;
-    return (tlrs_gate){tlrs_direct_wave_time(ghost->wave, pair) + choice->wait,
+    const double half = ghost->traces->half_length;
+    return (tlrs_gate){tlrs_near_traces_time(ghost->traces, pair) + choice->wait,
                        (double)survey->sampling.nt * survey->sampling.dt - half, half};
 }
 
@@ -153,7 +153,7 @@ static tlrs_status search(const tlrs_trace_pairs *pairs, const tlrs_c64 *const r
 
 static tlrs_status search_shift(const tlrs_trace_pairs *pairs, const tlrs_c64 *const responses[2],
                                 trial *choice, tlrs_error *err) {
-    const tlrs_components *components = choice->ghost->wave->components;
+    const tlrs_components *components = choice->ghost->traces->components;
     const int64_t nodes = components->survey->receivers.count;
     double depth = 0;
     for (int64_t node = 0; node < nodes; node++)
@@ -181,7 +181,7 @@ static bool is_plausible(const tlrs_trace_pairs *pairs, const tlrs_c64 *guess,
  * since a source's bubble lengthens the direct wave. Each must cut the misfit by a third. */
 static tlrs_status fit_best(tlrs_pool *pool, const tlrs_trace_pairs *pairs, const tlrs_c64 *guess,
                             trial *choice, tlrs_fitted_response *best, tlrs_error *err) {
-    const double half = choice->ghost->wave->half_length;
+    const double half = choice->ghost->traces->half_length;
     best->misfit = INFINITY;
     for (int stage = 0; stage < 3 && best->misfit > CLOSE_FIT; stage++) {
         const trial before = *choice;
@@ -203,11 +203,12 @@ static tlrs_status fit_best(tlrs_pool *pool, const tlrs_trace_pairs *pairs, cons
 
 tlrs_status tlrs_surface_ghost_match(tlrs_pool *pool, const tlrs_surface_ghost *ghost,
                                      const tlrs_c64 *guess, tlrs_ghost_fit *fit, tlrs_error *err) {
-    const tlrs_direct_wave *wave = ghost->wave;
-    const tlrs_survey *survey = wave->components->survey;
-    trial choice = {ghost, .wait = 1.5 * wave->half_length};
-    const tlrs_trace_pairs pairs = {survey,       &wave->fourier,  wave->per_node, ghost->used,
-                                    wave->centre, wave->bandwidth, &choice,        fetch};
+    const tlrs_near_traces *traces = ghost->traces;
+    const tlrs_survey *survey = traces->components->survey;
+    trial choice = {ghost, .wait = 1.5 * traces->half_length};
+    const tlrs_trace_pairs pairs = {
+        survey,         &traces->fourier,  traces->per_node, ghost->used,
+        traces->centre, traces->bandwidth, &choice,          fetch};
     tlrs_fitted_response best = {0};
     tlrs_c64 *ones;
     double guessed, recorded, one_way, least;

@@ -5,17 +5,17 @@
 #ifndef TLRS_SURVEY_SEPARATION_SURFACE_GHOST_H
 #define TLRS_SURVEY_SEPARATION_SURFACE_GHOST_H
 
-#include "survey/separation/direct_wave.h"
+#include "survey/separation/near_traces.h"
 
 typedef struct {
-    const tlrs_direct_wave *wave; /* whose pairs these are */
-    bool *used;                   /* [pair] */
-    int64_t *first, *next;        /* [gather] and [pair]: lists of a gather's pairs, ending in -1 */
+    const tlrs_near_traces *traces; /* whose pairs these are */
+    bool *used;                     /* [pair] */
+    int64_t *first, *next; /* [gather] and [pair]: lists of a gather's pairs, ending in -1 */
     tlrs_c32 *fields[2], *ghosts[2]; /* [pair][bin]: S and D, and Z times each */
 } tlrs_surface_ghost;
 
 /* Takes the pairs of about `most_gathers` gathers, and none if the spread gives no angles. */
-tlrs_status tlrs_surface_ghost_make(tlrs_pool *pool, const tlrs_direct_wave *wave,
+tlrs_status tlrs_surface_ghost_make(tlrs_pool *pool, const tlrs_near_traces *traces,
                                     int64_t most_gathers, tlrs_surface_ghost *ghost,
                                     tlrs_error *err);
 
