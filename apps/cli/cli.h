@@ -36,9 +36,9 @@ typedef struct cli_option {
     double least, most;
     const char *preset; /* parsed like a given value; without one, the field keeps its value */
     bool required;
-    bool incidental; /* no part of the result, so it may change when a job is resumed */
-    bool if_given;   /* --resume heeds it only if it is given, so progress from before it existed
-                        holds. */
+    bool incidental;  /* no part of the result, so it may change when a job is resumed */
+    bool if_given;    /* --resume heeds it only if it is given, so progress from before it existed
+                         holds. */
     bool may_be_auto; /* An integer or a number may be the word auto, which gives CLI_AUTO. */
     const char *help;
     const struct cli_option *group; /* a shared table, which fills the struct at `offset` */

@@ -87,9 +87,9 @@ static void store_basis(const tlrs_matrix *matrix, int64_t panel, tlrs_precision
                         const tlrs_c32 *vectors) {
     const tlrs_vectors out = tlrs_matrix_vectors(matrix, panel, TLRS_SOURCES, precision);
     for (int64_t k = 0; k < out.count; k++)
-        out.scales[k] =
-            tlrs_storage_types[precision].encode(vectors + k * out.length, out.length,
-                        (char *)out.values + k * out.length * tlrs_value_bytes(precision));
+        out.scales[k] = tlrs_storage_types[precision].encode(
+            vectors + k * out.length, out.length,
+            (char *)out.values + k * out.length * tlrs_value_bytes(precision));
 }
 
 static tlrs_status fill_panel(void *state, int64_t panel, int thread, tlrs_error *err) {
@@ -187,8 +187,7 @@ static tlrs_status compose(tlrs_pool *scratch, tlrs_pool *pool, tlrs_compression
     TLRS_ALLOC(scratch, work->beyond, tlrs_tile_panel(work->tiling, 0, 0), err);
     TLRS_ALLOC(scratch, work->losses, tiles, err);
     TLRS_TRY(tlrs_parallel_for(work->core.factors.panel_count, fill_panel, work, err));
-    TLRS_TRY(
-        tlrs_matrix_visit_differences(&work->seen, fill_original, measure_difference, work, err));
+    TLRS_TRY(tlrs_matrix_visit_tiles(&work->seen, fill_original, measure_difference, work, err));
     const tlrs_factors *core = &work->core.factors;
     double loss = 0;
     for (int64_t i = 0; i < tiles; i++) loss += work->losses[i];

@@ -32,6 +32,12 @@ void tlrs_dense_transpose(const tlrs_algebra *algebra, tlrs_dense from, tlrs_den
                                               tlrs_view_of(to)});
 }
 
+void tlrs_dense_symmetrise(const tlrs_algebra *algebra, double factor, tlrs_dense from,
+                           tlrs_dense to) {
+    tlrs_dense_transpose(algebra, from, to);
+    tlrs_dense_combine(algebra, factor, from, factor, to);
+}
+
 int tlrs_lyapunov_steps(double damp, double norm) {
     return (int)ceil(log(4 / WANTED) * log(4 + pow(2 * norm / damp, 2)) / (M_PI * M_PI));
 }
@@ -78,7 +84,8 @@ static void divide(const tlrs_algebra *algebra, tlrs_arithmetic arithmetic, tlrs
 }
 
 /* With N = (g + damp^2 + p)^-1, a step adds 2 p N q N^T to s, and leaves the residual
- * (1 - 2 p N) q (1 - 2 p N)^T in q. */
+ * (1 - 2 p N) q (1 - 2 p N)^T as the symmetric part of q. Only that part is ever used, since
+ * the steps would magnify any other that rounding left. */
 void tlrs_lyapunov_solve(const tlrs_lyapunov *solver, tlrs_arithmetic arithmetic, tlrs_dense a,
                          double damp, double norm, tlrs_dense q, tlrs_dense s) {
     const tlrs_algebra *algebra = solver->algebra;
@@ -95,11 +102,10 @@ void tlrs_lyapunov_solve(const tlrs_lyapunov *solver, tlrs_arithmetic arithmetic
     for (int k = 0; k < steps; k++) {
         const double p = largest * elliptic_dn((k + 0.5) / steps, least / largest);
         factor_shifted(solver, arithmetic, gram, least + p, factor);
-        tlrs_dense_combine(algebra, 2 * p, q, 0, half_step);
+        tlrs_dense_symmetrise(algebra, p, q, half_step);
         divide(algebra, arithmetic, factor, half_step);
         tlrs_dense_transpose(algebra, half_step, step);
-        tlrs_dense_combine(algebra, -1, half_step, 1, q);
-        tlrs_dense_combine(algebra, -1, step, 1, q);
+        tlrs_dense_combine(algebra, -2, half_step, 1, q);
         divide(algebra, arithmetic, factor, step);
         tlrs_dense_combine(algebra, 2 * p, step, 1, q);
         tlrs_dense_combine(algebra, 1, step, 1, s);

@@ -25,10 +25,12 @@ int tlrs_lyapunov_steps(double damp, double norm);
 void tlrs_lyapunov_solve(const tlrs_lyapunov *solver, tlrs_arithmetic arithmetic, tlrs_dense a,
                          double damp, double norm, tlrs_dense q, tlrs_dense s);
 
-/* Both are for matrices without gaps: y = a x + b y, and to = from^T. */
+/* For matrices without gaps: y = a x + b y, to = from^T, and to = factor (from + from^T). */
 void tlrs_dense_combine(const tlrs_algebra *algebra, double a, tlrs_dense x, double b,
                         tlrs_dense y);
 void tlrs_dense_transpose(const tlrs_algebra *algebra, tlrs_dense from, tlrs_dense to);
+void tlrs_dense_symmetrise(const tlrs_algebra *algebra, double factor, tlrs_dense from,
+                           tlrs_dense to);
 
 static inline tlrs_view tlrs_transposed_view(tlrs_dense matrix) {
     return (tlrs_view){matrix.at, 2 * matrix.pitch, 2, 1, NULL, NULL};

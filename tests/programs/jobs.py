@@ -105,6 +105,12 @@ def direct_slices_job(run, folder):
     return Job("mdd-invert", args, BATCHES, ("--virtual-sources", 3), 1e-4, kernel)
 
 
+def direct_kernel_job(run, folder):
+    job = direct_slices_job(run, folder)
+    args = (*job.args[:6], "--to", "kernel", "--damp", "auto", "--reciprocal")
+    return replace(job, args=args, paces=((),))
+
+
 def reflection(run, folder):
     survey = noise_survey(sources=(8, 8), receivers=(8, 8), nfft=64)
     kernel = compressed(run, replace(survey, receivers=survey.sources), folder / "r.tlr")
@@ -149,6 +155,7 @@ MAKERS = {
     "mdd-invert": mdd_job,
     "direct": direct_job,
     "direct-slices": direct_slices_job,
+    "direct-kernel": direct_kernel_job,
     "marchenko-invert": invert_job,
     "marchenko-image": image_job,
     "marchenko-demultiple": demultiple_job,

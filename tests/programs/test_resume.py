@@ -76,7 +76,9 @@ def test_stop_and_resume(run, jobs, out, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["tlr-compress", "mdd-invert", "direct-slices", "marchenko-image"])
+@pytest.mark.parametrize(
+    "name", ["tlr-compress", "mdd-invert", "direct-slices", "direct-kernel", "marchenko-image"]
+)
 def test_usr1_under_mpi_and_the_same_summary(run, jobs, out, tmp_path, name):
     job = jobs[name]
     status, log = interrupt(job, out, how=signal.SIGUSR1, ranks=3)

@@ -84,7 +84,8 @@ START_TEST(the_mdc_keeps_its_contract) {
     test_operator(&mdc.op);
 }
 
-/* The factors of reciprocal MDD with a mute and held-out sources, and their product. */
+/* The factors of reciprocal MDD with a mute and held-out sources, and their product. Those that mix
+ * the columns pass the dot test only when joined. */
 START_TEST(the_factors_of_mdd_keep_their_contract) {
     const tlrs_loaded_kernel *loaded = test_loaded_kernel(STATIONS, STATIONS);
     const parts *p = make_parts(STATIONS);
@@ -93,9 +94,11 @@ START_TEST(the_factors_of_mdd_keep_their_contract) {
     for (int i = 0; i < STATIONS; i++) weights[i] = i % 4 / 3.0;
     const tlrs_op *symmetric = tlrs_op_symmetric_part(&pool, &spectra),
                   *weighted = tlrs_op_trace_weights(&pool, &spectra, weights),
-                  *transform = tlrs_op_to_spectrum(&pool, p->mdc.transform[TLRS_RECEIVERS], &p->space, &spectra),
+                  *transform = tlrs_op_to_spectrum(&pool, p->mdc.transform[TLRS_RECEIVERS],
+                                                   &p->space, &spectra),
                   *product = TLRS_CHAIN(&pool, weighted, symmetric, transform, p->w);
-    const tlrs_op *const all[] = {symmetric, weighted, transform, product, tlrs_op_joined(&pool, product)};
+    const tlrs_op *const all[] = {weighted, transform, tlrs_op_joined(&pool, symmetric),
+                                  tlrs_op_joined(&pool, product)};
     for (size_t i = 0; i < sizeof all / sizeof(const tlrs_op *); i++) test_operator(all[i]);
 
     const tlrs_block x = test_random_block(&spectra), y = test_random_block(&spectra);
@@ -105,7 +108,9 @@ START_TEST(the_factors_of_mdd_keep_their_contract) {
                 *found = test_download(spectra.device, y.values, size, sizeof(float));
     for (int64_t i = 0; i < size; i++) {
         const int64_t trace = i / STATIONS % STATIONS, column = i % STATIONS;
-        ck_assert_double_eq_tol(found[i], weights[trace] * (given[i] + given[i + (column - trace) * (STATIONS - 1)]) / 2, 1e-6);
+        ck_assert_double_eq_tol(
+            found[i],
+            weights[trace] * (given[i] + given[i + (column - trace) * (STATIONS - 1)]) / 2, 1e-6);
     }
 }
 

@@ -120,7 +120,7 @@ static tlrs_status find_coherence(tlrs_pool *scratch, const tlrs_kernel *kernel,
     TLRS_ALLOC(scratch, pairs.partner, kernel->survey.receivers.count, err);
     TLRS_ALLOC(scratch, pairs.sums, tiles, err);
     find_partners(&kernel->survey.receivers, spacing, &pairs);
-    TLRS_TRY(tlrs_matrix_visit_tiles(&matrix, correlate_tile, &pairs, err));
+    TLRS_TRY(tlrs_matrix_visit_tiles(&matrix, NULL, correlate_tile, &pairs, err));
     double products = 0, energy = 0;
     for (int64_t i = 0; i < tiles; i++) products += pairs.sums[i][0], energy += pairs.sums[i][1];
     *coherence = tlrs_ratio(products, energy);

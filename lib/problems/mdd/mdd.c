@@ -5,9 +5,6 @@
 #include "problems/mdd/system.h"
 #include "problems/mdd/upside_down.h"
 
-/* Below this, rounding the normal equations spoils the symmetric answer. */
-static const double LEAST_RECIPROCAL_DAMP = 2e-3;
-
 static tlrs_status check_solver(const tlrs_mdd_options *options, tlrs_error *err) {
     if (options->solver != TLRS_MDD_DIRECT)
         return options->form == TLRS_MDD_GATHERS
@@ -29,11 +26,6 @@ static tlrs_status check_solver(const tlrs_mdd_options *options, tlrs_error *err
                          "%s ties the frequencies together, and {solver} direct takes them "
                          "one at a time; leave out one of the two",
                          tlrs_spell(options->causal ? "{causal}" : "{mute}").text);
-    if (options->reciprocal && options->damp > 0 && options->damp < LEAST_RECIPROCAL_DAMP)
-        return TLRS_FAIL(err, TLRS_EUSAGE,
-                         "{damp} %g is too small to solve directly with {reciprocal} in single "
-                         "precision; give at least %g, or use {solver} lsqr",
-                         options->damp, LEAST_RECIPROCAL_DAMP);
     return TLRS_OK;
 }
 

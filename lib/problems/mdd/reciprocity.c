@@ -7,7 +7,12 @@
  * equation that ties the virtual sources together is therefore only as large as G. */
 #include "problems/mdd/reciprocity.h"
 
-static const double NORM_MARGIN = 1.02; /* Sigma is estimated from below. */
+#include <float.h>
+
+enum { MOST_STEPS = 12 };
+static const double WANTED = 2e-4, ACCEPTABLE = 1e-3; /* relative errors */
+static const double SLOWEST_FALL = 0.5;               /* of the changes, from step to step */
+static const double NORM_MARGIN = 1.02;               /* Sigma is estimated from below. */
 
 tlrs_status tlrs_reciprocity_make(tlrs_pool *pool, tlrs_direct_solver *direct,
                                   tlrs_reciprocity *reciprocity, tlrs_error *err) {
@@ -16,8 +21,9 @@ tlrs_status tlrs_reciprocity_make(tlrs_pool *pool, tlrs_direct_solver *direct,
                   receivers = direct->down->survey.receivers.count,
                   floats = tlrs_dense_floats(order, order);
     *reciprocity = (tlrs_reciprocity){.direct = direct};
-    TLRS_DEVICE_ALLOC(pool, device, reciprocity->projected, floats, err);
+    TLRS_DEVICE_ALLOC(pool, device, reciprocity->difference, floats, err);
     TLRS_DEVICE_ALLOC(pool, device, reciprocity->rhs, floats, err);
+    TLRS_DEVICE_ALLOC(pool, device, reciprocity->change, floats, err);
     TLRS_DEVICE_ALLOC(pool, device, reciprocity->correction, floats, err);
     TLRS_DEVICE_ALLOC(pool, device, reciprocity->mirrored,
                       tlrs_dense_floats(receivers, direct->width), err);
@@ -31,85 +37,113 @@ static int64_t piece_at(const tlrs_direct_solver *direct, int64_t first, int64_t
     return tlrs_min(direct->width, all - first);
 }
 
-/* Gives M times some columns, in the solver's `data`. */
-static tlrs_dense apply_core(const tlrs_direct_solver *direct, tlrs_arithmetic arithmetic,
-                             tlrs_dense core, tlrs_dense columns) {
-    const tlrs_dense image = tlrs_dense_at(direct->data, core.rows, columns.columns);
-    direct->algebra.multiply(
-        &direct->algebra,
-        &(tlrs_dense_product){arithmetic, .alpha = 1, .a = core, .b = columns, .c = image});
-    return image;
+/* S, and E = P + S. Z^H X is T + E Z^T. */
+typedef struct {
+    const tlrs_direct_solver *direct;
+    tlrs_arithmetic arithmetic;
+    tlrs_dense core, correction, difference, rhs, change;
+} unknowns;
+
+/* Gives M times some columns of E, in the solver's `data`. */
+static tlrs_dense image_of(const unknowns *of, int64_t first) {
+    const tlrs_direct_solver *direct = of->direct;
+    const int64_t count = piece_at(direct, first, of->core.columns);
+    const tlrs_dense_product product = {of->arithmetic, .alpha = 1, .a = of->core,
+                                        .b = tlrs_dense_columns(of->difference, first, count),
+                                        .c = tlrs_dense_at(direct->data, of->core.rows, count)};
+    direct->algebra.multiply(&direct->algebra, &product);
+    return product.c;
 }
 
-static void form_rhs(const tlrs_reciprocity *reciprocity, const tlrs_factored *factored,
-                     tlrs_arithmetic arithmetic, tlrs_dense projected, tlrs_dense rhs) {
-    const tlrs_direct_solver *direct = reciprocity->direct;
-    const tlrs_algebra *algebra = &direct->algebra;
-    const tlrs_dense core = factored->slice.core,
-                     half = tlrs_dense_at(reciprocity->correction, rhs.rows, rhs.rows);
-    for (int64_t first = 0; first < rhs.rows; first += direct->width) {
-        const int64_t count = piece_at(direct, first, rhs.rows);
-        const tlrs_dense piece = tlrs_dense_columns(projected, first, count);
-        tlrs_reduced_project(
-            &factored->slice, TLRS_RECEIVERS,
-            tlrs_transposed_view(tlrs_dense_rows(tlrs_factored_response(factored), first, count)),
-            direct->spare, piece);
-        algebra->multiply(
-            algebra, &(tlrs_dense_product){arithmetic, .adjoint_a = true, .alpha = -1, .a = core,
-                                           .b = apply_core(direct, arithmetic, core, piece),
-                                           .c = tlrs_dense_columns(half, first, count)});
+/* Solves for what S still lacks, and gives the energy of that. The residual is formed with M and
+ * not with G, so that it is more accurate than the solve. */
+static double improve(const tlrs_reciprocity *reciprocity, const unknowns *of, double damp,
+                      double norm) {
+    const tlrs_algebra *algebra = &of->direct->algebra;
+    for (int64_t first = 0; first < of->core.columns; first += of->direct->width) {
+        const tlrs_dense image = image_of(of, first);
+        algebra->multiply(algebra, &(tlrs_dense_product){
+                                       of->arithmetic, .adjoint_a = true, .alpha = 1, .a = of->core,
+                                       .b = image,
+                                       .c = tlrs_dense_columns(of->change, first, image.columns)});
     }
-    tlrs_dense_transpose(algebra, half, rhs);
-    tlrs_dense_combine(algebra, 1, half, 1, rhs);
+    tlrs_dense_combine(algebra, damp * damp, of->correction, 1, of->change);
+    tlrs_dense_symmetrise(algebra, -1, of->change, of->rhs);
+    tlrs_lyapunov_solve(&reciprocity->lyapunov, of->arithmetic, of->core, damp, norm, of->rhs,
+                        of->change);
+    tlrs_dense_symmetrise(algebra, 0.5, of->change, of->rhs);
+    tlrs_dense_combine(algebra, 1, of->rhs, 1, of->correction);
+    tlrs_dense_combine(algebra, 1, of->rhs, 1, of->difference);
+    return tlrs_dense_energy(&of->direct->refiner, of->rhs);
 }
 
-/* Z^H X is T + E Z^T, with E = P + S. The gradient at T is known, so the misfit's energy grows by
- * |M E|^2 - 4 d^2 Re <P^T, E>. The last argument is workspace, and P is lost. */
-static double added_misfit(const tlrs_direct_solver *direct, tlrs_arithmetic arithmetic,
-                           tlrs_dense core, tlrs_dense projected, tlrs_dense correction,
-                           tlrs_dense transposed) {
+/* Changes are relative to T, whose energy is given. False if the damping is too small. */
+static bool find_correction(const tlrs_reciprocity *reciprocity, const unknowns *of,
+                            double energy) {
+    const tlrs_refiner *refiner = &of->direct->refiner;
+    const double damp = refiner->damp / M_SQRT2,
+                 norm =
+                     fmin(NORM_MARGIN * refiner->norm, sqrt(tlrs_dense_energy(refiner, of->core)));
+    double change = sqrt(tlrs_ratio(improve(reciprocity, of, damp, norm), energy));
+    if (change <= WANTED || pow(norm / damp, 2) * FLT_EPSILON <= WANTED) return !isnan(change);
+    for (int step = 1; step < MOST_STEPS; step++) {
+        const double before = change;
+        change = sqrt(tlrs_ratio(improve(reciprocity, of, damp, norm), energy));
+        if (change * change / before <= WANTED / 3) return true; /* Later falls are slower. */
+        if (!(change <= SLOWEST_FALL * before)) return change <= ACCEPTABLE;
+    }
+    return false;
+}
+
+/* The gradient at T is known, so the misfit's energy grows by |M E|^2 - 4 d^2 Re <P^T, E>. */
+static double added_misfit(const unknowns *of) {
+    const tlrs_direct_solver *direct = of->direct;
     tlrs_device *device = direct->job->device;
-    const int64_t order = core.columns;
+    const int64_t order = of->core.columns;
     double overlap = 0, energy = 0;
-    tlrs_dense_transpose(&direct->algebra, projected, transposed);
-    tlrs_dense_combine(&direct->algebra, 1, correction, 1, projected);
-    tlrs_device_dot(device, 2 * order * order, 1, transposed.at, projected.at, device->scalars);
+    tlrs_dense_transpose(&direct->algebra, of->difference, of->rhs);
+    tlrs_dense_combine(&direct->algebra, -1, of->correction, 1, of->rhs);
+    tlrs_device_dot(device, 2 * order * order, 1, of->rhs.at, of->difference.at, device->scalars);
     tlrs_device_transfer(device, &overlap, device->scalars, sizeof overlap);
     for (int64_t first = 0; first < order; first += direct->width)
-        energy += tlrs_dense_energy(
-            &direct->refiner,
-            apply_core(direct, arithmetic, core,
-                       tlrs_dense_columns(projected, first, piece_at(direct, first, order))));
+        energy += tlrs_dense_energy(&direct->refiner, image_of(of, first));
     return energy - 2 * pow(direct->refiner.damp, 2) * overlap;
 }
 
 tlrs_status tlrs_reciprocity_impose(tlrs_reciprocity *reciprocity, tlrs_factored *factored,
                                     float *spare, double *misfit, tlrs_error *err) {
     const tlrs_direct_solver *direct = reciprocity->direct;
-    const tlrs_arithmetic arithmetic =
-        factored->equations.arithmetic == TLRS_SINGLE ? TLRS_SINGLE : TLRS_SPLIT_FP16;
-    const tlrs_dense core = factored->slice.core, response = tlrs_factored_response(factored);
-    const int64_t order = core.columns;
-    const tlrs_dense projected = tlrs_dense_at(reciprocity->projected, order, order),
-                     rhs = tlrs_dense_at(reciprocity->rhs, order, order),
-                     correction = tlrs_dense_at(reciprocity->correction, order, order),
+    tlrs_device *device = direct->job->device;
+    const int64_t order = factored->slice.core.columns;
+    const tlrs_dense response = tlrs_factored_response(factored),
                      widened = tlrs_dense_at(spare, order, response.columns);
-    const double norm =
-        fmin(NORM_MARGIN * direct->refiner.norm, sqrt(tlrs_dense_energy(&direct->refiner, core)));
-    form_rhs(reciprocity, factored, arithmetic, projected, rhs);
+    const unknowns of = {direct,
+                         factored->equations.arithmetic == TLRS_SINGLE ? TLRS_SINGLE
+                                                                       : TLRS_SPLIT_FP16,
+                         factored->slice.core,
+                         tlrs_dense_at(reciprocity->correction, order, order),
+                         tlrs_dense_at(reciprocity->difference, order, order),
+                         tlrs_dense_at(reciprocity->rhs, order, order),
+                         tlrs_dense_at(reciprocity->change, order, order)};
     reciprocity->lyapunov.factor = factored->equations.factor.at;
-    tlrs_lyapunov_solve(&reciprocity->lyapunov, arithmetic, core, direct->refiner.damp / M_SQRT2,
-                        norm, rhs, correction);
+    device->ops->zero(device, of.correction.at, order * order * (int64_t)sizeof(tlrs_c32));
+    for (int64_t first = 0; first < order; first += direct->width) {
+        const int64_t count = piece_at(direct, first, order);
+        tlrs_reduced_project(&factored->slice, TLRS_RECEIVERS,
+                             tlrs_transposed_view(tlrs_dense_rows(response, first, count)),
+                             direct->spare, tlrs_dense_columns(of.difference, first, count));
+    }
+    const bool solved =
+        find_correction(reciprocity, &of, tlrs_dense_energy(&direct->refiner, response));
     for (int64_t first = 0; first < order; first += direct->width) {
         const int64_t count = piece_at(direct, first, order);
         tlrs_reduced_expand(&factored->slice, TLRS_RECEIVERS,
-                            tlrs_dense_columns(correction, first, count), direct->spare, 1,
+                            tlrs_dense_columns(of.correction, first, count), direct->spare, 1,
                             tlrs_transposed_view(tlrs_dense_rows(widened, first, count)));
     }
     tlrs_dense_combine(&direct->algebra, 0.5, widened, 1, response);
-    const double added = added_misfit(direct, arithmetic, core, projected, correction, rhs);
-    *misfit += added;
-    return tlrs_direct_check(direct, factored, isfinite(added), err);
+    *misfit += added_misfit(&of);
+    return tlrs_direct_check(direct, factored, solved, err);
 }
 
 /* For each listed receiver, strip by strip: its row in the strip's block, and its place in the

@@ -8,8 +8,8 @@
 typedef struct {
     tlrs_direct_solver *direct;
     tlrs_lyapunov lyapunov;
-    float *projected, *rhs, *correction; /* as large as the factor */
-    float *mirrored;                     /* a batch at the receivers */
+    float *difference, *correction, *rhs, *change; /* as large as the factor */
+    float *mirrored;                               /* a batch at the receivers */
     int64_t *place, *lists, *lists_there;
 } tlrs_reciprocity;
 
