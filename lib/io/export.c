@@ -121,6 +121,7 @@ static tlrs_status export_gathers(exporter *out, tlrs_error *err) {
     tlrs_number_list list;
     float *samples;
     TLRS_TRY(tlrs_gather_reader_open(&out->pool, (tlrs_names){1, &input}, &reader, err));
+    tlrs_gather_reader_fit_memory(reader, out->context);
     const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader);
     if (!isnan(job->x) || !isnan(job->y))
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s: holds gathers; pick with {gathers}, not {x} or {y}",
@@ -157,8 +158,8 @@ static tlrs_status write_block(const tlrs_grid *grid, const tlrs_span box[3], co
 }
 
 /* Reads whole inlines at a time, or parts of one if memory is short. */
-static tlrs_status write_columns(exporter *out, const tlrs_image_reader *reader,
-                                 const tlrs_grid *grid, tlrs_segy_writer *writer, tlrs_error *err) {
+static tlrs_status write_columns(exporter *out, tlrs_image_reader *reader, const tlrs_grid *grid,
+                                 tlrs_segy_writer *writer, tlrs_error *err) {
     const int64_t *count = grid->count;
     const int64_t bytes =
         tlrs_min((tlrs_context_free_memory(out->context) - LIBRARY_BYTES) / 3, LARGEST_BLOCK);
@@ -179,8 +180,8 @@ static tlrs_status write_columns(exporter *out, const tlrs_image_reader *reader,
 }
 
 /* Each x is an inline. */
-static tlrs_status write_image(exporter *out, const tlrs_image_reader *reader,
-                               const tlrs_grid *grid, const double steps[3], tlrs_error *err) {
+static tlrs_status write_image(exporter *out, tlrs_image_reader *reader, const tlrs_grid *grid,
+                               const double steps[3], tlrs_error *err) {
     const int64_t *count = grid->count;
     TLRS_TRY(check_memory(out, "trace", count[2], 2 * sizeof(float), err));
     tlrs_segy_plan plan = {.is_su = out->format == SU,
@@ -209,7 +210,7 @@ static int section_axis(const tlrs_export_job *job, const int64_t count[3]) {
     return count[0] > 1 || count[1] == 1;
 }
 
-static tlrs_status draw_image(exporter *out, const tlrs_image_reader *reader, const tlrs_grid *grid,
+static tlrs_status draw_image(exporter *out, tlrs_image_reader *reader, const tlrs_grid *grid,
                               tlrs_error *err) {
     const int cut = section_axis(out->job, grid->count), shown[] = {cut == 0, cut == 2 ? 1 : 2};
     const double *along = grid->axis[cut], wanted = cut == 0 ? out->job->x : out->job->y;
@@ -245,7 +246,7 @@ static tlrs_status export_image(exporter *out, tlrs_error *err) {
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "%s: is an image; give no {gathers}, and {x} or {y} only for a picture",
                          job->input);
-    TLRS_TRY(tlrs_image_reader_open(&out->pool, job->input, &grid, &reader, err));
+    TLRS_TRY(tlrs_image_reader_open(&out->pool, out->context, job->input, &grid, &reader, err));
     for (int axis = 0; axis < 3; axis++) {
         if (tlrs_even_step(grid.axis[axis], grid.count[axis], &steps[axis])) continue;
         steps[axis] = 0;

@@ -19,6 +19,7 @@ typedef struct {
 } trace_file;
 
 struct tlrs_trace_reader {
+    const tlrs_context *context;
     tlrs_trace_set set;
     tlrs_segy_options options;
     tlrs_header_map map;
@@ -50,6 +51,7 @@ static tlrs_status open_handles(tlrs_trace_reader *reader, trace_file *file, tlr
     if (file->holds_gathers) {
         TLRS_TRY(tlrs_gather_reader_open(&reader->handles, (tlrs_names){1, &file->path},
                                          &reader->gathers, err));
+        tlrs_gather_reader_fit_memory(reader->gathers, reader->context);
         const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader->gathers);
         TLRS_ALLOC(&reader->handles, reader->gather, axes->traces.count * axes->sample_count, err);
         reader->held = -1;
@@ -153,8 +155,10 @@ tlrs_status tlrs_trace_reader_open(tlrs_pool *pool, const tlrs_context *context,
     tlrs_trace_reader *reader;
     if (inputs.count < 1) return TLRS_FAIL(err, TLRS_EUSAGE, "no traces are given; name a file");
     TLRS_ALLOC(pool, reader, 1, err);
-    *reader = (tlrs_trace_reader){
-        .options = *options, .file_count = inputs.count, .run_bytes = RUN_BYTES};
+    *reader = (tlrs_trace_reader){.context = context,
+                                  .options = *options,
+                                  .file_count = inputs.count,
+                                  .run_bytes = RUN_BYTES};
     *opened = reader;
     TLRS_TRY(tlrs_header_map_parse(options->header_bytes, &reader->map, err));
     TLRS_ALLOC(pool, reader->files, inputs.count, err);

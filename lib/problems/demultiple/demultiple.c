@@ -176,6 +176,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, dem
     TLRS_TRY(tlrs_reflection_match(pool, &work->kernel, &work->source_trace, err));
     TLRS_TRY(tlrs_gather_source_open(pool, (tlrs_gathers){.files = options->input}, &work->kernel,
                                      TLRS_RECEIVERS, input, err));
+    tlrs_gather_reader_fit_memory(input->reader, context);
     TLRS_TRY(tlrs_wavelet_estimate(pool, input->reader, input->name, sampling, &wavelet, err));
     tlrs_reflection_review(context, &work->kernel, &wavelet);
     work->half_length = tlrs_wavelet_half_length(&wavelet);

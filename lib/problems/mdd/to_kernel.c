@@ -16,7 +16,7 @@ static const double LEAST_IN_BASES = 2e-5;  /* The bases are orthonormal only to
 static const double DRAFT = 1.25;           /* what compression takes, as a share of its input */
 static const double SECONDS_A_VALUE = 4e-8; /* of compression, on one core */
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_by_frequency job;
     const tlrs_context *context; /* with the checkpoint, which the driver does not get */
