@@ -127,6 +127,10 @@ stage_direct() {
     "${mdd[@]}" --solver direct -o result.h5
     "${mdd[@]}" --iterations 500 -o check.h5
     peers compare result.h5 check.h5
+    echo "from two kernels to one, files included"
+    mdd=(mdd-invert --down "${kernel[@]}" --up "${kernel[@]}" --solver direct --damp 0.03 --to kernel -o result.tlr --device cuda --json --quiet)
+    "${mdd[@]}"
+    "${mdd[@]}" --reciprocal
 }
 
 make_tenth_slices() {
