@@ -84,7 +84,8 @@ START_TEST(the_mdc_keeps_its_contract) {
     test_operator(&mdc.op);
 }
 
-/* The factors of reciprocal MDD with a mute and held-out sources, and their product. */
+/* The factors of reciprocal MDD with a mute and held-out sources, and their product. Those that mix
+ * the columns pass the dot test only when joined. */
 START_TEST(the_factors_of_mdd_keep_their_contract) {
     const tlrs_loaded_kernel *loaded = test_loaded_kernel(STATIONS, STATIONS);
     const parts *p = make_parts(STATIONS);
@@ -96,7 +97,7 @@ START_TEST(the_factors_of_mdd_keep_their_contract) {
                   *transform = tlrs_op_to_spectrum(&pool, p->mdc.transform[TLRS_RECEIVERS],
                                                    &p->space, &spectra),
                   *product = TLRS_CHAIN(&pool, weighted, symmetric, transform, p->w);
-    const tlrs_op *const all[] = {symmetric, weighted, transform, product,
+    const tlrs_op *const all[] = {weighted, transform, tlrs_op_joined(&pool, symmetric),
                                   tlrs_op_joined(&pool, product)};
     for (size_t i = 0; i < sizeof all / sizeof(const tlrs_op *); i++) test_operator(all[i]);
 

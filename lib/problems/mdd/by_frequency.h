@@ -6,7 +6,7 @@
 #include "problems/mdd/deconvolution.h"
 #include "problems/mdd/frequency.h"
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_deconvolution mdd;
     const tlrs_virtual_sources *listed;

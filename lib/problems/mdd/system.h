@@ -22,7 +22,7 @@ typedef struct {
     const double *held_out;
 } tlrs_mdd_shape;
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     const tlrs_deconvolution *mdd;
     tlrs_job *job;
