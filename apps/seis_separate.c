@@ -37,6 +37,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     const arguments *args = parsed;
     tlrs_separation_job job = args->job;
     tlrs_separation_summary summary;
+    job.identity = app->identity;
     if (args->vz_points_up) job.vz_scale = -job.vz_scale;
     TLRS_TRY(tlrs_separate(&app->context, &job, &summary, &app->error));
     cli_json_text(app, "method", summary.dimensions ? "wavenumber" : "normal incidence");
@@ -58,6 +59,7 @@ int main(int argc, char **argv) {
         .details = "Example:\n  seis-separate --pressure p.h5 --vz vz.h5 --calibrate --down "
                    "down.h5 --up up.h5",
         .options = options,
+        .skips_if_finished = true,
         .serial = true,
         .run = run};
     arguments args = {0};

@@ -22,6 +22,11 @@ static const cli_option resume_options[] = {
          "go on from the saved progress, if there is any; do nothing if the output is finished"},
     {0}};
 
+static const cli_option skip_options[] = {
+    {"resume", .incidental = true, CLI_FLAG(common_arguments, resume),
+     .help = "do nothing if the outputs are finished; a job that was stopped starts afresh"},
+    {0}};
+
 static const cli_option dry_run_options[] = {
     {"dry-run", .incidental = true, CLI_FLAG(common_arguments, dry_run),
      .help = "check the inputs, write nothing, and estimate memory, output size and time"},
@@ -98,13 +103,27 @@ static tlrs_status open_checkpoint(cli_app *app, const char *name, const cli_opt
     return TLRS_OK;
 }
 
+static tlrs_status check_outputs(cli_app *app, const char *name, const cli_options *options,
+                                 bool resume, bool *finished) {
+    if (app->context.ranks.rank != 0) return TLRS_OK;
+    TLRS_TRY(cli_options_identify(&app->pool, name, options, &app->identity, &app->error));
+    *finished = resume && app->identity;
+    for (int i = 0; i < options->count && *finished; i++)
+        if (options->items[i].option->kind == CLI_KIND_OUTPUT && options->items[i].given)
+            *finished = tlrs_output_is_finished(
+                &app->context, *(const char **)options->items[i].field, app->identity);
+    return TLRS_OK;
+}
+
 static tlrs_status run_unless_finished(cli_app *app, const cli_program *program,
                                        const cli_options *options, bool resume,
                                        const void *arguments) {
     const tlrs_ranks *ranks = &app->context.ranks;
     bool finished = false;
-    if (!program->resumable) return program->run(app, arguments);
-    TLRS_TRY(tlrs_agree(ranks, open_checkpoint(app, program->name, options, resume, &finished),
+    if (!program->resumable && !program->skips_if_finished) return program->run(app, arguments);
+    TLRS_TRY(tlrs_agree(ranks,
+                        (program->resumable ? open_checkpoint : check_outputs)(
+                            app, program->name, options, resume, &finished),
                         &app->error));
     tlrs_ranks_broadcast(ranks, 0, &finished, sizeof finished);
     cli_json_bool(app, "already_finished", finished);
@@ -137,6 +156,7 @@ static void bind_options(invocation *call) {
     const cli_program *program = call->program;
     cli_options_bind(&call->options, program->options, call->arguments);
     if (program->resumable) cli_options_bind(&call->options, resume_options, &call->common);
+    if (program->skips_if_finished) cli_options_bind(&call->options, skip_options, &call->common);
     if (program->estimates) cli_options_bind(&call->options, dry_run_options, &call->common);
     cli_options_bind(&call->options, common_options, &call->common);
 }

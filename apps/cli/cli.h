@@ -65,8 +65,9 @@ typedef struct {
     tlrs_pool pool; /* released when the program ends */
     tlrs_error error;
     bool json;
-    const char *device; /* for the summary; "cpu" unless the program sets it */
-    char *summary;      /* members of the JSON object so far */
+    const char *device;   /* for the summary; "cpu" unless the program sets it */
+    char *summary;        /* members of the JSON object so far */
+    const char *identity; /* of the job, if the program `skips_if_finished`; may be NULL */
 } cli_app;
 
 typedef struct {
@@ -74,8 +75,10 @@ typedef struct {
     const char *details;       /* more for --help, such as an example; may be NULL */
     const cli_option *options; /* ends with {0}; the options that all programs have are added */
     bool resumable;            /* has --resume; its output gets context.checkpoint */
-    bool estimates;            /* has --dry-run, in which it fills context.estimate */
-    bool serial;               /* under a launcher, rank 0 alone does the work */
+    bool skips_if_finished; /* has --resume but saves no progress; its outputs record app->identity
+                             */
+    bool estimates;         /* has --dry-run, in which it fills context.estimate */
+    bool serial;            /* under a launcher, rank 0 alone does the work */
     tlrs_status (*run)(cli_app *app, const void *arguments); /* collective, unless serial */
 } cli_program;
 

@@ -106,8 +106,8 @@ tlrs_status tlrs_matrix_visit_tiles(const tlrs_matrix *matrix, tlrs_tile_visitor
 typedef struct {
     const tlrs_matrix *matrix;
     tlrs_c32 *slice;
-    int64_t
-        *place[2]; /* by side and station: its row or column in `slice`, or -1; NULL for its own */
+    /* By side and station: its row or column in `slice`, or -1. NULL keeps the user's order. */
+    int64_t *place[2];
     int64_t width;
 } destination;
 

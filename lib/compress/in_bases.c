@@ -12,8 +12,7 @@
 #include <string.h>
 
 enum { BUFFERS = 4 };
-/* Squared relative errors. Bases are rounded to fp16 if the budget is this many times their part.
- */
+/* Squared relative errors. Bases are rounded to fp16 if the budget is AMPLE times their part. */
 static const double FP16_RESERVE = 1.5e-6, FP32_RESERVE = 1e-12, AMPLE = 16;
 
 typedef struct {

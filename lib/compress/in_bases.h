@@ -7,8 +7,8 @@
 
 typedef struct {
     const tlrs_tiling *tiling; /* [2], of the slice */
-    const int64_t
-        *lengths[2]; /* the columns of each strip's block, which is the identity if it is square */
+    /* The columns of each strip's block, which is the identity if it is square. */
+    const int64_t *lengths[2];
     const tlrs_c32 *bases[2]; /* block after block, column-major, with a spare column */
     tlrs_c32 *core;           /* [the sources' columns][the receivers'], without gaps */
     double factor;            /* on the core */

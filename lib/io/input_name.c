@@ -34,3 +34,16 @@ tlrs_status tlrs_file_kind_of(const char *text, tlrs_file_kind *kind, tlrs_error
     *kind = tlrs_h5_kind(file, name.dataset);
     return TLRS_OK;
 }
+
+bool tlrs_file_is_in_frequency(const char *text) {
+    TLRS_SCRATCH(scratch);
+    tlrs_error ignored;
+    tlrs_input_name name;
+    tlrs_h5 *file;
+    if (tlrs_input_name_parse(scratch, text, &name, &ignored) != TLRS_OK ||
+        tlrs_h5_open(scratch, name.path, &file, &ignored) != TLRS_OK)
+        return false;
+    return tlrs_h5_kind(file, NULL) == TLRS_FILE_KERNEL ||
+           (!tlrs_h5_has_dataset(file, "/time") &&
+            (tlrs_h5_has_dataset(file, "/slices") || tlrs_h5_has_dataset(file, "/frequency")));
+}

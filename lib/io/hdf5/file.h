@@ -8,8 +8,6 @@
 
 #include <hdf5.h>
 
-#define TLRS_IDENTITY_ATTRIBUTE "job_identity"
-
 /* HDF5 searches the whole file for the name of a dimension scale, so the names found are kept. */
 typedef struct {
     hobj_ref_t reference;

@@ -84,20 +84,19 @@ static const char *first_difference(tlrs_pool *pool, const char *identity, const
     return name ? name : "input";
 }
 
-static bool is_finished(const tlrs_checkpoint *checkpoint) {
+bool tlrs_output_is_finished(const tlrs_context *context, const char *output,
+                             const char *identity) {
     tlrs_pool scratch = {0};
     tlrs_error ignored;
     tlrs_h5 *file;
-    if (access(checkpoint->target, F_OK) != 0) return false;
-    const char *made = tlrs_h5_open(&scratch, checkpoint->target, &file, &ignored) == TLRS_OK
+    if (access(output, F_OK) != 0) return false;
+    const char *made = tlrs_h5_open(&scratch, output, &file, &ignored) == TLRS_OK
                            ? tlrs_h5_annotation(&scratch, file, "/", TLRS_IDENTITY_ATTRIBUTE)
                            : NULL;
-    const bool same = made && strcmp(made, checkpoint->identity) == 0;
+    const bool same = made && strcmp(made, identity) == 0;
     if (!same)
-        tlrs_warn(checkpoint->context, "%s: was made with another %s, and will be replaced",
-                  checkpoint->output,
-                  made ? first_difference(&scratch, checkpoint->identity, made, &ignored)
-                       : "command");
+        tlrs_warn(context, "%s: was made with another %s, and will be replaced", output,
+                  made ? first_difference(&scratch, identity, made, &ignored) : "command");
     tlrs_pool_release(&scratch);
     return same;
 }
@@ -138,7 +137,7 @@ tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, c
     *checkpoint = made;
     const char *saved = saved_identity(made);
     made->has_progress = saved != NULL;
-    *finished = resume && is_finished(made);
+    *finished = resume && tlrs_output_is_finished(context, output, identity);
     if (resume && !*finished) TLRS_TRY(take_up(made, saved, err));
     if (!made->next_note) tlrs_journal_forget(&made->journal);
     return TLRS_OK;

@@ -11,6 +11,8 @@
 
 #include "core/context.h"
 
+#define TLRS_IDENTITY_ATTRIBUTE "job_identity"
+
 typedef struct tlrs_checkpoint tlrs_checkpoint;
 
 /* The files that a checkpoint keeps beside its output's target, and removes when it ends. */
@@ -29,6 +31,9 @@ tlrs_status tlrs_checkpoint_name_files(tlrs_pool *pool, const char *target,
 tlrs_status tlrs_checkpoint_open(tlrs_pool *pool, const tlrs_context *context, const char *output,
                                  const char *identity, bool resume, tlrs_checkpoint **checkpoint,
                                  bool *finished, tlrs_error *err);
+
+/* Whether a job of this identity made the output. Warns if another did. */
+bool tlrs_output_is_finished(const tlrs_context *context, const char *output, const char *identity);
 
 /* Comes before the pool's release. Keeps the progress of a job that was stopped, or that failed
  * under `resume`, and tells whether there is any. Any other job that did not finish leaves the

@@ -1,6 +1,5 @@
 #include "problems/mdd/by_frequency.h"
 
-#include "problems/mdd/diagnosis.h"
 #include "problems/mdd/held_out.h"
 
 tlrs_status tlrs_by_frequency_make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
@@ -8,18 +7,26 @@ tlrs_status tlrs_by_frequency_make(tlrs_pool *pool, void *state, tlrs_job *job, 
     const tlrs_deconvolution *mdd = &work->mdd;
     work->solver = (tlrs_frequency_solver){
         .direct = tlrs_mdd_direct_solver(mdd, mdd->source_weights, mdd->regularisation->damp)};
+    TLRS_TRY(tlrs_time_probe_make(pool, &work->survey, &work->probe, err));
     return tlrs_frequency_make(pool, &work->solver, mdd->up, job, mdd->sigma.value, job->width,
                                err);
 }
 
-tlrs_status tlrs_by_frequency_answer(tlrs_by_frequency *work, tlrs_span piece, const float **values,
-                                     tlrs_error *err) {
+tlrs_status tlrs_by_frequency_answer(tlrs_by_frequency *work, int64_t index, tlrs_span piece,
+                                     const float **values, tlrs_error *err) {
     tlrs_frequency_solver *solver = &work->solver;
     const tlrs_dense result =
         tlrs_dense_at(solver->field.device, work->survey.receivers.count, piece.count);
     *values = result.at;
-    return tlrs_frequency_answer(solver, work->listed->receiver + piece.first, piece.count,
-                                 1 / solver->direct.job->loaded.unit, tlrs_view_of(result), err);
+    TLRS_TRY(tlrs_frequency_answer(solver, work->listed->receiver + piece.first, piece.count,
+                                   1 / solver->direct.job->loaded.unit, tlrs_view_of(result), err));
+    const int64_t probed = work->probe.source - piece.first;
+    if (probed < 0 || probed >= piece.count || !work->mdd.options->output) return TLRS_OK;
+    tlrs_device_transfer(solver->direct.job->device, work->probe.answer,
+                         tlrs_dense_columns(result, probed, 1).at,
+                         result.rows * (int64_t)sizeof(tlrs_c32));
+    tlrs_time_probe_add(&work->probe, index);
+    return TLRS_OK;
 }
 
 void tlrs_by_frequency_tally(tlrs_by_frequency *work, const tlrs_job *job) {
@@ -42,7 +49,9 @@ void tlrs_by_frequency_finish(const tlrs_by_frequency *work, const tlrs_job *job
     work->mdd.summary->fallbacks = (int64_t)work->tallies.fallbacks;
     tlrs_warn_of_symptoms(
         job->context, &work->mdd,
-        (tlrs_symptoms){.count = 1, .recorded = 1, .misfit = pow(job->summary->residual, 2)});
+        (tlrs_symptoms){.count = 1,
+                        .recorded = tlrs_time_probe_recorded(&work->probe, &job->context->ranks),
+                        .misfit = pow(job->summary->residual, 2)});
     parameters[0] = (tlrs_parameter){"residual", .number = job->summary->residual};
     tlrs_mdd_parameters(&work->mdd, job, parameters + 1);
 }

@@ -3,7 +3,7 @@
 #ifndef TLRS_PROBLEMS_MDD_BY_FREQUENCY_H
 #define TLRS_PROBLEMS_MDD_BY_FREQUENCY_H
 
-#include "problems/mdd/deconvolution.h"
+#include "problems/mdd/diagnosis.h"
 #include "problems/mdd/frequency.h"
 
 /* Its address must not change. */
@@ -13,6 +13,7 @@ typedef struct {
     tlrs_survey survey; /* of the result */
     tlrs_job_options options;
     tlrs_frequency_solver solver;
+    tlrs_time_probe probe;
     struct tlrs_frequency_tallies {
         double data, misfit, fallbacks;
         tlrs_regularisation regularisation; /* saved only where it is chosen */
@@ -22,15 +23,15 @@ typedef struct {
 /* Gives the problem without its output, `solve_batch` and `finish`. */
 tlrs_problem tlrs_by_frequency_start(tlrs_by_frequency *work, tlrs_deconvolution shared);
 
-/* Gives the answers for some of the listed virtual sources as [virtual source][receiver], on the
- * device. Not collective. */
-tlrs_status tlrs_by_frequency_answer(tlrs_by_frequency *work, tlrs_span piece, const float **values,
-                                     tlrs_error *err);
+/* Gives the answers for some of the listed virtual sources at the slice that has been begun, as
+ * [virtual source][receiver] on the device. Ask once a slice for the probe's. Not collective. */
+tlrs_status tlrs_by_frequency_answer(tlrs_by_frequency *work, int64_t index, tlrs_span piece,
+                                     const float **values, tlrs_error *err);
 
 /* Collective. Ends a round. */
 void tlrs_by_frequency_tally(tlrs_by_frequency *work, const tlrs_job *job);
 
-/* Gives the warnings, and fills a list of TLRS_MDD_PARAMETERS. */
+/* Collective. Gives the warnings, and fills a list of TLRS_MDD_PARAMETERS. */
 void tlrs_by_frequency_finish(const tlrs_by_frequency *work, const tlrs_job *job,
                               tlrs_parameter *parameters);
 

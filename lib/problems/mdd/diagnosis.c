@@ -2,14 +2,16 @@
 
 #include "compress/expand.h"
 #include "compress/storage.h"
+#include "core/neighbours.h"
 
 #include <complex.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { PROBED_TIMES = 96, FEWEST_BINS = 12 };
 static const double HIGH_RESIDUAL = 0.5;
-static const double HIGH_UNRECORDED =
-    0.4;                               /* Noise has half of its energy there, and the earth none. */
+/* Noise has half of its energy outside the record, and the earth none. */
+static const double HIGH_UNRECORDED = 0.4;
 static const double HIGH_ONSET = 0.02; /* of the energy, beyond what noise would put there */
 static const double SLOWEST = 1450;    /* m/s, of sound in water */
 static const double BAND_SHARE = 0.75; /* of the energy, below the frequency that must be sampled */
@@ -24,6 +26,12 @@ tlrs_span tlrs_onset_samples(const tlrs_deconvolution *mdd) {
     return mdd->options->causal ? (tlrs_span){0, 1} : (tlrs_span){-count, count};
 }
 
+/* A band with gaps, or of a few slices, spreads every event over the whole axis. */
+static bool resolves_times(const tlrs_survey *survey) {
+    const int64_t count = survey->bin_count;
+    return count >= FEWEST_BINS && survey->bins[count - 1] - survey->bins[0] < count;
+}
+
 void tlrs_warn_of_symptoms(const tlrs_context *context, const tlrs_deconvolution *mdd,
                            tlrs_symptoms symptoms) {
     const char *name = tlrs_upgoing_name(mdd->up);
@@ -32,7 +40,7 @@ void tlrs_warn_of_symptoms(const tlrs_context *context, const tlrs_deconvolution
                  of_noise =
                      (double)tlrs_onset_samples(mdd).count / (double)mdd->down->survey.sampling.nt;
     const double unrecorded = tlrs_ratio(symptoms.count - symptoms.recorded, symptoms.count);
-    if (unrecorded > HIGH_UNRECORDED)
+    if (unrecorded > HIGH_UNRECORDED && resolves_times(&mdd->down->survey))
         tlrs_warn(
             context,
             "%s: %.0f %% of the result's energy lies at negative times; check that a reversed vz "
@@ -53,6 +61,56 @@ void tlrs_warn_of_symptoms(const tlrs_context *context, const tlrs_deconvolution
                   "(seis-separate {calibrate})",
                   name, 100 * onset, mdd->options->causal ? "in the first sample" : "just before",
                   tlrs_spell(mdd->options->causal ? " without {causal}" : "").text);
+}
+
+static int64_t most_central(const tlrs_stations *stations) {
+    double centre[3] = {0};
+    int64_t best = 0;
+    for (int64_t i = 0; i < 3 * stations->count; i++)
+        centre[i % 3] += stations->xyz[i] / (double)stations->count;
+    for (int64_t i = 1; i < stations->count; i++)
+        if (tlrs_distance(stations->xyz + 3 * i, centre) <
+            tlrs_distance(stations->xyz + 3 * best, centre))
+            best = i;
+    return best;
+}
+
+tlrs_status tlrs_time_probe_make(tlrs_pool *pool, const tlrs_survey *survey, tlrs_time_probe *probe,
+                                 tlrs_error *err) {
+    *probe = (tlrs_time_probe){
+        .survey = survey,
+        .source = most_central(&survey->sources),
+        .times = tlrs_min(PROBED_TIMES, survey->sampling.nfft - survey->sampling.nt)};
+    TLRS_ALLOC(pool, probe->answer, survey->receivers.count, err);
+    TLRS_ALLOC(pool, probe->sums, probe->times * survey->receivers.count + 2, err);
+    return TLRS_OK;
+}
+
+void tlrs_time_probe_add(const tlrs_time_probe *probe, int64_t index) {
+    const tlrs_sampling *sampling = &probe->survey->sampling;
+    const int64_t receivers = probe->survey->receivers.count, bin = probe->survey->bins[index];
+    const double weight = pow(tlrs_transform_gain(sampling, bin), 2);
+    double *sums = probe->sums;
+    for (int64_t k = 0; k < probe->times; k++, sums += receivers) {
+        const int64_t time =
+            sampling->nt + (2 * k + 1) * (sampling->nfft - sampling->nt) / (2 * probe->times);
+        const tlrs_c64 turn = weight * cexp(2 * M_PI * I * (double)(bin * time % sampling->nfft) /
+                                            (double)sampling->nfft);
+        for (int64_t r = 0; r < receivers; r++) sums[r] += creal(turn * probe->answer[r]);
+    }
+    sums[0] += weight * tlrs_energy(probe->answer, receivers);
+    sums[1]++;
+}
+
+double tlrs_time_probe_recorded(const tlrs_time_probe *probe, const tlrs_ranks *ranks) {
+    const tlrs_survey *survey = probe->survey;
+    const int64_t count = probe->times * survey->receivers.count, bins = survey->bin_count;
+    double energy = 0;
+    tlrs_ranks_sum(ranks, probe->sums, count + 2);
+    if (probe->sums[count + 1] < (double)bins) return 1;
+    for (int64_t i = 0; i < count; i++) energy += probe->sums[i] * probe->sums[i];
+    return 1 - tlrs_ratio(energy * (double)(survey->sampling.nfft - survey->sampling.nt),
+                          (double)probe->times * probe->sums[count]);
 }
 
 static int compare(const void *a, const void *b) {

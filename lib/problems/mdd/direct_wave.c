@@ -5,12 +5,8 @@
 #include <math.h>
 
 static const double SLOWEST = 1000, SPEED_STEP = 1.005; /* m/s, and up to six times that */
-enum {
-    SPEEDS = 360,
-    DELAYS_A_PERIOD = 16,
-    EARLIEST = -1,
-    LATEST = 6
-}; /* The last two are periods. */
+enum { SPEEDS = 360, DELAYS_A_PERIOD = 16 };
+enum { EARLIEST = -1, LATEST = 6 }; /* of the delays, in periods */
 enum { SHARES = 64, MOST_SHARE = 3 };
 
 typedef struct {

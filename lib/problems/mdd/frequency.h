@@ -1,5 +1,4 @@
-/* The direct solver at one frequency, for any of the virtual sources. Nothing here is collective.
- */
+/* The direct solver at one frequency, for any virtual sources. Nothing here is collective. */
 #ifndef TLRS_PROBLEMS_MDD_FREQUENCY_H
 #define TLRS_PROBLEMS_MDD_FREQUENCY_H
 

@@ -4,8 +4,8 @@
 #include "operator/columns.h"
 #include "operator/trace_weights.h"
 
-/* The mute opens this many periods of the median frequency before the first arrival, over so many.
- */
+/* In periods of the median frequency: how long before the first arrival the mute starts to open,
+ * and how long that takes. */
 static const double MUTE_MARGIN = 1, MUTE_TAPER = 0.5;
 
 static bool is_direct(const tlrs_mdd_system *system) {

@@ -17,8 +17,7 @@ typedef struct {
     int64_t width;
     tlrs_regularisation regularisation;
     int64_t output_samples; /* for which the caller borrows `transform`; 0 if it does not */
-    /* For a trial, 1 for each source that is held out, and otherwise 0. NULL for the solve itself.
-     */
+    /* For a trial, 1 for each source that is held out, and otherwise 0. NULL outside trials. */
     const double *held_out;
 } tlrs_mdd_shape;
 

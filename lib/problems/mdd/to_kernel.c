@@ -118,8 +118,7 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     return tlrs_background_make(pool, &work->background, err);
 }
 
-/* The compressor finds no shorter bases where the fields' own are short, and were cut as coarsely.
- */
+/* The compressor finds no shorter bases where the fields' own are short and as coarsely cut. */
 static bool has_tight_bases(const inversion *work) {
     const tlrs_kernel *fields[2] = {work->job.solver.slices.kernel, work->job.mdd.down};
     for (int side = 0; side < 2; side++) {
@@ -177,16 +176,25 @@ static void fetch_in_bases(inversion *work, const tlrs_job *job) {
     work->factor = solver->factored->scale / job->loaded.unit;
 }
 
-static tlrs_status fetch_dense(inversion *work, const tlrs_job *job, tlrs_error *err) {
+static tlrs_status fetch_dense(inversion *work, const tlrs_job *job, int64_t index,
+                               tlrs_error *err) {
     const int64_t total = work->job.survey.sources.count, row = work->job.survey.receivers.count;
     for (int64_t first = 0; first < total; first += job->width) {
         const tlrs_span piece = {first, tlrs_min(job->width, total - first)};
         const float *values;
-        TLRS_TRY(tlrs_by_frequency_answer(&work->job, piece, &values, err));
+        TLRS_TRY(tlrs_by_frequency_answer(&work->job, index, piece, &values, err));
         tlrs_device_transfer(job->device, work->values + first * row, values,
                              piece.count * row * (int64_t)sizeof(tlrs_c32));
     }
     return TLRS_OK;
+}
+
+static tlrs_status fetch(inversion *work, const tlrs_job *job, int64_t index, tlrs_error *err) {
+    const float *probed;
+    if (!work->in_bases) return fetch_dense(work, job, index, err);
+    fetch_in_bases(work, job);
+    return tlrs_by_frequency_answer(&work->job, index, (tlrs_span){work->job.probe.source, 1},
+                                    &probed, err);
 }
 
 static tlrs_status check_slice(const inversion *work, tlrs_error *err) {
@@ -237,9 +245,7 @@ static tlrs_status solve_frequency(void *state, tlrs_job *job, tlrs_error *err) 
                                  : TLRS_OK,
                             err));
     TLRS_TRY(store_round(work, job, err));
-    if (busy && work->in_bases) fetch_in_bases(work, job);
-    TLRS_TRY(
-        tlrs_job_agree(job, busy && !work->in_bases ? fetch_dense(work, job, err) : TLRS_OK, err));
+    TLRS_TRY(tlrs_job_agree(job, busy ? fetch(work, job, index, err) : TLRS_OK, err));
     TLRS_TRY(tlrs_device_check(job->device, &job->context->ranks, err));
     tlrs_by_frequency_tally(&work->job, job);
     work->round_start = start;

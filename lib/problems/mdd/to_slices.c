@@ -16,7 +16,9 @@ static tlrs_status solve_frequency(void *state, tlrs_job *job, tlrs_error *err) 
         const tlrs_span piece = {first, tlrs_min(job->width, work->survey.sources.count - first)};
         const float *values = NULL;
         TLRS_TRY(tlrs_job_agree(
-            job, busy ? tlrs_by_frequency_answer(work, piece, &values, err) : TLRS_OK, err));
+            job,
+            busy ? tlrs_by_frequency_answer(work, frequency.first, piece, &values, err) : TLRS_OK,
+            err));
         TLRS_TRY(work->mdd.options->output
                      ? tlrs_job_write_rows(job, 0, piece, values, err)
                      : tlrs_device_check(job->device, &job->context->ranks, err));

@@ -5,7 +5,6 @@
 #include "core/fast_length.h"
 #include "core/parallel.h"
 #include "core/scratch.h"
-#include "io/hdf5/file.h"
 #include "io/hdf5/gathers.h"
 #include "io/output/checkpoint.h"
 #include "io/plain_file.h"
@@ -19,6 +18,8 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+
+static const double HIGH_ONSET = 0.02; /* of the energy, beyond what noise would put there */
 
 typedef struct {
     const tlrs_context *context;
@@ -37,8 +38,9 @@ typedef struct {
     int64_t gather;    /* within the block, on its way to `traces` */
     float *traces;
     fftw_plan plan;
-    tlrs_c64 **bins;  /* [thread][nfft / 2 + 1] */
-    double **periods; /* [thread][2 nfft]: the circular axis, then the trace cut from it */
+    tlrs_c64 **bins;       /* [thread][nfft / 2 + 1] */
+    double **periods;      /* [thread][2 nfft]: the circular axis, then the trace cut from it */
+    double (*energies)[2]; /* [thread]: just before t = 0, and in all */
 } conversion;
 
 static bool is_kernel(const char *name) {
@@ -48,17 +50,8 @@ static bool is_kernel(const char *name) {
 }
 
 bool tlrs_import_has_spectra(const tlrs_import_job *job) {
-    TLRS_SCRATCH(scratch);
-    tlrs_error ignored;
-    tlrs_input_name name;
-    tlrs_h5 *file;
-    if (job->inputs.count < 1 || tlrs_is_stream(job->inputs.items[0]) ||
-        tlrs_input_name_parse(scratch, job->inputs.items[0], &name, &ignored) != TLRS_OK ||
-        tlrs_h5_open(scratch, name.path, &file, &ignored) != TLRS_OK)
-        return false;
-    return is_kernel(job->inputs.items[0]) ||
-           (!tlrs_h5_has_dataset(file, "/time") &&
-            (tlrs_h5_has_dataset(file, "/slices") || tlrs_h5_has_dataset(file, "/frequency")));
+    return job->inputs.count > 0 && !tlrs_is_stream(job->inputs.items[0]) &&
+           tlrs_file_is_in_frequency(job->inputs.items[0]);
 }
 
 static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
@@ -145,6 +138,7 @@ static tlrs_status prepare_transforms(tlrs_pool *pool, conversion *work, tlrs_er
     TLRS_ALLOC(pool, work->traces, axes->traces.count * axes->sample_count, err);
     TLRS_ALLOC(pool, work->bins, tlrs_thread_count(), err);
     TLRS_ALLOC(pool, work->periods, tlrs_thread_count(), err);
+    TLRS_ALLOC(pool, work->energies, tlrs_thread_count(), err);
     for (int thread = 0; thread < tlrs_thread_count(); thread++) {
         TLRS_ALLOC(pool, work->bins[thread], nfft / 2 + 1, err);
         TLRS_ALLOC(pool, work->periods[thread], 2 * nfft, err);
@@ -184,6 +178,36 @@ static tlrs_status read_slice(const conversion *work, int64_t index, tlrs_error 
                                    stations, count, part, err);
 }
 
+/* The samples before t = 0 in which an arrival at that time shows: the band's shortest period. */
+static int64_t onset_samples(const tlrs_survey *survey) {
+    const int64_t nfft = survey->sampling.nfft;
+    return tlrs_min(nfft - survey->sampling.nt,
+                    tlrs_ceil_div(nfft, tlrs_max(1, survey->bins[survey->bin_count - 1])));
+}
+
+static void measure_onset(const tlrs_survey *survey, const double *period, double energies[2]) {
+    const int64_t nfft = survey->sampling.nfft, first = nfft - onset_samples(survey);
+    double onset = 0, all = 0;
+    for (int64_t t = 0; t < nfft; t++) all += period[t] * period[t];
+    for (int64_t t = first; t < nfft; t++) onset += period[t] * period[t];
+    energies[0] += onset;
+    energies[1] += all;
+}
+
+static void warn_of_cut(const conversion *work) {
+    const tlrs_survey *survey = work->survey;
+    double onset = 0, all = 0;
+    for (int thread = 0; thread < tlrs_thread_count(); thread++)
+        onset += work->energies[thread][0], all += work->energies[thread][1];
+    const double share = all > 0 ? onset / all : 0;
+    if (!work->job->two_sided &&
+        share > HIGH_ONSET + (double)onset_samples(survey) / (double)survey->sampling.nt)
+        tlrs_warn(work->context,
+                  "%s: has an arrival at t = 0, as receivers on the sea bed give, and is cut "
+                  "through it there (%.0f %% of its energy lies just before); add {two-sided}",
+                  work->job->inputs.items[0], 100 * share);
+}
+
 static tlrs_status make_trace(void *state, int64_t trace, int thread, tlrs_error *err) {
     (void)err;
     const conversion *work = state;
@@ -198,6 +222,7 @@ static tlrs_status make_trace(void *state, int64_t trace, int thread, tlrs_error
     for (int64_t i = 0; i < survey->bin_count; i++)
         bins[survey->bins[i]] = spectrum[i * count * axes->traces.count];
     fftw_execute_dft_c2r(work->plan, bins, period);
+    measure_onset(survey, period, work->energies[thread]);
     for (int64_t t = 0; t < axes->sample_count; t++)
         samples[t] = period[tlrs_wrap(work->first_sample + t, nfft)] / (double)nfft;
     tlrs_trace_header header = {.start_time = (double)work->first_sample * axes->dt};
@@ -244,6 +269,7 @@ static tlrs_status convert(tlrs_pool *pool, conversion *work, tlrs_import_summar
         TLRS_TRY(tlrs_checkpoint_save(context->checkpoint, &done, sizeof done, err));
         tlrs_report(context, (tlrs_progress){"gathers", (double)done, (double)total, -1});
     }
+    warn_of_cut(work);
     return tlrs_gather_writer_commit(work->writer, err);
 }
 

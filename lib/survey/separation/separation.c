@@ -1,5 +1,6 @@
 #include "survey/separation/separation.h"
 
+#include "io/output/checkpoint.h"
 #include "survey/separation/findings.h"
 
 #include <complex.h>
@@ -154,6 +155,9 @@ static tlrs_status separate(tlrs_pool *pool, const tlrs_context *context,
         TLRS_TRY(write_slice(work, i, err));
     }
     TLRS_TRY(review(pool, context, work, err));
+    const tlrs_parameter identity[] = {{TLRS_IDENTITY_ATTRIBUTE, .text = job->identity}, {0}};
+    for (int field = DOWN; job->identity && field <= UP; field++)
+        TLRS_TRY(tlrs_slice_writer_record(work->writers[field], identity, err));
     TLRS_TRY(tlrs_slice_writer_commit(work->writers[DOWN], err));
     return tlrs_slice_writer_commit(work->writers[UP], err);
 }

@@ -17,7 +17,8 @@ typedef struct {
     double vz_scale;               /* makes vz metres a second, positive down */
     double taper_start, taper_end; /* degrees from the vertical */
     tlrs_separation_axis over;
-    bool calibrate; /* match each geophone to its hydrophone first */
+    bool calibrate;       /* match each geophone to its hydrophone first */
+    const char *identity; /* of the job, for both outputs to record; may be NULL */
 } tlrs_separation_job;
 
 typedef struct {
