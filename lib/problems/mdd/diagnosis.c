@@ -44,8 +44,8 @@ void tlrs_warn_of_symptoms(const tlrs_context *context, const tlrs_deconvolution
         tlrs_warn(
             context,
             "%s: %.0f %% of the result's energy lies at negative times; check that a reversed vz "
-            "has not "
-            "exchanged the two fields, and against noise use {iterations} auto or {damp} auto",
+            "has not exchanged the two fields, and against noise use {iterations} auto or {damp} "
+            "auto",
             name, 100 * unrecorded);
     if (residual > HIGH_RESIDUAL)
         tlrs_warn(context,

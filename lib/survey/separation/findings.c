@@ -41,6 +41,11 @@ static node_lists list_nodes(const tlrs_calibration *calibration) {
     return lists;
 }
 
+/* To a tenth, and never minus zero. */
+static double in_milliseconds(double seconds) {
+    return (double)llround(1e4 * seconds) / 10;
+}
+
 static const char *evidence_of(const tlrs_calibration *calibration) {
     return calibration->ghost_used ? "surface ghost" : "direct arrival";
 }
@@ -56,9 +61,10 @@ void tlrs_findings_announce(const tlrs_context *context, const tlrs_calibration 
         summary->dimensions, evidence_of(calibration), fabs(calibration->typical_gain),
         calibration->delay,  lists.reversed.count,     dead->count,
         odd->count};
-    tlrs_note(context, "calibrated on the %s: vz is multiplied by about %.3g, and was %.1f ms %s",
-              summary->evidence, summary->gain, 1e3 * fabs(summary->delay),
-              summary->delay < 0 ? "early" : "late");
+    tlrs_note(
+        context,
+        "calibrated on the %s: vz is multiplied by about %.3g, and its delay of %.1f ms is removed",
+        summary->evidence, summary->gain, in_milliseconds(summary->delay));
     if (lists.reversed.count) tlrs_note(context, "reversed geophones: %s", lists.reversed.text);
     if (unseen->count)
         tlrs_note(context, "too far from the shots to judge, and given the typical gain: nodes %s",
@@ -172,9 +178,8 @@ tlrs_status tlrs_findings_warn_of_mismatch(tlrs_pool *pool, const tlrs_context *
         cause = "the gains differ from node to node";
     else if (!calibration->fits_as_recorded &&
              distance_from_one(calibration, may_be_sea_bed ? 1 : gain) > MOST_MISFIT)
-        cause = tlrs_pool_format(pool, err, "it is %.2g times as strong, and %.0f ms %s", 1 / gain,
-                                 1e3 * fabs(calibration->delay),
-                                 calibration->delay < 0 ? "early" : "late");
+        cause = tlrs_pool_format(pool, err, "its gain is %.2g, and its delay %.1f ms", 1 / gain,
+                                 in_milliseconds(calibration->delay));
     if (!cause) return TLRS_ENOMEM;
     *warned = *cause;
     if (*warned)

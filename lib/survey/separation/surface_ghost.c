@@ -163,9 +163,9 @@ static tlrs_status search_shift(const tlrs_trace_pairs *pairs, const tlrs_c64 *c
     return search(pairs, responses, &choice->shift, -doubt, doubt / shifts, 2 * shifts + 1, err);
 }
 
-/* Whether a sea bed could make the direct wave's guess of this response. */
-static bool is_plausible(const tlrs_trace_pairs *pairs, const tlrs_c64 *guess,
-                         const tlrs_c64 *response) {
+/* The response as a share of the direct wave's guess, over the band. */
+static double share_of_guess(const tlrs_trace_pairs *pairs, const tlrs_c64 *guess,
+                             const tlrs_c64 *response) {
     double sum = 0, weights = 0;
     for (int64_t i = 0; i < pairs->survey->bin_count; i++) {
         const double frequency =
@@ -174,7 +174,24 @@ static bool is_plausible(const tlrs_trace_pairs *pairs, const tlrs_c64 *guess,
         sum += weight * creal(response[i] / guess[i]);
         weights += weight;
     }
-    return sum > LEAST_SHARE * weights && sum < MOST_SHARE * weights;
+    return sum / weights;
+}
+
+/* Whether a sea bed could make the direct wave's guess of this response. */
+static bool is_plausible(const tlrs_trace_pairs *pairs, const tlrs_c64 *guess,
+                         const tlrs_c64 *response) {
+    const double share = share_of_guess(pairs, guess, response);
+    return share > LEAST_SHARE && share < MOST_SHARE;
+}
+
+/* What a small spread leaves unexplained biases the size, by up to twice the misfit. The size
+ * therefore departs from the direct wave's only as far as that warrants. */
+static void temper_size(const tlrs_trace_pairs *pairs, const tlrs_c64 *guess,
+                        const tlrs_fitted_response *fitted) {
+    const double departure = log(share_of_guess(pairs, guess, fitted->response)),
+                 doubt = 2 * fitted->misfit;
+    const double factor = exp(fabs(departure) > doubt ? -doubt * doubt / departure : -departure);
+    for (int64_t i = 0; i < pairs->survey->bin_count; i++) fitted->response[i] *= factor;
 }
 
 /* Fits with the gate and the depths as they are. Then tries another depth, and a later gate,
@@ -225,5 +242,6 @@ tlrs_status tlrs_surface_ghost_match(tlrs_pool *pool, const tlrs_surface_ghost *
     fit->improves = guessed > 1.3 * best.misfit + 1e-3;
     fit->as_recorded = recorded < 1.3 * best.misfit + 1e-2;
     fit->seen = one_way < 2 * MOST_MISFIT || best.misfit < 3 * CLOSE_FIT;
+    temper_size(&pairs, guess, &best);
     return TLRS_OK;
 }
