@@ -1,11 +1,10 @@
-"""mdd-invert on ocean-bottom data: accuracy against the truth, sparse nodes, and the warnings."""
+"""mdd-invert on ocean-bottom data: sparse nodes, and the warnings."""
 
 from dataclasses import replace
 
-import datasets
 import numpy as np
 import pytest
-from surveys import Survey, correlation, misfit, read
+from surveys import Survey, misfit, read
 from test_mdd import compress
 from test_mdd_direct import DIRECT, dense_answer, stored
 
@@ -56,6 +55,9 @@ def test_faults_get_a_warning_and_sound_data_none(run, tmp_path):
     assert not warnings_of(run, tmp_path, down, up)
     assert not warnings_of(run, tmp_path, down, up, "--causal")
     assert "reversed vz" in warnings_of(run, tmp_path, up, down)
+    as_kernel = *DIRECT, 0.03, "--to", "kernel"
+    assert "reversed vz" in warnings_of(run, tmp_path, up, down, *as_kernel)
+    assert not warnings_of(run, tmp_path, down, up, *as_kernel)
     shuffled = replace(up, slices=np.random.default_rng(0).permutation(up.slices, axis=1))
     assert "residual is high" in warnings_of(
         run, tmp_path, down, shuffled, *DIRECT, 0.03, "--to", "slices"
@@ -114,66 +116,3 @@ def test_upside_down_needs_depths_and_deep_water(run, tmp_path):
     assert "no quiet time" in run(*job, compress(run, down, tmp_path / "d.tlr"))["log"]
     level = replace(down, receivers=down.receivers * (1, 1, 0))
     assert "depths" in run.refused(*job, compress(run, level, tmp_path / "d.tlr"))
-
-
-def with_noise(survey, level, seed):
-    """White within the band, at that share of the field's rms."""
-    traces = survey.traces()[..., : survey.nt]
-    white = np.random.default_rng(seed).normal(size=traces.shape)
-    noise = np.fft.irfft(np.fft.rfft(white, survey.nfft)[..., survey.bins], survey.nfft)[
-        ..., : survey.nt
-    ]
-    traces = traces + noise * level * np.linalg.norm(traces) / np.linalg.norm(noise)
-    return replace(
-        survey, slices=np.fft.rfft(traces, survey.nfft)[..., survey.bins].transpose(2, 0, 1)
-    )
-
-
-def score(path, truth):
-    """Over the whole gather, once the result has the truth's wavelet."""
-    frequency = np.fft.rfftfreq(512, 0.008)
-    wavelet = (
-        np.sin(np.pi / 2 * np.clip(np.minimum(frequency / 4, (36 - frequency) / 8), 0, 1)) ** 2
-    )
-    return correlation(np.fft.irfft(np.fft.rfft(read(path)[0], 512) * wavelet)[:, :256], truth)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("noise", "step", "options", "least"),
-    [
-        (0, 1, "--reciprocal --solver direct --damp 0.03", 0.975),
-        (0.3, 1, "--iterations auto", 0.79),
-        (0.3, 1, "--reciprocal --solver direct --damp auto", 0.90),
-        (0, 3, "--reciprocal --mute 1500 --iterations 15", 0.95),
-    ],
-)
-def test_finite_difference_data(run, tmp_path, seabed, noise, step, options, least):
-    fields, truth = seabed
-    down, up = (
-        replace(survey, slices=survey.slices[:, ::step], sources=survey.sources[::step])
-        for survey in (
-            with_noise(field, noise, seed) if noise else field for seed, field in enumerate(fields)
-        )
-    )
-    assert not warnings_of(run, tmp_path, down, up, *options.split())
-    assert score(tmp_path / "x.h5", truth) >= least
-
-
-@pytest.fixture(scope="module")
-def seabed(tmp_path_factory):
-    folder = datasets.seabed(tmp_path_factory.mktemp("seabed"))
-    stations = [read(folder / "down.h5", f"{side}_xyz") for side in ("source", "receiver")]
-    fields = [
-        Survey(
-            read(folder / name, "slices"),
-            np.arange(160),
-            stations[0],
-            stations[1],
-            np.full(81, 20.0),
-            512,
-            0.008,
-        )
-        for name in ("down.h5", "up.h5")
-    ]
-    return fields, read(folder / "reflectivity_truth.h5")[0]

@@ -222,3 +222,71 @@ def test_a_full_disk_ends_every_rank_and_leaves_nothing(run, tmp_path, ranks):
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (30 << 20, 30 << 20))
     options = ["seabed", "--threads", 1, "-o", tmp_path / "out"]
     assert "down.h5" in run.refused("seis-synth", *options, ranks=ranks, preexec_fn=limit)
+
+
+def nodes_of(run, folder, *options):
+    survey = "--sources", "3x1", "--receivers", "6x4", "--fmin", 10, "--fmax", 12
+    run("seis-synth", "seabed", *survey, *options, "-o", folder)
+    return {path.stem: load(path) for path in folder.glob("*.h5")}
+
+
+@pytest.mark.parametrize("place", [("--slope", 4, "--node-spacing", 50), ("--on-sea-bed",)])
+def test_sensors_record_the_mirror_sources(run, tmp_path, place):
+    fields, sensors = (
+        nodes_of(run, tmp_path / "a", *place),
+        nodes_of(run, tmp_path, "--sensors", *place),
+    )
+    nodes, survey = sensors["p"]["receiver_xyz"], sensors["p"]
+    depth = 110 if "--on-sea-bed" in place else 40 + np.tan(np.radians(4)) * nodes[:, 0]
+    assert nodes[:, 2] == pytest.approx(depth)
+    assert nodes[1, 0] - nodes[0, 0] == (20 if "--on-sea-bed" in place else 50)
+    assert (
+        relative_error(fields["down"]["slices"] + fields["up"]["slices"], survey["slices"])
+        < ROUNDING
+    )
+    record, frequency = (survey["nt"] - 1) * survey["dt"], survey["frequency"][:, None, None]
+    k, pressure, vz = 2 * np.pi * frequency / 1500, 0, 0
+    datum = 110 if "--on-sea-bed" in place else 40
+    rays = exact.arrivals({0: 1} | SEABED, 10, datum, 1500 * record + 100)
+    for path in {*rays[DOWN], *rays[UP]}:  # Nodes on an interface lie just above it.
+        rays[UP][path] += SEABED.get(datum, 0) * (rays[DOWN][path] - rays[UP][path])
+    for heading in (DOWN, UP):
+        for path, amplitude in rays[heading].items():
+            offsets = nodes - survey["source_xyz"][:, None]
+            offsets[..., 2] = path + heading * (nodes[:, 2] - datum)
+            distance = np.linalg.norm(offsets, axis=-1)
+            wave = (
+                amplitude
+                * exact.fade(distance / 1500, record)
+                * np.exp(-1j * k * distance)
+                / distance
+            )
+            pressure += wave
+            cosine = heading * offsets[..., 2] / distance
+            vz += wave * cosine * (1 - 1j / (k * distance)) / 1.5e6
+    assert relative_error(sensors["vz"]["slices"] * pressure, survey["slices"] * vz) < 10 * ROUNDING
+
+
+def test_faults_of_the_nodes(run, tmp_path):
+    clean = nodes_of(run, tmp_path / "a", "--sensors")
+    faults = "--vz-gain 3 --vz-spread 4 --vz-reversed 0.3 --vz-delay 0.008 --geophone 10"
+    found = nodes_of(
+        run, tmp_path, "--sensors", *faults.split(), "--dead-geophones", 5, "--bad-shots", 2
+    )
+    p, vz = (found[name]["slices"] / clean[name]["slices"] for name in ("p", "vz"))
+    assert np.allclose(p[:, :2], 1) and np.allclose(abs(p[:, 2]), 5) and abs(p[:, 2].mean()) < 1
+    s = 2j * np.pi * clean["p"]["frequency"][:, None, None]
+    gains = vz[:, :2] / (
+        np.exp(-0.008 * s) * s**2 / (s**2 + 1.4 * 20 * np.pi * s + (20 * np.pi) ** 2)
+    )
+    assert np.allclose(gains, gains[0, 0].real, rtol=1e-4) and gains[0, 0, 5] == 0
+    sizes = np.delete(abs(gains[0, 0]), 5)
+    assert (
+        1.5 <= sizes.min() < 2.2 and 4 < sizes.max() <= 6 and 2 < (gains[0, 0].real < 0).sum() < 13
+    )
+    for earth, *options in (
+        ("seabed", "--vz-gain", 2),
+        ("layers", "--sensors"),
+        ("seabed", "--slope", 30),
+    ):
+        run.refused("seis-synth", earth, *options, "-o", tmp_path / "no", status=2)

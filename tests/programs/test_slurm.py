@@ -136,6 +136,50 @@ def test_demultiple_chain_takes_its_gathers(folder):
     assert submit(*chain).returncode == 2
 
 
+NODES = ("--pressure", MDD[2], "--vz", MDD[4], "-o", "image.su")
+
+
+def planned(*words):
+    """Each job's words, by its name."""
+    jobs = [shlex.split(line) for line in submit("--dry-run", *words).stdout.splitlines()]
+    return {job[2].removeprefix("--job-name="): job for job in jobs}
+
+
+def test_the_chain_from_nodes_to_an_image(folder):
+    jobs = planned("image", *NODES, "--import-vz", "--trace-id", 12, "--mdd", "--damp=0.1")
+    waits = {name: [word for word in job if "afterok" in word] for name, job in jobs.items()}
+    assert {name: words[0].split(":")[1:] for name, words in waits.items() if words} == {
+        "separate": ["import-pressure", "import-vz"],
+        "compress-down": ["separate"],
+        "compress-up": ["separate"],
+        "mdd": ["compress-down", "compress-up"],
+        "image": ["mdd"],
+        "export": ["image"],
+    }
+    assert "--trace-id" in set(jobs["import-vz"]) - set(jobs["import-pressure"])
+    assert "--calibrate" in jobs["separate"]
+    assert {"--reciprocal", "direct", "kernel", "--damp=0.1"} <= set(jobs["mdd"])
+    assert "auto" not in jobs["mdd"]
+
+    jobs = planned("mdd", *NODES, "--slices", "--calibrated", "--solve", "--upside-down")
+    assert list(jobs) == ["separate", "compress-down", "mdd", "export"]
+    assert "--calibrate" not in jobs["separate"] and "--up" not in jobs["mdd"]
+    assert submit("mdd", *NODES[:2], "-o", "r.h5").returncode == 2
+
+
+@pytest.mark.slow
+def test_a_chain_from_nodes_runs_and_repeats_nothing(run, folder, calls):
+    model = "--sources", "7x1", "--receivers", "12x1", "--sensors", "--vz-gain", -2
+    run("seis-synth", "seabed", *model, "-o", ".")
+    grid = "--velocity", 1500, "--wavelet", "ricker:12", "--grid", "0,0,90:130:10"
+    chain = "image", "--slices", "--pressure", "p.h5", "--vz", "vz.h5", "-o", "image.h5"
+    assert submit(*chain, "--solve", *grid).returncode == 0
+    assert read("image.h5").argmax() == 2  # the sea bed, at 110 m
+    made = {path: path.stat().st_mtime_ns for path in (folder / "image.h5.work").glob("*.*")}
+    assert submit(*chain, "--solve", *grid).returncode == 0
+    assert len(made) == 5 and all(path.stat().st_mtime_ns == made[path] for path in made)
+
+
 def test_half_a_chain_is_withdrawn_and_inherits_nothing(folder, calls, monkeypatch):
     for name in ("SLURM_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_NTASKS"):
         monkeypatch.setenv(name, "5")
@@ -174,6 +218,8 @@ def test_no_step_replaces_an_input_or_another_output(folder, calls):
         (("-o", "."), 1),
         (("--work", "a\\b"), 2),
         (("--gpus",), 2),
+        (("--separate", "--over", "sources"), 2),
+        (("--mdd", "--reciprocal"), 2),
     ],
 )
 def test_mistakes_submit_nothing(folder, calls, words, status):
