@@ -1,6 +1,7 @@
 #include "compress/svd.h"
 
 #include "compress/range.h"
+#include "compress/small_eigen.h"
 #include "compress/thin_product.h"
 
 #include <complex.h>
@@ -19,14 +20,14 @@ struct tlrs_svd_scratch {
 tlrs_status tlrs_svd_scratch_make(tlrs_pool *pool, int64_t rows, int64_t columns,
                                   tlrs_svd_scratch **scratch, tlrs_error *err) {
     tlrs_svd_scratch *made;
-    const int64_t square = tlrs_padded_square(rows);
+    const int64_t square = tlrs_padded_square(rows), small = tlrs_min(rows, TLRS_SMALL_ORDER);
     TLRS_ALLOC(pool, made, 1, err);
     made->rows = rows;
     TLRS_RESERVE(pool, made->small, square, err);
     TLRS_RESERVE(pool, made->gram, square, err);
     TLRS_RESERVE(pool, made->eigen_work, 2 * square, err);
     TLRS_RESERVE(pool, made->eigenvalues, rows + 8, err);
-    TLRS_RESERVE(pool, made->real_work, 2 * square, err);
+    TLRS_RESERVE(pool, made->real_work, tlrs_max(2 * square, 5 * small * small), err);
     TLRS_RESERVE(pool, made->integer_work, 5 * rows + 16, err);
     *scratch = made;
     return tlrs_range_make(pool, rows, columns, &made->range, err);
@@ -41,6 +42,8 @@ static bool diagonalise(tlrs_svd_scratch *scratch, int columns, int rank) {
     for (int64_t k = 0; k < rank; k++)
         for (int64_t i = k; i < rank; i++)
             scratch->gram[k * rank + i] = scratch->small[k * rank + i];
+    if (rank <= TLRS_SMALL_ORDER)
+        return tlrs_small_eigen(rank, scratch->gram, scratch->eigenvalues, scratch->real_work);
     const int square = (int)tlrs_padded_square(scratch->rows);
     return LAPACKE_zheevd_work(LAPACK_COL_MAJOR, 'V', 'L', rank, scratch->gram, rank,
                                scratch->eigenvalues, scratch->eigen_work, square,
@@ -56,8 +59,7 @@ TLRS_VECTORISED tlrs_status tlrs_svd_compute(tlrs_pool *pool, tlrs_svd_scratch *
     *svd = (tlrs_svd){.rank = found, .residual = scratch->range.residual};
     if (found <= 0) return TLRS_OK;
     if (!diagonalise(scratch, (int)columns, (int)found))
-        return TLRS_FAIL(err, TLRS_ENUMERIC,
-                         "LAPACK's eigenvalue solver failed; try another {seed}");
+        return TLRS_FAIL(err, TLRS_ENUMERIC, "the eigenvalue solver failed; try another {seed}");
 
     for (const double *weakest = scratch->eigenvalues; svd->rank > 0; weakest++, svd->rank--) {
         if (*weakest > TLRS_LEAST_ENERGY && svd->residual + *weakest > problem->allowed) break;

@@ -1,3 +1,4 @@
+#include "compress/small_eigen.h"
 #include "compress/storage.h"
 #include "compress/svd.h"
 #include "compress/thin_product.h"
@@ -53,6 +54,54 @@ START_TEST(thin_products_match_their_definition) {
         check_product(ops[_i / 2], sides[i % SIDES], sides[i / SIDES % SIDES],
                       sides[i / SIDES / SIDES], _i % 2);
     check_product(ops[_i / 2], 260, 257, 258, _i % 2);
+}
+END_TEST
+
+typedef enum { RANDOM, GRADED, RANK_ONE, DIAGONAL, ZERO, HERMITIAN_KINDS } hermitian_kind;
+
+static tlrs_c64 *hermitian(hermitian_kind kind, int64_t order) {
+    tlrs_c64 *matrix = test_alloc(order * order, sizeof *matrix);
+    for (int64_t k = 0; k < order; k++)
+        for (int64_t i = k; i < order; i++) {
+            const tlrs_c64 draw = test_random() + (i == k ? 0 : I * test_random());
+            const tlrs_c64 entries[HERMITIAN_KINDS] = {[RANDOM] = 1e30 * draw,
+                                                       [GRADED] = draw * pow(0.7, (double)(i + k)),
+                                                       [RANK_ONE] = 1e-30,
+                                                       [DIAGONAL] = i == k ? (double)(k % 3) : 0};
+            matrix[i + k * order] = entries[kind];
+            matrix[k + i * order] = conj(entries[kind]);
+        }
+    return matrix;
+}
+
+START_TEST(small_eigenvectors_are_orthonormal_and_diagonalise) {
+    static const int64_t orders[] = {1, 2, 3, 17, TLRS_SMALL_ORDER};
+    const int64_t order = orders[_i / HERMITIAN_KINDS];
+    const tlrs_c64 *matrix = hermitian((hermitian_kind)(_i % HERMITIAN_KINDS), order);
+    tlrs_c64 *vectors = test_alloc(order * order, sizeof *vectors);
+    double *values = test_alloc(order, sizeof *values),
+           *work = test_alloc(5 * order * order, sizeof *work);
+    for (int64_t i = 0; i < order * order; i++)
+        vectors[i] = i % order < i / order ? NAN : matrix[i];
+    ck_assert(tlrs_small_eigen(order, vectors, values, work));
+    const double bound = 8 * (double)order * DBL_EPSILON,
+                 size = fmax(-values[0], values[order - 1]);
+    double skew = 0, miss = 0;
+    for (int64_t k = 0; k < order; k++) {
+        ck_assert(k == 0 || values[k - 1] <= values[k]);
+        for (int64_t i = 0; i < order; i++) {
+            tlrs_c64 overlap = -(i == k), image = -values[k] * vectors[i + k * order];
+            for (int64_t j = 0; j < order; j++) {
+                overlap += conj(vectors[j + i * order]) * vectors[j + k * order];
+                image += matrix[i + j * order] * vectors[j + k * order];
+            }
+            skew += cabs(overlap) / (double)order, miss += cabs(image) / (double)order;
+        }
+    }
+    ck_assert_double_le(skew, bound);
+    ck_assert_double_le(miss, bound * size);
+    vectors[order - 1] = NAN;
+    ck_assert(!tlrs_small_eigen(order, vectors, values, work));
 }
 END_TEST
 
@@ -128,6 +177,8 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("svd");
     TCase *cases = test_case(suite, "svd");
     tcase_add_loop_test(cases, thin_products_match_their_definition, 0, 8);
+    tcase_add_loop_test(cases, small_eigenvectors_are_orthonormal_and_diagonalise, 0,
+                        5 * HERMITIAN_KINDS);
     tcase_add_loop_test(cases, the_rank_is_the_least_that_leaves_what_is_allowed, 0, 24);
     return suite;
 }
