@@ -62,6 +62,12 @@ def draw(axes: Axes, title: str, traces: Array, xyz: Array, time: Array, clip: f
     show(axes, title, traces[line], extent, clip)
 
 
+def draw_image(axes: Axes, title: str, image: Array, x: Array, z: Array, clip: float) -> None:
+    dx, dz = (x[1] - x[0]) / 2, (z[1] - z[0]) / 2
+    show(axes, title, image, (x[0] - dx, x[-1] + dx, z[-1] + dz, z[0] - dz), clip)
+    axes.set_xlabel("x (m)")
+
+
 def print_costs(folder: Path) -> None:
     model, kernel, solve = (summary(folder, step) for step in ("synth", "compress", "invert"))
     dense, stored = kernel["dense_bytes"], kernel["stored_bytes"]
@@ -131,13 +137,10 @@ def report_marchenko(folder: Path) -> None:
     gain = np.abs(single[empty]).max() / np.abs(image[empty]).max()
 
     figure = Figure(figsize=(9, 5.5), layout="constrained")
-    dx, dz = (x[1] - x[0]) / 2, (z[1] - z[0]) / 2
-    extent = (x[0] - dx, x[-1] + dx, z[-1] + dz, z[0] - dz)
     for index, (title, values) in enumerate((("Single scattering", single), ("Marchenko", image))):
         axes = figure.add_subplot(1, 2, index + 1)
-        show(axes, title, values, extent, 0.4 * np.abs(image).max())
+        draw_image(axes, title, values, x, z, 0.4 * np.abs(image).max())
         axes.plot(x, interfaces.T, "k:", linewidth=1)
-        axes.set_xlabel("x (m)")
         axes.set_ylabel("" if index else "depth (m); dotted: the true interfaces")
     figure.savefig(folder / "marchenko.png", dpi=100)
 
@@ -150,8 +153,49 @@ def report_marchenko(folder: Path) -> None:
     )
 
 
+def seabed_interfaces(x: Array) -> Array:
+    """[interface, x]: the depths in data/seabed."""
+    return np.array([330 + 0.03 * x, 480 + 70 * np.exp(-(((x - 100) / 350) ** 2)), 760 - 0.08 * x])
+
+
+def report_nodes(folder: Path) -> None:
+    work = folder / "nodes"
+    with h5py.File(work / "shot.h5") as file:
+        time, nodes = file["time"][()], file["trace_xyz"][()]
+        response = with_wavelet(file["data"][0], 14, float(time[1] - time[0]))
+    with h5py.File(work / "image.h5") as file:
+        x, z, image = file["x"][()], file["z"][()], file["data"][:, 0]
+    pressure, sources = recorded_gather(work / "p.h5", len(nodes) // 2)
+    up, _ = recorded_gather(work / "up.h5", len(nodes) // 2)
+
+    figure = Figure(figsize=(12, 5), layout="constrained")
+    panels = (
+        ("Pressure at the middle node", pressure, sources, up),
+        ("Its up-going part", up, sources, up),
+        ("Reflection response", response, nodes, response),
+    )
+    for index, (title, traces, xyz, scale) in enumerate(panels):
+        axes = figure.add_subplot(1, 4, index + 1)
+        draw(axes, title, traces, xyz, time, 0.35 * np.abs(scale).max())
+        axes.set_xlabel("node x (m)" if xyz is nodes else "source x (m)")
+        axes.set_ylabel("" if index else "time (s)")
+    axes = figure.add_subplot(1, 4, 4)
+    draw_image(axes, "Image", image, x, z, 0.7 * np.abs(image).max())
+    axes.plot(x, seabed_interfaces(x).T, "k:", linewidth=1)
+    axes.set_ylabel("depth (m); dotted: the true interfaces")
+    figure.savefig(folder / "ocean-bottom.png", dpi=80)
+
+    sensors, solve = summary(work, "separate"), summary(work, "invert")
+    print(
+        f"\nNodes        vz calibrated on the {sensors['calibration']}, with a gain of "
+        f"{sensors['vz_gain']:.2f}; held-out shots chose a damping of {solve['damp']:.2g}\n"
+        f"Picture      {folder / 'ocean-bottom.png'}"
+    )
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     report_mdd(Path(sys.argv[1]))
     report_marchenko(Path(sys.argv[1]))
+    report_nodes(Path(sys.argv[1]))

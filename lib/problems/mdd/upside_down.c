@@ -143,6 +143,11 @@ static tlrs_status remove_direct_wave(tlrs_pool *scratch, const tlrs_context *co
               "the direct wave travels at %.0f m/s with a delay of %.3f s, and is cut off at %.3f "
               "s above the first node",
               wave.step / dt, wave.delay * dt, tlrs_direct_wave_end(&wave, vertical) * dt);
+    if (vertical.source_depth > 0)
+        tlrs_note(context,
+                  "the result is the response at the sea surface, so an image of it will lie too "
+                  "deep by about the sources' %.3g m; importing them at z = 0 avoids that",
+                  vertical.source_depth);
     if (wave.overlap > MOST_OVERLAP)
         tlrs_warn(context,
                   "%s: no quiet time parts the direct wave from its multiples (%.0f %% of its "
