@@ -22,6 +22,8 @@ typedef enum {
     CLI_KIND_OUTPUT   /* const char *; the option called "output" is also -o */
 } cli_kind;
 
+enum { CLI_AUTO = -1 };
+
 typedef struct {
     int64_t index, count;
 } cli_part;
@@ -34,9 +36,10 @@ typedef struct cli_option {
     double least, most;
     const char *preset; /* parsed like a given value; without one, the field keeps its value */
     bool required;
-    bool incidental; /* no part of the result, so it may change when a job is resumed */
-    bool if_given;   /* --resume heeds it only if it is given, so progress from before it existed
-                        holds. */
+    bool incidental;  /* no part of the result, so it may change when a job is resumed */
+    bool if_given;    /* --resume heeds it only if it is given, so progress from before it existed
+                         holds. */
+    bool may_be_auto; /* An integer or a number may be the word auto, which gives CLI_AUTO. */
     const char *help;
     const struct cli_option *group; /* a shared table, which fills the struct at `offset` */
 } cli_option;
@@ -62,8 +65,9 @@ typedef struct {
     tlrs_pool pool; /* released when the program ends */
     tlrs_error error;
     bool json;
-    const char *device; /* for the summary; "cpu" unless the program sets it */
-    char *summary;      /* members of the JSON object so far */
+    const char *device;   /* for the summary; "cpu" unless the program sets it */
+    char *summary;        /* members of the JSON object so far */
+    const char *identity; /* of the job, if the program `skips_if_finished`; may be NULL */
 } cli_app;
 
 typedef struct {
@@ -71,8 +75,10 @@ typedef struct {
     const char *details;       /* more for --help, such as an example; may be NULL */
     const cli_option *options; /* ends with {0}; the options that all programs have are added */
     bool resumable;            /* has --resume; its output gets context.checkpoint */
-    bool estimates;            /* has --dry-run, in which it fills context.estimate */
-    bool serial;               /* under a launcher, rank 0 alone does the work */
+    bool skips_if_finished; /* has --resume but saves no progress; its outputs record app->identity
+                             */
+    bool estimates;         /* has --dry-run, in which it fills context.estimate */
+    bool serial;            /* under a launcher, rank 0 alone does the work */
     tlrs_status (*run)(cli_app *app, const void *arguments); /* collective, unless serial */
 } cli_program;
 

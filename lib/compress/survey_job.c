@@ -59,12 +59,11 @@ static void pass_to_root(const tlrs_ranks *ranks, int owner, void *data, int64_t
     if (ranks->rank == owner) tlrs_ranks_send(ranks, 0, data, bytes);
 }
 
-/* Collective. Rank 0 writes the slice that `owner` holds. */
-static tlrs_status store(job *work, int owner, const tlrs_matrix *mine, tlrs_error *err) {
+tlrs_status tlrs_slice_store(const tlrs_ranks *ranks, tlrs_kernel_file *file, int owner,
+                             const tlrs_matrix *mine, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
-    const tlrs_ranks *ranks = &work->context->ranks;
-    const tlrs_survey *survey = &work->plan->header.survey;
-    const int64_t stations = survey->sources.count + survey->receivers.count;
+    const tlrs_tiling *tiling = ranks->rank == 0 ? file->header.tiling : mine->tiling;
+    const int64_t stations = tiling ? tiling[0].station_count + tiling[1].station_count : 0;
     tlrs_factors factors = mine->factors;
     tlrs_noise noise = mine->noise;
     if (owner != 0) {
@@ -84,11 +83,10 @@ static tlrs_status store(job *work, int owner, const tlrs_matrix *mine, tlrs_err
             pass_to_root(ranks, owner, factors.values[p],
                          factors.value_count[p] * tlrs_value_bytes(p));
     }
-    return tlrs_agree(ranks,
-                      ranks->rank == 0
-                          ? tlrs_kernel_file_append_denoised(&work->file, &factors, noise, err)
-                          : TLRS_OK,
-                      err);
+    return tlrs_agree(
+        ranks,
+        ranks->rank == 0 ? tlrs_kernel_file_append_denoised(file, &factors, noise, err) : TLRS_OK,
+        err);
 }
 
 static bool has_failed(const job *work) {
@@ -121,7 +119,7 @@ static tlrs_status run_round(job *work, int64_t round, tlrs_error *err) {
     tlrs_ranks_max(ranks, &work->worst_loss, 1);
     for (int64_t i = 0; i < ranks->size && work->tried < count; i++, work->tried++) {
         const int owner = (int)tlrs_zigzag(round * ranks->size + i, ranks->size);
-        if (!has_failed(work)) TLRS_TRY(store(work, owner, &matrix, err));
+        if (!has_failed(work)) TLRS_TRY(tlrs_slice_store(ranks, &work->file, owner, &matrix, err));
     }
     if (has_failed(work)) return TLRS_OK;
     if (ranks->rank == 0 && index < count)

@@ -175,13 +175,13 @@ static tlrs_status send_slice(const tlrs_survey_worker *worker, const compress_s
                   row = plan->header.survey.receivers.count, step = worker->staging_rows,
                   bytes = row * (int64_t)sizeof(tlrs_c32), slice = plan->slices[stream->index];
     tlrs_c32 *there = tlrs_compressor_slice(stream->compressor);
-    const bool by_rows = there && tlrs_slice_reader_has_rows(plan->reader, slice);
-    if (!by_rows) TLRS_TRY(read_whole(worker, stream->index, err));
+    const bool by_runs = there && tlrs_slice_reader_has_runs(plan->reader, slice);
+    if (!by_runs) TLRS_TRY(read_whole(worker, stream->index, err));
     for (int64_t first = 0; there && first < sources; first += step) {
         const tlrs_span run = {first, tlrs_min(step, sources - first)};
         tlrs_c32 *here = worker->staging + first / step % 2 * step * row;
-        if (by_rows) {
-            TLRS_TRY(tlrs_slice_reader_read_rows(plan->reader, slice, run, here, err));
+        if (by_runs) {
+            TLRS_TRY(tlrs_slice_reader_read_run(plan->reader, slice, run, here, err));
         } else {
 #pragma omp parallel for
             for (int64_t s = 0; s < run.count; s++)

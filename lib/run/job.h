@@ -73,11 +73,12 @@ typedef struct {
     tlrs_steps steps;
     void *state;
     const tlrs_kernel *kernel;
-    const int64_t *source_trace; /* each source's trace in the blocks; NULL for its own number */
-    double other_kernel_bytes;   /* that `load` will take, summed over a group */
-    bool needs_fp32_accuracy;    /* It allows a GPU two fp16 values for a float, but never one. */
-    int64_t total;               /* items */
-    const char *unit;            /* what they are, in the plural */
+    const int64_t *source_trace;  /* each source's trace in the blocks; NULL for its own number */
+    const double *source_weights; /* on the rows of the kernel, at most 1; NULL for none */
+    double other_kernel_bytes;    /* that `load` will take, summed over a group */
+    bool needs_fp32_accuracy;     /* It allows a GPU two fp16 values for a float, but never one. */
+    int64_t total;                /* items */
+    const char *unit;             /* what they are, in the plural */
     int64_t
         solves_each; /* right-hand sides for an item, such as a gather's output times; 0 for one */
     int64_t columns_each; /* in a product, for a right-hand side: 2 for a pair; 0 for one */

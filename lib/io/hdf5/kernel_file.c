@@ -1,6 +1,7 @@
 #include "io/hdf5/kernel_file.h"
 
 #include "io/checks.h"
+#include "io/hdf5/axes.h"
 #include "io/hdf5/kernel_format.h"
 
 #include <math.h>
@@ -163,8 +164,12 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
     TLRS_TRY(tlrs_h5_write_text(h5, "order", order, err));
     TLRS_TRY(tlrs_h5_write_text(h5, "precision", precision, err));
     TLRS_TRY(tlrs_h5_write(h5, "/frequency", H5T_NATIVE_DOUBLE, 1, &count, frequency, err));
-    while (file->written < count &&
-           tlrs_checkpoint_recall(h5->checkpoint, file->note, note_bytes(header)))
+    return tlrs_kernel_file_recall(file, err);
+}
+
+tlrs_status tlrs_kernel_file_recall(tlrs_kernel_file *file, tlrs_error *err) {
+    while (file->written < file->header.survey.bin_count &&
+           tlrs_checkpoint_recall(file->h5->checkpoint, file->note, note_bytes(&file->header)))
         TLRS_TRY(add_slice(file, err));
     return TLRS_OK;
 }
@@ -187,6 +192,11 @@ tlrs_status tlrs_kernel_file_append_denoised(tlrs_kernel_file *file, const tlrs_
 tlrs_status tlrs_kernel_file_append(tlrs_kernel_file *file, const tlrs_factors *factors,
                                     tlrs_error *err) {
     return tlrs_kernel_file_append_denoised(file, factors, (tlrs_noise){0}, err);
+}
+
+tlrs_status tlrs_kernel_file_record(tlrs_kernel_file *file, const tlrs_parameter *parameters,
+                                    tlrs_error *err) {
+    return tlrs_h5_write_parameters(file->h5, parameters, err);
 }
 
 tlrs_status tlrs_kernel_file_commit(tlrs_kernel_file *file, tlrs_error *err) {
