@@ -8,6 +8,7 @@
 #   overlap    mdd-invert on such a kernel, with and without its files overlapping the solves
 #   direct     direct MDD and its triangular routines, on a GPU
 #   compress   every tenth slice, beside full SVDs
+#   compress-gpu  every third slice, on the CPU and on a GPU
 #   cpu        products with those slices on this machine's cores
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
@@ -15,7 +16,7 @@
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,16s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,17s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
@@ -35,7 +36,7 @@ compress_slice() {
     local folder=part$1 tolerance
     seis-synth carpet -o "$folder" --part "$1/150" --threads 1 --quiet
     for tolerance in $TOLERANCES; do
-        tlr-compress "$folder/reflection.h5" -o "carpet$tolerance/$1.tlr" --tol "$tolerance" --threads 1 --quiet
+        tlr-compress "$folder/reflection.h5" -o "carpet$tolerance/$1.tlr" --tol "$tolerance" --device cpu --threads 1 --quiet
     done
     rm -r "$folder"
 }
@@ -143,10 +144,17 @@ make_tenth() {
 
 stage_compress() {
     make_tenth_slices
-    for _ in 1 2 3; do measure tlr-compress tenth.h5 -o tenth.tlr; done
+    for _ in 1 2 3; do measure tlr-compress tenth.h5 -o tenth.tlr --device cpu; done
     peers svd tenth.h5 tenth.tlr
-    measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26
+    measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26 --device cpu
     measure tlr-compress tenth.h5 -o sample.tlr --fmin 24 --fmax 26 --exact-svd
+}
+
+stage_compress-gpu() {
+    local device
+    seis-synth carpet -o third --fmin 0.3 --every 3 --quiet
+    for device in cpu cuda cuda cuda; do measure tlr-compress third/reflection.h5 -o third.tlr --device "$device"; done
+    rm -r third
 }
 
 stage_cpu() {
@@ -172,10 +180,10 @@ stage_growth() {
         measure mdd-invert --down tenth.tlr --up tenth.tlr "${job[@]}" --virtual-sources "0:$sources" --batch 16
     done
     seis-synth carpet -o small --stations 38x26 --fmin 1.6 --every 10 --quiet
-    measure tlr-compress small/reflection.h5 -o small.tlr
+    measure tlr-compress small/reflection.h5 -o small.tlr --device cpu
     measure mdd-invert --down small.tlr --up small.tlr "${job[@]}" --virtual-sources 0:160 --batch 16
     seis-synth carpet -o large --sources 217x120 --receivers 177x90 --fmin 24.9 --fmax 25.1 --quiet
-    measure tlr-compress large/reflection.h5 -o large.tlr
+    measure tlr-compress large/reflection.h5 -o large.tlr --device cpu
     rm -r large
     tlr-info large.tlr --verify
     show tlr-bench large.tlr --device cpu --rhs 64 --repeats 7

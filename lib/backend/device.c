@@ -41,6 +41,14 @@ tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
     return tlrs_agree(ranks, *device ? tlrs_cpu_open(pool, *device, err) : TLRS_ENOMEM, err);
 }
 
+tlrs_status tlrs_device_open_beside(tlrs_pool *pool, const tlrs_ranks *ranks,
+                                    const tlrs_device *first, tlrs_device **device,
+                                    tlrs_error *err) {
+    TLRS_ALLOC(pool, *device, 1, err);
+    return tlrs_has_own_memory(first) ? tlrs_cuda_open(pool, ranks, *device, err)
+                                      : tlrs_cpu_open(pool, *device, err);
+}
+
 tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs_error *err) {
     device->ops->wait(device);
     if (device->failure.status != TLRS_OK) *err = device->failure;

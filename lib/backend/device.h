@@ -121,6 +121,11 @@ static inline void tlrs_device_stalled_since(tlrs_device *device, double start) 
 tlrs_status tlrs_device_open(tlrs_pool *pool, const tlrs_context *context,
                              tlrs_device_choice choice, tlrs_device **device, tlrs_error *err);
 
+/* Opens the rank's device again, with a queue of its own, for another thread. Not collective. */
+tlrs_status tlrs_device_open_beside(tlrs_pool *pool, const tlrs_ranks *ranks,
+                                    const tlrs_device *first, tlrs_device **device,
+                                    tlrs_error *err);
+
 /* The back ends behind tlrs_device_open. A driver that is there but unusable also sets the device's
  * failure, which a machine without a GPU does not. */
 tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err);

@@ -49,16 +49,21 @@ static tlrs_status make_items(tlrs_pool *pool, tlrs_batches *batches, tlrs_error
     return TLRS_OK;
 }
 
+void tlrs_batches_set_tiling(tlrs_batches *batches, const tlrs_tiling *tiling) {
+    batches->tiling = tiling;
+    batches->strip_count = tlrs_tile_panel(tiling, 0, 0);
+    batches->tile_count = tlrs_panel_total(tiling) - batches->strip_count;
+    for (int side = 0; side < 2; side++)
+        tlrs_device_transfer(batches->device, batches->stations[side], tiling[side].station,
+                             tiling[side].station_count * (int64_t)sizeof(int64_t));
+}
+
 tlrs_status tlrs_batches_make(tlrs_pool *pool, tlrs_device *device, const tlrs_tiling *tiling,
                               int64_t memory, tlrs_batches *batches, tlrs_error *err) {
     const int64_t side = tlrs_largest_tile(tiling), strips = tlrs_tile_panel(tiling, 0, 0),
                   tiles = tlrs_panel_total(tiling) - strips, floats = tile_floats(side),
                   fixed = tlrs_batches_bytes(tiling, 0);
-    *batches = (tlrs_batches){.device = device,
-                              .tiling = tiling,
-                              .strip_count = strips,
-                              .tile_count = tiles,
-                              .side = side};
+    *batches = (tlrs_batches){.device = device, .side = side};
     TLRS_TRY(tlrs_tile_algebra_make(pool, device, side, &batches->algebra, err));
     const int64_t usual = tlrs_min(MOST_ITEMS, batches->algebra.usual_values / (side * side)),
                   fitting = (memory - fixed) / (tlrs_batches_bytes(tiling, 1) - fixed);
@@ -74,10 +79,8 @@ tlrs_status tlrs_batches_make(tlrs_pool *pool, tlrs_device *device, const tlrs_t
     TLRS_ALLOC(pool, batches->bases.strips, strips, err);
     TLRS_ALLOC(pool, batches->source_bases.strips, strips, err);
     for (int which = 0; which < 2; which++)
-        if (!(batches->stations[which] =
-                  tlrs_device_clone(pool, device, tiling[which].station,
-                                    tiling[which].station_count * (int64_t)sizeof(int64_t), err)))
-            return TLRS_ENOMEM;
+        TLRS_DEVICE_ALLOC(pool, device, batches->stations[which], tiling[which].station_count, err);
+    tlrs_batches_set_tiling(batches, tiling);
     if (!tlrs_has_own_memory(device)) return TLRS_OK;
     batches->staging_count =
         GRAM_TILES * side * side + tlrs_min(STAGING_VALUES, batches->capacity * side * side);

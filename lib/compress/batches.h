@@ -72,6 +72,9 @@ typedef struct {
 tlrs_status tlrs_batches_make(tlrs_pool *pool, tlrs_device *device, const tlrs_tiling *tiling,
                               int64_t memory, tlrs_batches *batches, tlrs_error *err);
 
+/* Changes to a tiling of no more stations and tiles, and no larger tiles, than the first. */
+void tlrs_batches_set_tiling(tlrs_batches *batches, const tlrs_tiling *tiling);
+
 /* The bytes on the device for batches of this many tiles. */
 int64_t tlrs_batches_bytes(const tlrs_tiling *tiling, int64_t capacity);
 

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-enum { TLRS_ANY_PRECISION = -1 };
+enum { TLRS_ANY_PRECISION = -1, TLRS_MOST_STREAMS = 8 };
 
 typedef struct {
     double tolerance;
@@ -30,7 +30,7 @@ tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
 tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice, double level,
                                bool *found, tlrs_error *err);
 
-/* Compresses slices of one tiling on a device. */
+/* Compresses slices on a device. */
 typedef struct tlrs_compressor tlrs_compressor;
 
 /* It takes at most `memory` bytes on the device, or what one tile needs if that is more, and holds
@@ -42,13 +42,28 @@ tlrs_status tlrs_compressor_make(tlrs_pool *pool, tlrs_device *device, const tlr
 /* The least memory with which it holds a whole slice. */
 int64_t tlrs_compressor_bytes(const tlrs_tiling *tiling);
 
-/* As tlrs_matrix_compress, to which it leaves a slice that the device cannot bring within the
- * tolerance. The result repeats exactly on each kind of device. */
-tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
-                                const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
-                                tlrs_error *err);
+/* The memory beyond which it gains little speed. */
+int64_t tlrs_compressor_ample_bytes(const tlrs_tiling *tiling);
 
-/* The steps of that, for a caller that sends the slice itself. */
+/* For a job that has other work for its device, and compresses slices of up to this many values on
+ * another thread. It takes memory for a few tiles, and up to `more_memory` beside that. It gives
+ * NULL where the cores are as fast, and also for a pool that only counts. */
+tlrs_status tlrs_compressor_make_beside(tlrs_pool *pool, const tlrs_ranks *ranks,
+                                        const tlrs_device *device, const tlrs_tiling *tiling,
+                                        int64_t values, int64_t more_memory,
+                                        tlrs_compressor **compressor, tlrs_error *err);
+
+/* As tlrs_matrix_compress, to which it leaves a slice that the device cannot bring within the
+ * tolerance, and every slice if the compressor is NULL. The tiling may be smaller than the
+ * compressor's first. The result repeats exactly on each kind of device. */
+tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
+                                const tlrs_tiling *tiling, const tlrs_compression *rule,
+                                tlrs_c32 *slice, tlrs_matrix *matrix, tlrs_error *err);
+
+/* Reads TLRS_COMPRESS_STREAMS, which also has the CPU take a GPU's steps. It is 0 if unset. */
+tlrs_status tlrs_forced_streams(int *count, tlrs_error *err);
+
+/* The steps of tlrs_compressor_run, for a caller that sends the slice itself. */
 
 /* Whether a device's arithmetic and method suit the rule. */
 bool tlrs_rule_suits_devices(const tlrs_compression *rule);

@@ -6,8 +6,10 @@
 #include "core/scratch.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-enum { FEWEST_TILES = 32 }; /* in a batch beside a whole slice */
+enum { FEWEST_TILES = 32, AMPLE_TILES = 512 }; /* in a batch */
+enum { LEAST_VALUES_BESIDE = 1 << 20 }; /* The cores compress fewer within a GPU's latency. */
 /* Below this, single-precision singular vectors lose a noticeable share of the tolerance. */
 static const double FINEST_TOLERANCE = 3e-5;
 
@@ -24,8 +26,16 @@ static int64_t slice_bytes(const tlrs_tiling *tiling) {
     return slice_values(tiling) * (int64_t)sizeof(tlrs_c32);
 }
 
+static int64_t batch_bytes(const tlrs_tiling *tiling, int64_t tiles) {
+    return tlrs_batches_bytes(tiling, tlrs_min(tiles, tlrs_panel_total(tiling)));
+}
+
 int64_t tlrs_compressor_bytes(const tlrs_tiling *tiling) {
-    return slice_bytes(tiling) + tlrs_batches_bytes(tiling, FEWEST_TILES);
+    return slice_bytes(tiling) + batch_bytes(tiling, FEWEST_TILES);
+}
+
+int64_t tlrs_compressor_ample_bytes(const tlrs_tiling *tiling) {
+    return slice_bytes(tiling) + batch_bytes(tiling, AMPLE_TILES);
 }
 
 tlrs_status tlrs_compressor_make(tlrs_pool *pool, tlrs_device *device, const tlrs_tiling *tiling,
@@ -38,6 +48,31 @@ tlrs_status tlrs_compressor_make(tlrs_pool *pool, tlrs_device *device, const tlr
     }
     TLRS_TRY(tlrs_batches_make(pool, device, tiling, memory, &made->batches, err));
     return tlrs_batches_wait(&made->batches, err);
+}
+
+tlrs_status tlrs_forced_streams(int *count, tlrs_error *err) {
+    const char *text = getenv("TLRS_COMPRESS_STREAMS");
+    *count = text && *text ? *text - '0' : 0;
+    if (!text || !*text || (*count >= 1 && *count <= TLRS_MOST_STREAMS && !text[1])) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EUSAGE, "TLRS_COMPRESS_STREAMS: is not from 1 to %d; unset it",
+                     TLRS_MOST_STREAMS);
+}
+
+tlrs_status tlrs_compressor_make_beside(tlrs_pool *pool, const tlrs_ranks *ranks,
+                                        const tlrs_device *device, const tlrs_tiling *tiling,
+                                        int64_t values, int64_t more_memory,
+                                        tlrs_compressor **compressor, tlrs_error *err) {
+    const int64_t least = batch_bytes(tiling, FEWEST_TILES);
+    int forced;
+    tlrs_device *own;
+    *compressor = NULL;
+    TLRS_TRY(tlrs_forced_streams(&forced, err));
+    if (!forced && (!tlrs_has_own_memory(device) || values < LEAST_VALUES_BESIDE)) return TLRS_OK;
+    if (pool->count)
+        return tlrs_pool_count(pool, device->ops->memory, (double)least, err) ? TLRS_OK
+                                                                              : TLRS_ENOMEM;
+    TLRS_TRY(tlrs_device_open_beside(pool, ranks, device, &own, err));
+    return tlrs_compressor_make(pool, own, tiling, least + more_memory, compressor, err);
 }
 
 bool tlrs_rule_suits_devices(const tlrs_compression *rule) {
@@ -155,18 +190,18 @@ tlrs_status tlrs_matrix_compress(tlrs_pool *pool, const tlrs_tiling *tiling,
 }
 
 tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
-                                const tlrs_compression *rule, tlrs_c32 *slice, tlrs_matrix *matrix,
-                                tlrs_error *err) {
-    const tlrs_batches *batches = &compressor->batches;
-    if (tlrs_rule_suits_devices(rule)) {
+                                const tlrs_tiling *tiling, const tlrs_compression *rule,
+                                tlrs_c32 *slice, tlrs_matrix *matrix, tlrs_error *err) {
+    if (compressor && tlrs_rule_suits_devices(rule)) {
+        tlrs_batches *batches = &compressor->batches;
         batches->algebra.attach(&batches->algebra);
+        tlrs_batches_set_tiling(batches, tiling);
         if (compressor->resident)
-            tlrs_device_transfer(batches->device, compressor->resident, slice,
-                                 slice_bytes(batches->tiling));
+            tlrs_device_transfer(batches->device, compressor->resident, slice, slice_bytes(tiling));
         TLRS_TRY(tlrs_compressor_try(pool, compressor, rule, slice, matrix, err));
         if (matrix->loss <= rule->tolerance) return TLRS_OK;
     }
-    return tlrs_matrix_compress(pool, batches->tiling, rule, slice, matrix, err);
+    return tlrs_matrix_compress(pool, tiling, rule, slice, matrix, err);
 }
 
 tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice, double level,

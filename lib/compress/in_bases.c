@@ -175,8 +175,8 @@ static tlrs_status compose(tlrs_pool *scratch, tlrs_pool *pool, tlrs_compression
     for (int side = 0; side < 2; side++) TLRS_TRY(tile_the_core(scratch, work, side, err));
     const int64_t tiles = work->tiling[0].tile_count * work->tiling[1].tile_count;
     if (tiles > 0)
-        TLRS_TRY(tlrs_matrix_compress(scratch, work->tiling, &rule, work->slice->core, &work->core,
-                                      err));
+        TLRS_TRY(tlrs_compressor_run(scratch, work->slice->compressor, work->tiling, &rule,
+                                     work->slice->core, &work->core, err));
     TLRS_TRY(lay_out(scratch, pool, work, err));
     tlrs_factors *factors = &work->matrix->factors;
     factors->unit = 1;

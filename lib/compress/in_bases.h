@@ -9,9 +9,10 @@ typedef struct {
     const tlrs_tiling *tiling; /* [2], of the slice */
     /* The columns of each strip's block, which is the identity if it is square. */
     const int64_t *lengths[2];
-    const tlrs_c32 *bases[2]; /* block after block, column-major, with a spare column */
-    tlrs_c32 *core;           /* [the sources' columns][the receivers'], without gaps */
-    double factor;            /* on the core */
+    const tlrs_c32 *bases[2];    /* block after block, column-major, with a spare column */
+    tlrs_c32 *core;              /* [the sources' columns][the receivers'], without gaps */
+    double factor;               /* on the core */
+    tlrs_compressor *compressor; /* for the slice's tiling; NULL to use the host's cores */
 } tlrs_slice_in_bases;
 
 /* As tlrs_matrix_compress, with any precision allowed. The error is measured likewise, except that

@@ -3,7 +3,6 @@
  * whole slice, and count once. */
 #include "compress/survey_estimate.h"
 
-#include "compress/survey_memory.h"
 #include "core/parallel.h"
 
 #include <math.h>
@@ -16,7 +15,6 @@ static const double LARGEST_DRAFT = 1.25; /* of a dense slice */
 typedef struct {
     const tlrs_survey_plan *plan;
     const tlrs_compression *rule;
-    bool on_gpu;
     tlrs_tiling tiling[2];
     int64_t *receivers;
     tlrs_c32 *dense;
@@ -73,7 +71,7 @@ static double peak_memory(const sample *work, double before) {
         sizeof(tlrs_c32) * (double)survey->sources.count * (double)survey->receivers.count;
     const double extra = fmax(0, (double)tlrs_peak_memory() - before - slice / work->scale),
                  scratch = fmin(extra, (double)THREAD_BYTES * tlrs_thread_count());
-    return before + slice + extra + (work->on_gpu ? TLRS_GPU_DRIVER_BYTES : 0) +
+    return before + slice + extra +
            fmin((LARGEST_DRAFT + work->rule->denoise) * slice,
                 (work->scale - 1) * (extra - scratch));
 }
@@ -96,10 +94,10 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, sample *wor
         tlrs_estimate_header(header->survey.sources.count + header->survey.receivers.count);
     estimate->seconds = share * work->seconds * (double)tlrs_ceil_div(count, estimate->ranks);
     snprintf(estimate->basis, sizeof estimate->basis,
-             "compressing %lld of %lld columns of tiles at %lld of %lld frequencies%s",
+             "compressing %lld of %lld columns of tiles at %lld of %lld frequencies",
              (long long)work->tiling[TLRS_RECEIVERS].tile_count,
              (long long)header->tiling[TLRS_RECEIVERS].tile_count, (long long)sampled,
-             (long long)count, work->on_gpu ? ", on the CPU" : "");
+             (long long)count);
     if (context->memory_limit > 0 && estimate->memory > (double)context->memory_limit)
         tlrs_warn(context, "a rank needs about %.3g GB, which is more than {memory}; give it more",
                   1e-9 * estimate->memory);
@@ -108,8 +106,9 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, sample *wor
 
 tlrs_status tlrs_survey_estimate(const tlrs_context *context, const tlrs_survey_plan *plan,
                                  const tlrs_compress_options *options, tlrs_error *err) {
-    sample work = {
-        .plan = plan, .rule = &options->rule, .on_gpu = options->device == TLRS_DEVICE_CUDA};
+    sample work = {.plan = plan, .rule = &options->rule};
+    if (options->device == TLRS_DEVICE_CUDA)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "{dry-run} sizes jobs for the CPU; leave out {device}");
     tlrs_pool pool = {0};
     return tlrs_pool_finish(&pool, run(&pool, context, &work, err));
 }

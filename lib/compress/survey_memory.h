@@ -5,8 +5,6 @@
 
 #include "compress/survey_plan.h"
 
-enum { TLRS_GPU_DRIVER_BYTES = 1 << 30 }; /* on the host, with our buffers for the GPU */
-
 /* Refuses a job that cannot hold one slice and one thread's scratch. Under a limit, it also leaves
  * out threads whose scratch does not fit, and caps the process's memory until the pool is released.
  */

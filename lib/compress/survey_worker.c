@@ -4,7 +4,6 @@
 #include "core/parallel.h"
 
 #include <omp.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Unless a GPU is asked for by name, it is left alone where it would not pay or might not fit:
@@ -12,6 +11,7 @@
 enum { LEAST_GPU_BAND = 8 << 20, MOST_SHARERS = 16 };
 /* The dense slices' worth of host memory that one slice's compression takes at its worst. */
 enum { MOST_SLICES = 3 };
+enum { DRIVER_BYTES = 1 << 30 }; /* on the host, with our buffers for the GPU */
 enum { USUAL_STREAMS = 4, STAGING_BYTES = 32 << 20 };
 static const double GPU_SHARE = 0.5; /* of its free memory; other jobs may be starting too */
 
@@ -23,8 +23,7 @@ static bool has_slices(const tlrs_survey_worker *worker) {
 
 /* The streams whose slices are sure to fit in the host's memory, beside one that is being read. */
 static int64_t streams_within_host(const tlrs_survey_worker *worker) {
-    return (tlrs_context_free_memory(worker->context) - TLRS_GPU_DRIVER_BYTES -
-            worker->slice_bytes) /
+    return (tlrs_context_free_memory(worker->context) - DRIVER_BYTES - worker->slice_bytes) /
            (MOST_SLICES * worker->slice_bytes);
 }
 
@@ -36,15 +35,6 @@ static tlrs_device_choice choose_device(const tlrs_survey_worker *worker) {
                        tlrs_spare_address_space() == INT64_MAX && streams_within_host(worker) > 0;
     return tlrs_ranks_least(&worker->context->ranks, suits) > 0 ? TLRS_DEVICE_AUTO
                                                                 : TLRS_DEVICE_CPU;
-}
-
-/* It is 0 unless the variable is set. */
-static tlrs_status read_forced_streams(int *count, tlrs_error *err) {
-    const char *text = getenv("TLRS_COMPRESS_STREAMS");
-    *count = text && *text ? *text - '0' : 0;
-    if (!text || !*text || (*count >= 1 && *count <= TLRS_MOST_STREAMS && !text[1])) return TLRS_OK;
-    return TLRS_FAIL(err, TLRS_EUSAGE, "TLRS_COMPRESS_STREAMS: is not from 1 to %d; unset it",
-                     TLRS_MOST_STREAMS);
 }
 
 /* Collective. Only slices that the device holds whole can be under way together. */
@@ -68,6 +58,9 @@ static tlrs_status prepare_streams(tlrs_pool *pool, tlrs_survey_worker *worker, 
     TLRS_STAGING_ALLOC(pool, worker->streams->device, worker->staging,
                        2 * worker->staging_rows * row, err);
     for (compress_stream *stream = worker->streams; stream < worker->streams + count; stream++) {
+        if (stream > worker->streams)
+            TLRS_TRY(tlrs_device_open_beside(pool, &worker->context->ranks, worker->streams->device,
+                                             &stream->device, err));
         stream->threads = (int)tlrs_ceil_div(tlrs_thread_count(), tlrs_max(1, count - 1));
         TLRS_TRY(tlrs_compressor_make(pool, stream->device, header->tiling, memory / count,
                                       &stream->compressor, err));
@@ -92,9 +85,6 @@ static tlrs_status open_streams(tlrs_pool *pool, tlrs_survey_worker *worker, int
                             : (double)tlrs_context_free_memory(context)));
     if (context->memory_limit > 0) memory = tlrs_min(memory, context->memory_limit);
     worker->stream_count = count_streams(worker, forced, memory);
-    for (int i = 1; i < worker->stream_count; i++)
-        TLRS_TRY(tlrs_device_open(pool, context, is_gpu ? TLRS_DEVICE_CUDA : TLRS_DEVICE_CPU,
-                                  &worker->streams[i].device, err));
     return tlrs_agree(&context->ranks, prepare_streams(pool, worker, memory, err), err);
 }
 
@@ -102,7 +92,7 @@ static tlrs_status open_streams(tlrs_pool *pool, tlrs_survey_worker *worker, int
 static tlrs_status open_device(tlrs_pool *pool, tlrs_survey_worker *worker, tlrs_error *err) {
     const tlrs_context *context = worker->context;
     int forced;
-    TLRS_TRY(tlrs_agree(&context->ranks, read_forced_streams(&forced, err), err));
+    TLRS_TRY(tlrs_agree(&context->ranks, tlrs_forced_streams(&forced, err), err));
     forced = (int)tlrs_ranks_least(&context->ranks, forced);
     TLRS_TRY(tlrs_device_open(pool, context, choose_device(worker), &worker->streams->device, err));
     const tlrs_device *device = worker->streams->device;

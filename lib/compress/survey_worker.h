@@ -10,8 +10,6 @@
 #include "compress/survey_plan.h"
 #include "core/background.h"
 
-enum { TLRS_MOST_STREAMS = 8 };
-
 typedef struct {
     const tlrs_context *context;
     const tlrs_survey_plan *plan;

@@ -157,4 +157,5 @@ def test_a_device_steps_down_and_refuses_what_the_cpu_does(run, tmp_path, clean,
     with h5py.File(tmp_path / "s.h5", "r+") as file:
         file["slices"][1, 170, 9] = np.nan
     assert "source 170, receiver 9" in run.refused(*job, env=streams(3))
+    assert "leave out --device" in run.refused(*job[:-1], "cuda", "--dry-run", status=2)
     assert "TLRS_COMPRESS_STREAMS" in run.refused(*job, env=streams(99), status=2)

@@ -216,13 +216,16 @@ def test_reciprocity_in_the_reduced_bases(run, tmp_path, device, waves, damp, mo
 
 
 @pytest.mark.parametrize(
-    ("tolerance", "options", "ranks"), [(1e-2, "", 2), (1e-3, "", 1), (1e-2, "--reciprocal", 1)]
+    ("tolerance", "options", "ranks", "streams"),  # With streams, the device compresses too.
+    [(1e-2, "", 2, ""), (1e-3, "", 1, ""), (1e-2, "--reciprocal", 1, "1"), (1e-2, "", 1, "1")],
 )
-def test_a_kernel_keeps_its_tolerance(run, tmp_path, device, waves, tolerance, options, ranks):
+def test_a_kernel_keeps_its_tolerance(
+    run, tmp_path, device, waves, tolerance, options, ranks, streams
+):
     job, down, _ = waves
     job = *job, *DIRECT, 0.03, *options.split(), *device
     run(*job, "--to", "slices", "-o", tmp_path / "x.h5")
-    out, env = tmp_path / "x.tlr", {"TLRS_OVERLAP": "1"}
+    out, env = tmp_path / "x.tlr", {"TLRS_OVERLAP": "1", "TLRS_COMPRESS_STREAMS": streams}
     summary = run(*job, "--to", "kernel", "--tol", tolerance, "-o", out, ranks=ranks, env=env)
     found, wanted = expanded(run, out), read(tmp_path / "x.h5", "slices")
     errors = [misfit(found[0], wanted[0]), 0, misfit(found[2], wanted[2])]

@@ -100,7 +100,7 @@ START_TEST(a_device_leaves_a_fine_tolerance_to_the_host) {
     tlrs_compressor *compressor;
     tlrs_matrix matrix;
     ASSERT_OK(tlrs_compressor_make(&pool, test_device(), tiling, INT64_MAX, &compressor, &err));
-    ASSERT_OK(tlrs_compressor_run(&pool, compressor, &rule, copy_of(slice), &matrix, &err));
+    ASSERT_OK(tlrs_compressor_run(&pool, compressor, tiling, &rule, copy_of(slice), &matrix, &err));
     ck_assert_double_le(distance(expanded(&matrix), slice), rule.tolerance);
 }
 

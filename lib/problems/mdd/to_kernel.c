@@ -31,6 +31,7 @@ typedef struct {
     tlrs_c32 *values, *bases[2];
     int64_t *lengths[2];
     double factor;
+    tlrs_compressor *compressor;
     tlrs_background *background;
     tlrs_pool pool;
     tlrs_matrix matrix;
@@ -113,6 +114,10 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     if (pool->count && !tlrs_pool_count(pool, TLRS_HOST_MEMORY,
                                         DRAFT * sizeof(tlrs_c32) * (double)most_values(work), err))
         return TLRS_ENOMEM;
+    const int64_t ample = tlrs_compressor_ample_bytes(work->header.tiling);
+    TLRS_TRY(tlrs_compressor_make_beside(
+        pool, &job->context->ranks, job->device, work->header.tiling, most_values(work),
+        job->overlaps && tlrs_job_grant(job, (double)ample) ? ample : 0, &work->compressor, err));
     work->index = work->round_start = -1;
     TLRS_TRY(tlrs_pool_adopt(pool, &work->pool, err));
     return tlrs_background_make(pool, &work->background, err);
@@ -144,12 +149,13 @@ static void compress(void *state) {
                                        {work->lengths[0], work->lengths[1]},
                                        {work->bases[0], work->bases[1]},
                                        work->values,
-                                       work->factor};
+                                       work->factor,
+                                       work->compressor};
     tlrs_error err;
     if ((work->in_bases
              ? tlrs_matrix_compress_in_bases(&work->pool, &rule, &slice, &work->matrix, &err)
-             : tlrs_matrix_compress(&work->pool, tiling, &rule, work->values, &work->matrix,
-                                    &err)) != TLRS_OK)
+             : tlrs_compressor_run(&work->pool, work->compressor, tiling, &rule, work->values,
+                                   &work->matrix, &err)) != TLRS_OK)
         work->failure = err;
 }
 
