@@ -222,7 +222,7 @@ def test_equal_band_ends_pick_the_nearest_slice(run, tmp_path):
         (["moon"], "moon"),
         (["seabed", "--relief", 5], "plane interfaces"),
         (["rough", "--noise-spread", 2], "give --noise"),
-        (["rough", "--stations", "400x400"], "too large"),
+        (["rough", "--spacing", 400, "--fmin", 40], "too large"),
         (["seabed", "--stations", "41"], "41x31"),
         (["seabed", "--sources", "0x3"], "41x31"),
         (["seabed", "--receivers", "99999999999x99999999999"], "at most"),
