@@ -209,12 +209,14 @@ tlrs_status tlrs_noise_exceeds(const tlrs_tiling *tiling, const tlrs_c32 *slice,
     TLRS_SCRATCH(scratch);
     tlrs_batches batches;
     tlrs_noise_levels levels;
-    double energy;
+    double energy, *by_strip;
     TLRS_TRY(make_host_batches(scratch, tiling, &batches, err));
     TLRS_TRY(
         use_slice(&batches, (tlrs_tile_source){.resident = (const float *)slice}, &energy, err));
     const double least = level * level * energy / (batches.source.unit * batches.source.unit);
     TLRS_TRY(tlrs_noise_levels_find(scratch, &batches, batches.source, least, &levels, err));
-    *found = levels.tiles_show_noise && levels.noise_share > level * level;
+    TLRS_ALLOC(scratch, by_strip, batches.strip_count, err);
+    *found = levels.noise_share > level * level && (tlrs_noise_by_strips(&levels, by_strip) > 0 ||
+                                                    tlrs_noise_by_tiles(&levels, by_strip));
     return TLRS_OK;
 }

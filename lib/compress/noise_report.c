@@ -6,8 +6,9 @@
 
 #include <math.h>
 
-enum { MOST_NAMED = 8, MOST_LOOKS = 2, SAMPLED_SLICES = 3, MOST_SLICES = 3 };
-static const double FAR_NOISIER = 3; /* in amplitude, than the median station */
+enum { MOST_NAMED = 8, MOST_LOOKS = 2, MOST_SLICES = 3 };
+enum { MOST_SAMPLES = 3, SLICES_A_SAMPLE = 5 }; /* A short job should not spend long on advice. */
+static const double FAR_NOISIER = 3;            /* in amplitude, than the median station */
 /* Noise of two thirds of the tolerance gives the tiles this share of their full rank. */
 static const double SUSPECT_RANK = 1.0 / 3;
 static const double LEAST_KERNEL = 1e6; /* bytes; a smaller one is not worth a warning */
@@ -87,7 +88,8 @@ static tlrs_status compress_sample(tlrs_survey_worker *worker, int stream, int64
 static tlrs_status look(tlrs_noise_watch *watch, tlrs_survey_worker *worker, int stream,
                         int64_t index, int64_t bytes, tlrs_error *err) {
     const tlrs_survey_plan *plan = worker->plan;
-    const int64_t count = plan->header.survey.bin_count, samples = tlrs_min(count, SAMPLED_SLICES);
+    const int64_t count = plan->header.survey.bin_count,
+                  samples = tlrs_min(MOST_SAMPLES, tlrs_ceil_div(count, SLICES_A_SAMPLE));
     bool found;
     TLRS_TRY(tlrs_slice_reader_read(plan->reader, plan->slices[index], worker->dense, err));
     TLRS_TRY(tlrs_noise_exceeds(plan->header.tiling, worker->dense,
