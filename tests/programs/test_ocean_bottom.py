@@ -98,7 +98,8 @@ def with_noise(survey, level, seed):
 )
 def test_noise_and_few_sources(run, tmp_path, sensors, noise, step, options, least):
     fields = separated(run, tmp_path, *sensors)
-    fields = [with_noise(field, noise, seed) for seed, field in enumerate(fields)]
+    if noise:
+        fields = [with_noise(field, noise, seed) for seed, field in enumerate(fields)]
     fields = [
         replace(field, slices=field.slices[:, ::step], sources=field.sources[::step])
         for field in fields
