@@ -221,6 +221,18 @@ tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t
     return tlrs_kernel_accept(pool, kernel, index, &factors, matrix, err);
 }
 
+tlrs_status tlrs_kernel_outline(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
+                                tlrs_matrix *matrix, tlrs_error *err) {
+    const tlrs_kernel_slice *slice = &kernel->slices[index];
+    if (!kernel->resident && !kernel->transpose_of) {
+        *matrix = (tlrs_matrix){.tiling = slice->file->header.tiling};
+        TLRS_TRY(
+            tlrs_kernel_file_read_panels(pool, slice->file, slice->index, &matrix->factors, err));
+        if (matrix->factors.panel_count == tlrs_panel_total(matrix->tiling)) return TLRS_OK;
+    }
+    return tlrs_kernel_load(pool, kernel, index, matrix, err);
+}
+
 static tlrs_status expand_slice(tlrs_pool *scratch, const tlrs_kernel *kernel, int64_t index,
                                 tlrs_c32 *slice, tlrs_error *err) {
     tlrs_matrix matrix;

@@ -64,6 +64,11 @@ tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_
 tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                                const tlrs_factors *factors, tlrs_matrix *matrix, tlrs_error *err);
 
+/* For sizing work: gives a matrix that may have only its tiling and its panels. Their ranks may be
+ * anything until the slice has been loaded. */
+tlrs_status tlrs_kernel_outline(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
+                                tlrs_matrix *matrix, tlrs_error *err);
+
 /* Writes the decompressed slices, holding one at a time. Not collective. */
 tlrs_status tlrs_kernel_expand(const tlrs_context *context, const tlrs_kernel *kernel,
                                const char *path, tlrs_error *err);

@@ -1,6 +1,7 @@
 """mdd-invert's options for field data, against dense solves in double precision."""
 
 import re
+import shutil
 from dataclasses import replace
 
 import h5py
@@ -233,6 +234,16 @@ def test_a_kernel_keeps_its_tolerance(run, tmp_path, device, waves, tolerance, o
     assert np.array_equal(read(out, "receiver_weight"), down.weights)
     plain = run("tlr-compress", tmp_path / "x.h5", "-o", out, "--tol", tolerance, "--tile", 64)
     assert summary["stored_bytes"] < 2 * plain["stored_bytes"]
+
+
+@pytest.mark.parametrize("rank", [0, 60000])
+def test_damaged_ranks_of_an_upgoing_kernel_are_refused(run, tmp_path, waves, rank):
+    job = waves[0]
+    shutil.copy(job[-1], tmp_path / "up.tlr")
+    with h5py.File(tmp_path / "up.tlr", "r+") as file:
+        file["factors/9/panels"][:, 1:] = rank
+    more = *DIRECT, 0.03, "--to", "kernel", "-o", tmp_path / "x.tlr"
+    assert "checksum" in run.refused(*job[:-1], tmp_path / "up.tlr", *more)
 
 
 def test_what_does_not_go_together_is_refused(run, tmp_path, small):

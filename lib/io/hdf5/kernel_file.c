@@ -93,7 +93,14 @@ tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file,
     const tlrs_kernel_header *header = &file->header;
     *factors = (tlrs_factors){
         .unit = header->unit[index], .norm = header->norm[index], .error = header->error[index]};
-    return file->decoder->read_slice(pool, file, header->survey.bins[index], factors, err);
+    return file->decoder->read_slice(pool, file, header->survey.bins[index], false, factors, err);
+}
+
+tlrs_status tlrs_kernel_file_read_panels(tlrs_pool *pool, const tlrs_kernel_file *file,
+                                         int64_t index, tlrs_factors *factors, tlrs_error *err) {
+    *factors = (tlrs_factors){0};
+    return file->decoder->read_slice(pool, file, file->header.survey.bins[index], true, factors,
+                                     err);
 }
 
 tlrs_status tlrs_kernel_file_check(const tlrs_kernel_file *file, int64_t index,

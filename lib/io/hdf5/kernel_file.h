@@ -40,6 +40,10 @@ tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel
 tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t index,
                                   tlrs_factors *factors, tlrs_error *err);
 
+/* Reads only the slice's panels, which nothing checks. */
+tlrs_status tlrs_kernel_file_read_panels(tlrs_pool *pool, const tlrs_kernel_file *file,
+                                         int64_t index, tlrs_factors *factors, tlrs_error *err);
+
 /* Calls no HDF5, so any thread may do this. */
 tlrs_status tlrs_kernel_file_check(const tlrs_kernel_file *file, int64_t index,
                                    const tlrs_factors *factors, tlrs_error *err);

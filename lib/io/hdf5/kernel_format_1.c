@@ -156,13 +156,14 @@ static tlrs_status read_header(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_err
 }
 
 static tlrs_status read_slice(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t bin,
-                              tlrs_factors *factors, tlrs_error *err) {
+                              bool only_panels, tlrs_factors *factors, tlrs_error *err) {
     /* The fp16 type stays out of the caller's pool, which a thread that must not call HDF5 may
      * release. */
     TLRS_SCRATCH(scratch);
     panel_row *rows;
     const slice_layout layout = layout_of_slice(scratch, bin, factors, &rows);
-    TLRS_TRY(read_arrays(pool, file->h5, layout.group, layout.arrays, SLICE_ARRAYS, err));
+    TLRS_TRY(read_arrays(pool, file->h5, layout.group, layout.arrays,
+                         only_panels ? 1 : SLICE_ARRAYS, err));
     TLRS_ALLOC(pool, factors->panels, factors->panel_count, err);
     for (int64_t i = 0; i < factors->panel_count; i++) {
         if (rows[i][0] >= KIND_COUNT)

@@ -6,7 +6,7 @@ static tlrs_status measure(const tlrs_kernel *kernel, int64_t index, double *num
                            tlrs_error *err) {
     tlrs_pool scratch = {0};
     tlrs_matrix matrix;
-    const tlrs_status status = tlrs_kernel_load(&scratch, kernel, index, &matrix, err);
+    const tlrs_status status = tlrs_kernel_outline(&scratch, kernel, index, &matrix, err);
     for (int side = 0; status == TLRS_OK && side < 2; side++) {
         const tlrs_extent extent =
             tlrs_orthonormal_extent(&matrix, tlrs_kernel_slice_is_real(kernel, index));
