@@ -11,12 +11,10 @@ import pytest
 from launch import BIN, LONG, ROOT
 from surveys import Survey, correlation, read
 
-pytestmark = pytest.mark.slow
-long_only = pytest.mark.skipif(not LONG, reason="run scripts/test-long.sh")
+pytestmark = pytest.mark.skipif(not LONG, reason="run scripts/test-long.sh")
 DIRECT = "--reciprocal --solver direct --damp"
 
 
-@long_only
 def test_the_manuals_jobs_find_the_interfaces_without_a_warning(tmp_path):
     (tmp_path / "data").symlink_to(ROOT / "data")
     jobs = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/ocean-bottom.md").read_text())
@@ -84,7 +82,6 @@ def with_noise(survey, level, seed):
     )
 
 
-@long_only
 @pytest.mark.parametrize(
     ("noise", "step", "options", "least"),
     [
@@ -120,5 +117,4 @@ def test_faulty_nodes(run, tmp_path, sensors):
     fields = separated(run, tmp_path, *faulty, "--calibrate")
     score, log = deconvolved(run, tmp_path, *fields, f"{DIRECT} 0.03")
     assert score >= 0.96 and "warning" not in log
-    if LONG:
-        assert deconvolved(run, tmp_path, *separated(run, tmp_path, *faulty), "")[0] < 0.8
+    assert deconvolved(run, tmp_path, *separated(run, tmp_path, *faulty), "")[0] < 0.8

@@ -12,7 +12,7 @@ typedef struct tlrs_angle_filter tlrs_angle_filter;
 
 /* The job and the spread must outlive the filter. */
 tlrs_status tlrs_angle_filter_make(tlrs_pool *pool, const tlrs_separation_job *job,
-                                   const tlrs_spread *spread, tlrs_angle_filter **filter,
+                                   const tlrs_spread *spread, tlrs_angle_filter **made,
                                    tlrs_error *err);
 
 /* T is the job's, or cos^4 a. That one rings less, and lets in less from the spread's edges. */
