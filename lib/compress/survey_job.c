@@ -69,6 +69,7 @@ tlrs_status tlrs_slice_store(const tlrs_ranks *ranks, tlrs_kernel_file *file, in
     if (owner != 0) {
         pass_to_root(ranks, owner, &factors, sizeof factors);
         pass_to_root(ranks, owner, &noise.level, sizeof noise.level);
+        if (ranks->rank == 0) noise.shares = NULL; /* They were those of its own slice. */
         TLRS_TRY(tlrs_agree(
             ranks,
             ranks->rank == 0 ? allocate_slice(scratch, stations, &factors, &noise, err) : TLRS_OK,

@@ -13,7 +13,7 @@ typedef struct {
     int64_t stepped_down; /* slices that a GPU left to the cores */
 } tlrs_compress_summary;
 
-/* Collective; each rank holds one dense slice at a time. *summary is set on rank 0. */
+/* Collective; each rank holds at most one dense slice at a time. *summary is set on rank 0. */
 tlrs_status tlrs_survey_compress(const tlrs_context *context, const tlrs_survey_plan *plan,
                                  const tlrs_compress_options *options, const char *output,
                                  tlrs_compress_summary *summary, tlrs_error *err);

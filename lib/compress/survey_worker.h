@@ -46,12 +46,12 @@ tlrs_status tlrs_survey_worker_open(tlrs_pool *pool, const tlrs_context *context
                                     const tlrs_compress_options *options,
                                     tlrs_survey_worker *worker, tlrs_error *err);
 
-/* Gives slice `index` of the plan to a stream that has finished its last one, and frees that. */
-void tlrs_survey_worker_begin(tlrs_survey_worker *worker, int stream, const tlrs_compression *rule,
+/* Gives slice `index` of the plan to stream `number`, and frees the one that it finished last. */
+void tlrs_survey_worker_begin(tlrs_survey_worker *worker, int number, const tlrs_compression *rule,
                               int64_t index);
 
 /* Waits for the stream's slice, or compresses it on the cores. */
-tlrs_status tlrs_survey_worker_finish(tlrs_survey_worker *worker, int stream, tlrs_matrix *matrix,
+tlrs_status tlrs_survey_worker_finish(tlrs_survey_worker *worker, int number, tlrs_matrix *matrix,
                                       tlrs_error *err);
 
 #endif

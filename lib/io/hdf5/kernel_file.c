@@ -188,7 +188,7 @@ tlrs_status tlrs_kernel_file_append_denoised(tlrs_kernel_file *file, const tlrs_
     note->checksum = file->decoder->checksum(factors);
     note->noise = noise.level;
     for (int64_t i = 0; i < noise_stations(&file->header); i++)
-        note->shares[i] = noise.level > 0 ? noise.shares[i] : 0;
+        note->shares[i] = noise.shares ? noise.shares[i] : 0;
     TLRS_TRY(add_slice(file, err));
     note->factors.panels = NULL;
     note->factors.scales = NULL;
