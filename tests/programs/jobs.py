@@ -24,6 +24,7 @@ class Job:
     bound: float  # on the difference between two paces; 0 where they agree in every bit
     input: Path
     folder: Path | None = None
+    expands: bool = False  # The output is a kernel whose bits may depend on the ranks.
 
     @cached_property
     def reference(self):
@@ -35,8 +36,15 @@ class Job:
     def to(self, output, pace=0):
         return (self.program, *self.args, *self.paces[pace], "-o", output, "--threads", 1)
 
+    def contents(self, path):
+        if not self.expands:
+            return datasets(path)
+        words = [path, "--expand", self.folder / "expanded.h5", "--quiet"]
+        subprocess.run(command_line("tlr-info", words), check=True, capture_output=True)
+        return datasets(self.folder / "expanded.h5")
+
     def check(self, output):
-        wanted, found = datasets(self.reference), datasets(output)
+        wanted, found = self.contents(self.reference), self.contents(output)
         assert found.keys() == wanted.keys()
         for name, values in wanted.items():
             if not np.array_equal(found[name], values):
@@ -107,8 +115,8 @@ def direct_slices_job(run, folder):
 
 def direct_kernel_job(run, folder):
     job = direct_slices_job(run, folder)
-    args = (*job.args[:6], "--to", "kernel", "--damp", "auto", "--reciprocal")
-    return replace(job, args=args, paces=((),))
+    args = (*job.args[:6], "--to", "kernel", "--damp", "auto", "--tol", 1e-5)
+    return replace(job, args=args, paces=((),), expands=True)
 
 
 def reflection(run, folder):

@@ -12,6 +12,7 @@ import pytest
 from jobs import EVERY_JOB, MAKERS, interrupt, journal_of, partial_of, saved_bytes
 from launch import LONG, Running
 from surveys import edit, misfit, read
+from test_mdd_options import attribute
 
 STOPPED = 75
 
@@ -38,6 +39,8 @@ def kill_at_random(job, out, chance):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MAKERS)
 def test_random_kills(run, jobs, out, name):
+    if name == "direct-kernel" and not LONG:
+        pytest.skip("run scripts/test-long.sh")
     job, chance = jobs[name], random.Random(name)
     kills = under_mpi = resumed = 0
     while kills < (20 if LONG else 2) or not resumed or (LONG and not under_mpi):
@@ -89,6 +92,17 @@ def test_usr1_under_mpi_and_the_same_summary(run, jobs, out, tmp_path, name):
     keys = {"error", "stored_bytes", "residual", "iterations", "converged", "mdc_applications"}
     for key in keys & whole.keys():
         assert resumed[key] == pytest.approx(whole[key], rel=1e-5)
+
+
+@pytest.mark.slow
+def test_a_kernel_resumes_after_many_stops(run, jobs, out):
+    job = jobs["direct-kernel"]
+    for _ in range(3):
+        assert interrupt(job, out, "--resume")[0] == STOPPED
+    resumed = run(*job.to(out), "--resume")
+    assert resumed["resumed"] >= 2
+    assert resumed["residual"] == pytest.approx(attribute(job.reference, "residual"), rel=1e-6)
+    job.check(out)
 
 
 def test_one_long_batch_is_stopped_promptly(jobs, out):

@@ -157,6 +157,7 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
 
 tlrs_status tlrs_kernel_file_recall(tlrs_kernel_file *file, tlrs_error *err) {
     for (slice_note note; file->written < file->header.survey.bin_count &&
+                          tlrs_checkpoint_has_note(file->h5->checkpoint, sizeof note) &&
                           tlrs_checkpoint_recall(file->h5->checkpoint, &note, sizeof note);)
         TLRS_TRY(add_slice(file, note, err));
     return TLRS_OK;

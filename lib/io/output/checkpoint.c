@@ -173,10 +173,15 @@ bool tlrs_checkpoint_close(tlrs_checkpoint *checkpoint, tlrs_status outcome) {
 
 tlrs_status tlrs_checkpoint_save(tlrs_checkpoint *checkpoint, const void *note, int64_t bytes,
                                  tlrs_error *err) {
-    if (!checkpoint || !checkpoint->queue) return TLRS_OK;
+    if (!checkpoint || !checkpoint->claimed) return TLRS_OK;
     TLRS_TRY(tlrs_journal_append(&checkpoint->journal, NOTE, note, bytes, err));
+    if (!checkpoint->queue) return TLRS_OK; /* It lasts from the first save that follows a value. */
     checkpoint->has_progress = true;
     return tlrs_write_queue_seal(checkpoint->queue, err);
+}
+
+bool tlrs_checkpoint_has_note(const tlrs_checkpoint *checkpoint, int64_t bytes) {
+    return checkpoint && checkpoint->next_note && checkpoint->next_note->bytes == bytes;
 }
 
 bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t bytes) {

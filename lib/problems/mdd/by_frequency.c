@@ -29,12 +29,17 @@ tlrs_status tlrs_by_frequency_answer(tlrs_by_frequency *work, int64_t index, tlr
     return TLRS_OK;
 }
 
-void tlrs_by_frequency_tally(tlrs_by_frequency *work, const tlrs_job *job) {
+tlrs_slice_tally tlrs_by_frequency_take(tlrs_by_frequency *work) {
     tlrs_frequency_solver *solver = &work->solver;
-    double sums[] = {solver->energies[0], solver->energies[1],
-                     (double)solver->direct.refiner.fallbacks};
+    const tlrs_slice_tally own = {solver->energies[0], solver->energies[1],
+                                  (double)solver->direct.refiner.fallbacks};
     solver->energies[0] = solver->energies[1] = 0;
     solver->direct.refiner.fallbacks = 0;
+    return own;
+}
+
+void tlrs_by_frequency_tally(tlrs_by_frequency *work, const tlrs_job *job, tlrs_slice_tally own) {
+    double sums[] = {own.data, own.misfit, own.fallbacks};
     tlrs_ranks_sum(&job->context->ranks, sums, 3);
     work->tallies.data += sums[0];
     work->tallies.misfit += sums[1];

@@ -28,8 +28,15 @@ tlrs_problem tlrs_by_frequency_start(tlrs_by_frequency *work, tlrs_deconvolution
 tlrs_status tlrs_by_frequency_answer(tlrs_by_frequency *work, int64_t index, tlrs_span piece,
                                      const float **values, tlrs_error *err);
 
-/* Collective. Ends a round. */
-void tlrs_by_frequency_tally(tlrs_by_frequency *work, const tlrs_job *job);
+typedef struct {
+    double data, misfit, fallbacks;
+} tlrs_slice_tally;
+
+/* What this rank has solved since it last asked. */
+tlrs_slice_tally tlrs_by_frequency_take(tlrs_by_frequency *work);
+
+/* Collective. Adds what each rank gives to the tallies and the summary. */
+void tlrs_by_frequency_tally(tlrs_by_frequency *work, const tlrs_job *job, tlrs_slice_tally own);
 
 /* Collective. Gives the warnings, and fills a list of TLRS_MDD_PARAMETERS. */
 void tlrs_by_frequency_finish(const tlrs_by_frequency *work, const tlrs_job *job,

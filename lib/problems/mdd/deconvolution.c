@@ -73,6 +73,7 @@ tlrs_status tlrs_mdd_preliminary(void *state, tlrs_job *job, tlrs_error *err) {
     job->spare_bytes = 0;
     if (!work->regularisation->settled) TLRS_TRY(tlrs_held_out_choose(work, job, err));
     job->spare_bytes = spare;
+    work->applications += work->regularisation->applications;
     if (options->iterations == TLRS_MDD_AUTO)
         tlrs_note(job->context, "held-out data chose {iterations} %lld",
                   (long long)work->regularisation->iterations);

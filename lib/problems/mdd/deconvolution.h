@@ -11,7 +11,8 @@
 typedef struct {
     double damp;
     int64_t iterations;
-    int64_t settled; /* Until then, these are the costliest candidates. */
+    int64_t settled;      /* Until then, these are the costliest candidates. */
+    int64_t applications; /* that the choice took */
 } tlrs_regularisation;
 
 typedef struct {

@@ -61,10 +61,10 @@ static tlrs_status make_trial(tlrs_pool *pool, const tlrs_deconvolution *mdd, tl
     if (!tlrs_mdd_is_joint(mdd->options))
         TLRS_TRY(take_sample(pool, tlrs_upgoing_all(mdd->up), sample, err));
     const bool at_once = mdd->options->reciprocal || mdd->options->solver == TLRS_MDD_DIRECT;
-    tlrs_mdd_shape shape = {.items = sample,
-                            .width = at_once ? sample->stations.count
-                                             : tlrs_min(job->width, sample->stations.count),
-                            .regularisation = {damp, mdd->regularisation->iterations}};
+    tlrs_mdd_shape shape = {
+        .items = sample,
+        .width = at_once ? sample->stations.count : tlrs_min(job->width, sample->stations.count),
+        .regularisation = {damp, .iterations = mdd->regularisation->iterations}};
     TLRS_TRY(hold_out(pool, mdd, &shape.held_out, err));
     return tlrs_mdd_system_make(pool, mdd, job, &shape, &(*made)->system, err);
 }
@@ -93,7 +93,7 @@ static tlrs_status try_damping(tlrs_pool *scratch, tlrs_deconvolution *mdd, tlrs
             for (int64_t i = 0; i < counts; i++)
                 misfits[i] += pow(system->history[(c + 1) * iterations - counts + i], 2);
     }
-    mdd->applications += 3 * iterations + 1;
+    mdd->regularisation->applications += 3 * iterations + 1;
     tlrs_ranks_broadcast(&job->context->ranks, 0, misfits, sizeof misfits);
     int64_t best = 0;
     for (int64_t i = 1; i < counts; i++)
@@ -110,7 +110,7 @@ tlrs_status tlrs_held_out_choose(tlrs_deconvolution *mdd, tlrs_job *job, tlrs_er
     double least = INFINITY;
     for (int i = 0; i < dampings; i++) {
         tlrs_regularisation candidate = {mdd->regularisation->damp * pow(DAMP_STEP, i),
-                                         mdd->regularisation->iterations, true};
+                                         mdd->regularisation->iterations, .settled = true};
         tlrs_pool scratch = {0};
         double misfit = 0;
         TLRS_TRY(
@@ -118,6 +118,7 @@ tlrs_status tlrs_held_out_choose(tlrs_deconvolution *mdd, tlrs_job *job, tlrs_er
         if (!(misfit < least)) break;
         best = candidate, least = misfit;
     }
+    best.applications = mdd->regularisation->applications;
     *mdd->regularisation = best;
     return TLRS_OK;
 }

@@ -28,6 +28,7 @@ typedef struct {
 
     /* The slice that is being compressed. */
     int64_t index, round_start;
+    tlrs_slice_tally tally;
     tlrs_c32 *values, *bases[2];
     int64_t *lengths[2];
     double factor;
@@ -77,17 +78,19 @@ static tlrs_status plan_tiles(tlrs_pool *pool, inversion *work, tlrs_error *err)
     return TLRS_OK;
 }
 
-/* The tallies are saved among the file's own notes. */
+/* The tallies are saved before each of the file's own notes, and hold once that has followed. */
 static tlrs_status open_file(tlrs_pool *pool, inversion *work, tlrs_error *err) {
     const tlrs_context *context = work->context;
     TLRS_TRY(plan_tiles(pool, work, err));
     if (context->ranks.rank > 0 || context->estimate) return TLRS_OK;
     TLRS_TRY(tlrs_kernel_file_create(pool, context, work->job.mdd.options->output, &work->header,
                                      "inherited", "auto", &work->file, err));
-    while (
-        tlrs_checkpoint_recall(context->checkpoint, &work->job.tallies, sizeof work->job.tallies))
+    for (struct tlrs_frequency_tallies saved;
+         tlrs_checkpoint_recall(context->checkpoint, &saved, sizeof saved);) {
         TLRS_TRY(tlrs_kernel_file_recall(&work->file, err));
-    work->stored = work->file.written;
+        if (work->file.written > work->stored) work->job.tallies = saved;
+        work->stored = work->file.written;
+    }
     return TLRS_OK;
 }
 
@@ -211,18 +214,25 @@ static tlrs_status check_slice(const inversion *work, tlrs_error *err) {
         work->header.tolerance);
 }
 
+/* Collective. Counts the slice that is stored next. */
+static tlrs_status save_tallies(inversion *work, const tlrs_job *job, tlrs_error *err) {
+    tlrs_by_frequency_tally(&work->job, job,
+                            work->stored == work->index ? work->tally : (tlrs_slice_tally){0});
+    return tlrs_job_agree(job,
+                          tlrs_checkpoint_save(work->context->checkpoint, &work->job.tallies,
+                                               sizeof work->job.tallies, err),
+                          err);
+}
+
 /* Collective. Writes the slices of the last round, if it has not been done. */
 static tlrs_status store_round(inversion *work, const tlrs_job *job, tlrs_error *err) {
     const tlrs_ranks *ranks = &job->context->ranks;
     if (work->round_start < 0) return TLRS_OK;
     tlrs_background_wait(work->background);
-    tlrs_status status = check_slice(work, err);
-    if (status == TLRS_OK)
-        status = tlrs_checkpoint_save(work->context->checkpoint, &work->job.tallies,
-                                      sizeof work->job.tallies, err);
-    TLRS_TRY(tlrs_job_agree(job, status, err));
+    TLRS_TRY(tlrs_job_agree(job, check_slice(work, err), err));
     for (; work->stored < tlrs_min(work->round_start + ranks->size, work->job.survey.bin_count);
          work->stored++) {
+        TLRS_TRY(save_tallies(work, job, err));
         tlrs_pool scratch = {0};
         TLRS_TRY(
             tlrs_pool_finish(&scratch, tlrs_slice_store(&scratch, ranks, &work->file,
@@ -247,7 +257,7 @@ static tlrs_status solve_frequency(void *state, tlrs_job *job, tlrs_error *err) 
     TLRS_TRY(store_round(work, job, err));
     TLRS_TRY(tlrs_job_agree(job, busy ? fetch(work, job, index, err) : TLRS_OK, err));
     TLRS_TRY(tlrs_device_check(job->device, &job->context->ranks, err));
-    tlrs_by_frequency_tally(&work->job, job);
+    work->tally = tlrs_by_frequency_take(&work->job);
     work->round_start = start;
     work->index = busy ? index : -1;
     if (busy && job->overlaps) tlrs_background_start(work->background, compress, work);
@@ -260,6 +270,8 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
     const tlrs_survey *survey = &work->job.survey;
     tlrs_mdd_summary *summary = work->job.mdd.summary;
     tlrs_parameter parameters[TLRS_MDD_PARAMETERS];
+    tlrs_by_frequency_tally(&work->job, job,
+                            (tlrs_slice_tally){0}); /* All may have been resumed. */
     tlrs_by_frequency_finish(&work->job, job, parameters);
     if (job->context->ranks.rank > 0) return TLRS_OK;
     summary->dense_bytes = survey->bin_count * survey->sources.count * survey->receivers.count *

@@ -23,7 +23,7 @@ static tlrs_status solve_frequency(void *state, tlrs_job *job, tlrs_error *err) 
                      ? tlrs_job_write_rows(job, 0, piece, values, err)
                      : tlrs_device_check(job->device, &job->context->ranks, err));
     }
-    tlrs_by_frequency_tally(work, job);
+    tlrs_by_frequency_tally(work, job, tlrs_by_frequency_take(work));
     return TLRS_OK;
 }
 

@@ -232,8 +232,8 @@ tlrs_status tlrs_surface_ghost_match(tlrs_pool *pool, const tlrs_surface_ghost *
     TLRS_ALLOC(pool, ones, survey->bin_count, err);
     for (int64_t i = 0; i < survey->bin_count; i++) ones[i] = 1;
     TLRS_TRY(fit_best(pool, &pairs, guess, &choice, &best, err));
-    *fit = (tlrs_ghost_fit){.fits = best.response && best.misfit < MOST_MISFIT};
-    if (!fit->fits) return TLRS_OK;
+    *fit = (tlrs_ghost_fit){0};
+    if (!best.response || best.misfit >= MOST_MISFIT) return TLRS_OK;
     TLRS_TRY(tlrs_match_gains(pool, &pairs, best.response, &fit->match, err));
     TLRS_TRY(tlrs_response_misfit(&pairs, guess, &guessed, &least, err));
     TLRS_TRY(tlrs_response_misfit(&pairs, ones, &recorded, &least, err));

@@ -22,8 +22,8 @@ tlrs_status tlrs_surface_ghost_make(tlrs_pool *pool, const tlrs_near_traces *tra
 /* Keeps the near traces of the slices that have just been read, with the gains so far. */
 void tlrs_surface_ghost_collect(const tlrs_surface_ghost *ghost, int64_t index);
 
+/* All are false unless some response makes the data obey the relation. */
 typedef struct {
-    bool fits;     /* some response makes the data obey the relation; else the rest is unset */
     bool improves; /* it does so much better than the guess */
     bool seen;     /* the surface shows in the down-going field, or the fit is too close to doubt */
     bool as_recorded; /* a response of 1 does about as well */
