@@ -70,9 +70,10 @@ stage_conda() {
     "${conda[@]}" cmake -S . -B "$folder" -DTLRS_CUDA=OFF -DTLRS_TESTS=OFF \
         -DCMAKE_PREFIX_PATH="$scratch/env"
     "${conda[@]}" cmake --build "$folder" --parallel "$(nproc)"
-    # conda-forge's matio is not built for HDF5 2, so this build reads no MAT 5 files.
+    # conda-forge's matio is not built for HDF5 2, so this build reads no MAT 5 files. The guide's
+    # example is built only with the unit tests.
     TLRS_LONG='' TLRS_BIN=$folder/bin "${conda[@]}" "${pytest[@]}" -m 'not slow' -n 2 \
-        -k 'not (mat5 or layout_of_the_public)'
+        -k 'not (mat5 or layout_of_the_public or example_problem)'
 }
 
 (($#)) || set -- kills flips sanitize slurm packages conda

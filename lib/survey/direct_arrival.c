@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <omp.h>
 #include <string.h>
 
 struct tlrs_arrivals {
@@ -23,8 +24,7 @@ struct tlrs_arrivals {
     const char *noun;         /* for one of the points */
     tlrs_aperture aperture;
     float *taper;
-    int threads;          /* that solve for traveltimes */
-    double solve_bytes;   /* that each of them takes */
+    tlrs_traveltimes times;
     double top_frequency; /* that both the wavelet and the kernel have */
     bool warned_of_sparse, warned_of_late, warned_of_grazing;
 };
@@ -200,7 +200,8 @@ tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
     TLRS_ALLOC(pool, *direct, 1, err);
     tlrs_arrivals *self = *direct;
     self->context = context;
-    self->threads = tlrs_thread_count();
+    self->times = (tlrs_traveltimes){&self->velocity, &self->survey.stations, &self->points,
+                                     .threads = tlrs_thread_count()};
     self->survey = *survey;
     self->noun = options->levels ? "plane wave" : "point";
     TLRS_TRY(options->gathers
@@ -256,29 +257,13 @@ tlrs_status tlrs_arrivals_alloc(tlrs_pool *pool, const tlrs_arrivals *direct, in
     return TLRS_OK;
 }
 
-tlrs_status tlrs_arrivals_fit(tlrs_arrivals *direct, int64_t point, double free_bytes,
-                              tlrs_error *err) {
-    tlrs_usage usage = {0};
-    tlrs_pool counting = {.count = &usage};
-    double xyz[3];
-    if (direct->recorded || direct->planes || direct->velocity.constant > 0) return TLRS_OK;
-    tlrs_points_at(&direct->points, point, xyz);
-    TLRS_TRY(tlrs_pool_finish(&counting,
-                              tlrs_eikonal_traveltimes(&counting, &direct->velocity.model, xyz,
-                                                       &direct->survey.stations, NULL, err)));
-    direct->solve_bytes = usage.peak[TLRS_HOST_MEMORY];
-    direct->threads = (int)fmax(1, fmin(direct->threads, free_bytes / 2 / direct->solve_bytes));
-    if (direct->solve_bytes <= free_bytes) return TLRS_OK;
-    return TLRS_FAIL(
-        err, TLRS_ENOMEM,
-        "%s: the traveltimes of one point need %.3g GB but a rank has %.3g GB to spare; "
-        "give it more memory, or sample the model more coarsely",
-        direct->velocity.name, 1e-9 * direct->solve_bytes, 1e-9 * free_bytes);
+tlrs_traveltimes *tlrs_arrivals_traveltimes(tlrs_arrivals *direct) {
+    return direct->recorded || direct->planes ? NULL : &direct->times;
 }
 
 tlrs_status tlrs_arrivals_count(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t points,
                                 tlrs_error *err) {
-    const double bytes = (double)tlrs_min(points, direct->threads) * direct->solve_bytes;
+    const double bytes = (double)tlrs_min(points, direct->times.threads) * direct->times.solve_bytes;
     return tlrs_pool_count(pool, TLRS_HOST_MEMORY, bytes, err) ? TLRS_OK : TLRS_ENOMEM;
 }
 
@@ -287,7 +272,7 @@ static void describe(const tlrs_arrivals *self, tlrs_arrival *arrival) {
     if (self->planes) arrival->scale *= tlrs_plane_waves_strength(self->planes, arrival->point);
 }
 
-static tlrs_status prepare_one(const tlrs_arrivals *self, int64_t point, tlrs_arrival *arrival,
+static tlrs_status prepare_one(tlrs_arrivals *self, int64_t point, tlrs_arrival *arrival,
                                tlrs_error *err) {
     const tlrs_stations *stations = &self->survey.stations;
     arrival->point = point;
@@ -295,16 +280,16 @@ static tlrs_status prepare_one(const tlrs_arrivals *self, int64_t point, tlrs_ar
     memcpy(arrival->amplitude, self->taper, (size_t)stations->count * sizeof *self->taper);
     if (self->recorded) return tlrs_recorded_describe(self->recorded, arrival, err);
     TLRS_TRY(self->planes ? tlrs_plane_waves_times(self->planes, arrival, err)
-                          : tlrs_velocity_traveltimes(&self->velocity, arrival->xyz, stations,
+                          : tlrs_traveltimes_of(&self->times, point, omp_get_thread_num(),
                                                       arrival->traveltime, err));
     describe(self, arrival);
     return TLRS_OK;
 }
 
-static tlrs_status prepare_in_threads(const tlrs_arrivals *self, tlrs_span points,
+static tlrs_status prepare_in_threads(tlrs_arrivals *self, tlrs_span points,
                                       tlrs_arrival *arrivals, tlrs_error *err) {
     tlrs_status status = TLRS_OK;
-#pragma omp parallel for schedule(dynamic) num_threads(self->threads)
+#pragma omp parallel for schedule(dynamic) num_threads(self->times.threads)
     for (int64_t i = 0; i < points.count; i++) {
         tlrs_error own;
         if (prepare_one(self, points.first + i, &arrivals[i], &own) == TLRS_OK) continue;
@@ -331,7 +316,7 @@ tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_
 }
 
 int64_t tlrs_arrivals_grain(const tlrs_arrivals *direct) {
-    return direct->recorded ? 1 : direct->threads;
+    return direct->recorded ? 1 : direct->times.threads;
 }
 
 void tlrs_arrivals_turn(const tlrs_arrivals *direct, tlrs_arrival *arrival) {

@@ -13,7 +13,7 @@
 
 #include "backend/pulse.h"
 #include "core/context.h"
-#include "survey/focal_points.h"
+#include "survey/traveltimes.h"
 #include "survey/wavelet.h"
 
 /* The user's words. Give `gathers` alone, or else `velocity`, `wavelet` and one of `points`,
@@ -82,10 +82,8 @@ typedef struct {
 tlrs_status tlrs_arrivals_alloc(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t count,
                                 tlrs_arrival **arrivals, tlrs_error *err);
 
-/* Lets as many threads solve for traveltimes as half of `free_bytes` allows, judging by this point.
- * TLRS_ENOMEM if not even one fits. */
-tlrs_status tlrs_arrivals_fit(tlrs_arrivals *direct, int64_t point, double free_bytes,
-                              tlrs_error *err);
+/* NULL for plane waves, and for arrivals that are read from a file. */
+tlrs_traveltimes *tlrs_arrivals_traveltimes(tlrs_arrivals *direct);
 
 /* For a counting pool: adds what tlrs_arrivals_prepare holds while it works on so many points. */
 tlrs_status tlrs_arrivals_count(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t points,

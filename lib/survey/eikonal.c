@@ -128,20 +128,51 @@ static const node *known_node(const march *m, int64_t number, int axis, int64_t 
     return other->state == KNOWN ? other : NULL;
 }
 
-/* Level with the source no neighbour is earlier, yet the distance still has its slope. */
-static slope level_slope(const march *m, int axis, double offset, double distance) {
-    return (slope){fabs(offset) < m->grid.step[axis] ? fabs(offset) / distance : 0, 0, -1};
+/* A node that is being solved for. */
+typedef struct {
+    int64_t number;
+    const int64_t *index;
+    double offset[3], distance; /* from the source */
+    float earliest;             /* the time of its earliest neighbour */
+    int64_t behind;             /* the known node two steps that way, or else that neighbour */
+} site;
+
+/* The gentler of the mean slowness's changes from a known node to its known neighbours. */
+static double change_beside(const march *m, int64_t number, int axis, int64_t index) {
+    const node *below = known_node(m, number, axis, index, -1),
+               *above = known_node(m, number, axis, index, 1);
+    const double own = m->nodes[number].mean_slowness,
+                 behind = below ? own - below->mean_slowness : 0,
+                 ahead = above ? above->mean_slowness - own : 0;
+    if (!below || !above) return behind + ahead;
+    return behind * ahead <= 0 ? 0 : fabs(behind) < fabs(ahead) ? behind : ahead;
 }
 
-static slope upwind_slope(const march *m, int64_t number, int axis, int64_t index, double offset,
-                          double distance) {
-    const node *below = known_node(m, number, axis, index, -1);
-    const node *above = known_node(m, number, axis, index, 1);
-    if (!below && !above) return level_slope(m, axis, offset, distance);
+/* Where no neighbour along an axis is earlier, the time still has a slope. It is that of the
+ * distance, and of the mean slowness a little further back along the ray. Without it, times would jitter as
+ * the source moves through a cell. One too steep for the floor of a valley is a kink's. */
+static slope level_slope(const march *m, const site *at, int axis) {
+    const double step = m->grid.step[axis],
+                 change = change_beside(m, at->behind, axis, at->index[axis]),
+                 gain = at->offset[axis] / at->distance +
+                        at->distance * change / (step * m->nodes[at->behind].mean_slowness);
+    return (slope){fabs(gain) * at->distance < step ? fabs(gain) : 0, 0, -1};
+}
+
+static slope upwind_slope(const march *m, site *at, int axis) {
+    const int64_t index = at->index[axis];
+    const node *below = known_node(m, at->number, axis, index, -1);
+    const node *above = known_node(m, at->number, axis, index, 1);
+    if (!below && !above) return (slope){0, 0, -1};
     int64_t back = below && (!above || below->time <= above->time) ? -1 : 1;
     const node *near = back < 0 ? below : above,
-               *far = known_node(m, number, axis, index, 2 * back);
-    double ratio = distance / m->grid.step[axis], cosine = -(double)back * offset / distance;
+               *far = known_node(m, at->number, axis, index, 2 * back);
+    if (near->time < at->earliest) {
+        at->earliest = near->time;
+        at->behind = (far ? far : near) - m->nodes;
+    }
+    double ratio = at->distance / m->grid.step[axis],
+           cosine = -(double)back * at->offset[axis] / at->distance;
     if (far && far->time <= near->time)
         return (slope){cosine + 1.5 * ratio,
                        ratio * (2 * near->mean_slowness - far->mean_slowness / 2), near->time};
@@ -164,17 +195,19 @@ static double solve(const slope slopes[3], double slowness) {
 }
 
 static void update(march *m, int64_t number, const int64_t index[3]) {
-    double offset[3], origin[3] = {0};
+    site at = {number, index, .earliest = INFINITY};
     int64_t in_model = 0;
     for (int axis = 0; axis < 3; axis++) {
-        offset[axis] =
+        at.offset[axis] =
             m->grid.first[axis] + (double)index[axis] * m->grid.step[axis] - m->source[axis];
         in_model += index[axis] * m->model_stride[axis];
     }
-    double distance = tlrs_distance(offset, origin), slowness = 1.0 / m->model->velocity[in_model];
+    const double distance = at.distance = tlrs_distance(at.offset, (double[3]){0}),
+                 slowness = 1.0 / m->model->velocity[in_model];
     slope slopes[3];
+    for (int axis = 0; axis < 3; axis++) slopes[axis] = upwind_slope(m, &at, axis);
     for (int axis = 0; axis < 3; axis++)
-        slopes[axis] = upwind_slope(m, number, axis, index[axis], offset[axis], distance);
+        if (slopes[axis].neighbour_time < 0) slopes[axis] = level_slope(m, &at, axis);
     double mean = solve(slopes, slowness);
     while (!(mean > 0)) {
         int latest = 0, used = 0;
@@ -186,7 +219,7 @@ static void update(march *m, int64_t number, const int64_t index[3]) {
             mean = (slopes[latest].neighbour_time + slowness * m->grid.step[latest]) / distance;
             break;
         }
-        slopes[latest] = level_slope(m, latest, offset[latest], distance);
+        slopes[latest] = level_slope(m, &at, latest);
         mean = solve(slopes, slowness);
     }
     offer(m, number, mean, distance, TRIAL);
@@ -222,15 +255,25 @@ static void advance(march *m) {
         }
 }
 
+double tlrs_eikonal_added_step(const tlrs_lattice *model, double length) {
+    double step = fmax(1, length / MOST_ADDED_NODES);
+    for (int axis = 0; axis < 3; axis++)
+        if (model->count[axis] > 1) step = fmax(step, model->step[axis]);
+    return step;
+}
+
 /* Gives an axis that the model lacks the nodes to reach from the source to every station. */
-static void widen(march *m, const tlrs_stations *stations, int axis, double spacing) {
+static void widen(march *m, const tlrs_stations *stations, int axis) {
     double low = 0, high = 0;
     for (int64_t i = 0; i < stations->count; i++) {
         low = fmin(low, stations->xyz[3 * i + axis] - m->source[axis]);
         high = fmax(high, stations->xyz[3 * i + axis] - m->source[axis]);
     }
-    double step = fmax(spacing, (high - low) / MOST_ADDED_NODES);
-    double before = ceil(-low / step - 0.5), after = ceil(high / step - 0.5);
+    double step = tlrs_eikonal_added_step(&m->model->grid, high - low);
+    /* Stations that only scatter about a section stay in it. Along x they are far, and the time
+     * changes too much within half a step. */
+    const double slack = axis == 0 ? 1e-6 : 0.5;
+    double before = ceil(-low / step - slack), after = ceil(high / step - slack);
     m->grid.first[axis] = m->source[axis] - before * step;
     m->grid.step[axis] = step;
     m->grid.count[axis] = (int64_t)(before + after) + 1;
@@ -238,12 +281,9 @@ static void widen(march *m, const tlrs_stations *stations, int axis, double spac
 
 static void lay_grid(march *m, const tlrs_stations *stations) {
     const tlrs_lattice *given = &m->model->grid;
-    double spacing = 1;
-    for (int axis = 0; axis < 3; axis++)
-        if (given->count[axis] > 1) spacing = fmax(spacing, given->step[axis]);
     m->grid = *given;
     for (int64_t axis = 2, stride = 1, model_stride = 1; axis >= 0; axis--) {
-        if (given->count[axis] == 1) widen(m, stations, (int)axis, spacing);
+        if (given->count[axis] == 1) widen(m, stations, (int)axis);
         m->stride[axis] = stride;
         m->model_stride[axis] = given->count[axis] > 1 ? model_stride : 0;
         stride *= m->grid.count[axis];

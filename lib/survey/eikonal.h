@@ -31,6 +31,9 @@ typedef struct {
 
 double tlrs_velocity_at(const tlrs_velocity_grid *model, const double xyz[3]);
 
+/* The step of an axis that a model lacks, when the solver adds one of this length. */
+double tlrs_eikonal_added_step(const tlrs_lattice *model, double length);
+
 /* Fills traveltime[station] from a source anywhere in the model, as the stations must be too. It
  * takes up to 40 bytes a node from the pool, and does no more than that if the pool only counts.
  * Thread-safe. */
