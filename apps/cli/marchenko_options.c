@@ -5,6 +5,11 @@
 
 const cli_option cli_marchenko_options[] = {
     {"scale", CLI_TEXT(cli_marchenko, scale, "X|auto"), .preset = "1", .help = CLI_SCALE_HELP},
+    {"free-surface", CLI_FLAG(cli_marchenko, options.free_surface), .if_given = true,
+     .help = "R still holds the multiples of the surface, and so will the Green's functions"},
+    {"source-filter", CLI_INPUT(cli_marchenko, options.source_filter, "FILE"), .if_given = true,
+     .help = "an output of seis-srme for this kernel, whose filter takes the wavelet and the scale "
+             "out of it"},
     {"window-offset", CLI_NUMBER(cli_marchenko, options.window_offset, "S", 0, 1e6),
      .help = "the window closes this long before the traveltime [where the wavelet's envelope "
              "falls to 10 %]"},

@@ -2,6 +2,7 @@
 #ifndef TLRS_IO_PARAMETERS_H
 #define TLRS_IO_PARAMETERS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The dataset `name`, on an axis of its own. */
@@ -9,6 +10,8 @@ typedef struct {
     const char *description, *axis_name;
     int64_t count;
     const double *axis, *values;
+    bool is_spectrum; /* The values are complex, in pairs, and the axis in hertz may exist already.
+                       */
 } tlrs_curve;
 
 /* A curve, or else an attribute: a text, or else a number. A list of them ends with {0}. */

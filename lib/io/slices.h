@@ -63,6 +63,11 @@ tlrs_status tlrs_slice_writer_create(tlrs_pool *pool, const tlrs_context *contex
 tlrs_status tlrs_slice_writer_write(tlrs_slice_writer *writer, int64_t index, tlrs_span sources,
                                     const tlrs_c32 *rows, tlrs_error *err);
 
+/* The same for some of the receivers, which must be all of them if there are several sources. */
+tlrs_status tlrs_slice_writer_write_part(tlrs_slice_writer *writer, int64_t index,
+                                         tlrs_span sources, tlrs_span receivers,
+                                         const tlrs_c32 *rows, tlrs_error *err);
+
 /* Collective. Rank i holds these rows of slice slices.first + i, for i below slices.count. Rank 0
  * has the writer, and receives the others' rows over its own. */
 tlrs_status tlrs_slice_writer_collect(tlrs_slice_writer *writer, const tlrs_ranks *ranks,

@@ -1,5 +1,7 @@
 #include "mdc/mdc.h"
 
+#include "mdc/slice_filter.h"
+
 tlrs_space tlrs_time_space(const tlrs_loaded_kernel *loaded, tlrs_side side, int64_t width,
                            tlrs_span samples) {
     return (tlrs_space){
@@ -61,6 +63,18 @@ static void apply_slice_gains(const tlrs_mdc *mdc, tlrs_side side, float *spectr
     if (mix.trace_weight) packed->device->ops->mix(packed->device, &mix);
 }
 
+void tlrs_mdc_filter(const tlrs_mdc *mdc, tlrs_side side, tlrs_product_mode mode, float *spectrum) {
+    const tlrs_packed *packed = &mdc->loaded->packed;
+    const int64_t width = mdc->op.domain->width;
+    for (int part = 0; mdc->filter && part <= mdc->paired; part++) {
+        const bool conjugated = mode.conjugated > 0 && part == mdc->paired;
+        tlrs_filter_slices(packed,
+                           (tlrs_filter_pass){mdc->filter, mode.adjoint != conjugated,
+                                              spectrum + part * width, packed->trace_count[side],
+                                              width, mdc->product.width, mdc->filter_spare});
+    }
+}
+
 static void apply(const tlrs_op *op, tlrs_call call) {
     const tlrs_mdc *mdc = (const tlrs_mdc *)op;
     const tlrs_product_mode mode = {call.adjoint,
@@ -69,6 +83,7 @@ static void apply(const tlrs_op *op, tlrs_call call) {
     mdc->product.apply(&mdc->product, mode, as_spectrum(mdc, in, call.x),
                        spectrum_for(mdc, !in, call.y));
     apply_slice_gains(mdc, !in, spectrum_for(mdc, !in, call.y));
+    tlrs_mdc_filter(mdc, !in, mode, spectrum_for(mdc, !in, call.y));
     deliver(mdc, !in, call.y);
     if (call.gain == 1 && !call.add.values) return;
     tlrs_space space = *(call.adjoint ? op->domain : op->range);
@@ -100,7 +115,8 @@ tlrs_status tlrs_mdc_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded,
     *mdc = (tlrs_mdc){.op = {shape->domain, shape->range, apply,
                              .in_place = square && !shape->domain->is_spectrum},
                       .loaded = loaded,
-                      .paired = shape->paired};
+                      .paired = shape->paired,
+                      .filter = shape->filter ? shape->filter : loaded->filter};
     for (int side = 0; side < 2; side++) {
         const tlrs_space *space = side == TLRS_SOURCES ? shape->range : shape->domain,
                          spectra = tlrs_spectrum_space(loaded, side, width);
@@ -118,7 +134,11 @@ tlrs_status tlrs_mdc_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded,
                 &mdc->transform[side], err));
     }
     TLRS_TRY(tlrs_product_make(pool, &loaded->packed, width, &mdc->product, err));
-    if (shape->paired || !shape->range->is_spectrum) return TLRS_OK;
+    const int64_t *traces = loaded->packed.trace_count;
+    if (mdc->filter)
+        TLRS_DEVICE_ALLOC(pool, loaded->packed.device, mdc->filter_spare,
+                          tlrs_max(traces[0], traces[1]) * shape->domain->width, err);
+    if (mdc->filter || shape->paired || !shape->range->is_spectrum) return TLRS_OK;
     if (mdc->product.round_trip) mdc->op.round_trip = round_trip;
     if (mdc->product.update && shape->domain->is_spectrum) mdc->op.update = update;
     return TLRS_OK;

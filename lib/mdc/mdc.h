@@ -19,6 +19,8 @@ typedef struct {
     /* NULL, or on the device a factor for each of packed.slices. It may be set at any time, but the
      * fused paths of an operator do not know it. */
     const float *slice_gains;
+    /* NULL, or on the host a complex factor for each of them, for the MDCs made from then on. */
+    const tlrs_c32 *filter;
 } tlrs_loaded_kernel;
 
 /* In time, a rank holds its share of a side's traces. */
@@ -47,6 +49,8 @@ typedef struct {
     bool paired;
     /* Optional: a larger MDC, never applied at the same time, whose workspace this one shares. */
     const struct tlrs_mdc *larger;
+    /* Optional: takes the place of the kernel's own filter. */
+    const tlrs_c32 *filter;
 } tlrs_mdc_shape;
 
 /* On a side whose space is in time, the operator also takes a spectrum, or any other samples. */
@@ -58,10 +62,16 @@ typedef struct tlrs_mdc {
     /* By side, where its space is in time. Between applications the spectrum is the caller's. */
     tlrs_transform *transform[2];
     tlrs_block spectrum[2];
+    /* An MDC that was made with a filter may be given another, or none, between applications. */
+    const tlrs_c32 *filter;
+    float *filter_spare;
 } tlrs_mdc;
 
 /* Not collective. */
 tlrs_status tlrs_mdc_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded,
                           const tlrs_mdc_shape *shape, tlrs_mdc *mdc, tlrs_error *err);
+
+/* Applies mdc->filter alone, in place, to a spectrum on that side. */
+void tlrs_mdc_filter(const tlrs_mdc *mdc, tlrs_side side, tlrs_product_mode mode, float *spectrum);
 
 #endif

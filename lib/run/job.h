@@ -144,6 +144,9 @@ tlrs_status tlrs_job_write(tlrs_job *job, int field, tlrs_block block, const dou
 tlrs_status tlrs_job_write_rows(tlrs_job *job, int field, tlrs_span rows, const float *values,
                                 tlrs_error *err);
 
+/* Likewise for slices that are written by source, from a spectrum that holds the plain DFT. */
+tlrs_status tlrs_job_write_spectrum(tlrs_job *job, int field, tlrs_block spectrum, tlrs_error *err);
+
 /* The field of a solver's history. */
 #define TLRS_RESIDUAL_FIELD(iterations)                                                            \
     ((tlrs_field){.name = "residual",                                                              \

@@ -170,10 +170,20 @@ static void abandon(void *object) {
 static int64_t entry_floats(const tlrs_job *job, int field) {
     const tlrs_layout *output = &job->problem->output;
     tlrs_field_shape shape = tlrs_layout_shape(output, field);
-    if (output->slices) shape.rows = tlrs_min(shape.rows, job->width);
+    if (output->slices)
+        shape.rows =
+            output->by_source ? output->slices->receivers.count : tlrs_min(shape.rows, job->width);
     if (output->gathers && output->fields[field].kind <= TLRS_FIELD_TWO_SIDED)
         shape.rows = tlrs_ceil_div(shape.rows, job->rank_count / job->group_count);
     return tlrs_min(job->items, ENTRY_ITEMS) * shape.rows * shape.length;
+}
+
+/* The most slices that a rank of any group holds, if they are written one by one; otherwise 1. */
+static int64_t slice_turns(const tlrs_job *job) {
+    const tlrs_layout *output = &job->problem->output;
+    return output->by_source
+               ? tlrs_ceil_div(output->slices->bin_count, job->rank_count / job->group_count)
+               : 1;
 }
 
 /* The ring holds one entry at the least, and where the job overlaps up to a round of them. */
@@ -181,7 +191,7 @@ tlrs_status tlrs_output_queue_make(tlrs_pool *pool, tlrs_job *job, tlrs_error *e
     const tlrs_field *fields = job->problem->output.fields;
     const int64_t entries_each = job->problem->item_columns
                                      ? tlrs_ceil_div(job->problem->item_columns, job->width)
-                                     : tlrs_ceil_div(job->items, ENTRY_ITEMS);
+                                     : tlrs_ceil_div(job->items, ENTRY_ITEMS) * slice_turns(job);
     int64_t round_floats = 0;
     queue *self;
     TLRS_ALLOC(pool, self, 1, err);
@@ -275,10 +285,10 @@ static tlrs_status queue_batch(tlrs_job *job, int field, tlrs_span rows, const f
         contents holds = {field, {batch.first + first, count}, rows, {0}};
         for (int64_t i = 0; i < count; i++) holds.scales[i] = scales ? scales[first + i] : 1;
         float *place = reserve(self, &holds);
-        if (scales)
+        if (scales && rows.count > 0)
             device->ops->swap_axes(device, (int64_t[]){length, rows.count, count}, values + first,
                                    job->width, place, length);
-        else if (count > 0)
+        else if (!scales && count > 0)
             tlrs_device_copy(device, place, values + first * rows.count * length,
                              count * rows.count * length * (int64_t)sizeof *values);
         TLRS_TRY(agree(self, err));
@@ -302,4 +312,18 @@ tlrs_status tlrs_job_write_rows(tlrs_job *job, int field, tlrs_span rows, const 
                                 tlrs_error *err) {
     if (job->loaded.group.rank > 0 && !job->problem->item_columns) rows.count = 0;
     return queue_batch(job, field, rows, values, NULL, err);
+}
+
+tlrs_status tlrs_job_write_spectrum(tlrs_job *job, int field, tlrs_block spectrum,
+                                    tlrs_error *err) {
+    const int64_t receivers = job->problem->output.slices->receivers.count;
+    double ones[TLRS_WIDEST_BLOCK];
+    for (int64_t c = 0; c < TLRS_WIDEST_BLOCK; c++) ones[c] = 1;
+    for (int64_t i = 0; i < slice_turns(job); i++) {
+        const bool held = i < job->loaded.packed.slice_count;
+        const tlrs_span rows = {held ? job->loaded.slices[i] * receivers : 0, held ? receivers : 0};
+        TLRS_TRY(queue_batch(job, field, rows, spectrum.values + 2 * i * rows.count * job->width,
+                             ones, err));
+    }
+    return TLRS_OK;
 }

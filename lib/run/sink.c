@@ -2,6 +2,8 @@
 
 tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field) {
     if (layout->image) return (tlrs_field_shape){1, 1};
+    if (layout->by_source)
+        return (tlrs_field_shape){layout->slices->bin_count * layout->slices->receivers.count, 2};
     if (layout->slices)
         return (tlrs_field_shape){layout->slices->sources.count,
                                   2 * layout->slices->receivers.count};
@@ -45,6 +47,12 @@ tlrs_status tlrs_sink_write(const tlrs_sink *sink, int field, int64_t item, tlrs
     const char *name = sink->layout.fields[field].name;
     if (sink->gathers)
         return tlrs_gather_writer_write(sink->gathers, name, item, rows, values, scale, err);
+    if (sink->slices && sink->layout.by_source) {
+        const int64_t receivers = sink->layout.slices->receivers.count;
+        return tlrs_slice_writer_write_part(
+            sink->slices, rows.first / receivers, (tlrs_span){item, 1},
+            (tlrs_span){rows.first % receivers, rows.count}, (const tlrs_c32 *)values, err);
+    }
     if (sink->slices)
         return tlrs_slice_writer_write(sink->slices, item, rows, (const tlrs_c32 *)values, err);
     if (sink->image) {

@@ -30,6 +30,8 @@ typedef struct {
     const tlrs_survey *slices; /* The one field has a slice for each frequency. */
     const tlrs_field *fields;
     const tlrs_gather_label *labels; /* may be NULL */
+    /* The items of the slices are their sources. A row is then one receiver at one frequency. */
+    bool by_source;
 } tlrs_layout;
 
 /* Of one item, which is a gather, a point or a frequency. A row has `length` floats. */

@@ -94,8 +94,9 @@ static void subtract_echo(tlrs_equations *e, bool conjugate, tlrs_block x, tlrs_
 /* The reduced system, the pair, and the pair within step windows. */
 START_TEST(the_marchenko_systems_are_their_equations) {
     const int kind = _i / WIDTHS;
-    const tlrs_equations_shape shape = {widths[_i % WIDTHS], SAMPLES.count, SAMPLES.count,
-                                        kind == 2 ? 1 : 1.5, true,          kind == 2};
+    const tlrs_equations_shape shape = {
+        widths[_i % WIDTHS], SAMPLES.count, SAMPLES.count, kind == 2 ? 1 : 1.5, true,
+        kind == 2,           false};
     const tlrs_solver_settings settings = {.method = kind ? TLRS_LSQR : TLRS_GMRES,
                                            .iterations = 1};
     tlrs_equations *e = test_alloc(1, sizeof *e);

@@ -110,10 +110,25 @@ static tlrs_status write_curve(const tlrs_h5 *file, const char *name, const tlrs
         file, &(tlrs_h5_label){name, curve->description, NULL, {curve->axis_name}}, err);
 }
 
+static tlrs_status write_spectrum(const tlrs_h5 *file, const char *name, const tlrs_curve *curve,
+                                  tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const tlrs_h5_label axis = {curve->axis_name, "frequency", "Hz", {0}},
+                        label = {name, curve->description, "arbitrary", {curve->axis_name}};
+    if (!tlrs_h5_has_dataset(file, axis.name))
+        TLRS_TRY(tlrs_h5_write_axis(file, &axis, curve->count, curve->axis, err));
+    const hid_t type = tlrs_h5_complex_type(scratch, H5T_NATIVE_DOUBLE, "r", "i");
+    if (H5Tcommit2(file->id, "complex128", type, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT) < 0)
+        return tlrs_h5_fail(file, name, err);
+    TLRS_TRY(tlrs_h5_write(file, name, type, 1, &curve->count, curve->values, err));
+    return tlrs_h5_describe(file, &label, err);
+}
+
 tlrs_status tlrs_h5_write_parameters(const tlrs_h5 *file, const tlrs_parameter *parameters,
                                      tlrs_error *err) {
     for (const tlrs_parameter *item = parameters; item->name; item++)
-        TLRS_TRY(item->curve  ? write_curve(file, item->name, item->curve, err)
+        TLRS_TRY(item->curve ? (item->curve->is_spectrum ? write_spectrum : write_curve)(
+                                   file, item->name, item->curve, err)
                  : item->text ? tlrs_h5_write_text(file, item->name, item->text, err)
                               : tlrs_h5_write_number(file, item->name, item->number, err));
     return TLRS_OK;

@@ -51,8 +51,15 @@ tlrs_status tlrs_slice_writer_create(tlrs_pool *pool, const tlrs_context *contex
 
 tlrs_status tlrs_slice_writer_write(tlrs_slice_writer *writer, int64_t index, tlrs_span sources,
                                     const tlrs_c32 *rows, tlrs_error *err) {
+    return tlrs_slice_writer_write_part(writer, index, sources,
+                                        (tlrs_span){0, writer->survey->receivers.count}, rows, err);
+}
+
+tlrs_status tlrs_slice_writer_write_part(tlrs_slice_writer *writer, int64_t index,
+                                         tlrs_span sources, tlrs_span receivers,
+                                         const tlrs_c32 *rows, tlrs_error *err) {
     const tlrs_survey *survey = writer->survey;
-    const tlrs_span box[] = {{index, 1}, sources, {0, survey->receivers.count}};
+    const tlrs_span box[] = {{index, 1}, sources, receivers};
     if (sources.count == 0) return TLRS_OK;
     if (tlrs_find_non_finite((const float *)rows, 2 * sources.count * box[2].count) >= 0)
         return TLRS_FAIL(err, TLRS_ENUMERIC,

@@ -5,6 +5,12 @@ static const tlrs_op *reduced_system(tlrs_pool *pool, const tlrs_equations *e) {
                               TLRS_CHAIN(pool, e->w_r_star, e->w, &e->r.op));
 }
 
+static const tlrs_op *free_surface_system(tlrs_pool *pool, const tlrs_equations *e) {
+    const tlrs_op *both = tlrs_op_sum(pool, &e->r.op, tlrs_op_conjugate(pool, &e->r.op));
+    return tlrs_op_difference(pool, tlrs_op_identity(pool, &e->space),
+                              TLRS_CHAIN(pool, e->w, both));
+}
+
 static const tlrs_op *coupled_system(tlrs_pool *pool, const tlrs_equations *e) {
     const tlrs_op *window = &e->window.op, *zero = TLRS_ZERO_OP, *both = &e->r_and_r_star.op;
     if (e->confined)
@@ -22,7 +28,8 @@ tlrs_status tlrs_equations_make(tlrs_pool *pool, const tlrs_loaded_kernel *loade
     *e = (tlrs_equations){
         .space = tlrs_time_space(loaded, TLRS_RECEIVERS, shape->width, (tlrs_span){0, 1}),
         .solver.settings = *settings,
-        .is_pair = tlrs_needs_adjoint(settings->method),
+        .is_pair = tlrs_needs_adjoint(settings->method) && !shape->free_surface,
+        .free_surface = shape->free_surface,
         .confined = shape->confined};
     e->solver.settings.stop_on_residual = true;
     e->pairs = tlrs_space_of_pairs(e->space);
@@ -44,8 +51,9 @@ tlrs_status tlrs_equations_size(tlrs_equations *equations, int64_t most_samples,
     const tlrs_solver_settings settings = e->solver.settings;
     tlrs_pool_release(&e->sized);
     e->space.most_samples = e->pairs.most_samples = most_samples;
-    const tlrs_op *system =
-        e->is_pair ? coupled_system(&e->sized, e) : reduced_system(&e->sized, e);
+    const tlrs_op *system = e->free_surface ? free_surface_system(&e->sized, e)
+                            : e->is_pair    ? coupled_system(&e->sized, e)
+                                            : reduced_system(&e->sized, e);
     TLRS_TRY(tlrs_op_check(system, err));
     return tlrs_solver_make(&e->sized, system, &settings, &e->solver, err);
 }

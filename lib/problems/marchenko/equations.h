@@ -5,7 +5,9 @@
  *
  * LSQR and CGLS solve them as a pair. The other methods take b = 0, eliminate `minus`, and solve
  * (I - W R* W R) plus = a. Each right-hand side has its own window W, and the fields are kept only
- * on the samples that the windows reach. */
+ * on the samples that the windows reach.
+ *
+ * Under a free surface every method solves (I - W (R + R*)) h = a, for the sum h of the two. */
 #ifndef TLRS_PROBLEMS_MARCHENKO_EQUATIONS_H
 #define TLRS_PROBLEMS_MARCHENKO_EQUATIONS_H
 
@@ -20,6 +22,7 @@ typedef struct {
     double taper;                        /* These two are as for tlrs_window_make. */
     bool has_centres;
     bool confined; /* The window is a step, and a pair's unknowns are zero outside it. */
+    bool free_surface;
 } tlrs_equations_shape;
 
 /* It must not move. */
@@ -32,7 +35,7 @@ typedef struct {
     tlrs_solver solver;
     tlrs_pool sized; /* owns all that grows with the windows' samples */
 
-    bool is_pair, confined;
+    bool is_pair, confined, free_surface;
     tlrs_space pairs;
     tlrs_mdc r_and_r_star;
 } tlrs_equations;

@@ -33,7 +33,8 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
                                             .most_samples = 2 * sampling->nt,
                                             .usual_samples = shape->window_samples,
                                             .taper = shape->taper / sampling->dt,
-                                            .has_centres = shape->tilted};
+                                            .has_centres = shape->tilted,
+                                            .free_surface = shape->free_surface};
     *focusing = (tlrs_focusing){.job = job, .shape = *shape};
     TLRS_TRY(
         tlrs_equations_make(pool, &job->loaded, &equations, settings, &focusing->equations, err));
@@ -82,12 +83,21 @@ tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err) {
     return TLRS_OK;
 }
 
-void tlrs_focusing_scatter(const tlrs_focusing *focusing) {
-    const tlrs_focusing *f = focusing;
+/* Gives fd, in scratch 0. */
+static tlrs_block reversed_direct(const tlrs_focusing *f) {
     const tlrs_block fd =
         tlrs_focusing_block(f, f->scratch[0], tlrs_reversed(f->direct.block.samples));
     TLRS_FOCUSING_SUM(f, fd, {f->direct.block, .gain = 1, .reversed = true});
-    tlrs_op_apply(&f->equations.r.op, fd, f->scattered);
+    return fd;
+}
+
+static void apply_r_star(const tlrs_focusing *f, tlrs_block x, tlrs_block y) {
+    const tlrs_op *r = &f->equations.r.op;
+    r->apply(r, (tlrs_call){.conjugate = true, .gain = 1, .x = x, .y = y});
+}
+
+void tlrs_focusing_scatter(const tlrs_focusing *focusing) {
+    tlrs_op_apply(&focusing->equations.r.op, reversed_direct(focusing), focusing->scattered);
 }
 
 /* Gives W R fd, in scratch 1. */
@@ -115,6 +125,9 @@ tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_erro
         TLRS_FOCUSING_SUM(f, rhs, {.gain = 0});
         TLRS_FOCUSING_SUM(f, tlrs_equations_part(e, solver->rhs, TLRS_MINUS),
                           {estimate, .gain = 1});
+    } else if (e->free_surface) {
+        apply_r_star(f, reversed_direct(f), rhs);
+        TLRS_FOCUSING_SUM(f, rhs, {rhs, .window_gain = e->gain}, {estimate, .gain = 1});
     } else {
         tlrs_op_apply(e->w_r_star, estimate, rhs);
     }
@@ -134,6 +147,8 @@ tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_erro
     if (e->is_pair) return TLRS_OK;
     tlrs_focusing_to_time(f, f->response, f->f_minus);
     tlrs_op_apply(e->w, f->f_minus, f->f_minus);
+    if (e->free_surface)
+        TLRS_FOCUSING_SUM(f, f->coda, {f->coda, .gain = 1}, {f->f_minus, .gain = -1});
     return TLRS_OK;
 }
 
@@ -155,9 +170,17 @@ void tlrs_focusing_green_minus(const tlrs_focusing *focusing, tlrs_block out) {
 
 void tlrs_focusing_green_plus(const tlrs_focusing *focusing, tlrs_block out, float *spare) {
     const tlrs_focusing *f = focusing;
-    const tlrs_op *r = &f->equations.r.op;
     const tlrs_block correlation = tlrs_focusing_block(f, spare, tlrs_reversed(out.samples));
-    r->apply(r, (tlrs_call){.conjugate = true, .gain = 1, .x = f->f_minus, .y = correlation});
+    const tlrs_term less_correlation = {correlation, .gain = -f->equations.gain, .reversed = true};
+    tlrs_block correlated = f->f_minus;
+    if (f->shape.free_surface) {
+        correlated.values = f->scratch[0];
+        TLRS_FOCUSING_SUM(f, correlated, {f->coda, .gain = 1}, {f->f_minus, .gain = 1});
+    }
+    apply_r_star(f, correlated, correlation);
     TLRS_FOCUSING_SUM(f, out, {f->direct.block, .gain = 1}, {f->coda, .gain = 1, .reversed = true},
-                      {correlation, .gain = -f->equations.gain, .reversed = true});
+                      less_correlation);
+    if (!f->shape.free_surface) return;
+    apply_r_star(f, reversed_direct(f), correlation);
+    TLRS_FOCUSING_SUM(f, out, {out, .gain = 1}, less_correlation);
 }

@@ -2,6 +2,10 @@
  *
  *     f- = W R (fd + m)        m = W R* f-
  *
+ * Under a free surface, R acts on all that leaves it, which is fd + h with h = m + f-:
+ *
+ *     f- = W R (fd + h)        m = W R* (fd + h)
+ *
  * Each column is 1 / arrivals[column].scale times the true one.
  *
  * Reversing a plane wave in time reverses its tilt. So a column whose arrival has the tilt p gives
@@ -16,6 +20,7 @@ typedef struct {
     tlrs_arrivals *direct;
     double offset, taper; /* of the window, in seconds */
     bool tilted;          /* The arrivals have their opposites, and the windows their centres. */
+    bool free_surface;
     int64_t window_samples, direct_samples; /* as far as they can be foreseen */
 } tlrs_focusing_shape;
 
@@ -26,7 +31,8 @@ typedef struct {
     tlrs_equations equations;
     tlrs_arrival_loader direct;
     tlrs_block coda, f_minus; /* after a solve; the coda is m */
-    /* These spectra lack the gain. The first is R fd, and the second R f+ after a solve. */
+    /* These spectra lack the gain. The first is R fd, and the second R f+ after a solve, or R (fd +
+     * h). */
     tlrs_block scattered, response;
     float *scratch[2]; /* Each is large enough for the window or for the direct arrivals. */
 } tlrs_focusing;
@@ -36,8 +42,9 @@ tlrs_span tlrs_window_samples(const tlrs_survey *survey, const tlrs_arrival *arr
                               int64_t count, double offset);
 
 /* Of the MDC, in loading and a solve of this many iterations. */
-static inline int64_t tlrs_focusing_applications(tlrs_method method, int64_t iterations) {
-    return tlrs_needs_adjoint(method) ? 4 + 4 * iterations : 3 + 2 * iterations;
+static inline int64_t tlrs_focusing_applications(tlrs_method method, bool free_surface,
+                                                 int64_t iterations) {
+    return tlrs_needs_adjoint(method) ? 4 + free_surface + 4 * iterations : 3 + 2 * iterations;
 }
 
 /* Not collective. */
@@ -78,7 +85,8 @@ static inline void tlrs_focusing_to_time(const tlrs_focusing *focusing, tlrs_blo
 /* Clears what precedes the window's centre, which is to a tilted wave what t = 0 is to a point. */
 void tlrs_focusing_mute(const tlrs_focusing *focusing, tlrs_block block);
 
-/* After a solve. G+ overwrites `response`, so G- must come first; `spare` is as large as `out`. */
+/* After a solve. G+ overwrites `response`, so G- must come first; `spare` is as large as `out`.
+ * It may also overwrite the scratch. */
 void tlrs_focusing_green_minus(const tlrs_focusing *focusing, tlrs_block out);
 void tlrs_focusing_green_plus(const tlrs_focusing *focusing, tlrs_block out, float *spare);
 

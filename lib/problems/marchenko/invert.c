@@ -90,7 +90,7 @@ static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
     const tlrs_block two_sided = tlrs_block_on(work->other, (tlrs_span){1 - nt, 2 * nt - 1});
     TLRS_TRY(tlrs_marchenko_solve(&work->run, false, err));
     if (f->shape.tilted) TLRS_TRY(solve_other_way(work, err));
-    job->summary->applications++; /* for G+ */
+    job->summary->applications += 1 + f->shape.free_surface; /* for G+ */
     TLRS_TRY(write_green(work, job, err));
     TLRS_FOCUSING_SUM(f, two_sided, {f->f_minus, .gain = 1});
     TLRS_TRY(write_field(work, job, F_MINUS, two_sided, err));

@@ -9,7 +9,9 @@ typedef struct {
     tlrs_names reflection;
     const char *output;
     tlrs_arrival_options direct;
-    double scale;                       /* 0 to find it by a scan */
+    double scale;              /* 0 to find it by a scan */
+    bool free_surface;         /* R holds the multiples of the surface, and so will G. */
+    const char *source_filter; /* an output of SRME, whose filter multiplies R; may be NULL */
     double window_offset, window_taper; /* seconds; negative to take them from the wavelet */
     tlrs_method method;
     int64_t iterations;

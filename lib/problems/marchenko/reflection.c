@@ -1,5 +1,7 @@
 #include "problems/marchenko/reflection.h"
 
+#include <complex.h>
+
 #define TOO_STRONG                                                                                 \
     "R is too strong: lower {scale} or try {scale} auto, and check that R holds no wavelet, "      \
     "direct wave or surface multiples"
@@ -13,11 +15,32 @@ tlrs_status tlrs_reflection_match(tlrs_pool *pool, const tlrs_kernel *kernel,
     if (status == TLRS_EDATA)
         return TLRS_FAIL(err, status,
                          "%s: its %lld sources and %lld receivers are not the same stations, as "
-                         "Marchenko needs; regularise or redatum the data so that they coincide",
+                         "SRME and Marchenko need; regularise the data with seis-import "
+                         "{stations}, so that they coincide",
                          kernel->name, (long long)kernel->survey.sources.count,
                          (long long)kernel->survey.receivers.count);
     *source_trace = trace;
     return status;
+}
+
+/* The filter's size goes into the unit, so that the products stay near 1. */
+tlrs_status tlrs_reflection_filter(tlrs_pool *pool, const char *file, const tlrs_c64 *filter,
+                                   tlrs_loaded_kernel *loaded, tlrs_error *err) {
+    const tlrs_kernel *kernel = loaded->kernel;
+    double size = 0;
+    tlrs_c32 *factors;
+    for (int64_t i = 0; i < kernel->survey.bin_count; i++)
+        size = fmax(size, cabs(filter[i]) * tlrs_ratio(kernel->slices[i].norm, kernel->norm));
+    if (size == 0)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: /source_filter leaves nothing of %s; run seis-srme on this kernel",
+                         file, kernel->name);
+    TLRS_ALLOC(pool, factors, loaded->packed.slice_count, err);
+    for (int64_t i = 0; i < loaded->packed.slice_count; i++)
+        factors[i] = (tlrs_c32)(filter[loaded->slices[i]] / size);
+    loaded->filter = factors;
+    loaded->unit *= size;
+    return TLRS_OK;
 }
 
 void tlrs_reflection_review(const tlrs_context *context, const tlrs_kernel *kernel,

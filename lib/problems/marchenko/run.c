@@ -1,5 +1,6 @@
 #include "problems/marchenko/run.h"
 
+#include "io/hdf5/source_filter.h"
 #include "problems/marchenko/reflection.h"
 
 static const double FAINT_MINIMUM = 5e-3;
@@ -50,6 +51,9 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
     shape->direct_samples =
         run->points->count == 1 ? own.count : tlrs_max(own.count, from_the_start);
     run->job = job;
+    if (run->source_filter)
+        TLRS_TRY(tlrs_reflection_filter(pool, run->options->source_filter, run->source_filter,
+                                        &job->loaded, err));
     return tlrs_aliasing_make(pool, job, &run->aliasing, err);
 }
 
@@ -150,7 +154,7 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
     tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
     count_gains(run, &indefinite, &diverged);
-    if (indefinite > 0)
+    if (indefinite > 0 && !run->shape.free_surface)
         TLRS_TRY(tlrs_aliasing_mend(&run->aliasing, job, run->summary->scale, &mended, err));
     if (mended) {
         tlrs_focusing_scatter(f);
@@ -173,8 +177,9 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
     run->tallies.unconverged += tlrs_job_tally(job, others, count, &run->tallies.residual);
     job->summary->converged = job->summary->converged && diverged == 0;
     job->summary->applications =
-        solves_a_batch(run) *
-        tlrs_focusing_applications(run->options->method, job->summary->iterations);
+        solves_a_batch(run) * tlrs_focusing_applications(run->options->method,
+                                                         run->shape.free_surface,
+                                                         job->summary->iterations);
     tally_strength(run);
     return TLRS_OK;
 }
@@ -212,6 +217,8 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
         {"stop", .number = options->stop},
         {"velocity", .text = direct->velocity ? direct->velocity : ""},
         {"wavelet", .text = direct->wavelet ? direct->wavelet : ""},
+        {"free_surface", .number = options->free_surface},
+        {"source_filter", .text = options->source_filter ? options->source_filter : ""},
         {"dimensions", .number = run->kernel.dimensions},
         {"kernel_error", .number = run->kernel.error},
         {run->tallies.scan.count ? "scale_scan" : NULL, .curve = &curve},
@@ -226,7 +233,8 @@ static tlrs_status estimate(void *state, const tlrs_job *job, tlrs_effort *effor
     const tlrs_marchenko_run *run = state;
     const int64_t iterations = run->options->iterations,
                   products = solves_a_batch(run) *
-                             tlrs_focusing_applications(run->options->method, iterations),
+                             tlrs_focusing_applications(run->options->method,
+                                                        run->shape.free_surface, iterations),
                   turns = job->rounds *
                           tlrs_ceil_div(job->width, tlrs_arrivals_grain(run->shape.direct));
     *effort = (tlrs_effort){
@@ -243,6 +251,10 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context,
     tlrs_focusing_shape *shape = &run->shape;
     TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &run->kernel, err));
     TLRS_TRY(tlrs_reflection_match(pool, &run->kernel, source_trace, err));
+    if (options->source_filter)
+        TLRS_TRY(tlrs_source_filter_read(pool, options->source_filter, survey, &run->source_filter,
+                                         err));
+    shape->free_surface = options->free_surface;
     const tlrs_arrival_survey fit = {
         run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
         tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
@@ -264,17 +276,24 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
                                 tlrs_marchenko_run *run, tlrs_problem *problem, tlrs_error *err) {
     const tlrs_marchenko_options *options = run->options;
     const bool scans = options->scale == 0;
-    *problem = (tlrs_problem){.steps = {.load = foresee,
-                                        .make_preliminary = scans ? make_scanner : NULL,
-                                        .preliminary = scans ? find_scale : NULL,
-                                        .finish = finish,
-                                        .estimate = estimate},
-                              .state = run,
-                              .kernel = &run->kernel,
-                              .unit = options->direct.levels ? "plane waves" : "focal points",
-                              .columns_each = tlrs_equations_columns(options->method),
-                              .tallies = &run->tallies,
-                              .tally_bytes = sizeof run->tallies};
+    if (scans && options->free_surface)
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "{scale} auto cannot be used with {free-surface}, as G- then keeps "
+                         "multiples at any scale; "
+                         "give a number, or let seis-srme find the scale and give its output as "
+                         "{source-filter}");
+    *problem = (tlrs_problem){
+        .steps = {.load = foresee,
+                  .make_preliminary = scans ? make_scanner : NULL,
+                  .preliminary = scans ? find_scale : NULL,
+                  .finish = finish,
+                  .estimate = estimate},
+        .state = run,
+        .kernel = &run->kernel,
+        .unit = options->direct.levels ? "plane waves" : "focal points",
+        .columns_each = options->free_surface ? 1 : tlrs_equations_columns(options->method),
+        .tallies = &run->tallies,
+        .tally_bytes = sizeof run->tallies};
     TLRS_TRY(tlrs_agree(&context->ranks,
                         open_inputs(pool, context, run, &problem->source_trace, err), err));
     problem->total = run->points->count;

@@ -14,6 +14,7 @@ typedef struct {
     tlrs_marchenko_summary *summary;
     tlrs_job *job;
     tlrs_kernel kernel;
+    tlrs_c64 *source_filter;     /* for each of its frequencies; may be NULL */
     tlrs_rank_warnings warnings; /* A point's arrival is seen only by the group that solves it. */
     const tlrs_points *points;
     const tlrs_plane_waves *planes; /* NULL unless the points stand for such */

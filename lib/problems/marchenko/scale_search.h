@@ -35,7 +35,8 @@ void tlrs_scale_scan_tell(const tlrs_context *context, tlrs_scale_scan *scan, do
 
 static inline tlrs_curve tlrs_scale_scan_curve(const tlrs_scale_scan *scan,
                                                const char *description) {
-    return (tlrs_curve){description, "scanned_scale", scan->count, scan->scales, scan->norms};
+    return (tlrs_curve){description,  "scanned_scale", scan->count,
+                        scan->scales, scan->norms,     false};
 }
 
 #endif

@@ -1,0 +1,85 @@
+#include "problems/srme/estimate.h"
+
+#include <complex.h>
+#include <math.h>
+
+enum { STEPS = 6 };
+/* How far the filters reach, in periods of the band's highest frequency. */
+static const double LONG_REACH = 7, SIGNATURE_REACH = 1.4, SHORT_REACH = 0.35;
+static const double BUBBLE = 0.16; /* seconds that the long filter reaches at the least */
+
+tlrs_status tlrs_source_filter_open(tlrs_pool *pool, const tlrs_kernel *kernel,
+                                    const char *signature, tlrs_source_filter *source,
+                                    tlrs_error *err) {
+    source->has_signature = signature != NULL;
+    TLRS_TRY(tlrs_spectrum_measure(pool, kernel, &source->spectrum, err));
+    TLRS_ALLOC(pool, source->filter, kernel->survey.bin_count, err);
+    return signature
+               ? tlrs_signature_inverse(pool, signature, &source->spectrum, &source->base, err)
+               : tlrs_spectrum_whitener(pool, &source->spectrum, &source->base, err);
+}
+
+static void build_base(const tlrs_source_filter *source, const tlrs_filter_estimate *estimate) {
+    const tlrs_survey *survey = source->spectrum.survey;
+    for (int64_t i = 0; i < survey->bin_count; i++) {
+        source->filter[i] = source->base[i];
+        if (!source->has_signature)
+            source->filter[i] *=
+                cexp(I * carg(tlrs_short_filter_at(&estimate->phase, &survey->sampling,
+                                                   survey->bins[i])));
+    }
+}
+
+void tlrs_source_filter_build(const tlrs_source_filter *source,
+                              const tlrs_filter_estimate *estimate) {
+    const tlrs_survey *survey = source->spectrum.survey;
+    build_base(source, estimate);
+    for (int64_t i = 0; i < survey->bin_count; i++) {
+        source->filter[i] *=
+            tlrs_short_filter_at(&estimate->last, &survey->sampling, survey->bins[i]);
+        if (tlrs_bin_is_real(&survey->sampling, survey->bins[i]))
+            source->filter[i] = creal(source->filter[i]);
+    }
+}
+
+/* Fits the inner and the outer shots apart. Frequencies count by the power of the filtered data. */
+static tlrs_status measure_spread(const tlrs_source_filter *source, tlrs_matching all,
+                                  tlrs_filter_estimate *estimate, tlrs_error *err) {
+    const tlrs_survey *survey = source->spectrum.survey;
+    tlrs_short_filter halves[2] = {estimate->last, estimate->last};
+    double difference = 0, sum = 0;
+    for (int half = 0; half < 2; half++) {
+        const tlrs_span traces = tlrs_share(all.traces, half, 2);
+        const tlrs_matching part = {all.data + traces.first * all.nt,
+                                    all.multiples + traces.first * all.nt, traces.count, all.nt,
+                                    all.fitted};
+        TLRS_TRY(tlrs_matching_improve(&part, &halves[half], err));
+    }
+    for (int64_t i = 0; i < survey->bin_count; i++) {
+        const tlrs_c64 a = tlrs_short_filter_at(&halves[0], &survey->sampling, survey->bins[i]),
+                       b = tlrs_short_filter_at(&halves[1], &survey->sampling, survey->bins[i]);
+        const double weight = source->spectrum.power[i] * pow(cabs(source->base[i]), 2);
+        difference += weight * pow(cabs(a - b), 2);
+        sum += weight * pow(cabs(a + b) / 2, 2);
+    }
+    estimate->spread = sqrt(tlrs_ratio(difference, sum));
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_source_filter_estimate(const tlrs_source_filter *source, tlrs_sample *sample,
+                                        tlrs_filter_estimate *estimate, tlrs_error *err) {
+    const tlrs_spectrum *spectrum = &source->spectrum;
+    const double period = 1 / spectrum->high;
+    tlrs_matching matching;
+    *estimate = (tlrs_filter_estimate){
+        .phase = tlrs_short_filter_for(spectrum, fmax(BUBBLE, LONG_REACH * period)),
+        .last = tlrs_short_filter_for(
+            spectrum, period * (source->has_signature ? SIGNATURE_REACH : SHORT_REACH))};
+    if (!source->has_signature)
+        TLRS_TRY(tlrs_sample_fit(sample, NULL, STEPS, &estimate->phase, &matching, err));
+    build_base(source, estimate);
+    TLRS_TRY(tlrs_sample_fit(sample, source->filter, STEPS, &estimate->last, &matching, err));
+    estimate->drop = tlrs_matching_drop(&matching, &estimate->last);
+    return tlrs_agree(sample->shots.space.ranks, measure_spread(source, matching, estimate, err),
+                      err);
+}

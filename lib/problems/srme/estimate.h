@@ -1,0 +1,40 @@
+/* Finds A, which undoes the wavelet and the scale, as the filter that leaves the primaries
+ * sparsest.
+ *
+ * A is a base times a short filter. With a signature, the base is its damped inverse. Without one,
+ * a long filter is fitted first. Its phase is good but its amplitude is not, so the base takes that
+ * from the data's spectrum. */
+#ifndef TLRS_PROBLEMS_SRME_ESTIMATE_H
+#define TLRS_PROBLEMS_SRME_ESTIMATE_H
+
+#include "problems/srme/sample.h"
+
+/* It is plain data, and with the inputs it fixes A to the last bit. */
+typedef struct {
+    tlrs_short_filter phase, last; /* The first is unused with a signature. */
+    double drop;                   /* the share of the sample's L1 norm that is removed */
+    double
+        spread; /* between the last filters of two halves of the sample, relative to their mean */
+} tlrs_filter_estimate;
+
+typedef struct {
+    tlrs_spectrum spectrum;
+    bool has_signature;
+    tlrs_c64 *base;   /* without the phase that is still to be found */
+    tlrs_c64 *filter; /* A times the loaded kernel's unit, for each of the kernel's frequencies */
+} tlrs_source_filter;
+
+/* `signature` may be NULL. Not collective. */
+tlrs_status tlrs_source_filter_open(tlrs_pool *pool, const tlrs_kernel *kernel,
+                                    const char *signature, tlrs_source_filter *source,
+                                    tlrs_error *err);
+
+/* Collective over the kernel's group. */
+tlrs_status tlrs_source_filter_estimate(const tlrs_source_filter *source, tlrs_sample *sample,
+                                        tlrs_filter_estimate *estimate, tlrs_error *err);
+
+/* Fills source->filter. */
+void tlrs_source_filter_build(const tlrs_source_filter *source,
+                              const tlrs_filter_estimate *estimate);
+
+#endif

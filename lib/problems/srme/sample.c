@@ -1,0 +1,131 @@
+#include "problems/srme/sample.h"
+
+#include "core/neighbours.h"
+#include "core/scratch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_TRACES = 256, NEAREST = 64 };
+static const double MIDDLE = 0.6;  /* of the stations; multiples are predicted best among these */
+static const double NEAR = 0.25;   /* of a large survey's receivers, from which the traces come */
+static const double FITTED = 0.92; /* of the record; an advanced trace lacks its end */
+
+typedef struct {
+    double distance;
+    int64_t station;
+} neighbour;
+
+static int by_distance(const void *first, const void *second) {
+    const neighbour *a = first, *b = second;
+    if (a->distance != b->distance) return a->distance < b->distance ? -1 : 1;
+    return a->station < b->station ? -1 : 1;
+}
+
+static void sort_around(const tlrs_stations *stations, const double xyz[3], neighbour *sorted) {
+    for (int64_t i = 0; i < stations->count; i++)
+        sorted[i] = (neighbour){tlrs_distance(xyz, stations->xyz + 3 * i), i};
+    qsort(sorted, (size_t)stations->count, sizeof *sorted, by_distance);
+}
+
+/* The nearest receivers are all taken, and the others thinned. */
+tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations,
+                               tlrs_sample_choice *choice, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const int64_t count = stations->count, shots = tlrs_min(count, TLRS_SAMPLE_SHOTS),
+                  traces = tlrs_min(count, MOST_TRACES),
+                  middle = tlrs_max(shots, (int64_t)(MIDDLE * (double)count)),
+                  near = tlrs_max(traces, (int64_t)(NEAR * (double)count));
+    double centre[3] = {0};
+    neighbour *sorted;
+    *choice = (tlrs_sample_choice){.shots = shots, .traces = traces};
+    TLRS_ALLOC(scratch, sorted, count, err);
+    TLRS_ALLOC(pool, choice->receivers, shots * traces, err);
+    TLRS_ALLOC(pool, choice->offsets, shots * traces, err);
+    for (int64_t i = 0; i < 3 * count; i++) centre[i % 3] += stations->xyz[i] / (double)count;
+    sort_around(stations, centre, sorted);
+    /* On a line the sorted stations alternate between the sides, and so do the shots. */
+    for (int64_t s = 0; s < shots; s++)
+        choice->stations[s] = sorted[s * (tlrs_max(1, middle / shots - 1) | 1)].station;
+    for (int64_t s = 0; s < shots; s++) {
+        sort_around(stations, stations->xyz + 3 * choice->stations[s], sorted);
+        for (int64_t i = 0; i < traces; i++) {
+            const neighbour *chosen =
+                &sorted[i <= NEAREST
+                            ? i
+                            : NEAREST + (i - NEAREST) * (near - NEAREST) / (traces - NEAREST)];
+            choice->receivers[s * traces + i] = chosen->station;
+            choice->offsets[s * traces + i] = chosen->distance;
+        }
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_sample_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, tlrs_sample *sample,
+                             tlrs_error *err) {
+    const tlrs_survey *survey = &loaded->kernel->survey;
+    const tlrs_space *space = &sample->shots.space;
+    tlrs_mirror predicted;
+    TLRS_TRY(tlrs_sample_choose(pool, &survey->receivers, &sample->choice, err));
+    TLRS_TRY(tlrs_shots_make(pool, loaded, sample->choice.shots, &sample->shots, err));
+    TLRS_TRY(tlrs_block_make(pool, space, space->samples, &sample->primaries, err));
+    TLRS_TRY(tlrs_mirror_make(pool, space->device, tlrs_space_size(space), &predicted, err));
+    sample->predicted = tlrs_block_in(space, predicted.device);
+    sample->host = predicted.host;
+    const int64_t size = sample->choice.shots * sample->choice.traces * survey->sampling.nt;
+    TLRS_RESERVE(pool, sample->data, size, err);
+    TLRS_RESERVE(pool, sample->multiples, size, err);
+    return TLRS_OK;
+}
+
+void tlrs_sample_fetch(const tlrs_sample *sample, tlrs_block block, double *traces) {
+    const tlrs_space *space = &sample->shots.space;
+    const tlrs_sample_choice *choice = &sample->choice;
+    const int64_t nt = space->samples.count, count = choice->shots * choice->traces,
+                  first = tlrs_own_traces(sample->shots.mdc.loaded, TLRS_RECEIVERS).first;
+    tlrs_space_mix(space, (tlrs_mix){.out = sample->predicted,
+                                     .terms = {{block, .gain = 1}},
+                                     .trace_weight = sample->shots.unweight});
+    tlrs_device_transfer(space->device, sample->host, sample->predicted.values,
+                         tlrs_space_size(space) * (int64_t)sizeof(float));
+    memset(traces, 0, (size_t)(count * nt) * sizeof *traces);
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t trace = choice->receivers[i] - first;
+        for (int64_t t = 0; trace >= 0 && trace < space->traces && t < nt; t++)
+            traces[i * nt + t] =
+                sample->host[(t * space->traces + trace) * space->width + i / choice->traces];
+    }
+    tlrs_ranks_sum(space->ranks, traces, count * nt);
+}
+
+tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps,
+                            tlrs_short_filter *filter, tlrs_matching *matching, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    tlrs_shots *shots = &sample->shots;
+    const tlrs_survey *survey = &shots->mdc.loaded->kernel->survey;
+    const tlrs_ranks *ranks = shots->space.ranks;
+    const int64_t nt = survey->sampling.nt;
+    tlrs_c64 *whole = tlrs_pool_alloc(scratch, survey->bin_count, sizeof *whole, err);
+    TLRS_TRY(tlrs_agree(ranks, whole ? TLRS_OK : TLRS_ENOMEM, err));
+    *matching = (tlrs_matching){
+        sample->data, sample->multiples, sample->choice.shots * sample->choice.traces, nt,
+        tlrs_max(1, tlrs_min(nt - filter->reach * filter->step, (int64_t)(FITTED * (double)nt)))};
+    tlrs_shots_use_filter(shots, base);
+    tlrs_shots_load(shots, sample->choice.stations, sample->choice.shots);
+    tlrs_sample_fetch(sample, shots->data, sample->data);
+    TLRS_SUM(&shots->space, sample->primaries, {shots->data, .gain = 1});
+    for (int step = 1;; step++) {
+        tlrs_op_apply(shots->predict, sample->primaries, sample->predicted);
+        tlrs_sample_fetch(sample, sample->predicted, sample->multiples);
+        TLRS_TRY(tlrs_agree(
+            ranks, ranks->rank == 0 ? tlrs_matching_improve(matching, filter, err) : TLRS_OK, err));
+        tlrs_ranks_broadcast(ranks, 0, filter, sizeof *filter);
+        if (step >= steps) return tlrs_device_check(shots->space.device, ranks, err);
+        for (int64_t i = 0; i < survey->bin_count; i++)
+            whole[i] = (base ? base[i] : 1) *
+                       tlrs_short_filter_at(filter, &survey->sampling, survey->bins[i]);
+        tlrs_shots_use_filter(shots, whole);
+        tlrs_shots_subtract_multiples(shots, sample->primaries, sample->primaries);
+        tlrs_shots_use_filter(shots, base);
+    }
+}
