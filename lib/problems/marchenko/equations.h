@@ -25,7 +25,7 @@ typedef struct {
     bool free_surface;
 } tlrs_equations_shape;
 
-/* It must not move. */
+/* Its address must not change. */
 typedef struct {
     tlrs_space space;
     tlrs_window window;
