@@ -2,6 +2,8 @@
 
 #include <complex.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 enum { STEPS = 6 };
 /* How far the filters reach, in periods of the band's highest frequency. */
@@ -42,18 +44,17 @@ void tlrs_source_filter_build(const tlrs_source_filter *source,
     }
 }
 
-/* Fits the inner and the outer shots apart. Frequencies count by the power of the filtered data. */
-static tlrs_status measure_spread(const tlrs_source_filter *source, tlrs_matching all,
+/* Fits the near and the far offsets apart. They agree unless the spread is too small to predict the
+ * multiples, or primaries are taken for them. Frequencies count by the filtered data's power. */
+static tlrs_status measure_spread(const tlrs_source_filter *source, tlrs_matching matching,
                                   tlrs_filter_estimate *estimate, tlrs_error *err) {
     const tlrs_survey *survey = source->spectrum.survey;
     tlrs_short_filter halves[2] = {estimate->last, estimate->last};
+    const int64_t traces = matching.traces;
     double difference = 0, sum = 0;
-    for (int half = 0; half < 2; half++) {
-        const tlrs_span traces = tlrs_share(all.traces, half, 2);
-        const tlrs_matching part = {all.data + traces.first * all.nt,
-                                    all.multiples + traces.first * all.nt, traces.count, all.nt,
-                                    all.fitted};
-        TLRS_TRY(tlrs_matching_improve(&part, &halves[half], err));
+    for (int half = 0; half < 2 && traces > 1; half++) {
+        matching.used = tlrs_share(traces, half, 2);
+        for (int i = 0; i < 2; i++) TLRS_TRY(tlrs_matching_improve(&matching, &halves[half], err));
     }
     for (int64_t i = 0; i < survey->bin_count; i++) {
         const tlrs_c64 a = tlrs_short_filter_at(&halves[0], &survey->sampling, survey->bins[i]),
@@ -63,6 +64,18 @@ static tlrs_status measure_spread(const tlrs_source_filter *source, tlrs_matchin
         sum += weight * pow(cabs(a + b) / 2, 2);
     }
     estimate->spread = sqrt(tlrs_ratio(difference, sum));
+    return TLRS_OK;
+}
+
+static tlrs_status fit_last(const tlrs_source_filter *source, tlrs_sample *sample,
+                            tlrs_filter_estimate *estimate, tlrs_error *err) {
+    const tlrs_ranks *ranks = sample->shots.space.ranks;
+    tlrs_matching matching;
+    TLRS_TRY(tlrs_sample_fit(sample, source->filter, STEPS, &estimate->last, &matching, err));
+    estimate->drop = tlrs_matching_drop(&matching, &estimate->last);
+    TLRS_TRY(tlrs_agree(ranks, measure_spread(source, matching, estimate, err), err));
+    tlrs_ranks_broadcast(ranks, 0, estimate, sizeof *estimate);
+    if (getenv("XV")) fprintf(stderr, "[%d %.2f %.2f]", (int)estimate->last.reach, estimate->drop, estimate->spread);
     return TLRS_OK;
 }
 
@@ -78,8 +91,14 @@ tlrs_status tlrs_source_filter_estimate(const tlrs_source_filter *source, tlrs_s
     if (!source->has_signature)
         TLRS_TRY(tlrs_sample_fit(sample, NULL, STEPS, &estimate->phase, &matching, err));
     build_base(source, estimate);
-    TLRS_TRY(tlrs_sample_fit(sample, source->filter, STEPS, &estimate->last, &matching, err));
-    estimate->drop = tlrs_matching_drop(&matching, &estimate->last);
-    return tlrs_agree(sample->shots.space.ranks, measure_spread(source, matching, estimate, err),
-                      err);
+    TLRS_TRY(fit_last(source, sample, estimate, err));
+    /* A filter that reaches from a multiple to a primary takes from both, and a shorter may not. */
+    for (int64_t reach = estimate->last.reach / 2; reach > 0 && estimate->spread > TLRS_MOST_SPREAD;
+         reach /= 2) {
+        tlrs_filter_estimate shorter = *estimate;
+        shorter.last = (tlrs_short_filter){.reach = reach, .step = estimate->last.step};
+        TLRS_TRY(fit_last(source, sample, &shorter, err));
+        if (shorter.spread < estimate->spread) *estimate = shorter;
+    }
+    return TLRS_OK;
 }

@@ -30,13 +30,18 @@ tlrs_c64 tlrs_short_filter_at(const tlrs_short_filter *filter, const tlrs_sampli
     return tlrs_bin_is_real(sampling, bin) ? creal(sum) : sum;
 }
 
+/* Where one of the used traces starts. */
+static int64_t start_of(const tlrs_matching *m, int64_t trace) {
+    return (trace / m->used.count * m->traces + m->used.first + trace % m->used.count) * m->nt;
+}
+
 /* Fills row[tap] with the delayed multiples at one sample, and gives the residual there. */
-static double residual_at(const tlrs_matching *m, const tlrs_short_filter *filter, int64_t trace,
+static double residual_at(const tlrs_matching *m, const tlrs_short_filter *filter, int64_t start,
                           int64_t t, double *row) {
-    double sum = m->data[trace * m->nt + t];
+    double sum = m->data[start + t];
     for (int64_t k = 0; k <= 2 * filter->reach; k++) {
         const int64_t from = t - (k - filter->reach) * filter->step;
-        row[k] = from >= 0 && from < m->nt ? m->multiples[trace * m->nt + from] : 0;
+        row[k] = from >= 0 && from < m->nt ? m->multiples[start + from] : 0;
         sum += filter->taps[k] * row[k];
     }
     return sum;
@@ -47,9 +52,9 @@ static void residual_norms(const tlrs_matching *m, const tlrs_short_filter *filt
                            double *rms) {
     double row[2 * TLRS_MOST_LAGS + 1], count = 0;
     *mean = *rms = 0;
-    for (int64_t trace = 0; trace < m->traces; trace++)
-        for (int64_t t = 0; t < m->fitted; t += filter->step) {
-            const double residual = residual_at(m, filter, trace, t, row);
+    for (int64_t trace = 0; trace < m->shots * m->used.count; trace++)
+        for (int64_t t = 0, start = start_of(m, trace); t < m->fitted; t += filter->step) {
+            const double residual = residual_at(m, filter, start, t, row);
             *mean += fabs(residual);
             *rms += residual * residual;
             count++;
@@ -69,13 +74,13 @@ static tlrs_status fit(const tlrs_matching *m, bool reweighted, tlrs_short_filte
     TLRS_ALLOC(scratch, rows, (int64_t)count * size, err);
     TLRS_ALLOC(scratch, gram, (int64_t)size * size, err);
     if (reweighted) residual_norms(m, filter, &mean, &rms);
-    for (int64_t trace = 0; trace < m->traces; trace++) {
-        for (int64_t i = 0; i < count; i++) {
+    for (int64_t trace = 0; trace < m->shots * m->used.count; trace++) {
+        for (int64_t i = 0, start = start_of(m, trace); i < count; i++) {
             double *row = rows + i * size;
-            const double residual = residual_at(m, filter, trace, i * filter->step, row),
+            const double residual = residual_at(m, filter, start, i * filter->step, row),
                          weight =
                              rms > 0 ? 1 / sqrt(sqrt(pow(residual / rms, 2) + CORNER * CORNER)) : 1;
-            row[taps] = -m->data[trace * m->nt + i * filter->step];
+            row[taps] = -m->data[start + i * filter->step];
             for (int k = 0; k < size; k++) row[k] *= weight;
         }
         cblas_dsyrk(CblasColMajor, CblasUpper, CblasNoTrans, size, count, 1, rows, size, 1, gram,

@@ -18,10 +18,11 @@ tlrs_short_filter tlrs_short_filter_for(const tlrs_spectrum *spectrum, double se
 tlrs_c64 tlrs_short_filter_at(const tlrs_short_filter *filter, const tlrs_sampling *sampling,
                               int64_t bin);
 
-/* Both arrays are [trace][nt]. Only the first `fitted` samples count. */
+/* Both arrays are [shot][trace][nt]. Only the first `fitted` samples of the `used` traces count. */
 typedef struct {
     const double *data, *multiples;
-    int64_t traces, nt, fitted;
+    int64_t shots, traces, nt, fitted;
+    tlrs_span used;
 } tlrs_matching;
 
 /* Takes steps of reweighted least squares from *filter towards the least sum of

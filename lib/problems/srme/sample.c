@@ -8,7 +8,7 @@
 
 enum { MOST_TRACES = 256, NEAREST = 64 };
 static const double MIDDLE = 0.6;  /* of the stations; multiples are predicted best among these */
-static const double NEAR = 0.25;   /* of a large survey's receivers, from which the traces come */
+static const double NEAR = 0.9;   /* of a large survey's receivers, from which the traces come */
 static const double FITTED = 0.92; /* of the record; an advanced trace lacks its end */
 
 typedef struct {
@@ -108,8 +108,8 @@ tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps
     tlrs_c64 *whole = tlrs_pool_alloc(scratch, survey->bin_count, sizeof *whole, err);
     TLRS_TRY(tlrs_agree(ranks, whole ? TLRS_OK : TLRS_ENOMEM, err));
     *matching = (tlrs_matching){
-        sample->data, sample->multiples, sample->choice.shots * sample->choice.traces, nt,
-        tlrs_max(1, tlrs_min(nt - filter->reach * filter->step, (int64_t)(FITTED * (double)nt)))};
+        sample->data, sample->multiples, sample->choice.shots, sample->choice.traces, nt,
+        tlrs_max(1, tlrs_min(nt - filter->reach * filter->step, (int64_t)(FITTED * (double)nt))), {0, sample->choice.traces}};
     tlrs_shots_use_filter(shots, base);
     tlrs_shots_load(shots, sample->choice.stations, sample->choice.shots);
     tlrs_sample_fetch(sample, shots->data, sample->data);

@@ -10,7 +10,7 @@
 
 enum { DATA, MULTIPLES };
 
-static const double LEAST_DROP = 0.03, MOST_SPREAD = 0.25;
+static const double LEAST_DROP = 0.03;
 static const double MOST_GROWTH = 1.5; /* of a batch's norm; primaries are weaker than the data */
 
 typedef struct {
@@ -52,17 +52,15 @@ static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
                          "%s: the middle shots predict no surface multiple within the record, so "
                          "no filter can be found; check that they hold data",
                          work->kernel.name);
-    tlrs_note(
-        job->context,
-        "the filter removes %.1f %% of a few shots' L1 norm, and differs by %.1f %% between them",
-        100 * estimate->drop, 100 * estimate->spread);
-    if (estimate->drop < LEAST_DROP || estimate->spread > MOST_SPREAD)
+    tlrs_note(job->context,
+              "the filter removes %.1f %% of a few shots' L1 norm, and differs by %.1f %% between "
+              "near and far offsets", 100 * estimate->drop, 100 * estimate->spread);
+    if (estimate->drop < LEAST_DROP || estimate->spread > TLRS_MOST_SPREAD)
         tlrs_warn(job->context,
                   "%s: the filter is poorly determined (it removes %.1f %% of a few shots, and "
-                  "differs by "
-                  "%.0f %% between them), so the scale and the wavelet of the result are not "
-                  "reliable; check "
-                  "that the record holds surface multiples and no direct wave, and %s {signature}",
+                  "differs by %.0f %% between near and far offsets), so the result's scale and "
+                  "wavelet are not reliable; check that the spread is wide and has no gap, that "
+                  "the record holds surface multiples and no direct wave, and %s {signature}",
                   work->kernel.name, 100 * estimate->drop, 100 * estimate->spread,
                   work->source.has_signature ? "check" : "give");
     return TLRS_OK;
@@ -147,8 +145,7 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
     if (work->tallies.growth > MOST_GROWTH)
         tlrs_warn(job->context,
                   "%s: some shots come out %.2g times as strong as they went in, so the series has "
-                  "not converged; "
-                  "change {iterations}, and check the data with seis-check",
+                  "not converged; change {iterations}, and check the data with seis-check",
                   work->kernel.name, work->tallies.growth);
     for (int64_t i = 0; i < count; i++) work->source.filter[i] /= job->loaded.unit;
     const tlrs_curve filter = {"undoes the wavelet and the scale of the recorded slices",
