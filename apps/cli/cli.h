@@ -85,5 +85,6 @@ void cli_json_number(cli_app *app, const char *key, double value);
 void cli_json_integer(cli_app *app, const char *key, int64_t value);
 void cli_json_bool(cli_app *app, const char *key, bool value);
 void cli_json_text(cli_app *app, const char *key, const char *value);
+void cli_json_texts(cli_app *app, const char *key, tlrs_names values);
 
 #endif

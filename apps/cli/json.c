@@ -7,6 +7,7 @@
 
 /* A summary that ran out of memory stays NULL, and cli_main reports it. */
 static void add(cli_app *app, const char *key, const char *literal) {
+    if (!literal) app->summary = NULL;
     if (!app->summary) return;
     app->summary = tlrs_pool_format(&app->pool, &app->error, "%s%s\"%s\": %s", app->summary,
                                     *app->summary ? ", " : "", key, literal);
@@ -43,12 +44,9 @@ static int character_length(const unsigned char *text) {
     return overlong || unassignable ? 0 : length;
 }
 
-void cli_json_text(cli_app *app, const char *key, const char *value) {
+static const char *quoted(cli_app *app, const char *value) {
     char *literal = tlrs_pool_alloc(&app->pool, 6 * (int64_t)strlen(value) + 3, 1, &app->error);
-    if (!literal) {
-        app->summary = NULL;
-        return;
-    }
+    if (!literal) return NULL;
     char *out = literal;
     *out++ = '"';
     for (const unsigned char *in = (const unsigned char *)value; *in;) {
@@ -58,5 +56,19 @@ void cli_json_text(cli_app *app, const char *key, const char *value) {
         while (length--) *out++ = (char)*in++;
     }
     *out = '"';
-    add(app, key, literal);
+    return literal;
+}
+
+void cli_json_text(cli_app *app, const char *key, const char *value) {
+    add(app, key, quoted(app, value));
+}
+
+void cli_json_texts(cli_app *app, const char *key, tlrs_names values) {
+    const char *list = "";
+    for (int64_t i = 0; list && i < values.count; i++) {
+        const char *item = quoted(app, values.items[i]);
+        list = item ? tlrs_pool_format(&app->pool, &app->error, "%s%s%s", list, i ? ", " : "", item)
+                    : NULL;
+    }
+    add(app, key, list ? tlrs_pool_format(&app->pool, &app->error, "[%s]", list) : NULL);
 }

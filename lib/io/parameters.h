@@ -10,8 +10,7 @@ typedef struct {
     const char *description, *axis_name;
     int64_t count;
     const double *axis, *values;
-    bool is_spectrum; /* The values are complex, in pairs, and the axis in hertz may exist already.
-                       */
+    bool is_spectrum; /* The values are complex pairs, on an axis in hertz that may exist. */
 } tlrs_curve;
 
 /* A curve, or else an attribute: a text, or else a number. A list of them ends with {0}. */

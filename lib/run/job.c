@@ -1,4 +1,5 @@
 /* The rounds of a job, and the progress that is saved between them. */
+#include "core/scratch.h"
 #include "io/output/checkpoint.h"
 #include "run/driver.h"
 
@@ -88,14 +89,15 @@ static tlrs_status timed(tlrs_job *job, tlrs_work *work, tlrs_error *err) {
 }
 
 /* The spare memory is kept for the batches. */
-static tlrs_status run_preliminary(tlrs_pool *scratch, tlrs_job *job, tlrs_error *err) {
-    const tlrs_problem *problem = job->problem;
+static tlrs_status run_before_batches(tlrs_job *job, tlrs_set_up *make, tlrs_work *work,
+                                      tlrs_error *err) {
+    if (!work) return TLRS_OK;
+    TLRS_SCRATCH(scratch);
     const double spare = job->spare_bytes;
     job->spare_bytes = 0;
-    TLRS_TRY(tlrs_job_agree(job, problem->steps.make_preliminary(scratch, problem->state, job, err),
-                            err));
+    TLRS_TRY(tlrs_job_agree(job, make(scratch, job->problem->state, job, err), err));
     job->spare_bytes = spare;
-    return timed(job, problem->steps.preliminary, err);
+    return timed(job, work, err);
 }
 
 /* The last round is not saved, so that every run has a round 0 in which to add the fields. */
@@ -121,15 +123,17 @@ static tlrs_status run(tlrs_pool *pool, tlrs_job *job, tlrs_destination destinat
                        tlrs_error *err) {
     const tlrs_context *context = job->context;
     const tlrs_problem *problem = job->problem;
-    tlrs_pool scratch = {0};
     if (context->ranks.rank > 0 || context->estimate) destination = (tlrs_destination){0};
     TLRS_TRY(tlrs_job_agree(
         job, tlrs_sink_open(pool, context, destination, &problem->output, &job->sink, err), err));
     resume(job);
     TLRS_TRY(tlrs_job_start(pool, job, err));
     if (context->estimate) return tlrs_job_estimate(job, err);
-    if (problem->steps.preliminary)
-        TLRS_TRY(tlrs_pool_finish(&scratch, run_preliminary(&scratch, job, err)));
+    TLRS_TRY(run_before_batches(job, problem->steps.make_review, problem->steps.review, err));
+    job->summary->load_seconds += job->summary->solve_seconds;
+    job->summary->solve_seconds = 0;
+    TLRS_TRY(
+        run_before_batches(job, problem->steps.make_preliminary, problem->steps.preliminary, err));
     TLRS_TRY(run_rounds(pool, job, err));
     if (problem->steps.finish)
         TLRS_TRY(tlrs_job_agree(job, problem->steps.finish(problem->state, job, err), err));

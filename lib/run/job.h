@@ -53,8 +53,8 @@ typedef tlrs_status tlrs_set_up(tlrs_pool *pool, void *state, tlrs_job *job, tlr
 /* It is collective over all ranks, but may fail on one alone after its last collective call. */
 typedef tlrs_status tlrs_work(void *state, tlrs_job *job, tlrs_error *err);
 
-/* The steps of a problem, in the order in which they are taken. Only `make` and `solve_batch` are
- * required. */
+/* The steps of a problem, in the order in which they are taken, but for the last two. Only `make`
+ * and `solve_batch` are required. */
 typedef struct {
     tlrs_set_up *load; /* Loads what does not depend on the width. It runs once. */
     /* Work that precedes the batches, such as a scan. Its workspace is released before `make`. */
@@ -66,6 +66,10 @@ typedef struct {
     tlrs_status (*finish)(void *state, const tlrs_job *job, tlrs_error *err);
     /* A dry run takes only the set-ups, and then this step, to complete the problem's effort. */
     tlrs_status (*estimate)(void *state, const tlrs_job *job, tlrs_effort *effort, tlrs_error *err);
+    /* Tests of the loaded kernel, which come straight after `load` and count as loading. They too
+     * have a workspace of their own. */
+    tlrs_set_up *make_review;
+    tlrs_work *review;
 } tlrs_steps;
 
 /* All that the driver knows of a problem. */

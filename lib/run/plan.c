@@ -132,6 +132,9 @@ static tlrs_status set_up(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
     const tlrs_problem *problem = job->problem;
     const double spare = job->spare_bytes;
     job->spare_bytes = 0;
+    if (problem->steps.make_review)
+        TLRS_TRY(
+            tlrs_pool_finish(pool, problem->steps.make_review(pool, problem->state, job, err)));
     if (problem->steps.make_preliminary)
         TLRS_TRY(tlrs_pool_finish(pool,
                                   problem->steps.make_preliminary(pool, problem->state, job, err)));

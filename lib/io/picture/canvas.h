@@ -16,7 +16,7 @@ void tlrs_canvas_fill(const tlrs_canvas *canvas, int left, int top, int width, i
                       uint8_t grey);
 
 /* `anchor` is the share of the text's width that lies left of x. The font has digits, the signs
- * in numbers, brackets and the small letters "aceghilmnprstuxyz"; the rest shows as spaces. */
+ * in numbers, brackets, the small letters but j and k, and ",_BH"; the rest shows as spaces. */
 void tlrs_canvas_write(const tlrs_canvas *canvas, int x, int top, double anchor, const char *text);
 
 /* Saves it as PNG, which appears under its name only when whole. */

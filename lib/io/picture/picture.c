@@ -2,7 +2,6 @@
 
 #include "core/neighbours.h"
 #include "core/scratch.h"
-#include "io/picture/canvas.h"
 
 #include <stdio.h>
 
@@ -41,17 +40,16 @@ static uint8_t grey_of(double share) {
 }
 
 /* Each pixel takes the nearest trace, and interpolates along it. */
-static void draw_values(const tlrs_canvas *canvas, const tlrs_picture *picture,
-                        const double range[2]) {
+static void draw_values(tlrs_frame frame, const tlrs_picture *picture, const double range[2]) {
     const int64_t length = picture->down.count;
-    for (int x = 0; x < WIDTH; x++) {
+    for (int x = 0; x < frame.width; x++) {
         const float *trace =
-            picture->values + llround(position(x, WIDTH, picture->across.count)) * length;
-        for (int y = 0; y < HEIGHT; y++) {
-            const double at = position(y, HEIGHT, length), weight = at - floor(at);
+            picture->values + llround(position(x, frame.width, picture->across.count)) * length;
+        for (int y = 0; y < frame.height; y++) {
+            const double at = position(y, frame.height, length), weight = at - floor(at);
             const double value =
                 (1 - weight) * trace[(int64_t)at] + weight * trace[(int64_t)ceil(at)];
-            tlrs_canvas_fill(canvas, LEFT + x, TOP + y, 1, 1,
+            tlrs_canvas_fill(frame.canvas, frame.left + x, frame.top + y, 1, 1,
                              grey_of((value - range[0]) / (range[1] - range[0])));
         }
     }
@@ -65,7 +63,7 @@ static double tick_step(double extent) {
     return 10 * power;
 }
 
-static void draw_ticks(const tlrs_canvas *canvas, const tlrs_picture_axis *axis, bool across) {
+static void draw_ticks(tlrs_frame frame, const tlrs_picture_axis *axis, bool across) {
     const double extent = axis->last - axis->first, count = (double)axis->count;
     const double step = extent != 0 ? tick_step(fabs(extent)) : 1;
     const double lowest = ceil(fmin(axis->first, axis->last) / step - 1e-6);
@@ -73,17 +71,59 @@ static void draw_ticks(const tlrs_canvas *canvas, const tlrs_picture_axis *axis,
         const double value = extent != 0 ? (lowest + tick) * step + 0.0 : axis->first;
         const double share = extent != 0 ? (value - axis->first) / extent : 0;
         if (fabs(share - 0.5) > 0.5 + 1e-6) break;
-        const int at = (int)((share * (count - 1) + 0.5) / count * (across ? WIDTH : HEIGHT));
+        const int at = (int)((count > 0 ? (share * (count - 1) + 0.5) / count : share) *
+                             (across ? frame.width : frame.height));
         char text[TEXT_LENGTH];
         snprintf(text, sizeof text, "%.8g", value);
         if (across) {
-            tlrs_canvas_fill(canvas, LEFT + at, TOP + HEIGHT, 1, TICK, TLRS_BLACK);
-            tlrs_canvas_write(canvas, LEFT + at, TOP + HEIGHT + TICK + GAP, 0.5, text);
+            tlrs_canvas_fill(frame.canvas, frame.left + at, frame.top + frame.height, 1, TICK,
+                             TLRS_BLACK);
+            tlrs_canvas_write(frame.canvas, frame.left + at, frame.top + frame.height + TICK + GAP,
+                              0.5, text);
         } else {
-            tlrs_canvas_fill(canvas, LEFT - TICK, TOP + at, TICK, 1, TLRS_BLACK);
-            tlrs_canvas_write(canvas, LEFT - TICK - GAP, TOP + at - TLRS_LETTER_HEIGHT / 2, 1,
-                              text);
+            tlrs_canvas_fill(frame.canvas, frame.left - TICK, frame.top + at, TICK, 1, TLRS_BLACK);
+            tlrs_canvas_write(frame.canvas, frame.left - TICK - GAP,
+                              frame.top + at - TLRS_LETTER_HEIGHT / 2, 1, text);
         }
+    }
+}
+
+void tlrs_picture_draw_axes(tlrs_frame frame, const tlrs_picture *picture) {
+    const tlrs_canvas *canvas = frame.canvas;
+    const int heading = frame.top - 5 * TLRS_LETTER_HEIGHT / 2,
+              middle = frame.left + frame.width / 2;
+    tlrs_canvas_fill(canvas, frame.left - 1, frame.top - 1, frame.width + 2, frame.height + 2,
+                     TLRS_BLACK);
+    tlrs_canvas_fill(canvas, frame.left, frame.top, frame.width, frame.height, TLRS_WHITE);
+    draw_ticks(frame, &picture->across, true);
+    draw_ticks(frame, &picture->down, false);
+    tlrs_canvas_write(canvas, middle, heading, 0.5, picture->title);
+    tlrs_canvas_write(canvas, frame.left - TICK - GAP, heading, 1, picture->down.label);
+    tlrs_canvas_write(canvas, middle, frame.top + frame.height + BOTTOM - 2 * TLRS_LETTER_HEIGHT,
+                      0.5, picture->across.label);
+}
+
+void tlrs_picture_draw(tlrs_frame frame, const tlrs_picture *picture, const double range[2]) {
+    tlrs_picture_draw_axes(frame, picture);
+    draw_values(frame, picture, range);
+}
+
+static double pixel_of(const tlrs_picture_axis *axis, double value, int pixels) {
+    return fmin(fmax((value - axis->first) / (axis->last - axis->first), 0), 1) * (pixels - 1);
+}
+
+void tlrs_picture_plot(tlrs_frame frame, const tlrs_picture *picture, int64_t count,
+                       const double *across, const double *down, bool joined, uint8_t grey) {
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t from = joined && i > 0 ? i - 1 : i;
+        const double x = pixel_of(&picture->across, across[from], frame.width),
+                     y = pixel_of(&picture->down, down[from], frame.height),
+                     dx = pixel_of(&picture->across, across[i], frame.width) - x,
+                     dy = pixel_of(&picture->down, down[i], frame.height) - y;
+        const int steps = 1 + (int)fmax(fabs(dx), fabs(dy));
+        for (int step = 0; step <= steps; step++)
+            tlrs_canvas_fill(frame.canvas, frame.left + (int)(x + dx * step / steps) - 1,
+                             frame.top + (int)(y + dy * step / steps) - 1, 3, 3, grey);
     }
 }
 
@@ -104,20 +144,12 @@ tlrs_status tlrs_picture_save(const tlrs_picture *picture, const char *path, dou
                               tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     tlrs_canvas canvas = {LEFT + WIDTH + RIGHT, TOP + HEIGHT + BOTTOM, NULL};
-    const int heading = TOP - 5 * TLRS_LETTER_HEIGHT / 2;
     double range[2];
     TLRS_TRY(find_range(scratch, picture, range, err));
     *clip = picture->scale * range[1];
     TLRS_ALLOC(scratch, canvas.pixels, canvas.width * canvas.height, err);
     tlrs_canvas_fill(&canvas, 0, 0, canvas.width, canvas.height, TLRS_WHITE);
-    tlrs_canvas_fill(&canvas, LEFT - 1, TOP - 1, WIDTH + 2, HEIGHT + 2, TLRS_BLACK);
-    draw_values(&canvas, picture, range);
-    draw_ticks(&canvas, &picture->across, true);
-    draw_ticks(&canvas, &picture->down, false);
+    tlrs_picture_draw((tlrs_frame){&canvas, LEFT, TOP, WIDTH, HEIGHT}, picture, range);
     draw_scale(&canvas, range, picture->scale);
-    tlrs_canvas_write(&canvas, LEFT + WIDTH / 2, heading, 0.5, picture->title);
-    tlrs_canvas_write(&canvas, LEFT - TICK - GAP, heading, 1, picture->down.label);
-    tlrs_canvas_write(&canvas, LEFT + WIDTH / 2, canvas.height - 2 * TLRS_LETTER_HEIGHT, 0.5,
-                      picture->across.label);
     return tlrs_canvas_save(&canvas, path, err);
 }

@@ -1,5 +1,6 @@
 #include "problems/demultiple/demultiple.h"
 
+#include "problems/check/shot_tests.h"
 #include "problems/demultiple/wavelet_lag.h"
 #include "problems/marchenko/aliasing.h"
 #include "problems/marchenko/reflection.h"
@@ -19,6 +20,7 @@ typedef struct {
     tlrs_gather_source input;
     tlrs_schedule schedule, scan_schedule; /* The second is without compensation. */
     double half_length;                    /* of the input's wavelet */
+    tlrs_shot_tests tests;
     tlrs_aliasing aliasing;
     tlrs_sweep sweep;
     struct {
@@ -29,6 +31,14 @@ typedef struct {
 
 static tlrs_status load(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
     return tlrs_aliasing_make(pool, job, &((demultiple *)state)->aliasing, err);
+}
+
+static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    return tlrs_shot_tests_make(pool, job, job->width, &((demultiple *)state)->tests, err);
+}
+
+static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {
+    return tlrs_shot_tests_warn(&((demultiple *)state)->tests, job, false, err);
 }
 
 static tlrs_status make_scan(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
@@ -224,7 +234,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, demultiple 
                       steps * tlrs_projected_applications(options->method, options->iterations);
     const tlrs_problem problem = {.steps = {load, scans ? make_scan : NULL,
                                             scans ? find_scale : NULL, make, solve_batch, finish,
-                                            NULL},
+                                            NULL, make_review, review},
                                   .state = work,
                                   .kernel = &work->kernel,
                                   .source_trace = work->source_trace,

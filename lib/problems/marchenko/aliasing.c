@@ -40,14 +40,14 @@ static void find_onset(tlrs_aliasing *self, const tlrs_survey *survey, double sp
     }
 }
 
-static tlrs_status measure(tlrs_aliasing *self, const tlrs_job *job, tlrs_error *err) {
+tlrs_status tlrs_aliasing_measure(tlrs_aliasing *aliasing, const tlrs_job *job, tlrs_error *err) {
     const tlrs_survey *survey = &job->loaded.kernel->survey;
     double spacing;
-    TLRS_TRY(tlrs_job_agree(job, tlrs_slice_norms(&job->loaded, self->norms, err), err));
+    TLRS_TRY(tlrs_job_agree(job, tlrs_slice_norms(&job->loaded, aliasing->norms, err), err));
     TLRS_TRY(tlrs_job_agree(job, tlrs_stations_spacing(&survey->receivers, &spacing, err), err));
-    tlrs_ranks_max(&job->context->ranks, self->norms, survey->bin_count);
-    find_onset(self, survey, spacing);
-    self->measured = true;
+    tlrs_ranks_max(&job->context->ranks, aliasing->norms, survey->bin_count);
+    find_onset(aliasing, survey, spacing);
+    aliasing->measured = true;
     return TLRS_OK;
 }
 
@@ -56,7 +56,7 @@ tlrs_status tlrs_aliasing_mend(tlrs_aliasing *aliasing, tlrs_job *job, double sc
     tlrs_loaded_kernel *loaded = &job->loaded;
     *mended = false;
     if (aliasing->measured) return TLRS_OK;
-    TLRS_TRY(measure(aliasing, job, err));
+    TLRS_TRY(tlrs_aliasing_measure(aliasing, job, err));
     if (aliasing->onset == 0 || fabs(scale) * aliasing->level > TLRS_MOST_SINGULAR_VALUE)
         return TLRS_OK;
     for (int64_t i = 0; i < loaded->packed.slice_count; i++) {

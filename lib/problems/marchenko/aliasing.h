@@ -24,6 +24,9 @@ typedef struct {
 tlrs_status tlrs_aliasing_make(tlrs_pool *pool, const tlrs_job *job, tlrs_aliasing *aliasing,
                                tlrs_error *err);
 
+/* Collective over all ranks. */
+tlrs_status tlrs_aliasing_measure(tlrs_aliasing *aliasing, const tlrs_job *job, tlrs_error *err);
+
 /* Collective over all ranks. The first call measures R. If aliasing is what lets R gain energy at
  * this scale, or at any if that is 0, it weakens the aliased slices to the level of the others for
  * the rest of the job, warns, and sets *mended. */

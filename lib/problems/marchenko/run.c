@@ -57,6 +57,15 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
     return tlrs_aliasing_make(pool, job, &run->aliasing, err);
 }
 
+static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    return tlrs_shot_tests_make(pool, job, job->width, &((tlrs_marchenko_run *)state)->tests, err);
+}
+
+static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {
+    tlrs_marchenko_run *run = state;
+    return tlrs_shot_tests_warn(&run->tests, job, run->options->free_surface, err);
+}
+
 static tlrs_status make_scanner(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
     tlrs_marchenko_run *run = state;
     return tlrs_point_scanner_make(pool, job, &run->shape, &run->scanner, err);
@@ -277,17 +286,19 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
     const tlrs_marchenko_options *options = run->options;
     const bool scans = options->scale == 0;
     if (scans && options->free_surface)
-        return TLRS_FAIL(err, TLRS_EUSAGE,
-                         "{scale} auto cannot be used with {free-surface}, as G- then keeps "
-                         "multiples at any scale; "
-                         "give a number, or let seis-srme find the scale and give its output as "
-                         "{source-filter}");
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "{scale} auto cannot be used with {free-surface}, as G- then keeps multiples at any "
+            "scale; give a number, or let seis-srme find the scale and give its output as "
+            "{source-filter}");
     *problem = (tlrs_problem){
         .steps = {.load = foresee,
                   .make_preliminary = scans ? make_scanner : NULL,
                   .preliminary = scans ? find_scale : NULL,
                   .finish = finish,
-                  .estimate = estimate},
+                  .estimate = estimate,
+                  .make_review = make_review,
+                  .review = review},
         .state = run,
         .kernel = &run->kernel,
         .unit = options->direct.levels ? "plane waves" : "focal points",

@@ -2,6 +2,7 @@
 #ifndef TLRS_PROBLEMS_MARCHENKO_RUN_H
 #define TLRS_PROBLEMS_MARCHENKO_RUN_H
 
+#include "problems/check/shot_tests.h"
 #include "problems/marchenko/aliasing.h"
 #include "problems/marchenko/marchenko.h"
 #include "problems/marchenko/scale_scan.h"
@@ -20,6 +21,7 @@ typedef struct {
     const tlrs_plane_waves *planes; /* NULL unless the points stand for such */
     tlrs_focusing_shape shape;
     double arrival_seconds; /* that one thread takes for a point */
+    tlrs_shot_tests tests;
     tlrs_aliasing aliasing;
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;

@@ -2,13 +2,11 @@
 
 #include <complex.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum { STEPS = 6 };
 /* How far the filters reach, in periods of the band's highest frequency. */
-static const double LONG_REACH = 7, SIGNATURE_REACH = 1.4, SHORT_REACH = 0.35;
-static const double BUBBLE = 0.16; /* seconds that the long filter reaches at the least */
+static const double SIGNATURE_REACH = 1.4, SHORT_REACH = 0.35;
+static const double SMALL_SPREAD = 0.15;
 
 tlrs_status tlrs_source_filter_open(tlrs_pool *pool, const tlrs_kernel *kernel,
                                     const char *signature, tlrs_source_filter *source,
@@ -75,7 +73,6 @@ static tlrs_status fit_last(const tlrs_source_filter *source, tlrs_sample *sampl
     estimate->drop = tlrs_matching_drop(&matching, &estimate->last);
     TLRS_TRY(tlrs_agree(ranks, measure_spread(source, matching, estimate, err), err));
     tlrs_ranks_broadcast(ranks, 0, estimate, sizeof *estimate);
-    if (getenv("XV")) fprintf(stderr, "[%d %.2f %.2f]", (int)estimate->last.reach, estimate->drop, estimate->spread);
     return TLRS_OK;
 }
 
@@ -85,15 +82,17 @@ tlrs_status tlrs_source_filter_estimate(const tlrs_source_filter *source, tlrs_s
     const double period = 1 / spectrum->high;
     tlrs_matching matching;
     *estimate = (tlrs_filter_estimate){
-        .phase = tlrs_short_filter_for(spectrum, fmax(BUBBLE, LONG_REACH * period)),
+        .phase = tlrs_long_filter_for(spectrum),
         .last = tlrs_short_filter_for(
             spectrum, period * (source->has_signature ? SIGNATURE_REACH : SHORT_REACH))};
-    if (!source->has_signature)
+    if (!source->has_signature) {
         TLRS_TRY(tlrs_sample_fit(sample, NULL, STEPS, &estimate->phase, &matching, err));
+        estimate->long_drop = tlrs_matching_drop(&matching, &estimate->phase);
+    }
     build_base(source, estimate);
     TLRS_TRY(fit_last(source, sample, estimate, err));
     /* A filter that reaches from a multiple to a primary takes from both, and a shorter may not. */
-    for (int64_t reach = estimate->last.reach / 2; reach > 0 && estimate->spread > TLRS_MOST_SPREAD;
+    for (int64_t reach = estimate->last.reach / 2; reach > 0 && estimate->spread > SMALL_SPREAD;
          reach /= 2) {
         tlrs_filter_estimate shorter = *estimate;
         shorter.last = (tlrs_short_filter){.reach = reach, .step = estimate->last.step};

@@ -9,12 +9,11 @@
 
 #include "problems/srme/sample.h"
 
-#define TLRS_MOST_SPREAD 0.2 /* of a filter that is well determined */
-
 /* It is plain data, and with the inputs it fixes A to the last bit. */
 typedef struct {
     tlrs_short_filter phase, last; /* The first is unused with a signature. */
     double drop;                   /* the share of the sample's L1 norm that is removed */
+    double long_drop;              /* the same for the long filter, if there is one */
     double spread; /* between the last filters of the near and the far offsets, over their mean */
 } tlrs_filter_estimate;
 

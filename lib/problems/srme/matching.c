@@ -11,6 +11,8 @@ enum { REWEIGHTINGS = 3 };
 static const double NYQUIST_SHARE = 0.8; /* that the band may fill, at the taps' interval */
 static const double CORNER = 0.05;       /* of the rms residual, below which the norm is L2 */
 static const double RIDGE = 1e-5;
+/* In seconds, and in periods of the band's highest frequency. */
+static const double BUBBLE = 0.16, LONG_REACH = 7;
 
 tlrs_short_filter tlrs_short_filter_for(const tlrs_spectrum *spectrum, double seconds) {
     const tlrs_sampling *sampling = &spectrum->survey->sampling;
@@ -19,6 +21,10 @@ tlrs_short_filter tlrs_short_filter_for(const tlrs_spectrum *spectrum, double se
     return (tlrs_short_filter){.reach =
                                    (int64_t)fmax(1, fmin(TLRS_MOST_LAGS, round(samples / step))),
                                .step = (int64_t)step};
+}
+
+tlrs_short_filter tlrs_long_filter_for(const tlrs_spectrum *spectrum) {
+    return tlrs_short_filter_for(spectrum, fmax(BUBBLE, LONG_REACH / spectrum->high));
 }
 
 tlrs_c64 tlrs_short_filter_at(const tlrs_short_filter *filter, const tlrs_sampling *sampling,

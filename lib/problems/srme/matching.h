@@ -15,6 +15,9 @@ typedef struct {
 /* A filter of zeros that reaches about so far either way, with taps as dense as the band needs. */
 tlrs_short_filter tlrs_short_filter_for(const tlrs_spectrum *spectrum, double seconds);
 
+/* The same for a filter that must span an unknown wavelet, with its delay and its first bubble. */
+tlrs_short_filter tlrs_long_filter_for(const tlrs_spectrum *spectrum);
+
 tlrs_c64 tlrs_short_filter_at(const tlrs_short_filter *filter, const tlrs_sampling *sampling,
                               int64_t bin);
 

@@ -8,7 +8,7 @@
 
 enum { MOST_TRACES = 256, NEAREST = 64 };
 static const double MIDDLE = 0.6;  /* of the stations; multiples are predicted best among these */
-static const double NEAR = 0.9;   /* of a large survey's receivers, from which the traces come */
+static const double NEAR = 0.9;    /* of a large survey's receivers, from which the traces come */
 static const double FITTED = 0.92; /* of the record; an advanced trace lacks its end */
 
 typedef struct {
@@ -29,11 +29,11 @@ static void sort_around(const tlrs_stations *stations, const double xyz[3], neig
 }
 
 /* The nearest receivers are all taken, and the others thinned. */
-tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations,
+tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations, int64_t shots,
                                tlrs_sample_choice *choice, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
-    const int64_t count = stations->count, shots = tlrs_min(count, TLRS_SAMPLE_SHOTS),
-                  traces = tlrs_min(count, MOST_TRACES),
+    shots = tlrs_min(shots, stations->count);
+    const int64_t count = stations->count, traces = tlrs_min(count, MOST_TRACES),
                   middle = tlrs_max(shots, (int64_t)(MIDDLE * (double)count)),
                   near = tlrs_max(traces, (int64_t)(NEAR * (double)count));
     double centre[3] = {0};
@@ -61,13 +61,14 @@ tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations,
     return TLRS_OK;
 }
 
-tlrs_status tlrs_sample_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, tlrs_sample *sample,
-                             tlrs_error *err) {
+tlrs_status tlrs_sample_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, int64_t shots,
+                             int64_t width, tlrs_sample *sample, tlrs_error *err) {
     const tlrs_survey *survey = &loaded->kernel->survey;
     const tlrs_space *space = &sample->shots.space;
     tlrs_mirror predicted;
-    TLRS_TRY(tlrs_sample_choose(pool, &survey->receivers, &sample->choice, err));
-    TLRS_TRY(tlrs_shots_make(pool, loaded, sample->choice.shots, &sample->shots, err));
+    TLRS_TRY(tlrs_sample_choose(pool, &survey->receivers, shots, &sample->choice, err));
+    TLRS_TRY(
+        tlrs_shots_make(pool, loaded, tlrs_min(width, sample->choice.shots), &sample->shots, err));
     TLRS_TRY(tlrs_block_make(pool, space, space->samples, &sample->primaries, err));
     TLRS_TRY(tlrs_mirror_make(pool, space->device, tlrs_space_size(space), &predicted, err));
     sample->predicted = tlrs_block_in(space, predicted.device);
@@ -78,24 +79,35 @@ tlrs_status tlrs_sample_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, 
     return TLRS_OK;
 }
 
-void tlrs_sample_fetch(const tlrs_sample *sample, tlrs_block block, double *traces) {
+void tlrs_sample_fetch(const tlrs_sample *sample, tlrs_block block, tlrs_span shots,
+                       double *traces) {
     const tlrs_space *space = &sample->shots.space;
     const tlrs_sample_choice *choice = &sample->choice;
-    const int64_t nt = space->samples.count, count = choice->shots * choice->traces,
+    const int64_t nt = space->samples.count, count = shots.count * choice->traces,
                   first = tlrs_own_traces(sample->shots.mdc.loaded, TLRS_RECEIVERS).first;
     tlrs_space_mix(space, (tlrs_mix){.out = sample->predicted,
                                      .terms = {{block, .gain = 1}},
                                      .trace_weight = sample->shots.unweight});
     tlrs_device_transfer(space->device, sample->host, sample->predicted.values,
                          tlrs_space_size(space) * (int64_t)sizeof(float));
+    traces += shots.first * choice->traces * nt;
     memset(traces, 0, (size_t)(count * nt) * sizeof *traces);
     for (int64_t i = 0; i < count; i++) {
-        const int64_t trace = choice->receivers[i] - first;
+        const int64_t trace = choice->receivers[shots.first * choice->traces + i] - first;
         for (int64_t t = 0; trace >= 0 && trace < space->traces && t < nt; t++)
             traces[i * nt + t] =
                 sample->host[(t * space->traces + trace) * space->width + i / choice->traces];
     }
     tlrs_ranks_sum(space->ranks, traces, count * nt);
+}
+
+tlrs_matching tlrs_sample_matching(const tlrs_sample *sample, const tlrs_short_filter *filter) {
+    const int64_t nt = sample->shots.space.samples.count,
+                  fitted =
+                      tlrs_min(nt - filter->reach * filter->step, (int64_t)(FITTED * (double)nt));
+    return (tlrs_matching){
+        sample->data, sample->multiples,   sample->choice.shots,      sample->choice.traces,
+        nt,           tlrs_max(1, fitted), {0, sample->choice.traces}};
 }
 
 tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps,
@@ -104,19 +116,17 @@ tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps
     tlrs_shots *shots = &sample->shots;
     const tlrs_survey *survey = &shots->mdc.loaded->kernel->survey;
     const tlrs_ranks *ranks = shots->space.ranks;
-    const int64_t nt = survey->sampling.nt;
+    const tlrs_span all = {0, sample->choice.shots};
     tlrs_c64 *whole = tlrs_pool_alloc(scratch, survey->bin_count, sizeof *whole, err);
     TLRS_TRY(tlrs_agree(ranks, whole ? TLRS_OK : TLRS_ENOMEM, err));
-    *matching = (tlrs_matching){
-        sample->data, sample->multiples, sample->choice.shots, sample->choice.traces, nt,
-        tlrs_max(1, tlrs_min(nt - filter->reach * filter->step, (int64_t)(FITTED * (double)nt))), {0, sample->choice.traces}};
+    *matching = tlrs_sample_matching(sample, filter);
     tlrs_shots_use_filter(shots, base);
-    tlrs_shots_load(shots, sample->choice.stations, sample->choice.shots);
-    tlrs_sample_fetch(sample, shots->data, sample->data);
+    tlrs_shots_load(shots, sample->choice.stations, all.count, false);
+    tlrs_sample_fetch(sample, shots->data, all, sample->data);
     TLRS_SUM(&shots->space, sample->primaries, {shots->data, .gain = 1});
     for (int step = 1;; step++) {
         tlrs_op_apply(shots->predict, sample->primaries, sample->predicted);
-        tlrs_sample_fetch(sample, sample->predicted, sample->multiples);
+        tlrs_sample_fetch(sample, sample->predicted, all, sample->multiples);
         TLRS_TRY(tlrs_agree(
             ranks, ranks->rank == 0 ? tlrs_matching_improve(matching, filter, err) : TLRS_OK, err));
         tlrs_ranks_broadcast(ranks, 0, filter, sizeof *filter);

@@ -15,7 +15,8 @@ typedef struct {
     double *offsets;                     /* likewise */
 } tlrs_sample_choice;
 
-tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations,
+/* Takes up to `shots`, which is at most TLRS_SAMPLE_SHOTS. */
+tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations, int64_t shots,
                                tlrs_sample_choice *choice, tlrs_error *err);
 
 /* It must not move. */
@@ -27,16 +28,22 @@ typedef struct {
     double *data, *multiples; /* [shot][trace][nt] */
 } tlrs_sample;
 
-/* Not collective. The rest is collective over the kernel's group. */
-tlrs_status tlrs_sample_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, tlrs_sample *sample,
-                             tlrs_error *err);
+/* Its blocks hold up to `width` of the shots at a time. Not collective. The rest is collective over
+ * the kernel's group. */
+tlrs_status tlrs_sample_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, int64_t shots,
+                             int64_t width, tlrs_sample *sample, tlrs_error *err);
 
-/* Gives every rank the chosen traces of a block, without their weights. It overwrites `predicted`.
+/* The block holds these of the shots. Every rank gets their chosen traces, without the weights, at
+ * their places in traces[shot][trace][nt]. It overwrites `predicted`. */
+void tlrs_sample_fetch(const tlrs_sample *sample, tlrs_block block, tlrs_span shots,
+                       double *traces);
+
+/* Refers to all traces of the sample's arrays, and to the times at which this filter can be fitted.
  */
-void tlrs_sample_fetch(const tlrs_sample *sample, tlrs_block block, double *traces);
+tlrs_matching tlrs_sample_matching(const tlrs_sample *sample, const tlrs_short_filter *filter);
 
 /* Runs SRME on the kernel times `base`, which may be NULL, and fits *filter anew in each step.
- * Gives the last matching, which refers to the sample's arrays. */
+ * The blocks must hold all the shots. Gives the last matching. */
 tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps,
                             tlrs_short_filter *filter, tlrs_matching *matching, tlrs_error *err);
 

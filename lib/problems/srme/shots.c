@@ -32,7 +32,7 @@ tlrs_status tlrs_shots_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, i
     TLRS_ALLOC(pool, shots->factors, loaded->packed.slice_count, err);
     const tlrs_mdc_shape shape = {.domain = space, .range = space, .filter = shots->factors};
     TLRS_TRY(tlrs_mdc_make(pool, loaded, &shape, &shots->mdc, err));
-    shots->mdc.filter = NULL;
+    shots->mdc.filter = loaded->filter;
     shots->predict = tlrs_op_adjoint(pool, tlrs_op_conjugate(pool, &shots->mdc.op));
     TLRS_TRY(tlrs_op_check(shots->predict, err));
     TLRS_TRY(tlrs_block_make(pool, space, record, &shots->data, err));
@@ -43,11 +43,13 @@ tlrs_status tlrs_shots_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, i
 void tlrs_shots_use_filter(tlrs_shots *shots, const tlrs_c64 *filter) {
     const tlrs_loaded_kernel *loaded = shots->mdc.loaded;
     for (int64_t i = 0; filter && i < loaded->packed.slice_count; i++)
-        shots->factors[i] = (tlrs_c32)filter[loaded->slices[i]];
-    shots->mdc.filter = filter ? shots->factors : NULL;
+        shots->factors[i] =
+            (tlrs_c32)filter[loaded->slices[i]] * (loaded->filter ? loaded->filter[i] : 1);
+    shots->mdc.filter = filter ? shots->factors : loaded->filter;
 }
 
-tlrs_block tlrs_shots_load(const tlrs_shots *shots, const int64_t *stations, int64_t count) {
+tlrs_block tlrs_shots_load(const tlrs_shots *shots, const int64_t *stations, int64_t count,
+                           bool reciprocal) {
     const tlrs_mdc *mdc = &shots->mdc;
     const tlrs_span own = tlrs_own_traces(mdc->loaded, TLRS_RECEIVERS);
     const int64_t width = shots->space.width, bytes = own.count * width * (int64_t)sizeof(float);
@@ -60,7 +62,7 @@ tlrs_block tlrs_shots_load(const tlrs_shots *shots, const int64_t *stations, int
     tlrs_device_transfer(shots->space.device, shots->spikes.device, shots->spikes.host, bytes);
     tlrs_transform_to_spectrum(mdc->transform[0], (tlrs_span){0, 1}, shots->spikes.device,
                                spikes.values);
-    tlrs_op_apply(shots->predict, spikes, gathers);
+    tlrs_op_apply(reciprocal ? &mdc->op : shots->predict, spikes, gathers);
     tlrs_transform_to_time(mdc->transform[0], shots->data.samples, gathers.values,
                            shots->data.values);
     return gathers;

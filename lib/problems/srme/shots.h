@@ -24,12 +24,14 @@ typedef struct {
 tlrs_status tlrs_shots_make(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, int64_t width,
                             tlrs_shots *shots, tlrs_error *err);
 
-/* Gives the MDC a factor for each of the kernel's frequencies, or none. */
+/* Gives the MDC a factor for each of the kernel's frequencies, or none, beside the kernel's own. */
 void tlrs_shots_use_filter(tlrs_shots *shots, const tlrs_c64 *filter);
 
 /* Fills `data` with the filtered shots at these stations, and zeros beyond them.
- * Gives their uncut spectrum, which lasts until the next product. */
-tlrs_block tlrs_shots_load(const tlrs_shots *shots, const int64_t *stations, int64_t count);
+ * Gives their uncut spectrum, which lasts until the next product. With `reciprocal` they are the
+ * gathers of the receivers there, times those receivers' weights. */
+tlrs_block tlrs_shots_load(const tlrs_shots *shots, const int64_t *stations, int64_t count,
+                           bool reciprocal);
 
 /* to = data + predict(from). The two may be one block. */
 static inline void tlrs_shots_subtract_multiples(const tlrs_shots *shots, tlrs_block from,

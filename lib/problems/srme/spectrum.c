@@ -79,7 +79,11 @@ tlrs_status tlrs_spectrum_whitener(tlrs_pool *pool, const tlrs_spectrum *spectru
     return TLRS_OK;
 }
 
-double tlrs_ricker_spectrum(double hertz, double peak) {
+double tlrs_smooth_band(const tlrs_spectrum *spectrum, double hertz) {
+    return hertz < spectrum->high ? pow(sin(M_PI * hertz / spectrum->high), 2) : 0;
+}
+
+static double ricker_spectrum(double hertz, double peak) {
     const double squared = pow(hertz / peak, 2);
     return squared * exp(1 - squared);
 }
@@ -124,7 +128,7 @@ static tlrs_status make_signature(const char *text, const tlrs_spectrum *spectru
                          "data's band, %.3g to %.3g Hz",
                          text, spectrum->low, spectrum->high);
     for (int64_t i = 0; i < spectrum->survey->bin_count; i++)
-        values[i] = is_spike ? 1 : tlrs_ricker_spectrum(spectrum->hertz[i], peak);
+        values[i] = is_spike ? 1 : ricker_spectrum(spectrum->hertz[i], peak);
     return TLRS_OK;
 }
 

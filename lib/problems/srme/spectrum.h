@@ -25,7 +25,8 @@ tlrs_status tlrs_spectrum_whitener(tlrs_pool *pool, const tlrs_spectrum *spectru
 tlrs_status tlrs_signature_inverse(tlrs_pool *pool, const char *text, const tlrs_spectrum *spectrum,
                                    tlrs_c64 **filter, tlrs_error *err);
 
-/* The spectrum of a Ricker wavelet, which is 1 at its peak. */
-double tlrs_ricker_spectrum(double hertz, double peak);
+/* Rises from 0 at 0 Hz to 1, and falls back to 0 at the top of the band. Its pulse does not ring.
+ */
+double tlrs_smooth_band(const tlrs_spectrum *spectrum, double hertz);
 
 #endif

@@ -10,7 +10,8 @@
 
 enum { DATA, MULTIPLES };
 
-static const double LEAST_DROP = 0.03;
+static const double LEAST_DROP = 0.03, MOST_SPREAD = 0.2;
+static const double LEAST_KEPT = 0.7;  /* of the long filter's drop, if it has found the wavelet */
 static const double MOST_GROWTH = 1.5; /* of a batch's norm; primaries are weaker than the data */
 
 typedef struct {
@@ -32,7 +33,8 @@ typedef struct {
 } srme;
 
 static tlrs_status make_sample(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
-    return tlrs_sample_make(pool, &job->loaded, &((srme *)state)->sample, err);
+    return tlrs_sample_make(pool, &job->loaded, TLRS_SAMPLE_SHOTS, TLRS_SAMPLE_SHOTS,
+                            &((srme *)state)->sample, err);
 }
 
 static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
@@ -54,8 +56,9 @@ static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
                          work->kernel.name);
     tlrs_note(job->context,
               "the filter removes %.1f %% of a few shots' L1 norm, and differs by %.1f %% between "
-              "near and far offsets", 100 * estimate->drop, 100 * estimate->spread);
-    if (estimate->drop < LEAST_DROP || estimate->spread > TLRS_MOST_SPREAD)
+              "near and far offsets",
+              100 * estimate->drop, 100 * estimate->spread);
+    if (estimate->drop < LEAST_DROP || estimate->spread > MOST_SPREAD)
         tlrs_warn(job->context,
                   "%s: the filter is poorly determined (it removes %.1f %% of a few shots, and "
                   "differs by %.0f %% between near and far offsets), so the result's scale and "
@@ -63,6 +66,13 @@ static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
                   "the record holds surface multiples and no direct wave, and %s {signature}",
                   work->kernel.name, 100 * estimate->drop, 100 * estimate->spread,
                   work->source.has_signature ? "check" : "give");
+    else if (estimate->drop < LEAST_KEPT * estimate->long_drop)
+        tlrs_warn(job->context,
+                  "%s: the filter is poorly determined (its phase came from a fit that removed "
+                  "%.1f %% of a few shots, but it removes %.1f %%), as happens in shallow water or "
+                  "at short offsets, so the result's scale and wavelet are not reliable; give "
+                  "{signature}",
+                  work->kernel.name, 100 * estimate->long_drop, 100 * estimate->drop);
     return TLRS_OK;
 }
 
@@ -125,7 +135,8 @@ static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
     const tlrs_span batch = tlrs_job_batch(job);
     const int64_t iterations = work->options->iterations;
     tlrs_shots_use_filter(shots, NULL);
-    const tlrs_block recorded = tlrs_shots_load(shots, work->stations + batch.first, batch.count);
+    const tlrs_block recorded =
+        tlrs_shots_load(shots, work->stations + batch.first, batch.count, false);
     tlrs_shots_use_filter(shots, work->source.filter);
     for (int64_t i = 0; i < iterations; i++) {
         tlrs_shots_subtract_multiples(shots, i == 0 ? recorded : work->primaries, work->primaries);

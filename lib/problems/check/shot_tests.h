@@ -1,0 +1,33 @@
+/* The cheap tests of a reflection response. They take the slices' norms, and three products for
+ * each of a few shots. */
+#ifndef TLRS_PROBLEMS_CHECK_SHOT_TESTS_H
+#define TLRS_PROBLEMS_CHECK_SHOT_TESTS_H
+
+#include "problems/check/findings.h"
+#include "problems/srme/sample.h"
+#include "run/job.h"
+
+/* It must not move. */
+typedef struct {
+    const char *obstacle; /* why this kernel cannot be tested, or NULL */
+    tlrs_spectrum spectrum;
+    double *level; /* for each slice: the smoothed power, in decibels below its peak */
+    tlrs_c64 *band, *whitener;
+    tlrs_sample sample; /* After the tests, it has the shots and their predicted multiples. */
+    double *energy, *reciprocal; /* of each of the sample's traces, and of its reciprocal */
+    double *sorted;              /* workspace of the same size */
+} tlrs_shot_tests;
+
+/* The products take at most `width` shots at a time. Not collective. */
+tlrs_status tlrs_shot_tests_make(tlrs_pool *pool, const tlrs_job *job, int64_t width,
+                                 tlrs_shot_tests *tests, tlrs_error *err);
+
+/* Collective over the kernel's group. Judges all faults but aliasing and the scale. */
+tlrs_status tlrs_shot_tests_run(tlrs_shot_tests *tests, tlrs_findings *findings, tlrs_error *err);
+
+/* A problem's `review`. Warns of the faults that spoil a Marchenko result while its solves
+ * converge. */
+tlrs_status tlrs_shot_tests_warn(tlrs_shot_tests *tests, const tlrs_job *job, bool free_surface,
+                                 tlrs_error *err);
+
+#endif
