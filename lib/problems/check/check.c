@@ -7,9 +7,10 @@
 #include "problems/marchenko/aliasing.h"
 #include "problems/marchenko/reflection.h"
 
-static const double SCALE_MARGIN = 1.15; /* The internal multiples tell the scale to within this. */
+static const double SCALE_MARGIN = 1.17; /* The internal multiples tell the scale to within this. */
 static const double USUAL = 0.75; /* the quantile of the slices' singular values that counts */
 static const double LEAST_SINGULAR_VALUE = 0.03; /* A water bottom alone gives more. */
+static const double STEEP_RISE = 1.3;            /* within an octave */
 
 typedef struct {
     const tlrs_check_options *options;
@@ -37,6 +38,7 @@ static bool any_found(const tlrs_findings *findings, tlrs_fault first, tlrs_faul
     return false;
 }
 
+/* A small aperture also makes the singular values rise, but gently, and never above 1. */
 static void judge_aliasing(const check *work) {
     tlrs_findings *findings = work->findings;
     if (any_found(findings, TLRS_WAVELET, TLRS_SURFACE_MULTIPLES)) {
@@ -44,8 +46,17 @@ static void judge_aliasing(const check *work) {
             "a wavelet or surface multiples hide it; mend them first";
         return;
     }
-    findings->aliased_from = work->aliasing.onset;
-    tlrs_judge(findings, TLRS_ALIASING, work->aliasing.onset > 0);
+    const tlrs_aliasing *aliasing = &work->aliasing;
+    const int64_t *bins = work->kernel.survey.bins;
+    int64_t top = 0;
+    double octave_below = 0;
+    while (aliasing->norms[top] < aliasing->peak) top++;
+    for (int64_t i = 0; 2 * bins[i] < bins[top]; i++)
+        octave_below = fmax(octave_below, aliasing->norms[i]);
+    if (aliasing->peak > STEEP_RISE * octave_below ||
+        fabs(work->options->scale) * aliasing->peak > TLRS_MOST_SINGULAR_VALUE)
+        findings->aliased_from = aliasing->onset;
+    tlrs_judge(findings, TLRS_ALIASING, findings->aliased_from > 0);
 }
 
 /* A few slices above 1 come from an imperfect wavelet, and no scale would mend them. */

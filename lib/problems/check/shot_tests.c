@@ -3,19 +3,18 @@
 #include "core/neighbours.h"
 
 enum { SHOTS = 4, LEAST_STATIONS = 16, LEAST_SAMPLES = 48, LEAST_SLICES = 16 };
-enum { OFFSET_GROUPS = 4, TIME_WINDOWS = 12, STRONGER_TRACES = 3 };
+enum { OFFSET_GROUPS = 4, TIME_WINDOWS = 16, STRONGER_TRACES = 3 };
 
 /* These are shares of the band. Its own tapers may take what lies outside the inner part, and noise
  * raises the power of the lowest frequencies. */
-static const double SMOOTHING = 0.15, INNER_LOW = 0.12, PEAK_LOW = 0.25, INNER_HIGH = 0.78;
-static const double BAND_EDGE = -20, MOST_RANGE = 6; /* decibels */
+static const double SMOOTHING = 0.15, INNER_LOW = 0.08, PEAK_LOW = 0.25, INNER_HIGH = 0.83;
+static const double BAND_EDGE = -20, MOST_RANGE = 5.5; /* decibels */
 static const double DEAD =
     3e-3; /* of the energy of traces farther out, beside the kernel's error */
 static const double MOST_ASYMMETRY = 0.3, MOST_HOLES = 0.1;
-/* A long filter also takes a little from data without surface multiples. */
-static const double MOST_DROP = 0.04, MOST_LONG_DROP = 0.1, NO_DROP = 0.01;
-static const double QUIET = 0.1; /* the share of the windows that is taken to hold only noise */
-static const double MOST_NOISE = 0.07;
+/* At short offsets, a long filter can take nearly the second from primaries alone. */
+static const double MOST_DROP = 0.04, MOST_LONG_DROP = 0.2, NO_DROP = 0.01;
+static const double MOST_NOISE = 0.06;
 
 static const char *find_obstacle(const tlrs_kernel *kernel) {
     const tlrs_survey *survey = &kernel->survey;
@@ -165,7 +164,8 @@ static void test_gaps(const tlrs_shot_tests *tests, tlrs_findings *findings) {
     tlrs_judge(findings, TLRS_GAP, findings->gap > 0 || findings->holes > MOST_HOLES);
 }
 
-/* Noise lasts through the record, while reflections leave some windows of time and offset quiet. */
+/* Noise lasts through the record, while reflections leave some windows of time and offset quiet.
+ * The last windows are left out, since a record may be tapered there. */
 static void test_noise(const tlrs_shot_tests *tests, tlrs_findings *findings) {
     const tlrs_sample_choice *choice = &tests->sample.choice;
     const int64_t nt = tests->spectrum.survey->sampling.nt, traces = choice->shots * choice->traces;
@@ -184,11 +184,12 @@ static void test_noise(const tlrs_shot_tests *tests, tlrs_findings *findings) {
             sum += energy_of(tests->sample.data + trace * nt, times);
             samples += (double)times.count;
         }
-        if (samples > 0) powers[count++] = sum / samples;
+        if (samples > 0 && window % TIME_WINDOWS < TIME_WINDOWS - 2)
+            powers[count++] = sum / samples;
     }
     if (count > 0)
-        findings->noise = sqrt(tlrs_quantile(powers, count, QUIET) * (double)(live * nt) /
-                               (mean * (double)traces));
+        findings->noise =
+            sqrt(tlrs_quantile(powers, count, 0) * (double)(live * nt) / (mean * (double)traces));
     tlrs_judge(findings, TLRS_NOISE, findings->noise > MOST_NOISE);
 }
 
@@ -199,10 +200,16 @@ static tlrs_status test_multiples(const tlrs_shot_tests *tests, tlrs_findings *f
     tlrs_short_filter filter = has_wavelet ? tlrs_long_filter_for(&tests->spectrum)
                                            : tlrs_short_filter_for(&tests->spectrum, 0);
     const tlrs_matching matching = tlrs_sample_matching(&tests->sample, &filter);
+    if (has_wavelet) tlrs_matching_limit_advance(&matching, &filter);
     for (int i = 0; i < 2; i++) TLRS_TRY(tlrs_matching_improve(&matching, &filter, err));
     findings->surface_drop = fmax(0, tlrs_matching_drop(&matching, &filter));
-    tlrs_judge(findings, TLRS_SURFACE_MULTIPLES,
-               findings->surface_drop > (has_wavelet ? MOST_LONG_DROP : MOST_DROP));
+    tlrs_judge(findings, TLRS_SURFACE_MULTIPLES, findings->surface_drop > MOST_DROP);
+    if (has_wavelet && findings->surface_drop > MOST_DROP &&
+        findings->surface_drop < MOST_LONG_DROP) {
+        findings->verdicts[TLRS_SURFACE_MULTIPLES] = TLRS_UNTESTED;
+        findings->reasons[TLRS_SURFACE_MULTIPLES] =
+            "the wavelet leaves it in doubt; mend that first";
+    }
     return TLRS_OK;
 }
 

@@ -7,6 +7,7 @@ static const double FAINT_MINIMUM = 5e-3;
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
 static const double MOST_DIVERGED = 0.1; /* of an image's points; more are no local fault */
+static const double STALLED = 1e-2;      /* a relative residual */
 
 static int64_t solves_a_batch(const tlrs_marchenko_run *run) {
     return run->shape.tilted ? 2 : 1;
@@ -129,6 +130,19 @@ static void count_gains(const tlrs_marchenko_run *run, double *indefinite, doubl
     *diverged = tlrs_job_sum(run->job, *diverged);
 }
 
+/* Under a free surface, total reflection leaves the true system barely definite. A small error in R
+ * then stalls a solve close to its answer, which is warned of but kept. Collective. */
+static void keep_stalled(tlrs_marchenko_run *run) {
+    tlrs_outcome *outcomes = run->focusing.equations.solver.outcomes;
+    double kept = 0;
+    for (int64_t c = 0; c < run->focusing.direct.count; c++) {
+        if (!tlrs_diverges(&outcomes[c]) || outcomes[c].residual > STALLED) continue;
+        outcomes[c].indefinite = false;
+        kept++;
+    }
+    run->tallies.indefinite += tlrs_job_sum(run->job, kept);
+}
+
 static tlrs_status name_divergence(const tlrs_marchenko_run *run, tlrs_error *err) {
     const tlrs_focusing *f = &run->focusing;
     for (int64_t c = 0; c < f->direct.count; c++) {
@@ -162,6 +176,7 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
     const tlrs_status status = tlrs_job_agree(job, load_and_solve(run, err), err);
     tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
+    if (run->shape.free_surface) keep_stalled(run);
     count_gains(run, &indefinite, &diverged);
     if (indefinite > 0 && !run->shape.free_surface)
         TLRS_TRY(tlrs_aliasing_mend(&run->aliasing, job, run->summary->scale, &mended, err));

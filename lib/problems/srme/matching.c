@@ -11,6 +11,8 @@ enum { REWEIGHTINGS = 3 };
 static const double NYQUIST_SHARE = 0.8; /* that the band may fill, at the taps' interval */
 static const double CORNER = 0.05;       /* of the rms residual, below which the norm is L2 */
 static const double RIDGE = 1e-5;
+static const double MOST_ADVANCE = 0.6; /* of the time of the first arrival */
+static const double ONSET = 0.1;        /* of the near traces' peak power */
 /* In seconds, and in periods of the band's highest frequency. */
 static const double BUBBLE = 0.16, LONG_REACH = 7;
 
@@ -47,7 +49,7 @@ static double residual_at(const tlrs_matching *m, const tlrs_short_filter *filte
     double sum = m->data[start + t];
     for (int64_t k = 0; k <= 2 * filter->reach; k++) {
         const int64_t from = t - (k - filter->reach) * filter->step;
-        row[k] = from >= 0 && from < m->nt ? m->multiples[start + from] : 0;
+        row[k] = k >= filter->unused && from >= 0 && from < m->nt ? m->multiples[start + from] : 0;
         sum += filter->taps[k] * row[k];
     }
     return sum;
@@ -99,6 +101,23 @@ static tlrs_status fit(const tlrs_matching *m, bool reweighted, tlrs_short_filte
         LAPACKE_dposv(LAPACK_COL_MAJOR, 'U', taps, 1, gram, size, solution, size) == 0;
     for (int k = 0; k < taps; k++) filter->taps[k] = solved ? solution[k] : 0;
     return TLRS_OK;
+}
+
+static double near_power(const tlrs_matching *m, int64_t t) {
+    double sum = 0;
+    for (int64_t shot = 0; shot < m->shots; shot++)
+        for (int64_t i = 0; i < tlrs_ceil_div(m->traces, 4); i++)
+            sum += pow(m->data[(shot * m->traces + i) * m->nt + t], 2);
+    return sum;
+}
+
+void tlrs_matching_limit_advance(const tlrs_matching *matching, tlrs_short_filter *filter) {
+    double peak = 0;
+    int64_t onset = 0;
+    for (int64_t t = 0; t < matching->nt; t++) peak = fmax(peak, near_power(matching, t));
+    while (near_power(matching, onset) < ONSET * peak) onset++;
+    const int64_t allowed = (int64_t)(MOST_ADVANCE * (double)onset) / filter->step;
+    filter->unused = tlrs_max(0, filter->reach - allowed);
 }
 
 tlrs_status tlrs_matching_improve(const tlrs_matching *matching, tlrs_short_filter *filter,

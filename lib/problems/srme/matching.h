@@ -9,6 +9,7 @@ enum { TLRS_MOST_LAGS = 48 };
 /* Its taps are at the lags -reach * step to reach * step, in samples. It is plain data. */
 typedef struct {
     int64_t reach, step;
+    int64_t unused; /* So many of the first taps stay zero. */
     double taps[2 * TLRS_MOST_LAGS + 1];
 } tlrs_short_filter;
 
@@ -27,6 +28,10 @@ typedef struct {
     int64_t shots, traces, nt, fitted;
     tlrs_span used;
 } tlrs_matching;
+
+/* Keeps the filter from advancing the first multiple on to the first primary, which it resembles.
+ */
+void tlrs_matching_limit_advance(const tlrs_matching *matching, tlrs_short_filter *filter);
 
 /* Takes steps of reweighted least squares from *filter towards the least sum of
  * |data + filter * multiples|. From a filter of zeros, it takes one step of plain least squares. */

@@ -123,6 +123,7 @@ tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps
     tlrs_shots_use_filter(shots, base);
     tlrs_shots_load(shots, sample->choice.stations, all.count, false);
     tlrs_sample_fetch(sample, shots->data, all, sample->data);
+    if (!base) tlrs_matching_limit_advance(matching, filter);
     TLRS_SUM(&shots->space, sample->primaries, {shots->data, .gain = 1});
     for (int step = 1;; step++) {
         tlrs_op_apply(shots->predict, sample->primaries, sample->predicted);

@@ -42,8 +42,8 @@ void tlrs_sample_fetch(const tlrs_sample *sample, tlrs_block block, tlrs_span sh
  */
 tlrs_matching tlrs_sample_matching(const tlrs_sample *sample, const tlrs_short_filter *filter);
 
-/* Runs SRME on the kernel times `base`, which may be NULL, and fits *filter anew in each step.
- * The blocks must hold all the shots. Gives the last matching. */
+/* Runs SRME on the kernel times `base`, which is NULL if the wavelet is unknown, and fits *filter
+ * anew in each step. The blocks must hold all the shots. Gives the last matching. */
 tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps,
                             tlrs_short_filter *filter, tlrs_matching *matching, tlrs_error *err);
 

@@ -11,7 +11,7 @@
 enum { DATA, MULTIPLES };
 
 static const double LEAST_DROP = 0.03, MOST_SPREAD = 0.2;
-static const double LEAST_KEPT = 0.7;  /* of the long filter's drop, if it has found the wavelet */
+static const double LEAST_KEPT = 0.6;  /* of the long filter's drop, if it has found the wavelet */
 static const double MOST_GROWTH = 1.5; /* of a batch's norm; primaries are weaker than the data */
 
 typedef struct {
