@@ -142,6 +142,13 @@ def demultiple_job(run, folder):
     return Job("marchenko-demultiple", args, BATCHES, ("--tmax", 0.1), 1e-4, given)
 
 
+def srme_job(run, folder):
+    survey = noise_survey(sources=(12, 12), receivers=(12, 12), nfft=64)
+    kernel = compressed(run, replace(survey, receivers=survey.sources), folder / "p.tlr")
+    args = ("--kernel", kernel, "--signature", "spike")
+    return Job("seis-srme", args, BATCHES, ("--iterations", 3), 1e-4, kernel)
+
+
 MAKERS = {
     "seis-import": import_job,
     "tlr-compress": compress_job,
@@ -152,6 +159,7 @@ MAKERS = {
     "marchenko-invert": invert_job,
     "marchenko-image": image_job,
     "marchenko-demultiple": demultiple_job,
+    "seis-srme": srme_job,
 }
 # These three have all the ways of saving progress; the other solvers share that of mdc-apply.
 QUICK = ("seis-import", "tlr-compress", "mdc-apply")

@@ -13,8 +13,9 @@ OFFSET, TAPER, NFFT = 0.006, 0.007, 24
 SOLVERS = ["gmres", "lsqr", "cgls", "neumann"]
 
 
-def dense_fields(survey, scale, direct, traveltime, taper=TAPER):
-    """Every output of one point, from the coupled equations as one dense system."""
+def dense_fields(survey, scale, direct, traveltime, taper=TAPER, surface=0):
+    """Every output of one point, from the coupled equations as one dense system. Under a free
+    surface, R acts on f- as well as on f+."""
     forward, conjugate = scale * survey.matrix(), scale * survey.matrix(conjugate=True)
     lag = np.arange(NFFT)
     rise = traveltime[:, None] - OFFSET - survey.dt * np.minimum(lag, NFFT - lag)
@@ -23,9 +24,10 @@ def dense_fields(survey, scale, direct, traveltime, taper=TAPER):
     ).ravel()
     direct = np.pad(direct, ((0, 0), (0, NFFT - survey.nt)))
     first, one = direct[:, -lag].ravel(), np.eye(direct.size)
-    system = np.block([[one, -window[:, None] * forward], [-window[:, None] * conjugate, one]])
+    there, back = window[:, None] * forward, window[:, None] * conjugate
+    system = np.block([[one - surface * there, -there], [-back, one - surface * back]])
     f_minus, coda = np.split(
-        np.linalg.solve(system, np.r_[window * (forward @ first), 0 * first]), 2
+        np.linalg.solve(system, np.r_[there @ first, surface * back @ first]), 2
     )
     f_plus = first + coda
 
@@ -33,7 +35,8 @@ def dense_fields(survey, scale, direct, traveltime, taper=TAPER):
         return field.reshape(direct.shape)[:, samples]
 
     causal, both = np.arange(survey.nt), np.arange(1 - survey.nt, survey.nt)
-    minus, plus = on(causal, forward @ f_plus - f_minus), on(-causal, f_plus - conjugate @ f_minus)
+    minus = on(causal, forward @ (f_plus + surface * f_minus) - f_minus)
+    plus = on(-causal, f_plus - conjugate @ (f_minus + surface * f_plus))
     return {
         "data": minus + plus,
         "green_minus": minus,
@@ -128,6 +131,42 @@ def test_every_field_solves_the_equations(
     assert read(out, "time_two_sided") == pytest.approx(survey.dt * np.arange(-11, 12))
     with h5py.File(out) as file:
         assert (file.attrs["solver"], file.attrs["scale"]) == (solver.encode(), 0.3)
+
+
+def source_filter(path, survey, factors):
+    with h5py.File(path, "w") as file:
+        file.update(source_filter=factors, frequency=survey.bins / (survey.nfft * survey.dt))
+    return "--source-filter", path
+
+
+@pytest.mark.parametrize(
+    ("solver", "surface", "ranks"), [("gmres", 1, 2), ("lsqr", 1, 1), ("lsqr", 0, 1)]
+)
+def test_a_free_surface_and_a_source_filter(run, tmp_path, small, device, solver, surface, ranks):
+    survey, direct, traveltime, inputs = small
+    factors = np.exp(1j * np.arange(13) * np.pi / 4) * np.linspace(50, 150, 13)
+    out, given = tmp_path / "g.h5", source_filter(tmp_path / "a.h5", survey, factors)
+    options = ("--scale", 2e-3, "--window-taper", TAPER, "--stop", 1e-6, "--iterations", 99)
+    more = ("--solver", solver, "--groups", 1, *["--free-surface"][:surface], *device)
+    run("marchenko-invert", *inputs, *given, *options, *more, "-o", out, ranks=ranks)
+    shaped = replace(survey, slices=survey.slices * factors[:, None, None])
+    wanted = [
+        dense_fields(shaped, 2e-3, *point, surface=surface)
+        for point in zip(direct, traveltime, strict=True)
+    ]
+    for name in wanted[0]:
+        assert misfit(read(out, name), [fields[name] for fields in wanted]) < 1e-5, name
+
+
+def test_a_source_filter_must_suit_the_kernel(run, tmp_path, small):
+    survey, job = small[0], ("marchenko-invert", *small[3], "-o", tmp_path / "g.h5")
+    short = replace(survey, bins=survey.bins[:-1])
+    for of, factor, cause in ((short, 1, "lacks"), (survey, np.nan, "NaN"), (survey, 0, "nothing")):
+        given = source_filter(tmp_path / "a.h5", of, np.full(len(of.bins), factor, complex))
+        assert cause in run.refused(*job, *given)
+    assert "no /source_filter" in run.refused(*job, "--source-filter", small[3][3])
+    assert "--scale auto" in run.refused(*job, "--free-surface", "--scale", "auto", status=2)
+    assert "diverges" in run.refused(*job, "--free-surface", "--scale", 9)
 
 
 @pytest.mark.parametrize("size", [1e-20, 1e20])
@@ -341,8 +380,10 @@ def test_the_image_has_the_interfaces_and_few_false_events(syncline, device):
     assert np.abs(single[quiet]).max() >= 2.5 * np.abs(image[quiet]).max()
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
-def test_the_image_is_the_correlation_with_the_direct_arrival(run, tmp_path, device, ranks):
+@pytest.mark.parametrize(("ranks", "surface"), [(1, ()), (3, ()), (1, ("--free-surface",))])
+def test_the_image_is_the_correlation_with_the_direct_arrival(
+    run, tmp_path, device, ranks, surface
+):
     survey = noise_survey(sources=(3, 3), nfft=96, bins=np.arange(1, 30))
     survey = Survey(survey.slices, survey.bins, survey.sources, survey.sources, survey.weights, 96)
     run("tlr-compress", survey.write(tmp_path / "r.h5"), "-o", tmp_path / "r.tlr", "--tol", 1e-9)
@@ -354,9 +395,10 @@ def test_the_image_is_the_correlation_with_the_direct_arrival(run, tmp_path, dev
         "--wavelet",
         "ricker:25",
         "--scale",
-        0.2,
+        0.05 if surface else 0.2,
         "--stop",
         1e-6,
+        *surface,
     )
     run(
         "marchenko-image",

@@ -32,6 +32,7 @@ def same_either_way(run, folder, *command, ranks=1, waits=True):
     [
         ("mdc-apply", 3),
         ("marchenko-invert", 1),
+        pytest.param("seis-srme", 3, marks=pytest.mark.heavy),
         *[pytest.param(name, 3, marks=pytest.mark.heavy) for name in SOLVERS],
     ],
 )

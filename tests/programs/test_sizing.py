@@ -14,7 +14,7 @@ from launch import command_line, environment
 from surveys import grid, noise_survey, read, wave_survey, write_gathers
 
 SOLVERS = ["mdc-apply", "mdd-invert", "marchenko-invert", "marchenko-image", "direct"]
-SOLVERS += ["marchenko-demultiple"]
+SOLVERS += ["marchenko-demultiple", "seis-srme"]
 # Of an estimate over the truth. Memory counts a backlog of writes that a fast disk never has.
 MEMORY, OUTPUT = (0.75, 2), (0.8, 1.25)
 
@@ -72,6 +72,7 @@ def large(run, tmp_path_factory):
         "marchenko-invert": (*focus, *steps, "--points", folder / "points.txt"),
         "marchenko-image": (*focus, *steps, "--grid", "0:70:10,0:70:10,600"),
         "marchenko-demultiple": (*primaries, *steps, "--tmax", 0.25),
+        "seis-srme": ("--kernel", kernel, "--signature", "spike", "--iterations", 1),
     }
     common = ("--device", "cpu", "--threads", 1, "-o", folder / "out.h5")
     jobs = {name: (name, *args, *common) for name, args in arguments.items()}

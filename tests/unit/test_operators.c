@@ -5,6 +5,8 @@
 #include "support/harness.h"
 #include "support/kernels.h"
 
+#include <complex.h>
+
 enum { STATIONS = 19, WIDTHS = 2 };
 static const int64_t widths[WIDTHS] = {1, 9};
 static const tlrs_span SAMPLES = {-3, 7};
@@ -78,6 +80,23 @@ START_TEST(the_mdc_keeps_its_contract) {
         &pool, loaded,
         &(tlrs_mdc_shape){.domain = &spaces[TLRS_RECEIVERS], .range = &spaces[TLRS_SOURCES]}, &mdc,
         &err));
+    test_operator(&mdc.op);
+}
+
+START_TEST(a_filtered_mdc_keeps_its_contract) {
+    tlrs_loaded_kernel *loaded = test_alloc(1, sizeof *loaded);
+    *loaded = *test_loaded_kernel(STATIONS, STATIONS);
+    tlrs_c32 *factors = test_alloc(loaded->packed.slice_count, sizeof *factors);
+    for (int64_t i = 0; i < loaded->packed.slice_count; i++)
+        factors[i] = cexpf(I * (float)(1 + loaded->slices[i]));
+    loaded->filter = factors;
+    const bool paired = _i / WIDTHS;
+    tlrs_space space = tlrs_time_space(loaded, TLRS_RECEIVERS, widths[_i % WIDTHS], SAMPLES);
+    tlrs_mdc mdc;
+    if (paired) space = tlrs_space_of_pairs(space);
+    ASSERT_OK(tlrs_mdc_make(&pool, loaded,
+                            &(tlrs_mdc_shape){.domain = &space, .range = &space, .paired = paired},
+                            &mdc, &err));
     test_operator(&mdc.op);
 }
 
@@ -159,6 +178,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "operators");
     tcase_add_loop_test(tests, the_algebra_keeps_its_contract, 0, WIDTHS);
     tcase_add_loop_test(tests, the_mdc_keeps_its_contract, 0, 4 * WIDTHS);
+    tcase_add_loop_test(tests, a_filtered_mdc_keeps_its_contract, 0, 2 * WIDTHS);
     tcase_add_loop_test(tests, the_marchenko_systems_are_their_equations, 0, 3 * WIDTHS);
     tcase_add_loop_test(tests, a_window_follows_its_formula, 0, WIDTHS);
     tcase_add_test(tests, the_dot_test_finds_a_wrong_adjoint);

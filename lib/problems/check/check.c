@@ -1,6 +1,5 @@
 #include "problems/check/check.h"
 
-#include "core/neighbours.h"
 #include "core/scratch.h"
 #include "problems/check/report.h"
 #include "problems/check/scale_test.h"
@@ -8,7 +7,6 @@
 #include "problems/marchenko/reflection.h"
 
 static const double SCALE_MARGIN = 1.17; /* The internal multiples tell the scale to within this. */
-static const double USUAL = 0.75; /* the quantile of the slices' singular values that counts */
 static const double LEAST_SINGULAR_VALUE = 0.03; /* A water bottom alone gives more. */
 static const double STEEP_RISE = 1.3;            /* within an octave */
 
@@ -19,12 +17,10 @@ typedef struct {
     tlrs_shot_tests tests;
     tlrs_scale_test scale_test;
     tlrs_aliasing aliasing;
-    double *sorted; /* workspace, for each slice */
 } check;
 
 static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
     check *work = state;
-    TLRS_ALLOC(pool, work->sorted, work->kernel.survey.bin_count, err);
     TLRS_TRY(tlrs_aliasing_make(pool, job, &work->aliasing, err));
     TLRS_TRY(tlrs_shot_tests_make(pool, job, TLRS_SAMPLE_SHOTS, &work->tests, err));
     if (work->tests.obstacle) return TLRS_OK;
@@ -59,19 +55,9 @@ static void judge_aliasing(const check *work) {
     tlrs_judge(findings, TLRS_ALIASING, findings->aliased_from > 0);
 }
 
-/* A few slices above 1 come from an imperfect wavelet, and no scale would mend them. */
-static double usual_singular_value(const check *work) {
-    const int64_t count = work->kernel.survey.bin_count;
-    int64_t inside = 0;
-    for (int64_t i = 0; i < count; i++)
-        if (work->aliasing.norms[i] >= work->aliasing.peak / 2)
-            work->sorted[inside++] = work->aliasing.norms[i];
-    return inside ? tlrs_quantile(work->sorted, inside, USUAL) : 0;
-}
-
 static tlrs_status judge_scale(check *work, tlrs_error *err) {
     tlrs_findings *f = work->findings;
-    const double given = work->options->scale, level = usual_singular_value(work);
+    const double given = work->options->scale, level = work->aliasing.usual;
     f->scale = given != 0 ? given : 1;
     f->singular_value = fabs(f->scale) * level;
     if (any_found(f, 0, TLRS_ALIASING)) {

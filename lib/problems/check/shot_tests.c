@@ -234,17 +234,21 @@ tlrs_status tlrs_shot_tests_run(tlrs_shot_tests *tests, tlrs_findings *findings,
     return TLRS_OK;
 }
 
-tlrs_status tlrs_shot_tests_warn(tlrs_shot_tests *tests, const tlrs_job *job, bool free_surface,
-                                 tlrs_error *err) {
+tlrs_status tlrs_shot_tests_warn(tlrs_shot_tests *tests, const tlrs_job *job,
+                                 tlrs_kernel_content expected, tlrs_error *err) {
+    static const tlrs_fault last[] = {[TLRS_PURE_REFLECTION] = TLRS_SURFACE_MULTIPLES,
+                                      [TLRS_WITH_SURFACE_MULTIPLES] = TLRS_WAVELET,
+                                      [TLRS_WITH_WAVELET_AND_MULTIPLES] = TLRS_GAP};
     const char *name = job->loaded.kernel->name;
     tlrs_findings findings;
     if (job->group_index > 0) return TLRS_OK;
     TLRS_TRY(tlrs_shot_tests_run(tests, &findings, err));
-    for (tlrs_fault fault = 0; fault <= TLRS_SURFACE_MULTIPLES; fault++)
-        if (tlrs_is_found(&findings, fault) && !(free_surface && fault == TLRS_SURFACE_MULTIPLES))
+    for (tlrs_fault fault = 0; fault <= last[expected]; fault++)
+        if (tlrs_is_found(&findings, fault))
             tlrs_warn(job->context, "%s: %s (seis-check: %s)", name,
                       tlrs_findings_describe(&findings, fault).text, tlrs_fault_name(fault));
-    if (free_surface && !tests->obstacle && findings.surface_drop < NO_DROP)
+    if (expected == TLRS_WITH_SURFACE_MULTIPLES && !tests->obstacle &&
+        findings.surface_drop < NO_DROP)
         tlrs_warn(
             job->context,
             "%s: shows no surface multiples; if they have been removed, leave out {free-surface}",

@@ -25,9 +25,15 @@ tlrs_status tlrs_shot_tests_make(tlrs_pool *pool, const tlrs_job *job, int64_t w
 /* Collective over the kernel's group. Judges all faults but aliasing and the scale. */
 tlrs_status tlrs_shot_tests_run(tlrs_shot_tests *tests, tlrs_findings *findings, tlrs_error *err);
 
-/* A problem's `review`. Warns of the faults that spoil a Marchenko result while its solves
- * converge. */
-tlrs_status tlrs_shot_tests_warn(tlrs_shot_tests *tests, const tlrs_job *job, bool free_surface,
-                                 tlrs_error *err);
+/* What a problem takes its kernel to be. */
+typedef enum {
+    TLRS_PURE_REFLECTION,
+    TLRS_WITH_SURFACE_MULTIPLES,
+    TLRS_WITH_WAVELET_AND_MULTIPLES
+} tlrs_kernel_content;
+
+/* A problem's `review`. Warns of the faults that spoil a result while its solves converge. */
+tlrs_status tlrs_shot_tests_warn(tlrs_shot_tests *tests, const tlrs_job *job,
+                                 tlrs_kernel_content expected, tlrs_error *err);
 
 #endif

@@ -38,7 +38,7 @@ static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs
 }
 
 static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {
-    return tlrs_shot_tests_warn(&((demultiple *)state)->tests, job, false, err);
+    return tlrs_shot_tests_warn(&((demultiple *)state)->tests, job, TLRS_PURE_REFLECTION, err);
 }
 
 static tlrs_status make_scan(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {

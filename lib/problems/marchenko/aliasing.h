@@ -16,7 +16,8 @@ typedef struct {
     double level; /* of the singular values below any aliasing, at a scale of 1 */
     double onset; /* in hertz; 0 if R is not aliased */
     double peak;  /* the largest singular value above it */
-    double *norms;
+    double usual; /* the upper quartile of those within a factor 2 of the peak */
+    double *norms, *sorted;
     float *gains; /* on the device */
 } tlrs_aliasing;
 
@@ -29,7 +30,8 @@ tlrs_status tlrs_aliasing_measure(tlrs_aliasing *aliasing, const tlrs_job *job, 
 
 /* Collective over all ranks. The first call measures R. If aliasing is what lets R gain energy at
  * this scale, or at any if that is 0, it weakens the aliased slices to the level of the others for
- * the rest of the job, warns, and sets *mended. */
+ * the rest of the job, warns, and sets *mended. It does the same, with a note, for a few slices
+ * that are a little above 1 at this scale. */
 tlrs_status tlrs_aliasing_mend(tlrs_aliasing *aliasing, tlrs_job *job, double scale, bool *mended,
                                tlrs_error *err);
 

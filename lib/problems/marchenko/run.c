@@ -64,7 +64,9 @@ static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs
 
 static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {
     tlrs_marchenko_run *run = state;
-    return tlrs_shot_tests_warn(&run->tests, job, run->options->free_surface, err);
+    return tlrs_shot_tests_warn(
+        &run->tests, job,
+        run->options->free_surface ? TLRS_WITH_SURFACE_MULTIPLES : TLRS_PURE_REFLECTION, err);
 }
 
 static tlrs_status make_scanner(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {

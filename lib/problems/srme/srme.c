@@ -3,6 +3,7 @@
 
 #include "core/scratch.h"
 #include "io/text/number_list.h"
+#include "problems/check/shot_tests.h"
 #include "problems/marchenko/reflection.h"
 #include "problems/srme/estimate.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     int64_t *stations;  /* of those */
     tlrs_source_filter source;
     tlrs_c64 *plain_dft; /* the factors that undo the transform's gains */
+    tlrs_shot_tests tests;
     tlrs_sample sample;
     tlrs_shots shots;
     tlrs_block primaries;
@@ -31,6 +33,14 @@ typedef struct {
         double growth;
     } tallies;
 } srme;
+
+static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    return tlrs_shot_tests_make(pool, job, job->width, &((srme *)state)->tests, err);
+}
+
+static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {
+    return tlrs_shot_tests_warn(&((srme *)state)->tests, job, TLRS_WITH_WAVELET_AND_MULTIPLES, err);
+}
 
 static tlrs_status make_sample(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
     return tlrs_sample_make(pool, &job->loaded, TLRS_SAMPLE_SHOTS, TLRS_SAMPLE_SHOTS,
@@ -228,7 +238,9 @@ tlrs_status tlrs_srme(const tlrs_context *context, const tlrs_srme_options *opti
                   .preliminary = find_filter,
                   .make = make,
                   .solve_batch = solve_batch,
-                  .finish = finish},
+                  .finish = finish,
+                  .make_review = make_review,
+                  .review = review},
         .state = &work,
         .kernel = &work.kernel,
         .source_trace = work.source_trace,
