@@ -7,6 +7,7 @@
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
 #   overlap    mdd-invert on such a kernel, with and without its files overlapping the solves
 #   direct     direct MDD and its triangular routines, on a GPU
+#   srme       seis-srme on all of carpet's shots, and seis-check, on a GPU
 #   compress   every tenth slice, beside full SVDs
 #   cpu        products with those slices on this machine's cores
 #   ranks      strong scaling, and ranks in place of threads
@@ -15,7 +16,7 @@
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,16s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,17s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
@@ -127,6 +128,20 @@ stage_direct() {
     "${mdd[@]}" --solver direct -o result.h5
     "${mdd[@]}" --iterations 500 -o check.h5
     peers compare result.h5 check.h5
+}
+
+# The whole result is 115 GB, so the shots are solved in runs of 1280 (15 GB), each deleted in turn. Every
+# run also finds the filter, which is counted. Carpet has no surface multiples, and gets a warning.
+stage_srme() {
+    make_carpet
+    local kernel=(carpet1e-2/*.tlr) first
+    for ((first = 0; first < 9801; first += 1280)); do
+        seis-srme --kernel "${kernel[@]}" --signature spike --shots "$first:$((first > 8521 ? 9801 : first + 1280))" \
+            --device cuda -o result.h5 --json --quiet
+        rm result.h5
+    done | tee srme.json
+    grep -o '"solve_seconds": [0-9.e+-]*' srme.json | awk '{sum += $2} END {print "all shots solve in", sum, "s"}'
+    seis-check --reflection "${kernel[@]}" --device cuda --json --quiet
 }
 
 make_tenth_slices() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The tests that are too long for every change. Name stages to run only those: kills, flips,
-# sanitize, slurm, packages, conda. docs/cluster.md says what each does and needs.
+# earths, sanitize, slurm, packages, conda. docs/cluster.md says what each does and needs.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -16,6 +16,10 @@ stage_kills() {
 
 stage_flips() {
     "${pytest[@]}" tests/programs/test_integrity.py -k bit_flips
+}
+
+stage_earths() {
+    "${pytest[@]}" tests/programs/test_srme.py tests/programs/test_check.py
 }
 
 stage_sanitize() {
@@ -75,7 +79,7 @@ stage_conda() {
         -k 'not (mat5 or layout_of_the_public)'
 }
 
-(($#)) || set -- kills flips sanitize slurm packages conda
+(($#)) || set -- kills flips earths sanitize slurm packages conda
 install_tools
 build build
 for stage in "$@"; do

@@ -48,16 +48,16 @@ class Earth:
     green: np.ndarray | None = None
     recorded_green: np.ndarray | None = None
 
-    def kernel(self, run, path, traces, *options, keep=slice(None), weight=None):
-        """Compresses these traces, or those between some of the stations."""
+    def kernel(self, run, path, traces, *options, every=1):
+        """Compresses these traces, or those between every few stations of a line."""
         nfft = 2 * traces.shape[-1]
         hertz = fft.rfftfreq(nfft, DT)
         hertz = hertz[hertz <= self.top]
-        slices = fft.rfft(traces[keep][:, keep], nfft)[..., : hertz.size].transpose(2, 0, 1)
+        slices = fft.rfft(traces[::every, ::every], nfft)[..., : hertz.size].transpose(2, 0, 1)
         with h5py.File(path.with_suffix(".h5"), "w") as file:
             file.update(slices=slices.astype("c8"), frequency=hertz)
-            file["source_xyz"] = file["receiver_xyz"] = self.stations[keep]
-            file["receiver_weight"] = np.full(slices.shape[2], weight or self.weight)
+            file["source_xyz"] = file["receiver_xyz"] = self.stations[::every]
+            file["receiver_weight"] = np.full(slices.shape[2], every * self.weight)
             file.attrs.update(dt=DT, nfft=nfft)
         run("tlr-compress", path.with_suffix(".h5"), "-o", path, *options)
         return path

@@ -14,7 +14,7 @@ PROGRAM = "seis-check"
 FAULTS = ["one_sided", "gap", "wavelet", "surface_multiples", "noise", "aliasing"]
 EARTHS = {
     "line": lambda: earths.flat(count=61, nt=128),
-    "area": lambda: earths.layers(11, 80),
+    "area": lambda: earths.layers(13, 80),
     "flat": earths.flat,
     "syncline": earths.syncline,
 }
@@ -25,10 +25,11 @@ pytestmark = pytest.mark.heavy
 
 def spoiled(run, earth, fault, path):
     traces, apart = earth.reflection, earth.stations - earth.stations[:, None]
+    if fault == "aliasing" and apart[..., 1].any():
+        sparse = earths.layers(7, 80, spacing=75.0)
+        return sparse.kernel(run, path, sparse.reflection)
     if fault == "aliasing":
-        steps = np.rint((apart[0] / np.linalg.norm(apart[0, 1])).T)
-        weight = earth.weight * 3 ** np.count_nonzero(steps.any(axis=1))
-        return earth.kernel(run, path, traces, keep=np.all(steps % 3 == 0, axis=0), weight=weight)
+        return earth.kernel(run, path, traces, every=3)
     if fault == "one_sided":
         traces = traces * (apart[..., :1] >= 0)
     elif fault == "gap":
@@ -63,8 +64,8 @@ def test_a_sound_kernel_passes_at_its_scale_alone(run, kernels, device, name):
     job = (PROGRAM, "--reflection", kernels(name), *device)
     summary = run(*job)
     assert summary["findings"] == summary["untested"] == []
-    assert summary["best_scale"] == pytest.approx(1, rel=0.07)
-    for scale in (1e-9, 0.8, 1.25):
+    assert summary["best_scale"] == pytest.approx(1, rel=0.15 if name == "area" else 0.02)
+    for scale in (1e-9, 0.7, 1.3) if name == "area" else (0.85, 1.2):
         assert run(*job, "--scale", scale)["findings"] == ["scale"]
 
 

@@ -39,6 +39,7 @@ def noise(run, tmp_path_factory):
     """Far from symmetric, with uneven weights, and stored with its sources backwards."""
     folder = tmp_path_factory.mktemp("noise")
     survey = noise_survey(sources=(4, 3), receivers=(4, 3), nfft=48)
+    survey.slices[[0, -1]] = survey.slices[[0, -1]].real
     survey = replace(survey, receivers=survey.sources)
     turned = replace(survey, slices=survey.slices[:, ::-1], sources=survey.sources[::-1])
     return survey, compressed(run, turned, folder / "p.tlr", "--tol", 1e-9, "--tile", 4)

@@ -6,7 +6,9 @@
 #include "problems/marchenko/aliasing.h"
 #include "problems/marchenko/reflection.h"
 
-static const double SCALE_MARGIN = 1.17; /* The internal multiples tell the scale to within this. */
+/* How far the scale may be from the one that the internal multiples give. That comes out too low
+ * where they are predicted poorly, as under a small aperture. */
+static const double SCALE_MARGIN = 0.12, POOR_FIT_MARGIN = 0.25;
 static const double LEAST_SINGULAR_VALUE = 0.03; /* A water bottom alone gives more. */
 static const double STEEP_RISE = 1.3;            /* within an octave */
 
@@ -58,6 +60,7 @@ static void judge_aliasing(const check *work) {
 static tlrs_status judge_scale(check *work, tlrs_error *err) {
     tlrs_findings *f = work->findings;
     const double given = work->options->scale, level = work->aliasing.usual;
+    double yield = 0;
     f->scale = given != 0 ? given : 1;
     f->singular_value = fabs(f->scale) * level;
     if (any_found(f, 0, TLRS_ALIASING)) {
@@ -65,23 +68,23 @@ static tlrs_status judge_scale(check *work, tlrs_error *err) {
         return TLRS_OK;
     }
     if (!work->tests.obstacle)
-        TLRS_TRY(tlrs_scale_test_run(&work->scale_test, level, &f->best_scale, err));
+        TLRS_TRY(tlrs_scale_test_run(&work->scale_test, level, &f->best_scale, &yield, err));
     f->best_scale = copysign(f->best_scale, f->scale);
     if (given == 0 && f->best_scale != 0) {
         f->scale = f->best_scale;
         f->singular_value = f->scale * level;
     }
-    const bool impossible = f->singular_value > TLRS_MOST_SINGULAR_VALUE ||
-                            (f->singular_value < LEAST_SINGULAR_VALUE && f->best_scale == 0);
-    if (f->best_scale != 0)
-        tlrs_judge(f, TLRS_SCALE,
-                   impossible || fabs(log(f->best_scale / f->scale)) > log(SCALE_MARGIN));
-    else if (impossible && given != 0 &&
-             (!work->tests.obstacle || f->singular_value > 1 || level == 0))
+    const bool too_strong = f->singular_value > TLRS_MOST_SINGULAR_VALUE;
+    const double ratio = tlrs_ratio(f->scale, f->best_scale),
+                 most = too_strong ? TLRS_MOST_SINGULAR_VALUE
+                                   : 1 + SCALE_MARGIN + POOR_FIT_MARGIN * (1 - yield);
+    if (ratio > 0)
+        tlrs_judge(f, TLRS_SCALE, ratio > most || ratio < 1 - SCALE_MARGIN);
+    else if (given != 0 && (too_strong || f->singular_value < LEAST_SINGULAR_VALUE))
         tlrs_judge(f, TLRS_SCALE, true);
     else if (!work->tests.obstacle)
         f->reasons[TLRS_SCALE] =
-            "the internal multiples are too weak to show whether it is too small";
+            "the internal multiples are too weak, or too poorly predicted, to show it";
     return TLRS_OK;
 }
 

@@ -12,8 +12,10 @@ static const double BAND_EDGE = -20, MOST_RANGE = 5.5; /* decibels */
 static const double DEAD =
     3e-3; /* of the energy of traces farther out, beside the kernel's error */
 static const double MOST_ASYMMETRY = 0.3, MOST_HOLES = 0.1;
-/* At short offsets, a long filter can take nearly the second from primaries alone. */
-static const double MOST_DROP = 0.04, MOST_LONG_DROP = 0.2, NO_DROP = 0.01;
+static const double MOST_DROP = 0.04, NO_DROP = 0.01;
+/* A long filter can take this much from primaries alone, on a line and on an area, whose offsets
+ * are usually shorter. */
+static const double MOST_LONG_DROP[] = {0.1, 0.25};
 static const double MOST_NOISE = 0.06;
 
 static const char *find_obstacle(const tlrs_kernel *kernel) {
@@ -205,7 +207,8 @@ static tlrs_status test_multiples(const tlrs_shot_tests *tests, tlrs_findings *f
     findings->surface_drop = fmax(0, tlrs_matching_drop(&matching, &filter));
     tlrs_judge(findings, TLRS_SURFACE_MULTIPLES, findings->surface_drop > MOST_DROP);
     if (has_wavelet && findings->surface_drop > MOST_DROP &&
-        findings->surface_drop < MOST_LONG_DROP) {
+        findings->surface_drop <
+            MOST_LONG_DROP[tests->sample.shots.mdc.loaded->kernel->dimensions == 3]) {
         findings->verdicts[TLRS_SURFACE_MULTIPLES] = TLRS_UNTESTED;
         findings->reasons[TLRS_SURFACE_MULTIPLES] =
             "the wavelet leaves it in doubt; mend that first";
