@@ -398,11 +398,11 @@ def test_the_image_is_the_correlation_with_the_direct_arrival(
         0.05 if surface else 0.2,
         "--stop",
         1e-6,
-        *surface,
     )
     run(
         "marchenko-image",
         *common,
+        *surface,
         "--grid",
         "0:20:10,5:15:10,20:200:90",
         "-o",
@@ -419,6 +419,7 @@ def test_the_image_is_the_correlation_with_the_direct_arrival(
     run(
         "marchenko-invert",
         *common,
+        *surface,
         "--points",
         tmp_path / "points",
         "-o",

@@ -24,7 +24,7 @@ typedef struct {
 static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
     check *work = state;
     TLRS_TRY(tlrs_aliasing_make(pool, job, &work->aliasing, err));
-    TLRS_TRY(tlrs_shot_tests_make(pool, job, TLRS_SAMPLE_SHOTS, &work->tests, err));
+    TLRS_TRY(tlrs_shot_tests_make(pool, job, &work->tests, err));
     if (work->tests.obstacle) return TLRS_OK;
     return tlrs_scale_test_make(pool, &work->tests.sample, &work->tests.spectrum, &work->scale_test,
                                 err);

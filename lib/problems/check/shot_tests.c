@@ -28,14 +28,14 @@ static const char *find_obstacle(const tlrs_kernel *kernel) {
     return kernel->norm > 0 ? NULL : "the kernel is zero";
 }
 
-tlrs_status tlrs_shot_tests_make(tlrs_pool *pool, const tlrs_job *job, int64_t width,
-                                 tlrs_shot_tests *tests, tlrs_error *err) {
+tlrs_status tlrs_shot_tests_make(tlrs_pool *pool, const tlrs_job *job, tlrs_shot_tests *tests,
+                                 tlrs_error *err) {
     const tlrs_kernel *kernel = job->loaded.kernel;
     *tests = (tlrs_shot_tests){.obstacle = find_obstacle(kernel)};
     if (tests->obstacle || job->group_index > 0) return TLRS_OK;
     TLRS_TRY(tlrs_spectrum_measure(pool, kernel, &tests->spectrum, err));
     TLRS_TRY(tlrs_spectrum_whitener(pool, &tests->spectrum, &tests->whitener, err));
-    TLRS_TRY(tlrs_sample_make(pool, &job->loaded, SHOTS, width, &tests->sample, err));
+    TLRS_TRY(tlrs_sample_make(pool, &job->loaded, SHOTS, 1, &tests->sample, err));
     const int64_t traces = tests->sample.choice.shots * tests->sample.choice.traces;
     TLRS_ALLOC(pool, tests->level, kernel->survey.bin_count, err);
     TLRS_ALLOC(pool, tests->band, kernel->survey.bin_count, err);
@@ -89,8 +89,8 @@ static void test_spectrum(const tlrs_shot_tests *tests, tlrs_findings *findings)
 static void fetch(tlrs_shot_tests *tests, bool reciprocal, const tlrs_c64 *predictor) {
     tlrs_sample *sample = &tests->sample;
     tlrs_shots *shots = &sample->shots;
-    for (int64_t first = 0; first < sample->choice.shots; first += shots->space.width) {
-        const tlrs_span some = {first, tlrs_min(shots->space.width, sample->choice.shots - first)};
+    for (int64_t first = 0; first < sample->choice.shots; first++) {
+        const tlrs_span some = {first, 1};
         tlrs_shots_use_filter(shots, tests->band);
         tlrs_shots_load(shots, sample->choice.stations + first, some.count, reciprocal);
         tlrs_sample_fetch(sample, shots->data, some, reciprocal ? sample->multiples : sample->data);
@@ -203,8 +203,12 @@ static tlrs_status test_multiples(const tlrs_shot_tests *tests, tlrs_findings *f
                                            : tlrs_short_filter_for(&tests->spectrum, 0);
     const tlrs_matching matching = tlrs_sample_matching(&tests->sample, &filter);
     if (has_wavelet) tlrs_matching_limit_advance(&matching, &filter);
-    for (int i = 0; i < 2; i++) TLRS_TRY(tlrs_matching_improve(&matching, &filter, err));
-    findings->surface_drop = fmax(0, tlrs_matching_drop(&matching, &filter));
+    /* Where plain least squares finds next to nothing, the costlier L1 fit is spared. */
+    for (int i = 0; i < 2; i++) {
+        if (i > 0 && !has_wavelet && findings->surface_drop < NO_DROP / 2) break;
+        TLRS_TRY(tlrs_matching_improve(&matching, &filter, err));
+        findings->surface_drop = fmax(0, tlrs_matching_drop(&matching, &filter));
+    }
     tlrs_judge(findings, TLRS_SURFACE_MULTIPLES, findings->surface_drop > MOST_DROP);
     if (has_wavelet && findings->surface_drop > MOST_DROP &&
         findings->surface_drop <

@@ -18,9 +18,10 @@ typedef struct {
     double *sorted;              /* workspace of the same size */
 } tlrs_shot_tests;
 
-/* The products take at most `width` shots at a time. Not collective. */
-tlrs_status tlrs_shot_tests_make(tlrs_pool *pool, const tlrs_job *job, int64_t width,
-                                 tlrs_shot_tests *tests, tlrs_error *err);
+/* The products take one shot at a time, so as to need no more memory than a batch of one. Not
+ * collective. */
+tlrs_status tlrs_shot_tests_make(tlrs_pool *pool, const tlrs_job *job, tlrs_shot_tests *tests,
+                                 tlrs_error *err);
 
 /* Collective over the kernel's group. Judges all faults but aliasing and the scale. */
 tlrs_status tlrs_shot_tests_run(tlrs_shot_tests *tests, tlrs_findings *findings, tlrs_error *err);

@@ -34,7 +34,7 @@ static tlrs_status load(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
 }
 
 static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
-    return tlrs_shot_tests_make(pool, job, job->width, &((demultiple *)state)->tests, err);
+    return tlrs_shot_tests_make(pool, job, &((demultiple *)state)->tests, err);
 }
 
 static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {

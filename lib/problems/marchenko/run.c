@@ -59,7 +59,7 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
 }
 
 static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
-    return tlrs_shot_tests_make(pool, job, job->width, &((tlrs_marchenko_run *)state)->tests, err);
+    return tlrs_shot_tests_make(pool, job, &((tlrs_marchenko_run *)state)->tests, err);
 }
 
 static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {

@@ -35,7 +35,7 @@ typedef struct {
 } srme;
 
 static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
-    return tlrs_shot_tests_make(pool, job, job->width, &((srme *)state)->tests, err);
+    return tlrs_shot_tests_make(pool, job, &((srme *)state)->tests, err);
 }
 
 static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {
