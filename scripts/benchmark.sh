@@ -130,8 +130,8 @@ stage_direct() {
     peers compare result.h5 check.h5
 }
 
-# The whole result is 115 GB, so the shots are solved in runs of 1280 (15 GB), each deleted in turn. Every
-# run also finds the filter, which is counted. Carpet has no surface multiples, and gets a warning.
+# The whole result is 115 GB, so the shots are solved in runs of 1280 (15 GB), each deleted in
+# turn. Carpet has no surface multiples, so its filter gets a warning; the work is the same.
 stage_srme() {
     make_carpet
     local kernel=(carpet1e-2/*.tlr) first
@@ -140,7 +140,10 @@ stage_srme() {
             --device cuda -o result.h5 --json --quiet
         rm result.h5
     done | tee srme.json
-    grep -o '"solve_seconds": [0-9.e+-]*' srme.json | awk '{sum += $2} END {print "all shots solve in", sum, "s"}'
+    "$python" -c 'import json, sys
+runs = [json.loads(line) for line in sys.stdin]
+shots = sum(run["solve_seconds"] - run["filter_seconds"] for run in runs)
+print("seconds for the filter", runs[0]["filter_seconds"], "and for all shots", shots)' <srme.json
     seis-check --reflection "${kernel[@]}" --device cuda --json --quiet
 }
 

@@ -144,7 +144,18 @@ def test_a_doubtful_filter_and_missing_traces_are_warned_of(run, tmp_path):
 
     assert "poorly determined" in log(earth.reflection, "--signature", "spike")
     assert "poorly determined" in log(filtered(earth.recorded, gun))  # the water is too shallow
+    assert "raise --iterations" in log(earth.recorded, "--signature", "spike", "--iterations", 1)
     assert "--reciprocity" in log(earth.recorded * np.tri(121)[..., None], "--signature", "spike")
+
+
+@pytest.mark.slow
+def test_a_line_may_be_much_longer_than_its_cable(run, tmp_path):
+    earth = earths.flat(count=121, nt=128)
+    recorded = np.abs(np.subtract.outer(np.arange(121), np.arange(121))) <= 28
+    kernel = earth.kernel(run, tmp_path / "p.tlr", earth.recorded * recorded[..., None])
+    job = ("--kernel", kernel, "--signature", "spike", "--shots", 60, "-o", tmp_path / "r.h5")
+    assert "warning" not in run(PROGRAM, *job)["log"]
+    assert np.abs(read(tmp_path / "r.h5", "source_filter")[20:60] - 1).max() < 0.2
 
 
 @pytest.mark.slow

@@ -116,6 +116,7 @@ tlrs_status tlrs_check(const tlrs_context *context, const tlrs_check_options *op
     tlrs_problem problem = {.steps = {.make = make, .solve_batch = run_tests, .finish = finish},
                             .state = &work,
                             .kernel = &work.kernel,
+                            .needs_fp32_accuracy = true,
                             .total = 1,
                             .unit = "checks"};
     TLRS_TRY(

@@ -201,7 +201,8 @@ static tlrs_status test_multiples(const tlrs_shot_tests *tests, tlrs_findings *f
     const bool has_wavelet = tlrs_is_found(findings, TLRS_WAVELET);
     tlrs_short_filter filter = has_wavelet ? tlrs_long_filter_for(&tests->spectrum)
                                            : tlrs_short_filter_for(&tests->spectrum, 0);
-    const tlrs_matching matching = tlrs_sample_matching(&tests->sample, &filter);
+    tlrs_matching matching = tlrs_sample_matching(&tests->sample, &filter);
+    matching.used.count = tlrs_matching_live_traces(&matching);
     if (has_wavelet) tlrs_matching_limit_advance(&matching, &filter);
     /* Where plain least squares finds next to nothing, the costlier L1 fit is spared. */
     for (int i = 0; i < 2; i++) {

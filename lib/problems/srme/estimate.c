@@ -48,7 +48,7 @@ static tlrs_status measure_spread(const tlrs_source_filter *source, tlrs_matchin
                                   tlrs_filter_estimate *estimate, tlrs_error *err) {
     const tlrs_survey *survey = source->spectrum.survey;
     tlrs_short_filter halves[2] = {estimate->last, estimate->last};
-    const int64_t traces = matching.traces;
+    const int64_t traces = matching.used.count;
     double difference = 0, sum = 0;
     for (int half = 0; half < 2 && traces > 1; half++) {
         matching.used = tlrs_share(traces, half, 2);

@@ -12,6 +12,7 @@ static const double NYQUIST_SHARE = 0.8; /* that the band may fill, at the taps'
 static const double CORNER = 0.05;       /* of the rms residual, below which the norm is L2 */
 static const double RIDGE = 1e-5;
 static const double MOST_ADVANCE = 0.6; /* of the time of the first arrival */
+static const double LIVE = 1e-3;        /* of the energy at the strongest offset */
 static const double ONSET = 0.1;        /* of the near traces' peak power */
 /* In seconds, and in periods of the band's highest frequency. */
 static const double BUBBLE = 0.16, LONG_REACH = 7;
@@ -103,10 +104,26 @@ static tlrs_status fit(const tlrs_matching *m, bool reweighted, tlrs_short_filte
     return TLRS_OK;
 }
 
+static double offset_energy(const tlrs_matching *m, int64_t trace) {
+    double sum = 0;
+    for (int64_t shot = 0; shot < m->shots; shot++)
+        for (int64_t t = 0; t < m->nt; t++)
+            sum += pow(m->data[(shot * m->traces + trace) * m->nt + t], 2);
+    return sum;
+}
+
+int64_t tlrs_matching_live_traces(const tlrs_matching *matching) {
+    double peak = 0;
+    int64_t count = matching->traces;
+    for (int64_t i = 0; i < count; i++) peak = fmax(peak, offset_energy(matching, i));
+    while (offset_energy(matching, count - 1) < LIVE * peak) count--;
+    return count;
+}
+
 static double near_power(const tlrs_matching *m, int64_t t) {
     double sum = 0;
     for (int64_t shot = 0; shot < m->shots; shot++)
-        for (int64_t i = 0; i < tlrs_ceil_div(m->traces, 4); i++)
+        for (int64_t i = 0; i < tlrs_ceil_div(m->used.count, 4); i++)
             sum += pow(m->data[(shot * m->traces + i) * m->nt + t], 2);
     return sum;
 }

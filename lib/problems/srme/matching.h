@@ -29,6 +29,9 @@ typedef struct {
     tlrs_span used;
 } tlrs_matching;
 
+/* The number of traces a shot up to the last offset that holds data. */
+int64_t tlrs_matching_live_traces(const tlrs_matching *matching);
+
 /* Keeps the filter from advancing the first multiple on to the first primary, which it resembles.
  */
 void tlrs_matching_limit_advance(const tlrs_matching *matching, tlrs_short_filter *filter);

@@ -28,7 +28,7 @@ static void sort_around(const tlrs_stations *stations, const double xyz[3], neig
     qsort(sorted, (size_t)stations->count, sizeof *sorted, by_distance);
 }
 
-/* The nearest receivers are all taken, and the others thinned. */
+/* The nearest receivers are all taken, and the others thinned more and more. */
 tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations, int64_t shots,
                                tlrs_sample_choice *choice, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
@@ -50,10 +50,10 @@ tlrs_status tlrs_sample_choose(tlrs_pool *pool, const tlrs_stations *stations, i
     for (int64_t s = 0; s < shots; s++) {
         sort_around(stations, stations->xyz + 3 * choice->stations[s], sorted);
         for (int64_t i = 0; i < traces; i++) {
+            const double outwards =
+                i > NEAREST ? (double)(i - NEAREST) / (double)(traces - NEAREST) : 0;
             const neighbour *chosen =
-                &sorted[i <= NEAREST
-                            ? i
-                            : NEAREST + (i - NEAREST) * (near - NEAREST) / (traces - NEAREST)];
+                &sorted[i + (int64_t)(outwards * outwards * (double)(near - traces))];
             choice->receivers[s * traces + i] = chosen->station;
             choice->offsets[s * traces + i] = chosen->distance;
         }
@@ -123,6 +123,7 @@ tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps
     tlrs_shots_use_filter(shots, base);
     tlrs_shots_load(shots, sample->choice.stations, all.count, false);
     tlrs_sample_fetch(sample, shots->data, all, sample->data);
+    matching->used.count = tlrs_matching_live_traces(matching);
     if (!base) tlrs_matching_limit_advance(matching, filter);
     TLRS_SUM(&shots->space, sample->primaries, {shots->data, .gain = 1});
     for (int step = 1;; step++) {
@@ -139,4 +140,22 @@ tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps
         tlrs_shots_subtract_multiples(shots, sample->primaries, sample->primaries);
         tlrs_shots_use_filter(shots, base);
     }
+}
+
+double tlrs_sample_next_change(tlrs_sample *sample, const tlrs_c64 *filter, int64_t iterations) {
+    tlrs_shots *shots = &sample->shots;
+    double change[TLRS_SAMPLE_SHOTS], size[TLRS_SAMPLE_SHOTS];
+    tlrs_shots_use_filter(shots, NULL);
+    tlrs_shots_load(shots, sample->choice.stations, sample->choice.shots, false);
+    tlrs_shots_use_filter(shots, filter);
+    for (int64_t i = 0; i < iterations; i++)
+        tlrs_shots_subtract_multiples(shots, i == 0 ? shots->data : sample->primaries,
+                                      sample->primaries);
+    tlrs_shots_subtract_multiples(shots, sample->primaries, sample->predicted);
+    TLRS_SUM(&shots->space, sample->predicted, {sample->predicted, .gain = 1},
+             {sample->primaries, .gain = -1});
+    tlrs_block_dot(&shots->space, sample->predicted, sample->predicted, change);
+    tlrs_block_dot(&shots->space, shots->data, shots->data, size);
+    for (int64_t c = 1; c < sample->choice.shots; c++) change[0] += change[c], size[0] += size[c];
+    return sqrt(tlrs_ratio(change[0], size[0]));
 }

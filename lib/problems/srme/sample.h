@@ -47,4 +47,8 @@ tlrs_matching tlrs_sample_matching(const tlrs_sample *sample, const tlrs_short_f
 tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps,
                             tlrs_short_filter *filter, tlrs_matching *matching, tlrs_error *err);
 
+/* How much one more iteration of SRME with this filter would change the shots, relative to their
+ * norm. */
+double tlrs_sample_next_change(tlrs_sample *sample, const tlrs_c64 *filter, int64_t iterations);
+
 #endif

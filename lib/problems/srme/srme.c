@@ -12,7 +12,8 @@
 enum { DATA, MULTIPLES };
 
 static const double LEAST_DROP = 0.03, MOST_SPREAD = 0.2;
-static const double LEAST_KEPT = 0.6;  /* of the long filter's drop, if it has found the wavelet */
+static const double LEAST_KEPT = 0.6; /* of the long filter's drop, if it has found the wavelet */
+static const double MOST_CHANGE = 0.05;
 static const double MOST_GROWTH = 1.5; /* of a batch's norm; primaries are weaker than the data */
 
 typedef struct {
@@ -30,7 +31,7 @@ typedef struct {
     tlrs_block primaries;
     struct {
         tlrs_filter_estimate estimate; /* so that a resumed job keeps its filter to the last bit */
-        double growth;
+        double next_change, growth;
     } tallies;
 } srme;
 
@@ -47,29 +48,14 @@ static tlrs_status make_sample(tlrs_pool *pool, void *state, tlrs_job *job, tlrs
                             &((srme *)state)->sample, err);
 }
 
-static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
-    srme *work = state;
-    tlrs_filter_estimate *estimate = &work->tallies.estimate;
-    const bool fits = job->group_index == 0 && job->resumed == 0;
-    TLRS_TRY(tlrs_job_agree(
-        job,
-        fits ? tlrs_source_filter_estimate(&work->source, &work->sample, estimate, err) : TLRS_OK,
-        err));
-    tlrs_ranks_broadcast(&job->context->ranks, 0, estimate, sizeof *estimate);
-    tlrs_source_filter_build(&work->source, estimate);
-    work->summary->drop = estimate->drop;
-    work->summary->spread = estimate->spread;
-    if (estimate->last.taps[estimate->last.reach] == 0)
-        return TLRS_FAIL(err, TLRS_EDATA,
-                         "%s: the middle shots predict no surface multiple within the record, so "
-                         "no filter can be found; check that they hold data",
-                         work->kernel.name);
-    tlrs_note(job->context,
+static void tell_of_filter(const srme *work, const tlrs_context *context) {
+    const tlrs_filter_estimate *estimate = &work->tallies.estimate;
+    tlrs_note(context,
               "the filter removes %.1f %% of a few shots' L1 norm, and differs by %.1f %% between "
               "near and far offsets",
               100 * estimate->drop, 100 * estimate->spread);
     if (estimate->drop < LEAST_DROP || estimate->spread > MOST_SPREAD)
-        tlrs_warn(job->context,
+        tlrs_warn(context,
                   "%s: the filter is poorly determined (it removes %.1f %% of a few shots, and "
                   "differs by %.0f %% between near and far offsets), so the result's scale and "
                   "wavelet are not reliable; check that the spread is wide and has no gap, that "
@@ -77,12 +63,45 @@ static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
                   work->kernel.name, 100 * estimate->drop, 100 * estimate->spread,
                   work->source.has_signature ? "check" : "give");
     else if (estimate->drop < LEAST_KEPT * estimate->long_drop)
-        tlrs_warn(job->context,
-                  "%s: the filter is poorly determined (its phase came from a fit that removed "
-                  "%.1f %% of a few shots, but it removes %.1f %%), as happens in shallow water or "
-                  "at short offsets, so the result's scale and wavelet are not reliable; give "
-                  "{signature}",
-                  work->kernel.name, 100 * estimate->long_drop, 100 * estimate->drop);
+        tlrs_warn(
+            context,
+            "%s: the filter is poorly determined (its phase came from a fit that removed %.1f %% "
+            "of a few shots, but it removes %.1f %%), as happens in shallow water or at short "
+            "offsets, so the result's scale and wavelet are not reliable; give {signature}",
+            work->kernel.name, 100 * estimate->long_drop, 100 * estimate->drop);
+    if (!(work->summary->next_change <= MOST_CHANGE))
+        tlrs_warn(context,
+                  "%s: one more iteration would change a few shots by %.2g of their norm, so "
+                  "multiples of high orders are left; raise {iterations} towards the record's "
+                  "length over the water's two-way time",
+                  work->kernel.name, work->summary->next_change);
+}
+
+static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
+    srme *work = state;
+    tlrs_filter_estimate *estimate = &work->tallies.estimate;
+    const double start = tlrs_seconds();
+    const bool fits = job->group_index == 0 && job->resumed == 0;
+    TLRS_TRY(tlrs_job_agree(
+        job,
+        fits ? tlrs_source_filter_estimate(&work->source, &work->sample, estimate, err) : TLRS_OK,
+        err));
+    tlrs_ranks_broadcast(&job->context->ranks, 0, estimate, sizeof *estimate);
+    tlrs_source_filter_build(&work->source, estimate);
+    if (fits)
+        work->tallies.next_change =
+            tlrs_sample_next_change(&work->sample, work->source.filter, work->options->iterations);
+    tlrs_ranks_broadcast(&job->context->ranks, 0, &work->tallies.next_change, sizeof(double));
+    work->summary->next_change = work->tallies.next_change;
+    work->summary->filter_seconds = tlrs_seconds() - start;
+    work->summary->drop = estimate->drop;
+    work->summary->spread = estimate->spread;
+    if (estimate->last.taps[estimate->last.reach] == 0)
+        return TLRS_FAIL(err, TLRS_EDATA,
+                         "%s: the middle shots predict no surface multiple within the record, so "
+                         "no filter can be found; check that they hold data",
+                         work->kernel.name);
+    tell_of_filter(work, job->context);
     return TLRS_OK;
 }
 
@@ -209,11 +228,10 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, srm
     for (int64_t i = 0; i < survey->bin_count; i++)
         work->plain_dft[i] = 1 / tlrs_transform_gain(&survey->sampling, survey->bins[i]);
     if (2 * survey->sampling.nt - 1 > survey->sampling.nfft)
-        tlrs_warn(
-            context,
-            "%s: nfft is below 2 nt - 1, so late multiples wrap round to early times; make the "
-            "slices with a longer nfft",
-            work->kernel.name);
+        tlrs_warn(context,
+                  "%s: nfft is below 2 nt - 1, so late multiples wrap round to early times; make "
+                  "the slices with a longer nfft",
+                  work->kernel.name);
     return TLRS_OK;
 }
 
