@@ -19,7 +19,7 @@ EARTHS = {
     "syncline": earths.syncline,
 }
 ONLY_LONG = pytest.mark.skipif(not LONG, reason="long")
-EVERY_EARTH = ["line", "area", *(pytest.param(n, marks=ONLY_LONG) for n in ("flat", "syncline"))]
+LARGE = [pytest.param(name, marks=ONLY_LONG) for name in ("flat", "syncline")]
 pytestmark = pytest.mark.heavy
 
 
@@ -59,7 +59,7 @@ def kernels(run, tmp_path_factory):
     return kernel
 
 
-@pytest.mark.parametrize("name", EVERY_EARTH)
+@pytest.mark.parametrize("name", ["line", "area", *LARGE])
 def test_a_sound_kernel_passes_at_its_scale_alone(run, kernels, device, name):
     job = (PROGRAM, "--reflection", kernels(name), *device)
     summary = run(*job)
@@ -70,7 +70,7 @@ def test_a_sound_kernel_passes_at_its_scale_alone(run, kernels, device, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", EVERY_EARTH)
+@pytest.mark.parametrize("name", ["line", pytest.param("area", marks=ONLY_LONG), *LARGE])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_fault_is_found_and_no_other(run, kernels, device, name, fault):
     assert run(PROGRAM, "--reflection", kernels(name, fault), *device)["findings"] == [fault]

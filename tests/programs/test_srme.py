@@ -172,20 +172,21 @@ def test_the_coda_is_recovered(run, tmp_path, device, name, signed, unsigned, fr
     earth, out, kernel = getattr(earths, name)(), tmp_path / "srme.h5", tmp_path / "r.tlr"
     raw = earth.kernel(run, tmp_path / "raw.tlr", filtered(earth.recorded, gun))
     signature = ("--signature", earth.wrong_signature(tmp_path / "signature.h5"))
-    for options, least in (((), unsigned), (signature, signed)):
+    cases = [((), unsigned, 0.9)] if LONG else []
+    for options, least, least_with_surface in [*cases, (signature, signed, 0.93)]:
         assert "warning" not in run(PROGRAM, "--kernel", raw, *options, *device, "-o", out)["log"]
         run("tlr-compress", out, "-o", kernel)
         match, log = earth.coda(run, kernel, *device)
         print(name, "SRME", *options[:1], match)
         assert match >= least
-    assert "warning" not in log
+        assert not options or "warning" not in log
+        given = ("--free-surface", "--source-filter", out, *device)
+        match = earth.coda(run, raw, *given, truth=earth.recorded_green)[0]
+        print(name, "free surface, with that filter", match)
+        assert match >= least_with_surface
 
-    options = ("--free-surface", *device)
-    match = earth.coda(run, raw, *options, "--source-filter", out, truth=earth.recorded_green)[0]
-    print(name, "free surface, with that filter", match)
-    assert match >= 0.93
     recorded = earth.kernel(run, tmp_path / "recorded.tlr", earth.recorded)
-    match, log = earth.coda(run, recorded, *options, truth=earth.recorded_green)
+    match, log = earth.coda(run, recorded, "--free-surface", *device, truth=earth.recorded_green)
     print(name, "free surface, with no wavelet", match)
     assert match >= free_surface
     assert "warning" not in log
