@@ -1,11 +1,13 @@
 #include "problems/marchenko/run.h"
 
+#include "io/hdf5/source_filter.h"
 #include "problems/marchenko/reflection.h"
 
 static const double FAINT_MINIMUM = 5e-3;
 /* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
 static const double LEAST_STRENGTH = 0.01;
 static const double MOST_DIVERGED = 0.1; /* of an image's points; more are no local fault */
+static const double STALLED = 1e-2;      /* a relative residual */
 
 static int64_t solves_a_batch(const tlrs_marchenko_run *run) {
     return run->shape.tilted ? 2 : 1;
@@ -50,7 +52,21 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
     shape->direct_samples =
         run->points->count == 1 ? own.count : tlrs_max(own.count, from_the_start);
     run->job = job;
+    if (run->source_filter)
+        TLRS_TRY(tlrs_reflection_filter(pool, run->options->source_filter, run->source_filter,
+                                        &job->loaded, err));
     return tlrs_aliasing_make(pool, job, &run->aliasing, err);
+}
+
+static tlrs_status make_review(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
+    return tlrs_shot_tests_make(pool, job, &((tlrs_marchenko_run *)state)->tests, err);
+}
+
+static tlrs_status review(void *state, tlrs_job *job, tlrs_error *err) {
+    tlrs_marchenko_run *run = state;
+    return tlrs_shot_tests_warn(
+        &run->tests, job,
+        run->options->free_surface ? TLRS_WITH_SURFACE_MULTIPLES : TLRS_PURE_REFLECTION, err);
 }
 
 static tlrs_status make_scanner(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
@@ -116,6 +132,19 @@ static void count_gains(const tlrs_marchenko_run *run, double *indefinite, doubl
     *diverged = tlrs_job_sum(run->job, *diverged);
 }
 
+/* Under a free surface, total reflection leaves the true system barely definite. A small error in R
+ * then stalls a solve close to its answer, which is warned of but kept. Collective. */
+static void keep_stalled(tlrs_marchenko_run *run) {
+    tlrs_outcome *outcomes = run->focusing.equations.solver.outcomes;
+    double kept = 0;
+    for (int64_t c = 0; c < run->focusing.direct.count; c++) {
+        if (!tlrs_diverges(&outcomes[c]) || outcomes[c].residual > STALLED) continue;
+        outcomes[c].indefinite = false;
+        kept++;
+    }
+    run->tallies.indefinite += tlrs_job_sum(run->job, kept);
+}
+
 static tlrs_status name_divergence(const tlrs_marchenko_run *run, tlrs_error *err) {
     const tlrs_focusing *f = &run->focusing;
     for (int64_t c = 0; c < f->direct.count; c++) {
@@ -149,8 +178,9 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
     const tlrs_status status = tlrs_job_agree(job, load_and_solve(run, err), err);
     tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
+    if (run->shape.free_surface) keep_stalled(run);
     count_gains(run, &indefinite, &diverged);
-    if (indefinite > 0)
+    if (indefinite > 0 && !run->shape.free_surface)
         TLRS_TRY(tlrs_aliasing_mend(&run->aliasing, job, run->summary->scale, &mended, err));
     if (mended) {
         tlrs_focusing_scatter(f);
@@ -173,8 +203,9 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
     run->tallies.unconverged += tlrs_job_tally(job, others, count, &run->tallies.residual);
     job->summary->converged = job->summary->converged && diverged == 0;
     job->summary->applications =
-        solves_a_batch(run) *
-        tlrs_focusing_applications(run->options->method, job->summary->iterations);
+        solves_a_batch(run) * tlrs_focusing_applications(run->options->method,
+                                                         run->shape.free_surface,
+                                                         job->summary->iterations);
     tally_strength(run);
     return TLRS_OK;
 }
@@ -212,6 +243,8 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
         {"stop", .number = options->stop},
         {"velocity", .text = direct->velocity ? direct->velocity : ""},
         {"wavelet", .text = direct->wavelet ? direct->wavelet : ""},
+        {"free_surface", .number = options->free_surface},
+        {"source_filter", .text = options->source_filter ? options->source_filter : ""},
         {"dimensions", .number = run->kernel.dimensions},
         {"kernel_error", .number = run->kernel.error},
         {run->tallies.scan.count ? "scale_scan" : NULL, .curve = &curve},
@@ -226,7 +259,8 @@ static tlrs_status estimate(void *state, const tlrs_job *job, tlrs_effort *effor
     const tlrs_marchenko_run *run = state;
     const int64_t iterations = run->options->iterations,
                   products = solves_a_batch(run) *
-                             tlrs_focusing_applications(run->options->method, iterations),
+                             tlrs_focusing_applications(run->options->method,
+                                                        run->shape.free_surface, iterations),
                   turns = job->rounds *
                           tlrs_ceil_div(job->width, tlrs_arrivals_grain(run->shape.direct));
     *effort = (tlrs_effort){
@@ -243,6 +277,10 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context,
     tlrs_focusing_shape *shape = &run->shape;
     TLRS_TRY(tlrs_kernel_open(pool, options->reflection, false, &run->kernel, err));
     TLRS_TRY(tlrs_reflection_match(pool, &run->kernel, source_trace, err));
+    if (options->source_filter)
+        TLRS_TRY(tlrs_source_filter_read(pool, options->source_filter, survey, &run->source_filter,
+                                         err));
+    shape->free_surface = options->free_surface;
     const tlrs_arrival_survey fit = {
         run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
         tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
@@ -264,17 +302,26 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
                                 tlrs_marchenko_run *run, tlrs_problem *problem, tlrs_error *err) {
     const tlrs_marchenko_options *options = run->options;
     const bool scans = options->scale == 0;
-    *problem = (tlrs_problem){.steps = {.load = foresee,
-                                        .make_preliminary = scans ? make_scanner : NULL,
-                                        .preliminary = scans ? find_scale : NULL,
-                                        .finish = finish,
-                                        .estimate = estimate},
-                              .state = run,
-                              .kernel = &run->kernel,
-                              .unit = options->direct.levels ? "plane waves" : "focal points",
-                              .columns_each = tlrs_equations_columns(options->method),
-                              .tallies = &run->tallies,
-                              .tally_bytes = sizeof run->tallies};
+    if (scans && options->free_surface)
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "{scale} auto cannot be used with {free-surface}, as G- then keeps multiples at any "
+            "scale; give a number, or let seis-srme find the scale and give its output as "
+            "{source-filter}");
+    *problem = (tlrs_problem){
+        .steps = {.load = foresee,
+                  .make_preliminary = scans ? make_scanner : NULL,
+                  .preliminary = scans ? find_scale : NULL,
+                  .finish = finish,
+                  .estimate = estimate,
+                  .make_review = make_review,
+                  .review = review},
+        .state = run,
+        .kernel = &run->kernel,
+        .unit = options->direct.levels ? "plane waves" : "focal points",
+        .columns_each = options->free_surface ? 1 : tlrs_equations_columns(options->method),
+        .tallies = &run->tallies,
+        .tally_bytes = sizeof run->tallies};
     TLRS_TRY(tlrs_agree(&context->ranks,
                         open_inputs(pool, context, run, &problem->source_trace, err), err));
     problem->total = run->points->count;

@@ -2,6 +2,7 @@
 #ifndef TLRS_PROBLEMS_MARCHENKO_RUN_H
 #define TLRS_PROBLEMS_MARCHENKO_RUN_H
 
+#include "problems/check/shot_tests.h"
 #include "problems/marchenko/aliasing.h"
 #include "problems/marchenko/marchenko.h"
 #include "problems/marchenko/scale_scan.h"
@@ -14,11 +15,13 @@ typedef struct {
     tlrs_marchenko_summary *summary;
     tlrs_job *job;
     tlrs_kernel kernel;
+    tlrs_c64 *source_filter;     /* for each of its frequencies; may be NULL */
     tlrs_rank_warnings warnings; /* A point's arrival is seen only by the group that solves it. */
     const tlrs_points *points;
     const tlrs_plane_waves *planes; /* NULL unless the points stand for such */
     tlrs_focusing_shape shape;
     double arrival_seconds; /* that one thread takes for a point */
+    tlrs_shot_tests tests;
     tlrs_aliasing aliasing;
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;
