@@ -25,7 +25,8 @@ typedef struct {
 tlrs_status tlrs_traveltimes_fit(tlrs_pool *pool, tlrs_traveltimes *times, int64_t point,
                                  double free_bytes, double common_bytes, tlrs_error *err);
 
-/* Collective. Shares the solves that these points have in common. The points before them are done. */
+/* Collective. Shares the solves that these points have in common. The points before them are done.
+ */
 tlrs_status tlrs_traveltimes_share(tlrs_traveltimes *times, const tlrs_ranks *ranks,
                                    tlrs_span points, tlrs_error *err);
 
