@@ -21,6 +21,11 @@ tlrs_span tlrs_job_next_batch(const tlrs_job *job) {
     return batch_of(job, job->taker + job->takers);
 }
 
+tlrs_span tlrs_job_two_rounds(const tlrs_job *job) {
+    const int64_t first = batch_of(job, 0).first;
+    return (tlrs_span){first, batch_of(job, 2 * job->takers).first - first};
+}
+
 double tlrs_job_sum(const tlrs_job *job, double value) {
     value = job->loaded.group.rank == 0 ? value : 0;
     tlrs_ranks_sum(&job->context->ranks, &value, 1);

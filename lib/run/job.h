@@ -129,6 +129,9 @@ tlrs_status tlrs_job_run(const tlrs_context *context, const tlrs_job_options *op
 tlrs_span tlrs_job_batch(const tlrs_job *job);
 tlrs_span tlrs_job_next_batch(const tlrs_job *job);
 
+/* The items of all groups in those two rounds. */
+tlrs_span tlrs_job_two_rounds(const tlrs_job *job);
+
 /* Collective over all ranks. */
 static inline tlrs_status tlrs_job_agree(const tlrs_job *job, tlrs_status mine, tlrs_error *err) {
     return tlrs_agree(&job->context->ranks, mine, err);
@@ -181,7 +184,10 @@ double tlrs_job_free_memory(const tlrs_job *job, tlrs_memory_kind kind);
  * of asking. */
 bool tlrs_job_grant(tlrs_job *job, double bytes);
 
-/* Likewise for a block in which to read the next batch during the solves. */
+/* Likewise on the host, for a cache of any size up to `most`. Gives the bytes that it may take. */
+double tlrs_job_grant_on_host(tlrs_job *job, double most);
+
+/* As tlrs_job_grant, for a block in which to read the next batch during the solves. */
 bool tlrs_job_grant_prefetch(tlrs_job *job, int64_t floats);
 
 #endif

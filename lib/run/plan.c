@@ -36,6 +36,16 @@ bool tlrs_job_grant(tlrs_job *job, double bytes) {
     return granted;
 }
 
+/* Beside a GPU the host's memory is not planned to the byte, so most of it is left alone. */
+double tlrs_job_grant_on_host(tlrs_job *job, double most) {
+    if (job->spare_bytes <= 0) return 0;
+    if (tlrs_has_own_memory(job->device))
+        return fmin(most, tlrs_job_free_memory(job, TLRS_HOST_MEMORY) / 4);
+    const double bytes = fmin(most, job->spare_bytes / 2);
+    job->spare_bytes -= bytes;
+    return bytes;
+}
+
 bool tlrs_job_grant_prefetch(tlrs_job *job, int64_t floats) {
     const double bytes = sizeof(float) * (double)floats;
     return job->overlaps && job->rounds > 1 && bytes <= TLRS_OVERLAP_SHARE * job->spare_bytes &&

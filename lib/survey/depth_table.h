@@ -1,5 +1,5 @@
-/* Traveltimes where the velocity depends on depth alone. One solve in a vertical plane gives a table
- * by offset and by the station's depth, which serves every point at the same depth. */
+/* Traveltimes where the velocity depends on depth alone. One solve in a vertical plane gives a
+ * table by offset and by the station's depth, which serves every point at the same depth. */
 #ifndef TLRS_SURVEY_DEPTH_TABLE_H
 #define TLRS_SURVEY_DEPTH_TABLE_H
 

@@ -263,7 +263,8 @@ tlrs_traveltimes *tlrs_arrivals_traveltimes(tlrs_arrivals *direct) {
 
 tlrs_status tlrs_arrivals_count(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t points,
                                 tlrs_error *err) {
-    const double bytes = (double)tlrs_min(points, direct->times.threads) * direct->times.solve_bytes;
+    const double bytes =
+        (double)tlrs_min(points, direct->times.threads) * direct->times.solve_bytes;
     return tlrs_pool_count(pool, TLRS_HOST_MEMORY, bytes, err) ? TLRS_OK : TLRS_ENOMEM;
 }
 
@@ -281,13 +282,13 @@ static tlrs_status prepare_one(tlrs_arrivals *self, int64_t point, tlrs_arrival 
     if (self->recorded) return tlrs_recorded_describe(self->recorded, arrival, err);
     TLRS_TRY(self->planes ? tlrs_plane_waves_times(self->planes, arrival, err)
                           : tlrs_traveltimes_of(&self->times, point, omp_get_thread_num(),
-                                                      arrival->traveltime, err));
+                                                arrival->traveltime, err));
     describe(self, arrival);
     return TLRS_OK;
 }
 
-static tlrs_status prepare_in_threads(tlrs_arrivals *self, tlrs_span points,
-                                      tlrs_arrival *arrivals, tlrs_error *err) {
+static tlrs_status prepare_in_threads(tlrs_arrivals *self, tlrs_span points, tlrs_arrival *arrivals,
+                                      tlrs_error *err) {
     tlrs_status status = TLRS_OK;
 #pragma omp parallel for schedule(dynamic) num_threads(self->times.threads)
     for (int64_t i = 0; i < points.count; i++) {

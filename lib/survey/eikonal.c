@@ -149,8 +149,9 @@ static double change_beside(const march *m, int64_t number, int axis, int64_t in
 }
 
 /* Where no neighbour along an axis is earlier, the time still has a slope. It is that of the
- * distance, and of the mean slowness a little further back along the ray. Without it, times would jitter as
- * the source moves through a cell. One too steep for the floor of a valley is a kink's. */
+ * distance, and of the mean slowness a little further back along the ray. Without it, times would
+ * jitter as the source moves through a cell. One too steep for the floor of a valley is a kink's.
+ */
 static slope level_slope(const march *m, const site *at, int axis) {
     const double step = m->grid.step[axis],
                  change = change_beside(m, at->behind, axis, at->index[axis]),

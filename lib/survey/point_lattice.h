@@ -1,5 +1,5 @@
-/* Gives each focal point three whole coordinates: its place in a grid, or in a fine lattice over the
- * box of a list. */
+/* Gives each focal point three whole coordinates: its place in a grid, or in a fine lattice over
+ * the box of a list. */
 #ifndef TLRS_SURVEY_POINT_LATTICE_H
 #define TLRS_SURVEY_POINT_LATTICE_H
 

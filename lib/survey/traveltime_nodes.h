@@ -1,5 +1,5 @@
-/* The eikonal solves that a traveltime tree keeps. Every rank holds the same ones, and makes a share
- * of them. */
+/* The eikonal solves that a traveltime tree keeps. Every rank holds the same ones, and makes a
+ * share of them. */
 #ifndef TLRS_SURVEY_TRAVELTIME_NODES_H
 #define TLRS_SURVEY_TRAVELTIME_NODES_H
 
@@ -34,7 +34,8 @@ void tlrs_traveltime_nodes_ask(tlrs_traveltime_nodes *nodes, const int32_t at[3]
 tlrs_status tlrs_traveltime_nodes_solve(tlrs_traveltime_nodes *nodes, const tlrs_ranks *ranks,
                                         tlrs_error *err);
 
-/* Makes room by forgetting the nodes whose last coordinate is less than this. All must be solved. */
+/* Makes room by forgetting the nodes whose last coordinate is less than this. All must be solved.
+ */
 void tlrs_traveltime_nodes_forget(tlrs_traveltime_nodes *nodes, int32_t level);
 
 #endif

@@ -2,8 +2,6 @@
 
 #include "survey/traveltime_cell.h"
 
-#include <math.h>
-
 /* A grid's nodes are among its points, so none is wasted. A list's are, if the cell is given up. */
 enum { GRID_POINTS_A_NODE = 2, LIST_POINTS_A_NODE = 4 };
 
@@ -35,17 +33,19 @@ static void add_branch(tlrs_traveltime_tree *tree, branch part) {
     tree->branches[tree->count++] = part;
 }
 
+/* The tables beside the solves take less than one more branch. */
+double tlrs_traveltime_tree_node_bytes(const tlrs_stations *stations) {
+    return (double)stations->count * sizeof(float) + 2.0 * sizeof(branch);
+}
+
 tlrs_status tlrs_traveltime_tree_make(tlrs_pool *pool, double bytes, tlrs_traveltime_tree *tree,
                                       tlrs_error *err) {
     const tlrs_points *points = points_of(tree);
     const branch root = {.box = tree->nodes.lattice.whole, .listed = {0, points->count}};
-    const double each = (double)tree->nodes.stations->count * sizeof(float) + 2.0 * sizeof root;
-    const int64_t nodes =
-        repays_solves(tree, &root) ? (int64_t)fmin((double)points->count, bytes / each) : 0;
-    tree->capacity = nodes + 1;
+    const int64_t nodes = (int64_t)(bytes / tlrs_traveltime_tree_node_bytes(tree->nodes.stations));
     TLRS_TRY(tlrs_traveltime_nodes_make(pool, nodes, &tree->nodes, err));
-    TLRS_RESERVE(pool, tree->branches, tree->capacity, err);
-    TLRS_RESERVE(pool, tree->reached, tree->capacity, err);
+    TLRS_RESERVE(pool, tree->branches, nodes + 1, err);
+    TLRS_RESERVE(pool, tree->reached, nodes + 1, err);
     TLRS_RESERVE(pool, tree->listed, points->xyz ? points->count : 0, err);
     for (int64_t i = 0; points->xyz && i < points->count; i++) tree->listed[i] = i;
     add_branch(tree, root);
@@ -121,8 +121,9 @@ static int64_t reach(tlrs_traveltime_tree *tree, tlrs_span points) {
 
 /* Rank 0 has the last word, since processors of different kinds may round differently. */
 static void judge(tlrs_traveltime_tree *tree, const tlrs_ranks *ranks, int64_t count) {
-#pragma omp parallel for schedule(dynamic) if (ranks->rank == 0)
-    for (int64_t i = 0; i < (ranks->rank == 0 ? count : 0); i++) {
+    const int64_t own = ranks->rank == 0 ? count : 0;
+#pragma omp parallel for schedule(dynamic)
+    for (int64_t i = 0; i < own; i++) {
         branch *part = tree->branches + tree->reached[i];
         const tlrs_cell cell = tlrs_cell_of(&part->box);
         part->axis = tlrs_cell_rough_axis(&cell, &tree->nodes);
@@ -132,7 +133,7 @@ static void judge(tlrs_traveltime_tree *tree, const tlrs_ranks *ranks, int64_t c
         tlrs_ranks_broadcast(ranks, 0, &part->axis, sizeof part->axis);
         if (part->axis < 0)
             part->state = SMOOTH;
-        else if (tree->count + 2 > tree->capacity)
+        else if (tree->count + 1 > tree->nodes.capacity)
             part->state = OUTRIGHT;
         else
             halve(tree, part);
@@ -141,6 +142,8 @@ static void judge(tlrs_traveltime_tree *tree, const tlrs_ranks *ranks, int64_t c
 
 tlrs_status tlrs_traveltime_tree_grow(tlrs_traveltime_tree *tree, const tlrs_ranks *ranks,
                                       tlrs_span points, tlrs_error *err) {
+    if (tree->nodes.count == 0)
+        tree->nodes.capacity = (int64_t)tlrs_ranks_least(ranks, (double)tree->nodes.capacity);
     forget_finished(tree, points.first);
     for (int64_t count = reach(tree, points); count > 0; count = reach(tree, points)) {
         TLRS_TRY(tlrs_traveltime_nodes_solve(&tree->nodes, ranks, err));

@@ -11,14 +11,16 @@
 
 typedef struct {
     tlrs_traveltime_nodes nodes;
-    struct tlrs_branch *branches;
-    int64_t count, capacity;
+    struct tlrs_branch *branches; /* with room for one more than there can be nodes */
+    int64_t count;
     int64_t *reached;  /* scratch, with room for every branch */
     int64_t *listed;   /* a list's points, in which those of a branch follow one another */
     int32_t forgotten; /* A grid's nodes before this depth are gone. */
 } tlrs_traveltime_tree;
 
-/* The first members of tree->nodes must be set. `bytes` is the same on every rank. */
+double tlrs_traveltime_tree_node_bytes(const tlrs_stations *stations);
+
+/* The first members of tree->nodes must be set. The least `bytes` of any rank hold for all. */
 tlrs_status tlrs_traveltime_tree_make(tlrs_pool *pool, double bytes, tlrs_traveltime_tree *tree,
                                       tlrs_error *err);
 

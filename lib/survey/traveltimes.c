@@ -12,20 +12,8 @@ static tlrs_status make_tables(tlrs_pool *pool, tlrs_traveltimes *times, tlrs_er
     return TLRS_OK;
 }
 
-static tlrs_status make_tree(tlrs_pool *pool, tlrs_traveltimes *times, double bytes,
-                             tlrs_error *err) {
-    const tlrs_velocity_grid *model = &times->velocity->model;
-    TLRS_ALLOC(pool, times->tree, 1, err);
-    times->tree->nodes =
-        (tlrs_traveltime_nodes){.model = model,
-                                .stations = times->stations,
-                                .lattice = tlrs_point_lattice_over(times->points, &model->grid),
-                                .threads = times->threads};
-    return tlrs_traveltime_tree_make(pool, fmin(bytes, MOST_TREE_BYTES), times->tree, err);
-}
-
 tlrs_status tlrs_traveltimes_fit(tlrs_pool *pool, tlrs_traveltimes *times, int64_t point,
-                                 double free_bytes, double common_bytes, tlrs_error *err) {
+                                 double free_bytes, tlrs_error *err) {
     const tlrs_velocity_grid *model = &times->velocity->model;
     tlrs_usage usage = {0};
     tlrs_pool counting = {.count = &usage};
@@ -43,8 +31,27 @@ tlrs_status tlrs_traveltimes_fit(tlrs_pool *pool, tlrs_traveltimes *times, int64
             "give it more memory, or sample the model more coarsely",
             times->velocity->name, 1e-9 * times->solve_bytes, 1e-9 * free_bytes);
     const int64_t *count = model->grid.count;
-    if (count[0] == 1 && count[1] == 1 && count[2] > 1) return make_tables(pool, times, err);
-    return make_tree(pool, times, common_bytes / 8, err);
+    return count[0] == 1 && count[1] == 1 && count[2] > 1 ? make_tables(pool, times, err) : TLRS_OK;
+}
+
+double tlrs_traveltimes_tree_bytes(const tlrs_traveltimes *times) {
+    if (times->velocity->constant > 0 || times->tables) return 0;
+    return fmin(MOST_TREE_BYTES,
+                (double)times->points->count * tlrs_traveltime_tree_node_bytes(times->stations));
+}
+
+tlrs_status tlrs_traveltimes_add_tree(tlrs_pool *pool, tlrs_traveltimes *times, double bytes,
+                                      tlrs_error *err) {
+    const tlrs_velocity_grid *model = &times->velocity->model;
+    if (pool->count)
+        return tlrs_pool_count(pool, TLRS_HOST_MEMORY, bytes, err) ? TLRS_OK : TLRS_ENOMEM;
+    TLRS_ALLOC(pool, times->tree, 1, err);
+    times->tree->nodes =
+        (tlrs_traveltime_nodes){.model = model,
+                                .stations = times->stations,
+                                .lattice = tlrs_point_lattice_over(times->points, &model->grid),
+                                .threads = times->threads};
+    return tlrs_traveltime_tree_make(pool, bytes, times->tree, err);
 }
 
 tlrs_status tlrs_traveltimes_share(tlrs_traveltimes *times, const tlrs_ranks *ranks,

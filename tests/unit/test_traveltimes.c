@@ -63,6 +63,19 @@ START_TEST(a_constant_gradient_is_met_within_half_a_sample) {
 }
 END_TEST
 
+/* Rays that leave level with the source run between two rows of nodes for a long way. */
+START_TEST(times_do_not_jitter_as_the_source_crosses_a_cell) {
+    memcpy(gradient, (double[]){0.1, 0, 0.6}, sizeof gradient);
+    tlrs_grid grid = grid_of(_i < 8 ? "0:2000:20,0,0:1200:20" : "0,0,0:1200:20");
+    tlrs_stations stations = layout_grid(55, 37, 1, 0);
+    gradient[0] *= _i < 8;
+    const double source[] = {_i < 8 ? 200 : 209, 0, 100 + 2.5 * _i},
+                 *times = times_in(&grid, graded, source, &stations);
+    for (int64_t i = 0; i < stations.count; i++)
+        ck_assert_double_eq_tol(times[i], graded_time(source, stations.xyz + 3 * i), 5e-5);
+}
+END_TEST
+
 START_TEST(a_uniform_model_is_exact) {
     memset(gradient, 0, sizeof gradient);
     tlrs_grid grid = grid_of("0:500:10,0:300:10,0:200:4");
@@ -179,6 +192,7 @@ Suite *test_suite(void) {
                         sizeof models / sizeof *models);
     tcase_add_loop_test(cases, a_plane_wave_in_a_gradient_is_met_within_half_a_sample, 0,
                         sizeof rising / sizeof *rising);
+    tcase_add_loop_test(cases, times_do_not_jitter_as_the_source_crosses_a_cell, 0, 9);
     tcase_add_test(cases, a_uniform_model_is_exact);
     tcase_add_test(cases, a_sharp_contrast_gives_the_head_wave);
     tcase_add_loop_test(cases, a_rough_model_stays_between_its_extremes, 0, 2);

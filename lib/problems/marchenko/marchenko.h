@@ -22,8 +22,9 @@ typedef struct {
 typedef struct {
     tlrs_job_summary job;
     double scale, window_offset, window_taper;
-    int64_t diverged; /* points of an image */
-    double sharpness; /* of a scan's minimum: the relative rise 10 % to either side */
+    int64_t eikonal_solves; /* of this run, on all ranks */
+    int64_t diverged;       /* points of an image */
+    double sharpness;       /* of a scan's minimum: the relative rise 10 % to either side */
 } tlrs_marchenko_summary;
 
 /* Both are collective. The second takes a grid of points, and the first any other kind. */

@@ -39,8 +39,9 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
     tlrs_arrival *arrival;
     const int64_t last =
         run->planes ? run->planes->latest : farthest_point(run->points, &survey->receivers);
-    TLRS_TRY(
-        tlrs_arrivals_fit(shape->direct, last, tlrs_job_free_memory(job, TLRS_HOST_MEMORY), err));
+    if (run->times)
+        TLRS_TRY(tlrs_traveltimes_fit(pool, run->times, last,
+                                      tlrs_job_free_memory(job, TLRS_HOST_MEMORY), err));
     TLRS_TRY(tlrs_arrivals_alloc(pool, shape->direct, 1, &arrival, err));
     const double start = tlrs_seconds();
     TLRS_TRY(tlrs_arrivals_prepare(shape->direct, (tlrs_span){last, 1}, arrival, err));
@@ -97,6 +98,18 @@ static void show_iteration(void *state, int64_t iteration, double residual) {
     tlrs_job_report(run->job, 0.9 * (run->turned + share) / (double)solves_a_batch(run), residual);
 }
 
+/* The tree is small beside the batch until it is granted more, so it keeps no job from running. */
+static tlrs_status add_tree(tlrs_pool *pool, tlrs_traveltimes *times, tlrs_job *job,
+                            tlrs_error *err) {
+    enum { NODES_A_COLUMN = 64 };
+    const double most = tlrs_traveltimes_tree_bytes(times),
+                 least = fmin(most, (double)(NODES_A_COLUMN * job->width) *
+                                        tlrs_traveltime_tree_node_bytes(times->stations));
+    if (most == 0) return TLRS_OK;
+    return tlrs_traveltimes_add_tree(pool, times, least + tlrs_job_grant_on_host(job, most - least),
+                                     err);
+}
+
 tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_job *job,
                                 tlrs_error *err) {
     const tlrs_marchenko_options *options = run->options;
@@ -106,6 +119,7 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
                                            .marks_growth = true,
                                            .monitor = show_iteration,
                                            .monitor_state = run};
+    if (run->times) TLRS_TRY(add_tree(pool, run->times, job, err));
     return tlrs_focusing_make(pool, job, &run->shape, &settings, job->width, &run->focusing, err);
 }
 
@@ -175,6 +189,9 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
     double indefinite, diverged;
     bool mended = false;
     run->turned = turned;
+    if (run->times)
+        TLRS_TRY(tlrs_traveltimes_share(run->times, &job->context->ranks, tlrs_job_two_rounds(job),
+                                        err));
     const tlrs_status status = tlrs_job_agree(job, load_and_solve(run, err), err);
     tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
@@ -216,6 +233,9 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
     const tlrs_arrival_options *direct = &options->direct;
     tlrs_reflection_warn(job->context, run->planes ? "solve" : "point", run->tallies.unconverged,
                          run->tallies.residual, run->tallies.indefinite);
+    double solves = run->times ? (double)tlrs_traveltimes_solves(run->times) : 0;
+    tlrs_ranks_sum(&job->context->ranks, &solves, 1);
+    run->summary->eikonal_solves = (int64_t)solves;
     run->summary->diverged = (int64_t)run->tallies.diverged;
     if (run->tallies.diverged > 0)
         tlrs_warn(
@@ -289,6 +309,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context,
                                 &shape->direct, err));
     run->points = tlrs_arrivals_points(shape->direct);
     run->planes = tlrs_arrivals_planes(shape->direct);
+    run->times = tlrs_arrivals_traveltimes(shape->direct);
     shape->tilted = run->planes && run->planes->tilted;
     const tlrs_wavelet *wavelet = tlrs_arrivals_wavelet(shape->direct);
     shape->offset =

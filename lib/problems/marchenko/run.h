@@ -19,6 +19,7 @@ typedef struct {
     tlrs_rank_warnings warnings; /* A point's arrival is seen only by the group that solves it. */
     const tlrs_points *points;
     const tlrs_plane_waves *planes; /* NULL unless the points stand for such */
+    tlrs_traveltimes *times;        /* NULL unless they are found for points */
     tlrs_focusing_shape shape;
     double arrival_seconds; /* that one thread takes for a point */
     tlrs_shot_tests tests;
