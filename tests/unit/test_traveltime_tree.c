@@ -21,7 +21,7 @@ static double sharp_lens(double x, double z) {
 
 /* One node of the model is slow, and lies between those of the first cells. */
 static double small_body(double x, double z) {
-    return x == 480 && z == 340 ? 1500 : 2200;
+    return x == 500 && z == 480 ? 1800 : 2200;
 }
 
 static double layers(double x, double z) {
@@ -107,7 +107,7 @@ START_TEST(a_sharp_lens_is_met_with_no_more_solves_than_points) {
 END_TEST
 
 START_TEST(a_body_between_the_nodes_is_found) {
-    solves_for(model_of(small_body, 41, 1), grid_of("80:720:20,0,40:360:20"), 1, 1, 1e6);
+    solves_for(model_of(small_body, 41, 1), grid_of("0:800:20,0,160:480:20"), 1, 1, 1e6);
 }
 END_TEST
 
