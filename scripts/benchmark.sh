@@ -7,6 +7,7 @@
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
 #   overlap    mdd-invert on such a kernel, with and without its files overlapping the solves
 #   direct     direct MDD and its triangular routines, on a GPU
+#   srme       seis-srme on all of carpet's shots, and seis-check, on a GPU
 #   compress   every tenth slice, beside full SVDs
 #   compress-gpu  every third slice, on the CPU and on a GPU
 #   cpu        products with those slices on this machine's cores
@@ -132,6 +133,23 @@ stage_direct() {
     mdd=(mdd-invert --down "${kernel[@]}" --up "${kernel[@]}" --solver direct --damp 0.03 --to kernel -o result.tlr --device cuda --json --quiet)
     "${mdd[@]}"
     "${mdd[@]}" --reciprocal
+}
+
+# The whole result is 115 GB, so the shots are solved in runs of 1280 (15 GB), each deleted in
+# turn. Carpet has no surface multiples, so its filter gets a warning; the work is the same.
+stage_srme() {
+    make_carpet
+    local kernel=(carpet1e-2/*.tlr) first
+    for ((first = 0; first < 9801; first += 1280)); do
+        seis-srme --kernel "${kernel[@]}" --signature spike --shots "$first:$((first > 8521 ? 9801 : first + 1280))" \
+            --device cuda -o result.h5 --json --quiet
+        rm result.h5
+    done | tee srme.json
+    "$python" -c 'import json, sys
+runs = [json.loads(line) for line in sys.stdin]
+shots = sum(run["solve_seconds"] - run["filter_seconds"] for run in runs)
+print("seconds for the filter", runs[0]["filter_seconds"], "and for all shots", shots)' <srme.json
+    seis-check --reflection "${kernel[@]}" --device cuda --json --quiet
 }
 
 make_tenth_slices() {

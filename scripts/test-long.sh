@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The tests that are too long for every change. Name stages to run only those: kills, flips,
-# nodes, noise, sanitize, slurm, packages, conda. docs/cluster.md says what each does and needs.
+# nodes, noise, earths, sanitize, slurm, packages, conda. docs/cluster.md says what each does and
+# needs.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -24,6 +25,10 @@ stage_nodes() {
 
 stage_noise() {
     "${pytest[@]}" tests/programs/test_denoise_long.py
+}
+
+stage_earths() {
+    "${pytest[@]}" tests/programs/test_srme.py tests/programs/test_check.py
 }
 
 stage_sanitize() {
@@ -78,12 +83,13 @@ stage_conda() {
     "${conda[@]}" cmake -S . -B "$folder" -DTLRS_CUDA=OFF -DTLRS_TESTS=OFF \
         -DCMAKE_PREFIX_PATH="$scratch/env"
     "${conda[@]}" cmake --build "$folder" --parallel "$(nproc)"
-    # conda-forge's matio is not built for HDF5 2, so this build reads no MAT 5 files.
+    # conda-forge's matio is not built for HDF5 2, so this build reads no MAT 5 files. The guide's
+    # example is built only with the unit tests.
     TLRS_LONG='' TLRS_BIN=$folder/bin "${conda[@]}" "${pytest[@]}" -m 'not slow' -n 2 \
-        -k 'not (mat5 or layout_of_the_public)'
+        -k 'not (mat5 or layout_of_the_public or example_problem)'
 }
 
-(($#)) || set -- kills flips nodes noise sanitize slurm packages conda
+(($#)) || set -- kills flips nodes noise earths sanitize slurm packages conda
 install_tools
 build build
 for stage in "$@"; do

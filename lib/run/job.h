@@ -53,8 +53,8 @@ typedef tlrs_status tlrs_set_up(tlrs_pool *pool, void *state, tlrs_job *job, tlr
 /* It is collective over all ranks, but may fail on one alone after its last collective call. */
 typedef tlrs_status tlrs_work(void *state, tlrs_job *job, tlrs_error *err);
 
-/* The steps of a problem, in the order in which they are taken. Only `make` and `solve_batch` are
- * required. */
+/* The steps of a problem, in the order in which they are taken, but for the last two. Only `make`
+ * and `solve_batch` are required. */
 typedef struct {
     tlrs_set_up *load; /* Loads what does not depend on the width. It runs once. */
     /* Work that precedes the batches, such as a scan. Its workspace is released before `make`. */
@@ -66,6 +66,10 @@ typedef struct {
     tlrs_status (*finish)(void *state, const tlrs_job *job, tlrs_error *err);
     /* A dry run takes only the set-ups, and then this step, to complete the problem's effort. */
     tlrs_status (*estimate)(void *state, const tlrs_job *job, tlrs_effort *effort, tlrs_error *err);
+    /* Tests of the loaded kernel, which come straight after `load` and count as loading. They too
+     * have a workspace of their own. */
+    tlrs_set_up *make_review;
+    tlrs_work *review;
 } tlrs_steps;
 
 /* All that the driver knows of a problem. */
@@ -126,6 +130,9 @@ tlrs_status tlrs_job_run(const tlrs_context *context, const tlrs_job_options *op
 tlrs_span tlrs_job_batch(const tlrs_job *job);
 tlrs_span tlrs_job_next_batch(const tlrs_job *job);
 
+/* The items of all groups in those two rounds. */
+tlrs_span tlrs_job_two_rounds(const tlrs_job *job);
+
 /* Collective over all ranks. */
 static inline tlrs_status tlrs_job_agree(const tlrs_job *job, tlrs_status mine, tlrs_error *err) {
     return tlrs_agree(&job->context->ranks, mine, err);
@@ -151,6 +158,9 @@ tlrs_status tlrs_job_write(tlrs_job *job, int field, tlrs_block block, const dou
 tlrs_status tlrs_job_write_rows(tlrs_job *job, int field, tlrs_span rows, const float *values,
                                 tlrs_error *err);
 
+/* Likewise for slices that are written by source, from a spectrum that holds the plain DFT. */
+tlrs_status tlrs_job_write_spectrum(tlrs_job *job, int field, tlrs_block spectrum, tlrs_error *err);
+
 /* The field of a solver's history. */
 #define TLRS_RESIDUAL_FIELD(iterations)                                                            \
     ((tlrs_field){.name = "residual",                                                              \
@@ -175,7 +185,10 @@ double tlrs_job_free_memory(const tlrs_job *job, tlrs_memory_kind kind);
  * of asking. */
 bool tlrs_job_grant(tlrs_job *job, double bytes);
 
-/* Likewise for a block in which to read the next batch during the solves. */
+/* Likewise on the host, for a cache of any size up to `most`. Gives the bytes that it may take. */
+double tlrs_job_grant_on_host(tlrs_job *job, double most);
+
+/* As tlrs_job_grant, for a block in which to read the next batch during the solves. */
 bool tlrs_job_grant_prefetch(tlrs_job *job, int64_t floats);
 
 #endif

@@ -175,8 +175,10 @@ tlrs_status tlrs_kernel_file_create(tlrs_pool *pool, const tlrs_context *context
 }
 
 tlrs_status tlrs_kernel_file_recall(tlrs_kernel_file *file, tlrs_error *err) {
+    const int64_t bytes = note_bytes(&file->header);
     while (file->written < file->header.survey.bin_count &&
-           tlrs_checkpoint_recall(file->h5->checkpoint, file->note, note_bytes(&file->header)))
+           tlrs_checkpoint_has_note(file->h5->checkpoint, bytes) &&
+           tlrs_checkpoint_recall(file->h5->checkpoint, file->note, bytes))
         TLRS_TRY(add_slice(file, err));
     return TLRS_OK;
 }

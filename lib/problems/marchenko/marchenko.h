@@ -9,7 +9,9 @@ typedef struct {
     tlrs_names reflection;
     const char *output;
     tlrs_arrival_options direct;
-    double scale;                       /* 0 to find it by a scan */
+    double scale;              /* 0 to find it by a scan */
+    bool free_surface;         /* R holds the multiples of the surface, and so will G. */
+    const char *source_filter; /* an output of SRME, whose filter multiplies R; may be NULL */
     double window_offset, window_taper; /* seconds; negative to take them from the wavelet */
     tlrs_method method;
     int64_t iterations;
@@ -20,8 +22,9 @@ typedef struct {
 typedef struct {
     tlrs_job_summary job;
     double scale, window_offset, window_taper;
-    int64_t diverged; /* points of an image */
-    double sharpness; /* of a scan's minimum: the relative rise 10 % to either side */
+    int64_t eikonal_solves; /* of this run, on all ranks */
+    int64_t diverged;       /* points of an image */
+    double sharpness;       /* of a scan's minimum: the relative rise 10 % to either side */
 } tlrs_marchenko_summary;
 
 /* Both are collective. The second takes a grid of points, and the first any other kind. */
