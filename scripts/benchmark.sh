@@ -17,7 +17,7 @@
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,17s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,18s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
