@@ -48,10 +48,40 @@ static const cli_option conditioning_options[] = {
      .help = "factor on every sample"},
     {"gain-power", CLI_NUMBER(tlrs_conditioning, gain_power, "P", 0, 10), .preset = "0",
      .help = "also multiply by time to this power"},
+    {"q", .if_given = true, CLI_NUMBER(tlrs_conditioning, q, "Q", 5, 1e6),
+     .help = "compensate the loss and the dispersion of this constant Q"},
+    {"q-reference", .if_given = true, CLI_NUMBER(tlrs_conditioning, q_reference, "HZ", 0.1, 1e7),
+     .preset = "25", .help = "the frequency whose traveltimes --q keeps"},
+    {"q-limit", .if_given = true, CLI_NUMBER(tlrs_conditioning, q_limit, "DB", 0, 80),
+     .preset = "30", .help = "most gain of --q"},
     {"deconvolve", CLI_INPUT(tlrs_conditioning, wavelet, "ricker:HZ|FILE"),
      .help = "divide by a wavelet: one trace in SEG-Y, SU or gathers, of any phase"},
     {"water-level", CLI_NUMBER(tlrs_conditioning, water_level, "REL", 1e-9, 1), .preset = "0.01",
      .help = "floor on the wavelet's spectrum, relative to its peak"},
+    {0}};
+
+static const cli_option regular_options[] = {
+    {"stations", .if_given = true, CLI_INPUT(tlrs_regular_options, stations, "FILE|GRID|STEP"),
+     .help =
+         "move sources and receivers to these: a table of x y z, X0:X1:DX,Y0:Y1:DY,Z, or a line "
+         "or grid of this step along the survey"},
+    {"moveout", .if_given = true, CLI_INPUT(tlrs_regular_options, moveout, "M/S|FILE"),
+     .help = "rms velocity that corrects for the distance moved [that of --infill, or estimated]"},
+    {"deghost", .if_given = true, CLI_FLAG(tlrs_regular_options, deghost),
+     .help =
+         "remove the source's and the cable's ghost from pressure, and apply the obliquity factor"},
+    {"source-depth", .if_given = true,
+     CLI_NUMBER(tlrs_regular_options, source_depth, "METRES", 0.01, 1e4),
+     .help = "under the sea's surface, for --deghost [from the headers]"},
+    {"cable-depth", .if_given = true,
+     CLI_NUMBER(tlrs_regular_options, receiver_depth, "METRES", 0.01, 1e4),
+     .help = "likewise for the receivers"},
+    {"water-velocity", .if_given = true,
+     CLI_NUMBER(tlrs_regular_options, water_velocity, "M/S", 20, 1e5), .preset = "1500",
+     .help = "around the stations, for ghosts and for changes of depth"},
+    {"infill", .if_given = true, CLI_INPUT(tlrs_regular_options, infill, "M/S|FILE"),
+     .help = "make near offsets and small holes by moveout at this rms velocity, or with a table "
+             "of time and velocity"},
     {0}};
 
 static const cli_option options[] = {
@@ -76,6 +106,7 @@ static const cli_option options[] = {
     {"reciprocity", CLI_FLAG(arguments, job.reciprocity),
      .help = "fill a missing or dead trace from the one with its ends exchanged"},
     {CLI_GROUP(arguments, job.conditioning, conditioning_options)},
+    {CLI_GROUP(arguments, job.regular, regular_options)},
     {"shots", CLI_TEXT(arguments, job.shots, "LIST"),
      .help = "the gathers to keep, counted from 0 as they first appear, such as 3,7,20:40:5 [all]"},
     {"gather-by", CLI_CHOICE(arguments, job.gather_by, "source|receiver"), .preset = "source",
@@ -124,6 +155,18 @@ static void print_description(tlrs_import_summary *found) {
     if (found->dead_receivers.count) printf("all dead   %s\n", found->dead_receivers.text);
 }
 
+static void report_fold(cli_app *app, const tlrs_regular_summary *found) {
+    cli_json_integer(app, "dropped", found->dropped);
+    cli_json_integer(app, "recorded", found->recorded);
+    cli_json_integer(app, "infilled", found->infilled);
+    cli_json_integer(app, "holes", found->holes);
+    cli_json_number(app, "mean_fold", found->mean_fold);
+    cli_json_integer(app, "largest_fold", found->largest_fold);
+    cli_json_number(app, "largest_move", found->largest_move);
+    if (found->moveout_velocity > 0)
+        cli_json_number(app, "moveout_velocity", found->moveout_velocity);
+}
+
 static tlrs_status run(cli_app *app, const void *parsed) {
     const arguments *args = parsed;
     tlrs_import_job job = args->job;
@@ -152,6 +195,7 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     cli_json_integer(app, "resumed", found.resumed);
     cli_json_integer(app, "nfft", found.nfft);
     cli_json_integer(app, "frequencies", found.frequencies);
+    if (tlrs_is_regularised(&job.regular)) report_fold(app, &found.regular);
     return TLRS_OK;
 }
 
@@ -159,12 +203,14 @@ int main(int argc, char **argv) {
     static const cli_program program = {
         .name = "seis-import",
         .purpose = "Turn SEG-Y, SU or gathers into frequency slices, gathers or a velocity model.",
-        .details = "Examples:\n"
-                   "  seis-import shots.sgy --inspect\n"
-                   "  xz -dc shots.su.xz | seis-import - -o reflection.h5 --fmax 45\n"
-                   "  seis-import direct.su --to gathers -o direct.h5\n"
-                   "  seis-import reflection.tlr --to gathers --shots 40 -o shot.h5\n"
-                   "  seis-import shots.su --to gathers --slowness -0.2:0.2:0.1 -o waves.h5",
+        .details =
+            "Examples:\n"
+            "  seis-import shots.sgy --inspect\n"
+            "  xz -dc shots.su.xz | seis-import - -o reflection.h5 --fmax 45\n"
+            "  seis-import line.sgy --stations 25 --reciprocity --deghost --infill 1500 -o p.h5\n"
+            "  seis-import direct.su --to gathers -o direct.h5\n"
+            "  seis-import reflection.tlr --to gathers --shots 40 -o shot.h5\n"
+            "  seis-import shots.su --to gathers --slowness -0.2:0.2:0.1 -o waves.h5",
         .options = options,
         .serial = true,
         .resumable = true,

@@ -93,6 +93,11 @@ tlrs_status tlrs_plain_file_append(tlrs_plain_file *file, const void *bytes, int
     return TLRS_OK;
 }
 
+tlrs_status tlrs_plain_file_write(const tlrs_plain_file *file, int64_t offset, const void *bytes,
+                                  int64_t size, tlrs_error *err) {
+    return tlrs_output_write(file->path, file->descriptor, offset, bytes, size, err);
+}
+
 bool tlrs_is_stream(const char *path) {
     struct stat about;
     return strcmp(path, "-") == 0 || (stat(path, &about) == 0 && S_ISFIFO(about.st_mode));

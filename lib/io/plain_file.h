@@ -30,6 +30,10 @@ tlrs_status tlrs_plain_file_stage(tlrs_pool *pool, const tlrs_staged_file *stage
 tlrs_status tlrs_plain_file_append(tlrs_plain_file *file, const void *bytes, int64_t size,
                                    tlrs_error *err);
 
+/* Writes anywhere in a scratch file, whose size is then not kept. Threads may call it at once. */
+tlrs_status tlrs_plain_file_write(const tlrs_plain_file *file, int64_t offset, const void *bytes,
+                                  int64_t size, tlrs_error *err);
+
 /* Whether `path` is "-", for standard input, or names a pipe. */
 bool tlrs_is_stream(const char *path);
 

@@ -141,8 +141,8 @@ static tlrs_status check_interval_and_unit(const tlrs_segy_layout *layout,
                          1e-6 * (double)dt);
     if (!options->units && unit_code >= 2 && unit_code <= 4)
         return TLRS_FAIL(err, TLRS_EDATA,
-                         "gives latitude and longitude (counit is %d); project them, or give "
-                         "{units} if they are lengths",
+                         "gives latitude and longitude (counit is %d); " TLRS_HOW_TO_PROJECT
+                         ", or give {units} if they are lengths",
                          (int)unit_code);
     return TLRS_OK;
 }

@@ -69,6 +69,8 @@ typedef struct {
     float suspect[TLRS_SUSPECT_FIELDS]; /* Each is its field's value, or 0 if that is sound. */
 } tlrs_trace_header;
 
+#define TLRS_HOW_TO_PROJECT "project them to UTM metres with Seismic Unix's suutm, or PROJ's cs2cs"
+
 enum { TLRS_HEADER_FIELDS = 14 };
 
 /* The place of each field of a trace header. Position 0 leaves a field out. */

@@ -120,3 +120,9 @@ tlrs_status tlrs_column_read(tlrs_pool *pool, const char *path, double **values,
     const tlrs_table in = {.path = path, .wanted = 1};
     return read_table(pool, in, values, count, err);
 }
+
+tlrs_status tlrs_pairs_read(tlrs_pool *pool, const char *path, double **values, int64_t *count,
+                            tlrs_error *err) {
+    const tlrs_table in = {.path = path, .wanted = 2};
+    return read_table(pool, in, values, count, err);
+}

@@ -8,6 +8,10 @@
 tlrs_status tlrs_points_read(tlrs_pool *pool, const char *path, tlrs_stations *points,
                              tlrs_error *err);
 
+/* A time and a velocity a line, as (*values)[count][2]. */
+tlrs_status tlrs_pairs_read(tlrs_pool *pool, const char *path, double **values, int64_t *count,
+                            tlrs_error *err);
+
 /* One number a line. */
 tlrs_status tlrs_column_read(tlrs_pool *pool, const char *path, double **values, int64_t *count,
                              tlrs_error *err);

@@ -254,7 +254,9 @@ tlrs_status tlrs_table_find_data(tlrs_table *in, tlrs_error *err) {
     }
     if (!found)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: holds no row of numbers; give %s a line", in->path,
-                         in->wanted == 3 ? "one x y z" : "one number");
+                         in->wanted == 3   ? "one x y z"
+                         : in->wanted == 2 ? "a time and a velocity"
+                                           : "one number");
     in->cell_count = in->row.count;
     const int labels = in->cell_count == in->wanted + 1 && !is_number(in->row.cells[0]);
     for (int i = 0; i < in->wanted; i++) in->place[i] = labels + i;
@@ -263,5 +265,7 @@ tlrs_status tlrs_table_find_data(tlrs_table *in, tlrs_error *err) {
         return check_head(start, in, &names, err);
     return TLRS_FAIL(err, TLRS_EDATA, "%s: line %" PRId64 " has %d columns; give %s", in->path,
                      in->line, in->cell_count,
-                     in->wanted == 3 ? "x y z, or a header that names them" : "one number a line");
+                     in->wanted == 3   ? "x y z, or a header that names them"
+                     : in->wanted == 2 ? "a time and a velocity a line"
+                                       : "one number a line");
 }

@@ -2,6 +2,7 @@
 
 #include "core/parallel.h"
 #include "io/output/checkpoint.h"
+#include "survey/regular/regular.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -239,6 +240,7 @@ static tlrs_status build(tlrs_pool *scratch, builder *work, const tlrs_trace_tar
 tlrs_status tlrs_assembly_run(const tlrs_assembly *assembly, const tlrs_trace_target *target,
                               tlrs_block_sink *sink, void *state, tlrs_import_summary *summary,
                               tlrs_error *err) {
+    if (assembly->regular) return tlrs_regular_run(assembly, target, sink, state, summary, err);
     const int64_t traces =
         assembly->row_count * assembly->index->columns.count - summary->missing + summary->repeated;
     builder work = {.assembly = assembly,

@@ -19,8 +19,9 @@ typedef struct {
     const tlrs_import_job *job;
     tlrs_trace_reader *reader;
     const tlrs_trace_index *index;
-    const int64_t *place; /* [row]: its position in the output, or -1 */
-    int64_t row_count;    /* of the output */
+    const int64_t *place;               /* [row]: its position in the output, or -1 */
+    int64_t row_count;                  /* of the output */
+    const struct tlrs_regular *regular; /* NULL unless the job is regularised */
 } tlrs_assembly;
 
 /* Counts the missing and repeated traces from the index alone. Repeats are refused, unless the job

@@ -2,6 +2,7 @@
 
 #include "core/neighbours.h"
 #include "core/parallel.h"
+#include "survey/import/attenuation.h"
 
 #include <complex.h>
 #include <fftw3.h>
@@ -13,8 +14,9 @@ struct tlrs_conditioner {
     tlrs_conditioning steps;
     tlrs_trace_target target;
     int64_t sample_count;
-    tlrs_c64 *inverse; /* [nfft / 2 + 1]: of the wavelet; NULL without one */
-    double **time;     /* [thread][nfft] */
+    tlrs_c64 *inverse;         /* [nfft / 2 + 1]: of the wavelet; NULL without one */
+    tlrs_inverse_q *inverse_q; /* NULL without a Q */
+    double **time;             /* [thread][nfft] */
     tlrs_c64 **spectrum;
     fftw_plan forward, backward;
 };
@@ -102,6 +104,10 @@ tlrs_status tlrs_conditioner_make(tlrs_pool *pool, const tlrs_context *context,
     *made = (tlrs_conditioner){.steps = *steps, .target = *target, .sample_count = sample_count};
     *conditioner = made;
     if (steps->wavelet) TLRS_TRY(invert_wavelet(pool, context, made, err));
+    if (steps->q > 0)
+        TLRS_TRY(tlrs_inverse_q_make(pool, context, steps, target->dt,
+                                     target->origin + (double)target->recorded * target->dt,
+                                     &made->inverse_q, err));
     TLRS_ALLOC(pool, made->time, threads, err);
     TLRS_ALLOC(pool, made->spectrum, threads, err);
     for (int thread = 0; thread < threads; thread++) {
@@ -158,6 +164,10 @@ const double *tlrs_conditioner_apply(const tlrs_conditioner *conditioner, int th
     double *time = conditioner->time[thread];
     tlrs_c64 *spectrum = conditioner->spectrum[thread];
     weigh_samples(conditioner, header, start, samples);
+    if (conditioner->inverse_q) {
+        tlrs_inverse_q_apply(conditioner->inverse_q, start, samples, count, time);
+        memcpy(samples, time, (size_t)count * sizeof *time);
+    }
     memset(time, 0, (size_t)target->nfft * sizeof *time);
     memcpy(time + at, samples, (size_t)before_wrap * sizeof *time);
     memcpy(time, samples + before_wrap, (size_t)(count - before_wrap) * sizeof *time);

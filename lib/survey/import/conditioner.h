@@ -9,7 +9,8 @@ typedef struct {
     double dt, origin; /* the time of the output's first sample */
     int64_t nfft;
     tlrs_span bins;
-    int64_t length; /* samples to give, or 0 for the bins */
+    int64_t length;   /* samples to give, or 0 for the bins */
+    int64_t recorded; /* samples from the origin to the end of the latest trace */
 } tlrs_trace_target;
 
 typedef struct tlrs_conditioner tlrs_conditioner;

@@ -68,7 +68,8 @@ static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
                          "%s: is in frequency already; add {to} gathers to take it back to time",
                          job->inputs.items[0]);
     if (job->slowness || job->traveltime || job->stack || job->reciprocity || job->trace_code ||
-        reading->header_bytes || reading->dt > 0 || reading->coordinate_scale > 0 || reading->units)
+        tlrs_is_regularised(&job->regular) || reading->header_bytes || reading->dt > 0 ||
+        reading->coordinate_scale > 0 || reading->units)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "%s: from slices or a kernel, gathers can only be picked and conditioned; "
                          "make them first, and give the other options when importing those",
@@ -139,7 +140,7 @@ static tlrs_status prepare_transforms(tlrs_pool *pool, conversion *work, tlrs_er
     const int64_t nfft = work->survey->sampling.nfft,
                   padded = tlrs_fast_length(2 * axes->sample_count);
     const tlrs_trace_target target = {
-        axes->dt, axes->start_time, padded, {0, padded / 2 + 1}, axes->sample_count};
+        axes->dt, axes->start_time, padded, {0, padded / 2 + 1}, axes->sample_count, axes->sample_count};
     TLRS_TRY(tlrs_conditioner_make(pool, work->context, &work->job->conditioning,
                                    axes->sample_count, &target, &work->conditioner, err));
     TLRS_ALLOC(pool, work->traces, axes->traces.count * axes->sample_count, err);

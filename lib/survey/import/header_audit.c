@@ -11,6 +11,8 @@ static void compare_offset(tlrs_header_audit *audit, int64_t trace,
     const double *source = header->source, *receiver = header->receiver;
     const double distance = hypot(source[0] - receiver[0], source[1] - receiver[1]);
     const double offset = fabs(header->offset);
+    audit->largest_offset = fmax(audit->largest_offset, distance);
+    for (int k = 0; k < 2; k++) audit->largest_xy[k] = fmax(audit->largest_xy[k], fabs(source[k]));
     if (distance == 0 || !(offset > 2)) return;
     audit->compared++;
     /* In a well or on the seabed, the offset may include the difference in depth. */
@@ -86,5 +88,22 @@ tlrs_status tlrs_header_audit_report(const tlrs_header_audit *audit, const tlrs_
     if (audit->weighted)
         tlrs_note(context, "multiplying %" PRId64 " traces of integers by 2^-trwf",
                   audit->weighted);
+    return TLRS_OK;
+}
+
+/* A model in a laboratory is as small, but is sampled far more finely. */
+tlrs_status tlrs_header_audit_check_degrees(const tlrs_header_audit *audit,
+                                            const tlrs_context *context, const tlrs_trace_set *set,
+                                            bool strict, tlrs_error *err) {
+    const double *largest = audit->largest_xy, offset = audit->largest_offset;
+    if (!(offset > 0 && offset < 0.5 && largest[0] <= 360 && largest[1] <= 90 &&
+          fmin(largest[0], largest[1]) > 0 && set->dt >= 2.5e-4))
+        return TLRS_OK;
+    tlrs_error_set(err, TLRS_EDATA,
+                   "%s: its largest offset is %.3g, so its coordinates seem to be "
+                   "degrees; " TLRS_HOW_TO_PROJECT ", or give the true {coordinate-scale}",
+                   set->name, offset);
+    if (strict) return TLRS_EDATA;
+    tlrs_warn(context, "%s", err->text);
     return TLRS_OK;
 }

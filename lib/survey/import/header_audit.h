@@ -15,6 +15,7 @@ typedef struct {
     int64_t differing; /* In these the two disagree, and the sums below run over them. */
     int64_t first_differing;
     double log_ratio_sum, log_ratio_square_sum;
+    double largest_offset, largest_xy[2];
 } tlrs_header_audit;
 
 void tlrs_header_audit_add(tlrs_header_audit *audit, int64_t trace,
@@ -23,5 +24,11 @@ void tlrs_header_audit_add(tlrs_header_audit *audit, int64_t trace,
 /* Warns of each doubt. If `strict`, an illegal scalco that the offsets contradict is TLRS_EDATA. */
 tlrs_status tlrs_header_audit_report(const tlrs_header_audit *audit, const tlrs_context *context,
                                      const tlrs_trace_reader *reader, bool strict, tlrs_error *err);
+
+/* Warns of coordinates that seem to be degrees, though no header says so. If `strict`, they are
+ * TLRS_EDATA. */
+tlrs_status tlrs_header_audit_check_degrees(const tlrs_header_audit *audit,
+                                            const tlrs_context *context, const tlrs_trace_set *set,
+                                            bool strict, tlrs_error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #include "survey/import/scatter.h"
 #include "survey/import/station_set.h"
 #include "survey/import/targets.h"
+#include "survey/regular/regular.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -33,10 +34,17 @@ static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
                              : "{azimuth} or {aperture-taper} serves only {slowness}; drop it");
     else if (!model && (job->dx != 0 || job->x0 != 0 || job->dz != 0 || !isnan(job->z0)))
         idle = "{x0}, {dx}, {z0} and {dz} serve only {to} model";
-    else if (model &&
-             (job->shots || job->gather_by || job->stack || job->reciprocity || steps->shift != 0 ||
-              steps->mute_velocity > 0 || steps->gain_power != 0 || steps->wavelet))
+    else if (model && (job->shots || job->gather_by || job->stack || job->reciprocity ||
+                       steps->shift != 0 || steps->mute_velocity > 0 || steps->gain_power != 0 ||
+                       steps->wavelet || steps->q > 0 || tlrs_is_regularised(&job->regular)))
         idle = "options that pick or filter traces do not serve {to} model";
+    else if (job->regular.moveout && !tlrs_is_regularised(&job->regular))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "{moveout} serves only {stations}; add that, or drop it");
+    else if (!job->regular.deghost && job->regular.source_depth + job->regular.receiver_depth > 0)
+        return TLRS_FAIL(
+            err, TLRS_EUSAGE,
+            "{source-depth} and {cable-depth} serve only {deghost}; add that, or drop them");
     else if (job->fmin > job->fmax)
         return TLRS_FAIL(err, TLRS_EUSAGE, "{fmin} is above {fmax}; exchange them");
     return idle
@@ -131,7 +139,8 @@ static tlrs_status check_geometry(const tlrs_assembly *assembly, tlrs_import_sum
     if (!job->output) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EDATA,
                      "%s: has only %" PRId64 " traces between %" PRId64 " sources and %" PRId64
-                     " receivers; merge nearby positions with {snap}, or check them with {inspect}",
+                     " receivers; put a moving spread on {stations}, merge nearby positions with "
+                     "{snap}, or check them with {inspect}",
                      name, index->live_count, summary->sources, summary->receivers);
 }
 
@@ -169,7 +178,7 @@ static void warn_of_gaps(const tlrs_context *context, const tlrs_import_job *job
     else if (summary->missing)
         tlrs_warn(context,
                   "%" PRId64 " of %" PRId64 " traces are missing and are set to zero; see "
-                  "{reciprocity} and {snap}",
+                  "{reciprocity}, {stations}, {infill} and {snap}",
                   summary->missing, pairs);
 }
 
@@ -181,16 +190,20 @@ static tlrs_status import_survey(tlrs_pool *pool, tlrs_assembly assembly,
     if (job->output) TLRS_TRY(tlrs_trace_set_check_dt(tlrs_trace_reader_set(assembly.reader), err));
     TLRS_TRY(tlrs_trace_index_make(pool, assembly.context, job, assembly.reader, &index, err));
     assembly.index = &index;
+    if (tlrs_is_regularised(&job->regular))
+        TLRS_TRY(tlrs_regular_plan(pool, &assembly, &index, summary, err));
     TLRS_TRY(pick_rows(pool, &assembly, &rows, err));
     summarise(&assembly, &rows, summary);
-    TLRS_TRY(check_stations(&assembly, err));
-    TLRS_TRY(check_geometry(&assembly, summary, err));
+    if (!assembly.regular) {
+        TLRS_TRY(check_stations(&assembly, err));
+        TLRS_TRY(check_geometry(&assembly, summary, err));
+    }
     TLRS_TRY(warn_of_dead(&assembly, summary, err));
     if (!job->output) return TLRS_OK;
     TLRS_TRY(job->target == TLRS_TO_SLICES
                  ? tlrs_import_slices(pool, &assembly, &rows, summary, err)
                  : tlrs_import_gathers(pool, &assembly, &rows, summary, err));
-    warn_of_gaps(assembly.context, job, summary);
+    if (!assembly.regular) warn_of_gaps(assembly.context, job, summary);
     return TLRS_OK;
 }
 

@@ -14,9 +14,34 @@ typedef struct {
     double shift;                                 /* seconds later */
     double mute_velocity, mute_delay, mute_taper; /* no mute if the velocity is 0 */
     double gain, gain_power;                      /* gain * t^gain_power */
+    double q, q_reference, q_limit;               /* no compensation if q is 0; hertz; decibels */
     const char *wavelet;                          /* to deconvolve: ricker:HZ, a file or NULL */
     double water_level;
 } tlrs_conditioning;
+
+/* What puts sources and receivers on one set of stations, and makes their table whole. */
+typedef struct {
+    const char *stations;         /* FILE, GRID or STEP */
+    const char *infill, *moveout; /* M/S or FILE */
+    bool deghost;
+    double source_depth, receiver_depth; /* 0 for those of the headers */
+    double water_velocity;
+} tlrs_regular_options;
+
+static inline bool tlrs_is_regularised(const tlrs_regular_options *options) {
+    return options->stations || options->infill || options->deghost;
+}
+
+/* A pair is a source station and a receiver station. */
+typedef struct {
+    int64_t dropped;  /* These traces lie too far from every station. */
+    int64_t recorded; /* These pairs have a trace of their own. */
+    int64_t infilled;
+    int64_t holes; /* These pairs lie within the recorded offsets, and stay zero. */
+    int64_t largest_fold;
+    double mean_fold, largest_move;
+    double moveout_velocity; /* It is 0 unless it was estimated. */
+} tlrs_regular_summary;
 
 /* Members are as the options of seis-import; one that is not given is 0 or NULL, except that
  * fmax is then DBL_MAX, z0 and the azimuth NaN, and the gain 1. */
@@ -26,6 +51,7 @@ typedef struct {
     tlrs_import_target target;
     tlrs_segy_options reading;
     tlrs_conditioning conditioning;
+    tlrs_regular_options regular;
     int64_t trace_code;
     double snap;
     bool stack, reciprocity;
@@ -53,6 +79,7 @@ typedef struct {
     double start_time[2]; /* This and the boxes hold the least and the greatest. */
     double source_box[2][3], receiver_box[2][3];
     int64_t resumed; /* Earlier runs saved so many gathers. */
+    tlrs_regular_summary regular;
 } tlrs_import_summary;
 
 /* The pool owns the summary's text. */

@@ -93,7 +93,8 @@ static tlrs_status make_workspace(tlrs_pool *pool, slant_stack *stack, tlrs_erro
                              "the stations; stay below %.3g",
                              stack->slowness.items[wave], steepest);
     const int64_t nfft = tlrs_fast_length(2 * shots->sample_count), bins = nfft / 2 + 1;
-    stack->target = (tlrs_trace_target){shots->dt, shots->start_time, nfft, {0, bins}, 0};
+    stack->target =
+        (tlrs_trace_target){shots->dt, shots->start_time, nfft, {0, bins}, 0, shots->sample_count};
     const double bytes = sizeof *stack->sums * (double)(bins * shots->traces.count) *
                          (double)stack->slowness.count,
                  room = (double)tlrs_context_free_memory(stack->assembly->context) / 2;

@@ -154,3 +154,17 @@ tlrs_status tlrs_stations_twins(tlrs_pool *pool, const tlrs_stations *from, cons
     }
     return TLRS_OK;
 }
+
+tlrs_status tlrs_stations_join(tlrs_pool *pool, const tlrs_stations *first,
+                               const tlrs_stations *second, tlrs_stations *all, int64_t **renumber,
+                               tlrs_error *err) {
+    TLRS_TRY(tlrs_stations_twins(pool, second, first, renumber, err));
+    TLRS_ALLOC(pool, all->xyz, 3 * (first->count + second->count), err);
+    for (all->count = 0; all->count < first->count;) append(all, first->xyz + 3 * all->count);
+    for (int64_t i = 0; i < second->count; i++) {
+        if ((*renumber)[i] >= 0) continue;
+        (*renumber)[i] = all->count;
+        append(all, second->xyz + 3 * i);
+    }
+    return TLRS_OK;
+}

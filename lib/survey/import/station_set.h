@@ -40,4 +40,10 @@ tlrs_status tlrs_stations_merge(tlrs_pool *pool, tlrs_stations *stations, double
 tlrs_status tlrs_stations_twins(tlrs_pool *pool, const tlrs_stations *from, const tlrs_stations *to,
                                 int64_t **twins, tlrs_error *err);
 
+/* Gives the stations of `first`, and then those of `second` that have no twin among them.
+ * (*renumber)[i] is the new number of second's station i. */
+tlrs_status tlrs_stations_join(tlrs_pool *pool, const tlrs_stations *first,
+                               const tlrs_stations *second, tlrs_stations *all, int64_t **renumber,
+                               tlrs_error *err);
+
 #endif

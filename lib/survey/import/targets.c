@@ -78,6 +78,7 @@ tlrs_status tlrs_import_slices(tlrs_pool *pool, const tlrs_assembly *assembly,
     *survey = (tlrs_survey){.sources = *rows, .receivers = assembly->index->columns};
     TLRS_TRY(plan_slices(assembly, &survey->sampling, &target.bins, err));
     summary->nfft = target.nfft = survey->sampling.nfft;
+    target.recorded = survey->sampling.nt;
     summary->frequencies = survey->bin_count = target.bins.count;
     TLRS_ALLOC(pool, survey->bins, survey->bin_count, err);
     for (int64_t i = 0; i < survey->bin_count; i++) survey->bins[i] = target.bins.first + i;
@@ -142,7 +143,7 @@ tlrs_status tlrs_import_gathers(tlrs_pool *pool, const tlrs_assembly *assembly,
     if (job->slowness) return tlrs_import_slant_stack(pool, assembly, &out.axes, summary, err);
     const int64_t nfft = tlrs_fast_length(2 * out.axes.sample_count);
     const tlrs_trace_target target = {
-        summary->dt, origin, nfft, {0, nfft / 2 + 1}, out.axes.sample_count};
+        summary->dt, origin, nfft, {0, nfft / 2 + 1}, out.axes.sample_count, out.axes.sample_count};
     TLRS_TRY(tlrs_gather_writer_create(pool, assembly->context, job->output, &out.axes, &out.writer,
                                        err));
     TLRS_TRY(tlrs_gather_writer_add(out.writer, &field, err));

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     int32_t least_row, greatest_row; /* With these, a visit can skip most pages. */
     int64_t earlier_channels;        /* So many traces before the page have a column. */
+    int64_t ends_count;
 } page_summary;
 
 struct tlrs_index_storage {
@@ -26,6 +27,9 @@ struct tlrs_index_storage {
     entry *page;
     page_summary *pages;
     int64_t *row_number, *column_number;
+    /* A job that is regularised keeps positions at first, and makes its entries from them. */
+    tlrs_plain_file *ends_file;
+    tlrs_trace_ends *ends;
 };
 
 typedef struct {
@@ -46,6 +50,23 @@ static tlrs_station_support support_of(const tlrs_trace_header *header) {
                : TLRS_STATION_UNCONFIRMED;
 }
 
+static void count_live(scan *in, int64_t trace, const tlrs_trace_header *header) {
+    tlrs_trace_index *index = in->index;
+    tlrs_header_audit_add(&in->audit, trace, header);
+    index->live_count++;
+    index->zero_count += header->is_zero;
+    index->start_time[0] = fmin(index->start_time[0], header->start_time);
+    index->start_time[1] = fmax(index->start_time[1], header->start_time);
+}
+
+static void keep_ends(struct tlrs_index_storage *storage, int64_t trace,
+                      const tlrs_trace_header *header) {
+    tlrs_trace_ends *ends = storage->ends + storage->pages[trace / PAGE_TRACES].ends_count++;
+    ends->trace = trace;
+    memcpy(ends->at[0], header->source, sizeof header->source);
+    memcpy(ends->at[1], header->receiver, sizeof header->receiver);
+}
+
 static tlrs_status enter(scan *in, int64_t trace, const tlrs_trace_header *header, entry *made,
                          tlrs_error *err) {
     const bool by_source = in->job->gather_by == TLRS_BY_SOURCE;
@@ -57,7 +78,9 @@ static tlrs_status enter(scan *in, int64_t trace, const tlrs_trace_header *heade
     tlrs_code_census_add(&in->census, header->code);
     if (index->marked_dead_count + index->zero_count == 0) index->first_dead = trace;
     index->marked_dead_count += !taken && (kind == TLRS_TRACE_DEAD || kind == TLRS_TRACE_DUMMY);
-    if (!taken && kind != TLRS_TRACE_DEAD) return TLRS_OK;
+    if (taken) count_live(in, trace, header);
+    if (taken && index->storage->ends && !header->is_zero) keep_ends(index->storage, trace, header);
+    if (index->storage->ends || (!taken && kind != TLRS_TRACE_DEAD)) return TLRS_OK;
     const tlrs_station_support support = taken ? support_of(header) : TLRS_STATION_UNCONFIRMED;
     int32_t row;
     TLRS_TRY(tlrs_station_set_add(in->pool, &in->rows, by_source ? source : receiver, support, &row,
@@ -65,14 +88,18 @@ static tlrs_status enter(scan *in, int64_t trace, const tlrs_trace_header *heade
     TLRS_TRY(tlrs_station_set_add(in->pool, &in->columns, by_source ? receiver : source, support,
                                   &made->column, err));
     index->storage->channel_count++;
-    if (!taken) return TLRS_OK;
-    made->row = row;
-    tlrs_header_audit_add(&in->audit, trace, header);
-    index->live_count++;
-    index->zero_count += header->is_zero;
-    index->start_time[0] = fmin(index->start_time[0], header->start_time);
-    index->start_time[1] = fmax(index->start_time[1], header->start_time);
+    if (taken) made->row = row;
     return TLRS_OK;
+}
+
+static tlrs_status save_entries(struct tlrs_index_storage *storage, page_summary *page,
+                                int64_t count, tlrs_error *err) {
+    for (const entry *made = storage->page; made < storage->page + count; made++) {
+        if (made->row >= 0 && made->row < page->least_row) page->least_row = made->row;
+        if (made->row > page->greatest_row) page->greatest_row = made->row;
+    }
+    return tlrs_plain_file_append(storage->file, storage->page, count * (int64_t)sizeof(entry),
+                                  err);
 }
 
 /* Fills a new index from all the headers. */
@@ -87,6 +114,10 @@ static tlrs_status scan_headers(scan *in, const tlrs_context *context, tlrs_trac
     TLRS_ALLOC(in->pool, storage->page, PAGE_TRACES, err);
     TLRS_ALLOC(in->pool, storage->pages, tlrs_ceil_div(storage->trace_count, PAGE_TRACES), err);
     TLRS_TRY(tlrs_scratch_file_create(in->pool, in->job->output, &storage->file, err));
+    if (tlrs_is_regularised(&in->job->regular)) {
+        TLRS_ALLOC(in->pool, storage->ends, PAGE_TRACES, err);
+        TLRS_TRY(tlrs_scratch_file_create(in->pool, in->job->output, &storage->ends_file, err));
+    }
     TLRS_ALLOC(in->pool, headers, PAGE_TRACES, err);
     TLRS_ALLOC(in->pool, traces, PAGE_TRACES, err);
     tlrs_progress progress = {"headers", 0, (double)storage->trace_count, -1};
@@ -97,15 +128,13 @@ static tlrs_status scan_headers(scan *in, const tlrs_context *context, tlrs_trac
         tlrs_report(context, progress);
         for (int64_t i = 0; i < count; i++) traces[i] = first + i;
         TLRS_TRY(tlrs_trace_reader_read(reader, traces, count, headers, NULL, err));
-        *page = (page_summary){INT32_MAX, -1, storage->channel_count};
-        for (int64_t i = 0; i < count; i++) {
-            entry *made = &storage->page[i];
-            TLRS_TRY(enter(in, first + i, &headers[i], made, err));
-            if (made->row >= 0 && made->row < page->least_row) page->least_row = made->row;
-            if (made->row > page->greatest_row) page->greatest_row = made->row;
-        }
-        TLRS_TRY(tlrs_plain_file_append(storage->file, storage->page,
-                                        count * (int64_t)sizeof(entry), err));
+        *page = (page_summary){INT32_MAX, -1, storage->channel_count, 0};
+        for (int64_t i = 0; i < count; i++)
+            TLRS_TRY(enter(in, first + i, &headers[i], &storage->page[i], err));
+        TLRS_TRY(storage->ends ? tlrs_plain_file_append(
+                                     storage->ends_file, storage->ends,
+                                     page->ends_count * (int64_t)sizeof *storage->ends, err)
+                               : save_entries(storage, page, count, err));
     }
     progress.done = progress.total;
     tlrs_report(context, progress);
@@ -154,6 +183,32 @@ static tlrs_status find_dead_stations(tlrs_pool *pool, const tlrs_station_set *s
     return TLRS_OK;
 }
 
+static tlrs_status widen_side(tlrs_pool *pool, const tlrs_stations *all, const int64_t *new_number,
+                              tlrs_stations *side, bool **is_dead, tlrs_error *err) {
+    const bool *was_dead = *is_dead;
+    TLRS_ALLOC(pool, *is_dead, all->count, err);
+    for (int64_t i = 0; i < side->count; i++)
+        (*is_dead)[new_number ? new_number[i] : i] = was_dead[i];
+    *side = *all;
+    return TLRS_OK;
+}
+
+/* An end-on spread has shots without a receiver at one end of its line, and receivers without a
+ * shot at the other. Reciprocity makes each of those a station of both kinds. */
+static tlrs_status join_sides(const scan *in, tlrs_error *err) {
+    tlrs_trace_index *index = in->index;
+    int64_t *column_number = index->storage->column_number, *new_number;
+    const int64_t larger = tlrs_max(index->rows.count, index->columns.count);
+    tlrs_stations all;
+    TLRS_TRY(tlrs_stations_join(in->pool, &index->rows, &index->columns, &all, &new_number, err));
+    const int64_t shared = index->rows.count + index->columns.count - all.count;
+    if (all.count <= larger || 2 * shared < larger) return TLRS_OK;
+    for (int64_t i = 0; i < in->columns.stations.count; i++)
+        if (column_number[i] >= 0) column_number[i] = new_number[column_number[i]];
+    TLRS_TRY(widen_side(in->pool, &all, NULL, &index->rows, &index->row_is_dead, err));
+    return widen_side(in->pool, &all, new_number, &index->columns, &index->column_is_dead, err);
+}
+
 static tlrs_status settle_stations(const scan *in, tlrs_error *err) {
     const tlrs_import_job *job = in->job;
     tlrs_trace_index *index = in->index;
@@ -177,6 +232,7 @@ static tlrs_status settle_stations(const scan *in, tlrs_error *err) {
     TLRS_TRY(find_dead_stations(pool, &in->columns, storage->column_number, index->columns.count,
                                 &index->column_is_dead, err));
     if (!job->reciprocity) return TLRS_OK;
+    TLRS_TRY(join_sides(in, err));
     TLRS_TRY(tlrs_stations_twins(pool, &index->columns, &index->rows, &index->row_at_column, err));
     return tlrs_stations_twins(pool, &index->rows, &index->columns, &index->column_at_row, err);
 }
@@ -202,7 +258,51 @@ tlrs_status tlrs_trace_index_make(tlrs_pool *pool, const tlrs_context *context,
     TLRS_TRY(tlrs_code_census_report(&in.census, context, set, in.wanted_code, index->live_count,
                                      strict, err));
     TLRS_TRY(tlrs_header_audit_report(&in.audit, context, reader, strict, err));
-    return settle_stations(&in, err);
+    TLRS_TRY(tlrs_header_audit_check_degrees(&in.audit, context, set,
+                                             strict && index->storage->ends, err));
+    return index->storage->ends ? TLRS_OK : settle_stations(&in, err);
+}
+
+static tlrs_status read_ends(const struct tlrs_index_storage *storage, int64_t page,
+                             int64_t *offset, tlrs_error *err) {
+    const int64_t bytes = storage->pages[page].ends_count * (int64_t)sizeof *storage->ends;
+    *offset += bytes;
+    return tlrs_plain_file_read(storage->ends_file, *offset - bytes, bytes, storage->ends, err);
+}
+
+tlrs_status tlrs_trace_index_visit_ends(const tlrs_trace_index *index, tlrs_ends_visitor *visitor,
+                                        void *state, tlrs_error *err) {
+    const struct tlrs_index_storage *storage = index->storage;
+    for (int64_t page = 0, offset = 0; page * PAGE_TRACES < storage->trace_count; page++) {
+        TLRS_TRY(read_ends(storage, page, &offset, err));
+        TLRS_TRY(visitor(state, storage->ends, storage->pages[page].ends_count, err));
+    }
+    return TLRS_OK;
+}
+
+tlrs_status tlrs_trace_index_place(tlrs_pool *pool, tlrs_trace_index *index,
+                                   const tlrs_stations *stations, tlrs_trace_placer *placer,
+                                   void *state, tlrs_error *err) {
+    struct tlrs_index_storage *storage = index->storage;
+    int32_t(*placed)[2];
+    index->rows = index->columns = *stations;
+    TLRS_ALLOC(pool, placed, PAGE_TRACES, err);
+    TLRS_ALLOC(pool, index->row_is_dead, stations->count, err);
+    TLRS_ALLOC(pool, storage->row_number, stations->count, err);
+    index->column_is_dead = index->row_is_dead;
+    storage->column_number = storage->row_number;
+    for (int64_t i = 0; i < stations->count; i++) storage->row_number[i] = i;
+    for (int64_t first = 0, offset = 0; first < storage->trace_count; first += PAGE_TRACES) {
+        page_summary *page = &storage->pages[first / PAGE_TRACES];
+        TLRS_TRY(read_ends(storage, first / PAGE_TRACES, &offset, err));
+        placer(state, storage->ends, page->ends_count, placed);
+        for (int64_t i = 0; i < PAGE_TRACES; i++) storage->page[i] = (entry){-1, -1};
+        for (int64_t i = 0; i < page->ends_count; i++)
+            storage->page[storage->ends[i].trace - first] = (entry){placed[i][0], placed[i][1]};
+        TLRS_TRY(
+            save_entries(storage, page, tlrs_min(PAGE_TRACES, storage->trace_count - first), err));
+    }
+    return TLRS_OK;
 }
 
 static int64_t position_of(const tlrs_row_choice *choice, int64_t row) {

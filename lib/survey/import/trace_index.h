@@ -20,9 +20,33 @@ typedef struct {
     struct tlrs_index_storage *storage;
 } tlrs_trace_index;
 
+/* For a job that is regularised, the index has no rows or columns until it is placed. */
 tlrs_status tlrs_trace_index_make(tlrs_pool *pool, const tlrs_context *context,
                                   const tlrs_import_job *job, tlrs_trace_reader *reader,
                                   tlrs_trace_index *index, tlrs_error *err);
+
+/* Where a trace was recorded: at[0] is its source, and at[1] its receiver. */
+typedef struct {
+    int64_t trace;
+    double at[2][3];
+} tlrs_trace_ends;
+
+typedef tlrs_status tlrs_ends_visitor(void *state, const tlrs_trace_ends *ends, int64_t count,
+                                      tlrs_error *err);
+
+/* For a job that is regularised. Visits the live traces that are not all zero, many at a time and
+ * in the order of the files. */
+tlrs_status tlrs_trace_index_visit_ends(const tlrs_trace_index *index, tlrs_ends_visitor *visitor,
+                                        void *state, tlrs_error *err);
+
+/* Fills stations[i] with the stations of both ends, or with -1 twice to leave the trace out. */
+typedef void tlrs_trace_placer(void *state, const tlrs_trace_ends *ends, int64_t count,
+                               int32_t (*stations)[2]);
+
+/* Makes `stations` both the rows, which are then sources, and the columns. */
+tlrs_status tlrs_trace_index_place(tlrs_pool *pool, tlrs_trace_index *index,
+                                   const tlrs_stations *stations, tlrs_trace_placer *placer,
+                                   void *state, tlrs_error *err);
 
 /* Some of the table's rows. */
 typedef struct {

@@ -1,6 +1,5 @@
 #include "survey/separation/angle_filter.h"
 
-#include "core/fast_length.h"
 #include "core/parallel.h"
 #include "survey/separation/gridding.h"
 
@@ -41,11 +40,8 @@ tlrs_status tlrs_angle_filter_make(tlrs_pool *pool, const tlrs_separation_job *j
     TLRS_ALLOC(pool, *made, 1, err);
     tlrs_angle_filter *filter = *made;
     *filter = (tlrs_angle_filter){.job = job, .spread = spread};
-    /* Padding keeps what spreads from one end of the spread from wrapping onto the other. */
     if (spread->dimensions) {
-        const bool line = spread->dimensions == 2;
-        filter->padded[0] = tlrs_fast_length((line ? 3 : 2) * spread->count[0]);
-        filter->padded[1] = line ? 1 : tlrs_fast_length(2 * spread->count[1]);
+        tlrs_spread_pad(spread, filter->padded);
         filter->size = filter->padded[0] * filter->padded[1];
     }
     TLRS_ALLOC(pool, filter->workspaces, tlrs_thread_count(), err);
@@ -70,23 +66,6 @@ tlrs_status tlrs_angle_filter_make(tlrs_pool *pool, const tlrs_separation_job *j
     return tlrs_pool_defer(pool, destroy_plans, filter, err);
 }
 
-/* Cycles a metre at one point of the plane, through the reciprocal lattice. */
-static void find_cycles(const tlrs_angle_filter *filter, int64_t index, double per_metre[2]) {
-    const double(*step)[2] = filter->spread->step;
-    const int64_t place[] = {index / filter->padded[1], index % filter->padded[1]};
-    double cycles[2];
-    for (int k = 0; k < 2; k++)
-        cycles[k] = remainder((double)place[k] / (double)filter->padded[k], 1);
-    if (filter->spread->dimensions == 2) {
-        per_metre[0] = cycles[0] / hypot(step[0][0], step[0][1]);
-        per_metre[1] = 0;
-        return;
-    }
-    const double area = step[0][0] * step[1][1] - step[0][1] * step[1][0];
-    per_metre[0] = (cycles[0] * step[1][1] - cycles[1] * step[0][1]) / area;
-    per_metre[1] = (cycles[1] * step[0][0] - cycles[0] * step[1][0]) / area;
-}
-
 static double taper_of_job(const tlrs_separation_job *job, double degrees) {
     if (degrees >= job->taper_end) return 0;
     if (degrees <= job->taper_start) return 1;
@@ -100,7 +79,7 @@ void tlrs_angle_filter_tune(tlrs_angle_filter *filter, double frequency, tlrs_an
     filter->wavenumber = 2 * M_PI * frequency / job->velocity;
     for (int64_t i = 0; i < filter->size; i++) {
         double cycles[2];
-        find_cycles(filter, i, cycles);
+        tlrs_spread_cycles(filter->spread, filter->padded, i, cycles);
         const double sine = frequency > 0 ? wavelength * hypot(cycles[0], cycles[1]) : 1;
         const double cosine = filter->cosine[i] = sqrt(fmax(0, 1 - sine * sine));
         const double passed = cosine == 0 ? 0

@@ -1,5 +1,6 @@
 #include "survey/separation/spread.h"
 
+#include "core/fast_length.h"
 #include "core/neighbours.h"
 #include "reorder/line.h"
 #include "reorder/weights.h"
@@ -208,4 +209,26 @@ tlrs_status tlrs_spread_find(tlrs_pool *pool, const tlrs_spread_request *request
     else
         *spread = (tlrs_spread){.stations = stations->count, .obstacle = spread->obstacle};
     return TLRS_OK;
+}
+
+void tlrs_spread_pad(const tlrs_spread *spread, int64_t padded[2]) {
+    const bool line = spread->dimensions == 2;
+    padded[0] = tlrs_fast_length((line ? 3 : 2) * spread->count[0]);
+    padded[1] = line ? 1 : tlrs_fast_length(2 * spread->count[1]);
+}
+
+void tlrs_spread_cycles(const tlrs_spread *spread, const int64_t padded[2], int64_t index,
+                        double per_metre[2]) {
+    const double(*step)[2] = spread->step;
+    const int64_t place[] = {index / padded[1], index % padded[1]};
+    double cycles[2];
+    for (int k = 0; k < 2; k++) cycles[k] = remainder((double)place[k] / (double)padded[k], 1);
+    if (spread->dimensions == 2) {
+        per_metre[0] = cycles[0] / hypot(step[0][0], step[0][1]);
+        per_metre[1] = 0;
+        return;
+    }
+    const double area = step[0][0] * step[1][1] - step[0][1] * step[1][0];
+    per_metre[0] = (cycles[0] * step[1][1] - cycles[1] * step[0][1]) / area;
+    per_metre[1] = (cycles[1] * step[0][0] - cycles[0] * step[1][0]) / area;
 }

@@ -40,4 +40,12 @@ typedef struct {
 tlrs_status tlrs_spread_find(tlrs_pool *pool, const tlrs_spread_request *request,
                              tlrs_spread *spread, tlrs_error *err);
 
+/* The shape of a plane for transforms, whose padding keeps what spreads from one end of the grid
+ * from wrapping onto the other. */
+void tlrs_spread_pad(const tlrs_spread *spread, int64_t padded[2]);
+
+/* The cycles a metre at one point of that plane's transform. */
+void tlrs_spread_cycles(const tlrs_spread *spread, const int64_t padded[2], int64_t index,
+                        double per_metre[2]);
+
 #endif
