@@ -32,6 +32,7 @@ typedef struct {
 } exporter;
 
 static const char *const axis_labels[] = {"x (m)", "y (m)", "z (m)"};
+static const char *const line_labels[] = {"along the line (m)", "left of the line (m)", "z (m)"};
 
 /* Refuses a job whose smallest piece, of so many values, does not fit in memory. */
 static tlrs_status check_memory(const exporter *out, const char *piece, int64_t values,
@@ -155,12 +156,18 @@ static tlrs_status export_gathers(exporter *out, tlrs_error *err) {
     return draw_gather(out, reader, list.items[list.count / 2], samples, err);
 }
 
+static void place_column(const tlrs_grid *grid, int64_t i, int64_t j, double xyz[3]) {
+    tlrs_grid_point(grid, (i * grid->count[1] + j) * grid->count[2], xyz);
+    xyz[2] = 0;
+}
+
 static tlrs_status write_block(const tlrs_grid *grid, const tlrs_span box[3], const float *values,
                                tlrs_segy_writer *writer, tlrs_error *err) {
     for (int64_t column = 0; column < box[0].count * box[1].count; column++) {
         const int64_t i = box[0].first + column / box[1].count;
         const int64_t j = box[1].first + column % box[1].count;
-        const double xyz[] = {grid->axis[0][i], grid->axis[1][j], 0};
+        double xyz[3];
+        place_column(grid, i, j, xyz);
         TLRS_TRY(tlrs_segy_writer_append(writer, i, j, xyz, xyz, values + column * box[2].count, 1,
                                          err));
     }
@@ -204,8 +211,11 @@ static tlrs_status write_image(exporter *out, tlrs_image_reader *reader, const t
                            .trace_start = count[1] == 1 ? grid->axis[0][0] : 0,
                            .trace_step = count[1] == 1 ? steps[0] : 0};
     tlrs_segy_writer *writer;
-    widen(&plan, (double[]){grid->axis[0][0], grid->axis[1][0], 0});
-    widen(&plan, (double[]){grid->axis[0][count[0] - 1], grid->axis[1][count[1] - 1], 0});
+    for (int64_t i = 0; i < 2 * count[0]; i++) {
+        double xyz[3];
+        place_column(grid, i / 2, i % 2 * (count[1] - 1), xyz);
+        widen(&plan, xyz);
+    }
     TLRS_TRY(
         tlrs_segy_writer_create(&out->pool, out->context, out->job->output, &plan, &writer, err));
     out->summary->traces = count[0] * count[1];
@@ -231,8 +241,8 @@ static tlrs_status draw_image(exporter *out, tlrs_image_reader *reader, const tl
     tlrs_picture_axis axes[2];
     for (int k = 0; k < 2; k++) {
         const double *values = grid->axis[shown[k]];
-        axes[k] = (tlrs_picture_axis){axis_labels[shown[k]], count[shown[k]], values[0],
-                                      values[count[shown[k]] - 1]};
+        axes[k] = (tlrs_picture_axis){(grid->line ? line_labels : axis_labels)[shown[k]],
+                                      count[shown[k]], values[0], values[count[shown[k]] - 1]};
     }
     char title[64];
     float *section;

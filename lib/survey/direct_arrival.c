@@ -3,6 +3,7 @@
 #include "core/parallel.h"
 #include "io/text/table.h"
 #include "survey/aperture.h"
+#include "survey/grid_line.h"
 #include "survey/plane_waves.h"
 #include "survey/point_source.h"
 #include "survey/recorded_arrival.h"
@@ -68,13 +69,14 @@ static tlrs_status check_options(const tlrs_arrival_options *options, tlrs_error
 }
 
 static tlrs_status open_points(tlrs_pool *pool, const tlrs_arrival_options *options,
-                               tlrs_points *points, tlrs_error *err) {
+                               const tlrs_arrival_survey *survey, tlrs_points *points,
+                               tlrs_error *err) {
     if (options->grid) {
         points->name = tlrs_pool_format(pool, err, "{grid}");
         if (!points->name) return TLRS_ENOMEM;
         TLRS_TRY(tlrs_grid_parse(pool, points->name, options->grid, &points->grid, err));
         points->count = tlrs_grid_size(&points->grid);
-        return TLRS_OK;
+        return tlrs_grid_line_open(pool, options, survey, &points->grid.line, err);
     }
     tlrs_stations list;
     TLRS_TRY(tlrs_points_read(pool, options->points, &list, err));
@@ -87,7 +89,7 @@ static tlrs_status open_maker(tlrs_pool *pool, const tlrs_arrival_options *optio
     const tlrs_arrival_survey *survey = &self->survey;
     tlrs_points stations = {
         .name = survey->name, .count = survey->stations.count, .xyz = survey->stations.xyz};
-    if (!options->levels) TLRS_TRY(open_points(pool, options, &self->points, err));
+    if (!options->levels) TLRS_TRY(open_points(pool, options, survey, &self->points, err));
     TLRS_TRY(tlrs_wavelet_open(pool, options->wavelet, &survey->sampling, &self->wavelet, err));
     TLRS_TRY(tlrs_velocity_open(pool, options->velocity, &self->velocity, err));
     TLRS_TRY(tlrs_velocity_check_covers(&self->velocity, &stations, "station", err));

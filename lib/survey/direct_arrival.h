@@ -22,6 +22,7 @@ typedef struct {
     const char *gathers;                    /* GATHERS */
     const char *points;                     /* FILE */
     const char *grid;                       /* X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ */
+    const char *line, *origin, *bearing;    /* of the grid; see grid_line.h */
     const char *levels, *angles, *azimuths; /* the last two may be NULL, for 0 */
     const char *velocity;                   /* M/S|MODEL */
     const char *wavelet;                    /* ricker:HZ|FILE */

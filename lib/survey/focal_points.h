@@ -26,17 +26,22 @@ static inline void tlrs_points_at(const tlrs_points *points, int64_t point, doub
         tlrs_grid_point(&points->grid, tlrs_points_index(points, point), xyz);
 }
 
-/* The points that bound all others: a list's own, or the 8 corners of a grid. */
+/* The places along x of a grid's outer points. */
+static inline int64_t tlrs_grid_outer_count(const tlrs_grid *grid) {
+    return grid->line && grid->line->count > 2 ? tlrs_max(grid->count[0], 2) : 2;
+}
+
+/* The points that bound all others: a list's own, the 8 corners of a grid, or 4 at each x of a grid
+ * along a crooked line. */
 static inline int64_t tlrs_points_outer_count(const tlrs_points *points) {
-    return points->xyz ? points->count : 8;
+    return points->xyz ? points->count : 4 * tlrs_grid_outer_count(&points->grid);
 }
 
 static inline int64_t tlrs_points_outer_number(const tlrs_points *points, int64_t which) {
-    const int64_t *count = points->grid.count;
+    const int64_t *count = points->grid.count, places = tlrs_grid_outer_count(&points->grid);
     if (points->xyz) return which;
-    return ((which >> 2 & 1) * (count[2] - 1) * count[0] + (which & 1) * (count[0] - 1)) *
-               count[1] +
-           (which >> 1 & 1) * (count[1] - 1);
+    const int64_t x = which % places * (count[0] - 1) / (places - 1), corner = which / places;
+    return (corner / 2 * (count[2] - 1) * count[0] + x) * count[1] + corner % 2 * (count[1] - 1);
 }
 
 static inline void tlrs_points_outer(const tlrs_points *points, int64_t which, double xyz[3]) {

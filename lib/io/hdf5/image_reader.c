@@ -34,6 +34,32 @@ static tlrs_status read_rising_axis(tlrs_pool *pool, tlrs_image_reader *reader, 
     return TLRS_OK;
 }
 
+static tlrs_status read_line(tlrs_pool *pool, const tlrs_h5 *file, tlrs_grid *grid,
+                             tlrs_error *err) {
+    static const char *const names[] = {"line_x", "line_y"};
+    TLRS_SCRATCH(scratch);
+    tlrs_h5_array array;
+    tlrs_stations vertices = {.count = -1};
+    tlrs_polyline *line;
+    if (!tlrs_h5_has_dataset(file, "line_distance")) return TLRS_OK;
+    TLRS_TRY(tlrs_h5_array_open(scratch, file, names[0], &array, err));
+    TLRS_TRY(tlrs_h5_array_expect(&array, 1, &vertices.count, err));
+    TLRS_ALLOC(scratch, vertices.xyz, 3 * vertices.count, err);
+    for (int k = 0; k < 2; k++) {
+        double *values;
+        TLRS_TRY(
+            tlrs_h5_read_axis(scratch, file, names[k], TLRS_LENGTH, vertices.count, &values, err));
+        for (int64_t i = 0; i < vertices.count; i++) vertices.xyz[3 * i + k] = values[i];
+    }
+    TLRS_ALLOC(pool, line, 1, err);
+    TLRS_TRY(tlrs_polyline_make(pool, &vertices, line, err));
+    grid->line = line;
+    if (line->count > 1) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: /line_x and /line_y give no two places; make the image again",
+                     file->path);
+}
+
 static tlrs_status open_named(tlrs_pool *pool, const char *text, tlrs_h5 **file,
                               const char **dataset, tlrs_error *err) {
     tlrs_input_name name;
@@ -67,6 +93,7 @@ static tlrs_status open_reader(tlrs_pool *pool, const char *text, tlrs_quantity 
     TLRS_TRY(tlrs_h5_open_volume(pool, file, dataset, quantity, roles, TLRS_MOST_SAMPLES,
                                  &reader->data, err));
     for (int axis = 0; axis < 3; axis++) TLRS_TRY(read_rising_axis(pool, reader, axis, err));
+    TLRS_TRY(read_line(pool, file, &reader->grid, err));
     if (!tlrs_h5_rows_are_plain_floats(&reader->data))
         TLRS_RESERVE(pool, reader->plane, reader->grid.count[1] * reader->grid.count[2], err);
     return TLRS_OK;
@@ -133,6 +160,12 @@ static tlrs_status read_image(tlrs_pool *pool, const char *text, tlrs_quantity q
     TLRS_SCRATCH(scratch);
     tlrs_image_reader reader = {0};
     TLRS_TRY(open_reader(scratch, text, quantity, &reader, err));
+    if (reader.grid.line)
+        return TLRS_FAIL(
+            err, TLRS_EDATA,
+            "%s: its x runs along a line, but a model's axes must be the map's; export "
+            "it to SEG-Y, and import that as a model",
+            text);
     const int64_t *count = reader.grid.count;
     image->grid = reader.grid;
     for (int axis = 0; axis < 3; axis++) {

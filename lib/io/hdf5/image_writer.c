@@ -14,6 +14,38 @@ struct tlrs_image_writer {
     int64_t shape[3];
 };
 
+/* Writes the line, from which readers place the grid, and for the user each column's place. */
+static tlrs_status write_line(const tlrs_h5 *file, const tlrs_grid *grid, tlrs_error *err) {
+    static const tlrs_h5_label vertices = {"line_distance", "x of the line's vertices", "m", {0}};
+    static const tlrs_h5_label line[] = {{"line_x", "the line on the map", "m", {"line_distance"}},
+                                         {"line_y", "the line on the map", "m", {"line_distance"}}};
+    static const tlrs_h5_label map[] = {{"map_x", "each column on the map", "m", {"x", "y"}},
+                                        {"map_y", "each column on the map", "m", {"x", "y"}}};
+    TLRS_SCRATCH(scratch);
+    const int64_t count = grid->line->count;
+    double *values, xyz[3];
+    TLRS_ALLOC(scratch, values, tlrs_max(count, grid->count[1]), err);
+    TLRS_TRY(tlrs_h5_write_axis(file, &vertices, count, grid->line->distance, err));
+    for (int k = 0; k < 2; k++) {
+        tlrs_h5_array columns;
+        for (int64_t i = 0; i < count; i++) values[i] = grid->line->xy[i][k];
+        TLRS_TRY(tlrs_h5_write(file, line[k].name, H5T_NATIVE_DOUBLE, 1, &count, values, err));
+        TLRS_TRY(tlrs_h5_describe(file, &line[k], err));
+        TLRS_TRY(tlrs_h5_array_create(scratch, file, map[k].name, H5T_NATIVE_DOUBLE, 2, grid->count,
+                                      &columns, err));
+        for (int64_t i = 0; i < grid->count[0]; i++) {
+            for (int64_t j = 0; j < grid->count[1]; j++) {
+                tlrs_grid_point(grid, (i * grid->count[1] + j) * grid->count[2], xyz);
+                values[j] = xyz[k];
+            }
+            TLRS_TRY(tlrs_h5_array_write(&columns, (tlrs_span[]){{i, 1}, {0, grid->count[1]}},
+                                         H5T_NATIVE_DOUBLE, values, err));
+        }
+        TLRS_TRY(tlrs_h5_describe(file, &map[k], err));
+    }
+    return TLRS_OK;
+}
+
 tlrs_status tlrs_image_writer_create(tlrs_pool *pool, const tlrs_context *context, const char *path,
                                      const tlrs_grid *grid, tlrs_image_writer **writer,
                                      tlrs_error *err) {
@@ -26,7 +58,7 @@ tlrs_status tlrs_image_writer_create(tlrs_pool *pool, const tlrs_context *contex
         TLRS_TRY(tlrs_h5_write_axis(fields->file, &axis_labels[axis], grid->count[axis],
                                     grid->axis[axis], err));
     }
-    return TLRS_OK;
+    return grid->line ? write_line(fields->file, grid, err) : TLRS_OK;
 }
 
 tlrs_status tlrs_image_writer_add(tlrs_image_writer *writer, const char *name,

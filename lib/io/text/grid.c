@@ -82,6 +82,7 @@ tlrs_status tlrs_grid_parse(tlrs_pool *pool, const char *option, const char *tex
                             tlrs_error *err) {
     grid_text parsed;
     TLRS_TRY(parse(option, text, TLRS_MOST_GRID_POINTS, &parsed, err));
+    grid->line = NULL;
     for (int axis = 0; axis < 3; axis++) {
         const range *along = &parsed.ranges[axis];
         grid->count[axis] = (int64_t)along->count;
@@ -95,6 +96,7 @@ tlrs_status tlrs_grid_parse(tlrs_pool *pool, const char *option, const char *tex
 void tlrs_grid_point(const tlrs_grid *grid, int64_t index, double xyz[3]) {
     for (int axis = 2; axis >= 0; index /= grid->count[axis--])
         xyz[axis] = grid->axis[axis][index % grid->count[axis]];
+    if (grid->line) tlrs_polyline_at(grid->line, xyz[0], xyz[1], xyz);
 }
 
 tlrs_status tlrs_grid_stations(tlrs_pool *pool, const char *option, const char *text,

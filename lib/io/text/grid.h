@@ -2,18 +2,20 @@
 #ifndef TLRS_IO_TEXT_GRID_H
 #define TLRS_IO_TEXT_GRID_H
 
-#include "core/survey.h"
+#include "core/polyline.h"
 
 /* Point (i, j, k) has the linear index (i * count[1] + j) * count[2] + k. */
 typedef struct {
     int64_t count[3];
-    double *axis[3]; /* x, y and z */
+    double *axis[3];           /* x, y and z */
+    const tlrs_polyline *line; /* If it is set, x runs along it and y to its left. */
 } tlrs_grid;
 
 static inline int64_t tlrs_grid_size(const tlrs_grid *grid) {
     return grid->count[0] * grid->count[1] * grid->count[2];
 }
 
+/* The place on the map, whatever the grid's line. */
 void tlrs_grid_point(const tlrs_grid *grid, int64_t index, double xyz[3]);
 
 /* From "X0:X1:DX,Y0:Y1:DY,Z0:Z1:DZ", ends included; a range may be a single number.
