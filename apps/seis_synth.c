@@ -34,9 +34,35 @@ static const cli_option node_options[] = {
      .help = "sources that become noise, five times as strong"},
     {0}};
 
+static const cli_option streamer_options[] = {
+    {"near-offset", CLI_NUMBER(tlrs_streamer_options, near_offset, "METRES", 0, 1e4),
+     .help = "from streamer's source to its first channel [the first step beyond 100]"},
+    {"cables", CLI_INTEGER(tlrs_streamer_options, cables, 1, 1e6),
+     .help = "side by side, a step apart [over all the stations]"},
+    {"source-depth", CLI_NUMBER(tlrs_streamer_options, source_depth, "METRES", 0.1, 50),
+     .help = "under the surface [6]"},
+    {"cable-depth", CLI_NUMBER(tlrs_streamer_options, cable_depth, "METRES", 0.1, 50),
+     .help = "likewise [10]"},
+    {"no-ghosts", CLI_FLAG(tlrs_streamer_options, no_ghosts),
+     .help = "record as if deghosted, at z = 0"},
+    {"feather", CLI_NUMBER(tlrs_streamer_options, feather, "DEGREES", -45, 45),
+     .help = "between the cables and the course [0]"},
+    {"azimuth", CLI_NUMBER(tlrs_streamer_options, azimuth, "DEGREES", -360, 360),
+     .help = "of the course, from +x towards +y [0]"},
+    {"shot-every", CLI_INTEGER(tlrs_streamer_options, shot_every, 1, 1e6),
+     .help = "shoot at every Nth station along a line [1]"},
+    {"shot-shift", CLI_NUMBER(tlrs_streamer_options, shot_shift, "SHARE", -1, 1),
+     .help = "shoot this many steps past the station [0]"},
+    {"missed-shots", CLI_TEXT(tlrs_streamer_options, missed, "LIST"),
+     .help = "stations with no shot"},
+    {"q", CLI_NUMBER(tlrs_streamer_options, q, "Q", 5, 1e6), .help = "of every layer [no loss]"},
+    {"samples", CLI_INTEGER(tlrs_streamer_options, samples, 64, 4096),
+     .help = "of 4 ms a trace [512]"},
+    {0}};
+
 static const cli_option options[] = {
-    {NULL, CLI_CHOICE(synth_arguments, job.earth, "seabed|layers|carpet"), .required = true,
-     .help = "the earth to model"},
+    {NULL, CLI_CHOICE(synth_arguments, job.earth, "seabed|layers|carpet|streamer"),
+     .required = true, .help = "the earth to model"},
     {"output", CLI_OUTPUT(synth_arguments, job.folder, "DIR"), .required = true,
      .help = "folder for the files, made if missing"},
     {"stations", CLI_TEXT(synth_arguments, stations, "NXxNY"),
@@ -62,13 +88,14 @@ static const cli_option options[] = {
      .help = "the stations whose shot gathers layers writes, such as 3,7,20:40:5 or all [the "
              "central one]"},
     {CLI_GROUP(synth_arguments, job.nodes, node_options)},
+    {CLI_GROUP(synth_arguments, job.streamer, streamer_options)},
     {"every", CLI_INTEGER(synth_arguments, job.every, 1, 1e6), .preset = "1",
      .help = "keep every Nth frequency of the band"},
     {"part", CLI_PART(synth_arguments, part), .preset = "0/1",
      .help = "one of N shares of the frequencies; give each part its own folder"},
     {0}};
 
-static tlrs_status parse_grid(const char *option, const char *text, tlrs_grid *grid,
+static tlrs_status parse_grid(const char *option, const char *text, tlrs_station_counts *grid,
                               tlrs_error *err) {
     if (!text) return TLRS_OK;
     char *end;
@@ -109,17 +136,19 @@ static tlrs_status run(cli_app *app, const void *parsed) {
 int main(int argc, char **argv) {
     static const cli_program program = {
         .name = "seis-synth",
-        .purpose = "Model an exact 3-D survey, with its true answer.",
+        .purpose = "Model an exact survey, with its true answer.",
         .details =
             "Earths:\n"
             "  seabed  under a free surface, for MDD: down.h5, up.h5, reflectivity_truth.h5\n"
             "  layers  for Marchenko: reflection.h5, direct.h5, green_truth.h5\n"
             "          and for demultiple: shots.h5, primaries_truth.h5\n"
             "  carpet  the benchmark, 115 GB when whole: reflection.h5\n"
+            "  streamer  raw marine shots, in 2-D or 3-D: shots.sgy, signature.h5, rms.txt and "
+            "more\n"
             "Example:\n"
             "  seis-synth carpet --fmin 25 --fmax 25 -o slice25",
         .options = options,
         .run = run};
-    synth_arguments arguments = {.job = {.fmin = -1, .fmax = -1}};
+    synth_arguments arguments = {.job = {.fmin = -1, .fmax = -1, .streamer.near_offset = -1}};
     return cli_main(&program, argc, argv, &arguments);
 }

@@ -128,9 +128,9 @@ static tlrs_status choose_bins(tlrs_pool *pool, tlrs_scene *scene, tlrs_error *e
     return TLRS_OK;
 }
 
-static tlrs_status place_stations(tlrs_pool *pool, const tlrs_scene *scene, tlrs_grid grid,
-                                  double depth, int draw, tlrs_stations *stations,
-                                  tlrs_error *err) {
+static tlrs_status place_stations(tlrs_pool *pool, const tlrs_scene *scene,
+                                  tlrs_station_counts grid, double depth, int draw,
+                                  tlrs_stations *stations, tlrs_error *err) {
     const uint64_t seed = tlrs_scene_seed(scene, draw);
     stations->count = grid.nx * grid.ny;
     TLRS_ALLOC(pool, stations->xyz, 3 * stations->count, err);
@@ -184,7 +184,7 @@ tlrs_status tlrs_scene_lay_out(tlrs_pool *pool, const tlrs_synth_job *job, tlrs_
     const tlrs_earth *earth = &earths[job->earth];
     *scene = (tlrs_scene){*job, earth, .survey.sampling = earth->sampling};
     take_defaults(earth, &scene->job);
-    const tlrs_grid sources = scene->job.sources, receivers = scene->job.receivers;
+    const tlrs_station_counts sources = scene->job.sources, receivers = scene->job.receivers;
     scene->half_width = scene->job.spacing * (double)(tlrs_max(sources.nx, receivers.nx) - 1) / 2;
     scene->half_length = scene->job.spacing * (double)(tlrs_max(sources.ny, receivers.ny) - 1) / 2;
     TLRS_TRY(check_against_earth(scene, err));

@@ -17,7 +17,7 @@ typedef struct {
     tlrs_sampling sampling;
     double fmin, fmax;
     double peak_frequency; /* 0 where no file carries a wavelet */
-    tlrs_grid sources, receivers;
+    tlrs_station_counts sources, receivers;
     double spacing, source_depth, receiver_depth;
     double focal_depth; /* 0 where there is no focal point */
     int slice_file_count;

@@ -8,14 +8,9 @@
 enum { DRAW_GAINS = 100, DRAW_POLARITIES, DRAW_BAD_SHOTS };
 static const double BAD_SHOT_NOISE = 5, GEOPHONE_DAMPING = 0.7;
 
-static bool has_sensor_faults(const tlrs_node_options *nodes) {
-    return nodes->vz_gain != 1 || nodes->vz_spread != 1 || nodes->vz_reversed > 0 ||
-           nodes->vz_delay != 0 || nodes->geophone > 0 || nodes->dead;
-}
-
 tlrs_status tlrs_nodes_adapt_earth(tlrs_pool *pool, tlrs_scene *scene, tlrs_error *err) {
     const tlrs_node_options *nodes = &scene->job.nodes;
-    if (has_sensor_faults(nodes) && !nodes->sensors)
+    if (tlrs_has_sensor_faults(nodes) && !nodes->sensors)
         return TLRS_FAIL(err, TLRS_EUSAGE, "faults of the geophones need --sensors; add it");
     if (!nodes->sensors && !nodes->on_sea_bed && nodes->slope == 0 && nodes->spacing == 0)
         return TLRS_OK;

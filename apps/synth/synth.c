@@ -2,6 +2,7 @@
 
 #include "io/output/target.h"
 #include "synth/stream.h"
+#include "synth/streamer.h"
 #include "synth/truths.h"
 
 #include <errno.h>
@@ -79,11 +80,26 @@ static tlrs_synth_summary summarize(const tlrs_context *context, const tlrs_scen
     return summary;
 }
 
+static tlrs_status tow_streamer(tlrs_pool *pool, const tlrs_context *context,
+                                const tlrs_synth_job *job, tlrs_synth_summary *summary,
+                                tlrs_error *err) {
+    tlrs_streamer_survey survey;
+    TLRS_TRY(tlrs_streamer_lay_out(pool, job, &survey, err));
+    *summary = (tlrs_synth_summary){survey.stations.count, survey.stations.count,
+                                    .central_receiver = survey.central};
+    if (context->ranks.rank > 0) return TLRS_OK;
+    TLRS_TRY(make_folder(pool, job->folder, err));
+    return tlrs_streamer_write(context, &survey, err);
+}
+
 static tlrs_status synthesize(tlrs_pool *pool, const tlrs_context *context,
                               const tlrs_synth_job *job, tlrs_synth_summary *summary,
                               tlrs_error *err) {
     const tlrs_ranks *ranks = &context->ranks;
     const bool writes = ranks->rank == 0;
+    if (job->earth == TLRS_EARTH_STREAMER)
+        return tlrs_agree(ranks, tow_streamer(pool, context, job, summary, err), err);
+    TLRS_TRY(tlrs_streamer_refuse_options(job, err));
     tlrs_scene *scene = tlrs_pool_alloc(pool, 1, sizeof *scene, err); /* outlives the writers */
     output_files files = {0};
     TLRS_TRY(
