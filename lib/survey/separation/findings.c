@@ -104,10 +104,11 @@ tlrs_status tlrs_findings_record(tlrs_pool *pool, const tlrs_calibration *calibr
             carg(calibration->response[i] * cexp(-2 * M_PI * I * frequency * calibration->delay));
     }
     const tlrs_curve curves[] = {
-        {"signed factor on vz", "receiver", nodes, NULL, calibration->gain},
-        {"0 sound, 1 odd, 2 dead, 3 too far from the shots", "receiver", nodes, NULL, state},
-        {"amplitude of the filter on vz", "frequency", bins, NULL, amplitude},
-        {"its phase in radians, less the delay", "frequency", bins, NULL, phase}};
+        {"signed factor on vz", "receiver", nodes, NULL, .values = calibration->gain},
+        {"0 sound, 1 odd, 2 dead, 3 too far from the shots", "receiver", nodes, NULL,
+         .values = state},
+        {"amplitude of the filter on vz", "frequency", bins, NULL, .values = amplitude},
+        {"its phase in radians, less the delay", "frequency", bins, NULL, .values = phase}};
     const tlrs_parameter parameters[] = {{"calibration", .text = evidence_of(calibration)},
                                          {"vz_delay", .number = calibration->delay},
                                          {"vz_gain", .curve = &curves[0]},
