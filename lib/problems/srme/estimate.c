@@ -1,7 +1,10 @@
 #include "problems/srme/estimate.h"
 
+#include "problems/srme/record_end.h"
+
 #include <complex.h>
 #include <math.h>
+#include <strings.h>
 
 enum { STEPS = 6 };
 /* How far the filters reach, in periods of the band's highest frequency. */
@@ -12,6 +15,7 @@ tlrs_status tlrs_source_filter_open(tlrs_pool *pool, const tlrs_kernel *kernel,
                                     const char *signature, tlrs_source_filter *source,
                                     tlrs_error *err) {
     source->has_signature = signature != NULL;
+    source->is_deconvolved = signature && strcasecmp(signature, "spike") == 0;
     TLRS_TRY(tlrs_spectrum_measure(pool, kernel, &source->spectrum, err));
     TLRS_ALLOC(pool, source->filter, kernel->survey.bin_count, err);
     return signature
@@ -71,6 +75,7 @@ static tlrs_status fit_last(const tlrs_source_filter *source, tlrs_sample *sampl
     tlrs_matching matching;
     TLRS_TRY(tlrs_sample_fit(sample, source->filter, STEPS, &estimate->last, &matching, err));
     estimate->drop = tlrs_matching_drop(&matching, &estimate->last);
+    if (source->is_deconvolved) estimate->empty = tlrs_empty_samples(&matching, &estimate->last);
     TLRS_TRY(tlrs_agree(ranks, measure_spread(source, matching, estimate, err), err));
     tlrs_ranks_broadcast(ranks, 0, estimate, sizeof *estimate);
     return TLRS_OK;

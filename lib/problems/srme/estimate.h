@@ -15,11 +15,12 @@ typedef struct {
     double drop;                   /* the share of the sample's L1 norm that is removed */
     double long_drop;              /* the same for the long filter, if there is one */
     double spread; /* between the last filters of the near and the far offsets, over their mean */
+    int64_t empty; /* samples at the end of deconvolved data; see record_end.h */
 } tlrs_filter_estimate;
 
 typedef struct {
     tlrs_spectrum spectrum;
-    bool has_signature;
+    bool has_signature, is_deconvolved;
     tlrs_c64 *base;   /* without the phase that is still to be found */
     tlrs_c64 *filter; /* A times the loaded kernel's unit, for each of the kernel's frequencies */
 } tlrs_source_filter;

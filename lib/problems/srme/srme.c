@@ -6,6 +6,7 @@
 #include "problems/check/shot_tests.h"
 #include "problems/marchenko/reflection.h"
 #include "problems/srme/estimate.h"
+#include "problems/srme/record_end.h"
 
 #include <string.h>
 
@@ -28,6 +29,7 @@ typedef struct {
     tlrs_sample sample;
     tlrs_shots shots;
     tlrs_block primaries;
+    tlrs_window fade; /* only for deconvolved data */
     struct {
         tlrs_filter_estimate estimate; /* so that a resumed job keeps its filter to the last bit */
         double growth;
@@ -64,6 +66,11 @@ static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
                          "%s: the middle shots predict no surface multiple within the record, so "
                          "no filter can be found; check that they hold data",
                          work->kernel.name);
+    if (estimate->empty)
+        tlrs_note(job->context,
+                  "the last %.3g s of the deconvolved record are empty, so the result fades out "
+                  "before them",
+                  (double)estimate->empty * work->survey.sampling.dt);
     tlrs_note(job->context,
               "the filter removes %.1f %% of a few shots' L1 norm, and differs by %.1f %% between "
               "near and far offsets",
@@ -90,6 +97,8 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     srme *work = state;
     const tlrs_space *space = &work->shots.space;
     TLRS_TRY(tlrs_shots_make(pool, &job->loaded, job->width, &work->shots, err));
+    if (work->source.is_deconvolved)
+        TLRS_TRY(tlrs_window_make(pool, space, 0, false, &work->fade, err));
     return tlrs_block_make(pool, space, space->samples, &work->primaries, err);
 }
 
@@ -152,6 +161,10 @@ static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
         tlrs_shots_subtract_multiples(shots, i == 0 ? recorded : work->primaries, work->primaries);
         TLRS_TRY(tlrs_device_check(job->device, &job->context->ranks, err));
         tlrs_job_report(job, (double)(i + 1) / (double)(iterations + 1), -1);
+    }
+    if (work->tallies.estimate.empty) {
+        tlrs_fade_before_end(&work->fade, work->tallies.estimate.empty);
+        TLRS_WINDOWED_SUM(&work->fade, work->primaries, {work->primaries, .window_gain = 1});
     }
     tally_growth(work, job);
     job->summary->iterations = iterations;
