@@ -20,7 +20,7 @@ int64_t tlrs_empty_samples(const tlrs_matching *matching, const tlrs_short_filte
             predicted += multiple * multiple;
             shared += data * multiple;
         }
-        if (predicted - 2 * shared <= most_added || 2 * recorded > predicted) continue;
+        if (predicted - 2 * shared <= most_added || recorded > predicted) continue;
         most_added = predicted - 2 * shared;
         empty = nt - t;
     }

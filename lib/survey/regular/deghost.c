@@ -8,9 +8,10 @@
 #include <fftw3.h>
 #include <string.h>
 
-/* The first damps the notch at 0 Hz, to a gain of 10 a side. The second is relative to the first
- * step's g, and damps grazing waves and the other notches, to a further gain of 3.4. */
-static const double LOW_DAMPING = 0.05, NOTCH_DAMPING = 0.15;
+/* The first step divides by g + (first)^4 / g^3, which gains at most 3.8 a side. It must fall
+ * steeply, because dividing by a wavelet raises the same low frequencies. The second is relative to
+ * that step's g, and damps grazing waves and the other notches, to a further gain of 3.4. */
+static const double LOW_DAMPING = 0.15, NOTCH_DAMPING = 0.15;
 
 static double wavenumber_of(const tlrs_assembly *assembly, const tlrs_trace_target *axis,
                             int64_t bin) {
@@ -28,6 +29,7 @@ void tlrs_deghost_trace(const tlrs_assembly *assembly, const tlrs_trace_target *
     const tlrs_regular_options *options = &assembly->job->regular;
     const double own[] = {options->source_depth > 0 ? 0 : header->source[2],
                           options->receiver_depth > 0 ? 0 : header->receiver[2]};
+    const double least = pow(LOW_DAMPING, 4);
     for (int side = 0; side < 2; side++) {
         const double depth = own[side] > 0 ? own[side] : assembly->regular->ghost_depth[side];
         const double step = wavenumber_of(assembly, axis, 1) * depth;
@@ -35,7 +37,7 @@ void tlrs_deghost_trace(const tlrs_assembly *assembly, const tlrs_trace_target *
         tlrs_c64 phasor = 1;
         for (int64_t bin = 0; bin < axis->bins.count; bin++, phasor *= turn) {
             const double g = (double)bin * step < M_PI_2 ? 2 * cimag(phasor) : 2;
-            spectrum[bin] *= (float)((side ? -g : g) / (g * g + LOW_DAMPING * LOW_DAMPING));
+            spectrum[bin] *= (float)((side ? -g : g) * g * g / (g * g * g * g + least));
         }
     }
 }
