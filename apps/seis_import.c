@@ -48,16 +48,16 @@ static const cli_option conditioning_options[] = {
      .help = "factor on every sample"},
     {"gain-power", CLI_NUMBER(tlrs_conditioning, gain_power, "P", 0, 10), .preset = "0",
      .help = "also multiply by time to this power"},
+    {"deconvolve", CLI_INPUT(tlrs_conditioning, wavelet, "ricker:HZ|FILE"),
+     .help = "divide by a wavelet: one trace in SEG-Y, SU or gathers, of any phase"},
+    {"water-level", CLI_NUMBER(tlrs_conditioning, water_level, "REL", 1e-9, 1), .preset = "0.01",
+     .help = "floor on the wavelet's spectrum, relative to its peak"},
     {"q", .if_given = true, CLI_NUMBER(tlrs_conditioning, q, "Q", 5, 1e6),
      .help = "compensate the loss and the dispersion of this constant Q"},
     {"q-reference", .if_given = true, CLI_NUMBER(tlrs_conditioning, q_reference, "HZ", 0.1, 1e7),
      .preset = "25", .help = "the frequency whose traveltimes --q keeps"},
     {"q-limit", .if_given = true, CLI_NUMBER(tlrs_conditioning, q_limit, "DB", 0, 80),
      .preset = "30", .help = "most gain of --q"},
-    {"deconvolve", CLI_INPUT(tlrs_conditioning, wavelet, "ricker:HZ|FILE"),
-     .help = "divide by a wavelet: one trace in SEG-Y, SU or gathers, of any phase"},
-    {"water-level", CLI_NUMBER(tlrs_conditioning, water_level, "REL", 1e-9, 1), .preset = "0.01",
-     .help = "floor on the wavelet's spectrum, relative to its peak"},
     {0}};
 
 static const cli_option regular_options[] = {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The tests that are too long for every change. Name stages to run only those: kills, flips,
-# earths, sanitize, slurm, packages, conda. docs/cluster.md says what each does and needs.
+# nodes, earths, sanitize, slurm, packages, conda. docs/cluster.md says what each does and needs.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -19,7 +19,13 @@ stage_flips() {
 }
 
 stage_earths() {
-    "${pytest[@]}" tests/programs/test_srme.py tests/programs/test_check.py
+    "${pytest[@]}" tests/programs/test_srme.py tests/programs/test_check.py \
+        tests/programs/test_streamer.py
+    "${pytest[@]}" tests/programs/test_slurm.py -k streamer
+}
+
+stage_nodes() {
+    "${pytest[@]}" tests/programs/test_ocean_bottom.py
 }
 
 stage_sanitize() {
@@ -79,7 +85,7 @@ stage_conda() {
         -k 'not (mat5 or layout_of_the_public)'
 }
 
-(($#)) || set -- kills flips earths sanitize slurm packages conda
+(($#)) || set -- kills flips nodes earths sanitize slurm packages conda
 install_tools
 build build
 for stage in "$@"; do

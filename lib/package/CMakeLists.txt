@@ -33,15 +33,22 @@ file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_F
 configure_file(tlrseis.pc.in tlrseis.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseis.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/slurm/tlrseis-submit TYPE BIN)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/scripts/slurm DESTINATION share/tlrseis
         USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN *.sh)
-set(submit ${PROJECT_SOURCE_DIR}/scripts/slurm/tlrseis-submit)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${submit})
-execute_process(COMMAND ${submit} --help OUTPUT_VARIABLE submit_help)
-string(REPLACE "-" "\\-" submit_help "${submit_help}")
-configure_file(${submit}.1.in tlrseis-submit.1 @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseis-submit.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+
+# Installs a script as a program, with its --help as its manual page.
+function(install_script path name purpose)
+  set(copy ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  configure_file(${PROJECT_SOURCE_DIR}/scripts/${path} ${copy} COPYONLY)
+  execute_process(COMMAND ${copy} --help OUTPUT_VARIABLE help)
+  string(REPLACE "-" "\\-" help "${help}")
+  configure_file(script.1.in ${name}.1 @ONLY)
+  install(PROGRAMS ${copy} TYPE BIN)
+  install(FILES ${copy}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endfunction()
+install_script(slurm/tlrseis-submit tlrseis-submit
+               "Submit import, compression, solution and export as one chain of Slurm jobs.")
+install_script(plot.py seis-plot "Draw gathers, an image, slices or a kernel.")
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
 
 set(TLRS_PACKAGER "tlrseis" CACHE STRING "The Maintainer field of the .deb")
@@ -53,6 +60,6 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS openmpi-bin)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "openmpi-bin, python3-h5py, python3-matplotlib")
 set(CPACK_SOURCE_GENERATOR "")
 include(CPack)

@@ -94,7 +94,7 @@ tlrs_status tlrs_canvas_save(const tlrs_canvas *canvas, const char *path, tlrs_e
 #else
     (void)canvas;
     return TLRS_FAIL(err, TLRS_EIO,
-                     "%s: this build lacks libpng; install it and build again, or use plot.py",
+                     "%s: this build lacks libpng; install it and build again, or use seis-plot",
                      path);
 #endif
 }

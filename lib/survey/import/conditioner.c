@@ -139,9 +139,9 @@ static void weigh_samples(const tlrs_conditioner *conditioner, const tlrs_trace_
 }
 
 /* Delays the bins by a fraction of a sample, and divides out the wavelet. */
-static void filter(const tlrs_conditioner *conditioner, double fraction, tlrs_c64 *spectrum) {
+static void filter(const tlrs_conditioner *conditioner, tlrs_span bins, double fraction, tlrs_c64 *spectrum) {
     const tlrs_trace_target *target = &conditioner->target;
-    const int64_t first = target->bins.first, end = first + target->bins.count;
+    const int64_t first = bins.first, end = first + bins.count;
     if (fraction != 0) {
         const double angle = -2 * M_PI * fraction / (double)target->nfft;
         const tlrs_c64 turn = cexp(I * angle);
@@ -164,18 +164,22 @@ const double *tlrs_conditioner_apply(const tlrs_conditioner *conditioner, int th
     double *time = conditioner->time[thread];
     tlrs_c64 *spectrum = conditioner->spectrum[thread];
     weigh_samples(conditioner, header, start, samples);
-    if (conditioner->inverse_q) {
-        tlrs_inverse_q_apply(conditioner->inverse_q, start, samples, count, time);
-        memcpy(samples, time, (size_t)count * sizeof *time);
-    }
     memset(time, 0, (size_t)target->nfft * sizeof *time);
     memcpy(time + at, samples, (size_t)before_wrap * sizeof *time);
     memcpy(time, samples + before_wrap, (size_t)(count - before_wrap) * sizeof *time);
-    if (target->length && fraction == 0 && !conditioner->inverse) return time;
+    const bool ends_in_time = target->length || conditioner->inverse_q;
+    if (!ends_in_time || fraction != 0 || conditioner->inverse) {
+        fftw_execute_dft_r2c(conditioner->forward, time, spectrum);
+        filter(conditioner, ends_in_time ? (tlrs_span){0, target->nfft / 2 + 1} : target->bins, fraction, spectrum);
+        if (!ends_in_time) return (const double *)(spectrum + target->bins.first);
+        fftw_execute_dft_c2r(conditioner->backward, spectrum, time);
+        for (int64_t t = 0; t < target->nfft; t++) time[t] /= (double)target->nfft;
+    }
+    if (conditioner->inverse_q) { /* It comes last, when an event's time is its traveltime. */
+        double *lossy = memcpy(spectrum, time, (size_t)target->recorded * sizeof *time);
+        tlrs_inverse_q_apply(conditioner->inverse_q, target->origin, lossy, target->recorded, time);
+    }
+    if (target->length) return time;
     fftw_execute_dft_r2c(conditioner->forward, time, spectrum);
-    filter(conditioner, fraction, spectrum);
-    if (!target->length) return (const double *)(spectrum + target->bins.first);
-    fftw_execute_dft_c2r(conditioner->backward, spectrum, time);
-    for (int64_t t = 0; t < target->length; t++) time[t] /= (double)target->nfft;
-    return time;
+    return (const double *)(spectrum + target->bins.first);
 }

@@ -14,9 +14,9 @@ typedef struct {
     double shift;                                 /* seconds later */
     double mute_velocity, mute_delay, mute_taper; /* no mute if the velocity is 0 */
     double gain, gain_power;                      /* gain * t^gain_power */
-    double q, q_reference, q_limit;               /* no compensation if q is 0; hertz; decibels */
     const char *wavelet;                          /* to deconvolve: ricker:HZ, a file or NULL */
     double water_level;
+    double q, q_reference, q_limit;               /* no compensation if q is 0; hertz; decibels */
 } tlrs_conditioning;
 
 /* What puts sources and receivers on one set of stations, and makes their table whole. */

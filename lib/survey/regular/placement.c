@@ -36,7 +36,7 @@ static int64_t nearest_to(const tlrs_station_map *map, double x, double y) {
 }
 
 /* Shots halfway between stations must all go the same way, or else the errors of their positions
- * would leave half the stations empty. So each side leans the way that a typical end moves. */
+ * would leave half the stations empty. So each side leans the way one of its further moves goes. */
 static tlrs_status find_bias(const tlrs_station_map *map, const tlrs_stations *sample,
                              double bias[2], tlrs_error *err) {
     TLRS_SCRATCH(scratch);
@@ -49,9 +49,9 @@ static tlrs_status find_bias(const tlrs_station_map *map, const tlrs_stations *s
         for (int k = 0; k < 2; k++) moves[i][k] = station[k] - at[k];
         sizes[i] = hypot(moves[i][0], moves[i][1]);
     }
-    const double median = tlrs_quantile(sizes, sample->count, 0.5);
-    for (int64_t i = sample->count - 1; i >= 0 && median < map->spacing; i--)
-        for (int k = 0; k < 2 && hypot(moves[i][0], moves[i][1]) == median; k++)
+    const double usual = tlrs_quantile(sizes, sample->count, 0.75);
+    for (int64_t i = sample->count - 1; i >= 0 && usual < map->spacing; i--)
+        for (int k = 0; k < 2 && hypot(moves[i][0], moves[i][1]) == usual; k++)
             bias[k] = TIE_BREAK * moves[i][k];
     return TLRS_OK;
 }
