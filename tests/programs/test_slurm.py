@@ -184,7 +184,14 @@ def test_a_chain_from_nodes_runs_and_repeats_nothing(run, folder, calls):
 def test_the_chain_from_a_streamer_to_an_image(folder):
     chain = "image", "--recorded", MDD[2], "-o", "image.su", "--parts", 2
     jobs = planned(*chain, "--import", "--deconvolve=ricker:9", "--srme", "--iterations", 5)
-    names = ["import-recorded", "compress-recorded", "srme", "compress-reflection", "image", "export"]
+    names = [
+        "import-recorded",
+        "compress-recorded",
+        "srme",
+        "compress-reflection",
+        "image",
+        "export",
+    ]
     assert list(jobs) == names
     for before, name in itertools.pairwise(names):
         assert f"--dependency=afterok:{before}" in jobs[name]

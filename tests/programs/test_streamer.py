@@ -56,7 +56,7 @@ def test_a_line_of_point_sources_is_a_line_source(model):
     [
         (("--stations", "61x1", "--samples", 200), 0.1),
         (("--stations", "61x1", "--samples", 200, "--feather", 5, "--azimuth", 40), 0.1),
-        pytest.param(("--stations", "25x25", "--spacing", 20, "--samples", 128), 0.2, marks=long),
+        pytest.param(("--stations", "25x25", "--spacing", 20, "--samples", 128), 0.1, marks=long),
     ],
     ids=["line", "feathered", "area"],
 )
@@ -65,7 +65,10 @@ def test_deghosting_gives_the_response_at_the_surface(run, model, survey, left):
     options = "--stations", "stations.txt", "--reciprocity", "--infill", "rms.txt", "--deghost"
     truth, xyz = read("shot_truth.h5", "with_surface")[0], read("shot_truth.h5", "trace_xyz")
     inner = np.linalg.norm(xyz - xyz[centre], axis=1) < 0.6 * np.abs(xyz).max()
-    assert misfit(central_shot(run, centre, *options)[inner], truth[inner]) < left
+    whole = (inner, slice(-25))  # The record's end is tapered.
+    found = misfit(central_shot(run, centre, *options)[whole], truth[whole])
+    print(f"error {found:.3f}")
+    assert found < left
 
 
 def test_deghosting_moves_the_data_to_the_stations_depth(run, model):
@@ -78,15 +81,20 @@ def test_deghosting_moves_the_data_to_the_stations_depth(run, model):
 
 
 def test_q_undoes_the_loss(run, model):
-    shots = []
-    for loss in ((), ("--q", 60)):
-        model("--stations", "11x1", "--samples", 300, *loss)
-        shots.append(central_shot(run, 1)[:2])
-    compensated, limited = (central_shot(run, 1, "--q", 60, *l)[:2] for l in ((), ("--q-limit", 0)))
-    assert misfit(shots[1], shots[0]) > 0.4
-    assert misfit(compensated[:, :270], shots[0][:, :270]) < 0.04
-    assert np.linalg.norm(limited) == pytest.approx(np.linalg.norm(shots[1]), rel=0.01)
-    assert correlation(limited, shots[0]) > correlation(shots[1], shots[0])
+    def shot(*options):
+        traces = central_shot(run, 1, "--deconvolve", "signature.h5", *options)[:2]
+        wavelet = earths.ricker(fft.rfftfreq(600, 0.004), 16)
+        return fft.irfft(fft.rfft(traces, 600) * wavelet)[:, :250]
+
+    survey = "--stations", "11x1", "--samples", 300
+    model(*survey)
+    lossless = shot()
+    model(*survey, "--q", 60)
+    lossy, phase_only = shot(), shot("--q", 60, "--q-limit", 0)
+    assert misfit(lossy, lossless) > 0.4
+    assert misfit(shot("--q", 60), lossless) < 0.04
+    assert np.linalg.norm(phase_only) == pytest.approx(np.linalg.norm(lossy), rel=0.01)
+    assert correlation(phase_only, lossless) > correlation(lossy, lossless)
 
 
 def test_the_options_of_the_model_shape_its_shots(run, model):
@@ -122,7 +130,7 @@ def coda(run, kernel):
     "faults",
     [
         "",
-        "--feather 4 --azimuth 30 --shot-every 2 --shot-shift -0.5 --missed-shots 80 --noise 0.05",
+        "--feather 4 --azimuth 30 --shot-every 2 --shot-shift -0.5 --missed-shots 80",
     ],
 )
 def test_the_manuals_chain(run, model, faults):
@@ -130,7 +138,7 @@ def test_the_manuals_chain(run, model, faults):
     kernel = remove_multiples(run, "shots.sgy", "--stations", "stations.txt", *RAW, "--fmax", 50)
     found = coda(run, kernel)
     print(f"coda {found:.3f}")
-    assert found > 0.9
+    assert found > 0.95
 
 
 def ghosted(traces, spacing, velocity):

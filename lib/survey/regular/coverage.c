@@ -200,12 +200,14 @@ int tlrs_coverage_donors(const tlrs_coverage *coverage, int64_t source, int64_t 
     return count;
 }
 
-tlrs_status tlrs_coverage_infill(tlrs_pool *pool, tlrs_coverage *coverage, tlrs_error *err) {
+tlrs_status tlrs_coverage_infill(tlrs_pool *pool, const tlrs_context *context,
+                                 tlrs_coverage *coverage, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     bool *has_donor;
     TLRS_TRY(list_neighbours(pool, coverage, err));
     TLRS_ALLOC(scratch, has_donor, coverage->count, err);
     for (int64_t s = 0; s < coverage->count; s++) {
+        TLRS_TRY(tlrs_stop_check(context->ranks.stop, err));
 #pragma omp parallel for schedule(dynamic, 64) if (coverage->count > 512)
         for (int64_t r = 0; r < coverage->count; r++) {
             int64_t donors[TLRS_MOST_DONORS][2];

@@ -33,7 +33,8 @@ tlrs_status tlrs_coverage_make(tlrs_pool *pool, const tlrs_station_map *map,
                                tlrs_coverage *coverage, tlrs_error *err);
 
 /* Marks as infilled every spanned pair that is missing and has a donor. */
-tlrs_status tlrs_coverage_infill(tlrs_pool *pool, tlrs_coverage *coverage, tlrs_error *err);
+tlrs_status tlrs_coverage_infill(tlrs_pool *pool, const tlrs_context *context,
+                                 tlrs_coverage *coverage, tlrs_error *err);
 
 /* Gives the known pairs of the same midpoint, or the nearest one, whose offset is nearest to this
  * pair's, and returns how many are equally near. Thread-safe. */

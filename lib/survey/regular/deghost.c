@@ -8,10 +8,10 @@
 #include <fftw3.h>
 #include <string.h>
 
-/* The first step divides by g + (first)^4 / g^3, which gains at most 3.8 a side. It must fall
- * steeply, because dividing by a wavelet raises the same low frequencies. The second is relative to
- * that step's g, and damps grazing waves and the other notches, to a further gain of 3.4. */
-static const double LOW_DAMPING = 0.15, NOTCH_DAMPING = 0.15;
+/* The first step divides by g + LOW_DAMPING^4 / g^3, which gains at most 3.8 a side. That must fall
+ * steeply, because dividing by a wavelet raises the same low frequencies. In the second step, the
+ * other notches gain at most 3.4 a side, and grazing waves 4.1. */
+static const double LOW_DAMPING = 0.15, NOTCH_DAMPING = 0.15, GRAZING_DAMPING = 0.03;
 
 static double wavenumber_of(const tlrs_assembly *assembly, const tlrs_trace_target *axis,
                             int64_t bin) {
@@ -58,13 +58,16 @@ typedef struct {
     workspace *workspaces; /* [thread] */
 } angle_pass;
 
+/* At a receiver the obliquity factor cancels the ghost's notch at grazing angles. At a source it is
+ * divided out at a complex wavenumber, so that what the spread's edges add comes after an event. */
 static tlrs_c64 gain_at(const angle_pass *pass, double k, double lateral) {
-    const double cosine = lateral < k ? sqrt(1 - lateral * lateral / (k * k)) : 0;
+    const double sine = lateral / k, cosine = sine < 1 ? sqrt(1 - sine * sine) : 0;
     const double phase = k * pass->ghost_depth, envelope = envelope_of(phase);
-    double g = 2 * sin(phase * cosine);
-    if (!pass->block.by_receiver) g = cosine > 0 ? g / cosine : 2 * phase;
-    const double gain = (1 + NOTCH_DAMPING * NOTCH_DAMPING) * envelope * g /
-                        (g * g + pow(NOTCH_DAMPING * envelope, 2));
+    const double g = cosine > 0 ? 2 * sin(phase * cosine) / cosine : 2 * phase;
+    const tlrs_c64 lossy = 1 - I * GRAZING_DAMPING;
+    tlrs_c64 gain = (1 + NOTCH_DAMPING * NOTCH_DAMPING) * envelope * g /
+                    (g * g + pow(NOTCH_DAMPING * envelope, 2));
+    if (pass->block.by_receiver) gain *= I * lossy / csqrt(sine * sine - lossy * lossy);
     return pass->station_depth == 0 ? gain : gain * cexp(I * k * cosine * pass->station_depth);
 }
 

@@ -191,7 +191,8 @@ tlrs_status tlrs_regular_plan(tlrs_pool *pool, tlrs_assembly *assembly, tlrs_tra
     TLRS_TRY(check_moves(&work, err));
     TLRS_TRY(tlrs_coverage_make(pool, &plan->map, index, job->reciprocity, &plan->coverage, err));
     TLRS_TRY(check_density(&work, err));
-    if (job->regular.infill) TLRS_TRY(tlrs_coverage_infill(pool, &plan->coverage, err));
+    if (job->regular.infill)
+        TLRS_TRY(tlrs_coverage_infill(pool, work.context, &plan->coverage, err));
     report(&work, summary);
     return TLRS_OK;
 }
