@@ -73,6 +73,13 @@ def import_job(run, folder):
     return Job("seis-import", args, BATCHES, ("--gain", 2), 0, shots)
 
 
+def stations_job(run, folder):
+    job = import_job(run, folder)
+    depths = "--deghost", "--source-depth", 6, "--cable-depth", 9
+    args = (*job.args, "--stations", 10, "--reciprocity", "--infill", 1500, *depths)
+    return replace(job, args=args, change=("--moveout", 2000))
+
+
 def compress_job(run, folder):
     slices = wave_survey((19, 17), (17, 16), bins=range(1, 31)).write(folder / "slices.h5")
     return Job("tlr-compress", (slices, "--tile", 64), ((),), ("--tol", 0.02), 0, slices)
@@ -157,6 +164,7 @@ def srme_job(run, folder):
 
 MAKERS = {
     "seis-import": import_job,
+    "stations": stations_job,
     "tlr-compress": compress_job,
     "mdc-apply": apply_job,
     "mdd-invert": mdd_job,

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tapes
 from surveys import misfit
+from test_sizing import measured
 
 DT, NT, STEP, SPEED = 0.008, 96, 20.0, 1800.0
 TIME = DT * np.arange(NT)
@@ -198,6 +199,16 @@ def test_batches_threads_and_the_order_of_the_traces_change_nothing(gathers):
         misfit(gathers(content, *options, *picked)["data"], whole[:, [9, 2, 3, 4]].swapaxes(0, 1))
         < 1e-5
     )
+
+
+@pytest.mark.heavy
+def test_a_table_larger_than_the_memory_limit(tmp_path):
+    s, r = np.nonzero(np.tri(120, k=-GAP))
+    noise = np.random.default_rng(0).normal(size=(s.size, 600)).astype("f4")
+    (tmp_path / "in.su").write_bytes(tape(straight(s), straight(r), (6, 10), noise))
+    options = "--stations", STEP, *FILL, "--deghost", "--memory", "50M", "--threads", 2
+    _, peak = measured("seis-import", tmp_path / "in.su", *options, "-o", tmp_path / "out.h5")
+    assert peak <= 50 * 2**20 < (tmp_path / "out.h5").stat().st_size
 
 
 def test_reciprocity_alone_adds_the_stations_of_an_end_on_line(gathers):

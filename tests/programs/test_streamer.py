@@ -1,5 +1,7 @@
 """From a streamer's raw shots to a Green's function and an image."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import segyio
@@ -78,6 +80,20 @@ def test_deghosting_moves_the_data_to_the_stations_depth(run, model):
         for z in (0, 15)
     ]
     assert np.argmax(shots[0][20]) - np.argmax(shots[1][20]) == 2 * 15 / 1500 / 0.004
+
+
+def test_each_trace_has_the_ghost_of_its_own_depth(run, model):
+    """Every other shot is towed deeper. Taken for the mean depth, they would be a third off."""
+    tapes_by_depth = []
+    for depth, missed in ((4, "0:31:2"), (8, "1:31:2")):
+        survey = "--stations", "31x1", "--samples", 128, "--near-offset", 0, "--peak", 10
+        model(*survey, "--cable-depth", depth, "--missed-shots", missed)
+        tapes_by_depth.append(Path("shots.sgy").rename(f"{depth}.sgy"))
+    options = "--to", "gathers", "--shots", 15, "--reciprocity", "--deghost", "--stations", 12.5
+    log = run("seis-import", *tapes_by_depth, *options, "-o", "shot.h5")["log"]
+    assert "depths vary" in log
+    found, truth = read("shot.h5")[0, 10:21], read("shot_truth.h5", "with_surface")[0, 10:21]
+    assert misfit(found[:, :115], truth[:, :115]) < 0.2
 
 
 def test_q_undoes_the_loss(run, model):
