@@ -14,7 +14,7 @@ typedef struct {
 } tlrs_streamer_survey;
 
 /* Anything wrong with the job is TLRS_EUSAGE. */
-tlrs_status tlrs_streamer_lay_out(tlrs_pool *pool, const tlrs_synth_job *job,
+tlrs_status tlrs_streamer_lay_out(tlrs_pool *pool, const tlrs_synth_job *given,
                                   tlrs_streamer_survey *survey, tlrs_error *err);
 
 /* Writes all the files into the job's folder, which exists. Not collective. */

@@ -146,6 +146,7 @@ def coda(run, kernel):
     "faults",
     [
         "",
+        "--noise 0.05",
         "--feather 4 --azimuth 30 --shot-every 2 --shot-shift -0.5 --missed-shots 80",
     ],
 )

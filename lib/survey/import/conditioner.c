@@ -14,7 +14,8 @@ struct tlrs_conditioner {
     tlrs_conditioning steps;
     tlrs_trace_target target;
     int64_t sample_count;
-    tlrs_c64 *inverse;         /* [nfft / 2 + 1]: of the wavelet; NULL without one */
+    tlrs_c64 *inverse; /* [nfft / 2 + 1]: of the wavelet; NULL without one */
+    double *wavelet_size;
     tlrs_inverse_q *inverse_q; /* NULL without a Q */
     double **time;             /* [thread][nfft] */
     tlrs_c64 **spectrum;
@@ -82,9 +83,11 @@ static tlrs_status invert_wavelet(tlrs_pool *pool, const tlrs_context *context,
     for (int64_t bin = 0; bin < count; bin++) peak = fmax(peak, cabs(values[bin]));
     if (peak == 0)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: is zero throughout; give a wavelet", text);
-    for (int64_t bin = 0; bin < count; bin++)
-        values[bin] = conj(values[bin] / peak) / peak /
-                      pow(fmax(cabs(values[bin]) / peak, made->steps.water_level), 2);
+    TLRS_ALLOC(pool, made->wavelet_size, count, err);
+    for (int64_t bin = 0; bin < count; bin++) {
+        const double size = made->wavelet_size[bin] = cabs(values[bin]) / peak;
+        values[bin] = conj(values[bin] / peak) / peak / pow(fmax(size, made->steps.water_level), 2);
+    }
     return TLRS_OK;
 }
 
@@ -119,6 +122,10 @@ tlrs_status tlrs_conditioner_make(tlrs_pool *pool, const tlrs_context *context,
     return tlrs_pool_defer(pool, destroy_plans, made, err);
 }
 
+const double *tlrs_conditioner_wavelet(const tlrs_conditioner *conditioner) {
+    return conditioner->wavelet_size;
+}
+
 static void weigh_samples(const tlrs_conditioner *conditioner, const tlrs_trace_header *header,
                           double start, double *samples) {
     const tlrs_conditioning *steps = &conditioner->steps;
@@ -139,7 +146,8 @@ static void weigh_samples(const tlrs_conditioner *conditioner, const tlrs_trace_
 }
 
 /* Delays the bins by a fraction of a sample, and divides out the wavelet. */
-static void filter(const tlrs_conditioner *conditioner, tlrs_span bins, double fraction, tlrs_c64 *spectrum) {
+static void filter(const tlrs_conditioner *conditioner, tlrs_span bins, double fraction,
+                   tlrs_c64 *spectrum) {
     const tlrs_trace_target *target = &conditioner->target;
     const int64_t first = bins.first, end = first + bins.count;
     if (fraction != 0) {
@@ -170,7 +178,8 @@ const double *tlrs_conditioner_apply(const tlrs_conditioner *conditioner, int th
     const bool ends_in_time = target->length || conditioner->inverse_q;
     if (!ends_in_time || fraction != 0 || conditioner->inverse) {
         fftw_execute_dft_r2c(conditioner->forward, time, spectrum);
-        filter(conditioner, ends_in_time ? (tlrs_span){0, target->nfft / 2 + 1} : target->bins, fraction, spectrum);
+        filter(conditioner, ends_in_time ? (tlrs_span){0, target->nfft / 2 + 1} : target->bins,
+               fraction, spectrum);
         if (!ends_in_time) return (const double *)(spectrum + target->bins.first);
         fftw_execute_dft_c2r(conditioner->backward, spectrum, time);
         for (int64_t t = 0; t < target->nfft; t++) time[t] /= (double)target->nfft;

@@ -20,6 +20,9 @@ tlrs_status tlrs_conditioner_make(tlrs_pool *pool, const tlrs_context *context,
                                   const tlrs_trace_target *target, tlrs_conditioner **conditioner,
                                   tlrs_error *err);
 
+/* The wavelet's amplitude over its peak, at bins 0 to nfft / 2; NULL if none is deconvolved. */
+const double *tlrs_conditioner_wavelet(const tlrs_conditioner *conditioner);
+
 /* Gives `length` samples, or the bins as real and imaginary parts, in memory of the thread's own.
  * `samples` is overwritten. */
 const double *tlrs_conditioner_apply(const tlrs_conditioner *conditioner, int thread,

@@ -42,6 +42,23 @@ void tlrs_deghost_trace(const tlrs_assembly *assembly, const tlrs_trace_target *
     }
 }
 
+static double ghosts_at(const tlrs_assembly *assembly, const tlrs_trace_target *axis, int64_t bin) {
+    const double k = wavenumber_of(assembly, axis, bin), *depth = assembly->regular->ghost_depth;
+    return envelope_of(k * depth[0]) * envelope_of(k * depth[1]);
+}
+
+void tlrs_deghost_water_level(const tlrs_assembly *assembly, const tlrs_trace_target *axis,
+                              const double *wavelet_size, double *factors) {
+    const double level = assembly->job->conditioning.water_level;
+    double peak = 0;
+    for (int64_t bin = 0; bin <= axis->nfft / 2; bin++)
+        peak = fmax(peak, wavelet_size[bin] * ghosts_at(assembly, axis, bin));
+    for (int64_t bin = 0; bin < axis->bins.count; bin++) {
+        const double size = fmax(wavelet_size[bin], level) * ghosts_at(assembly, axis, bin);
+        factors[bin] = size < level * peak ? pow(size / (level * peak), 2) : 1;
+    }
+}
+
 typedef struct {
     tlrs_c64 *values, *plane, *gains;
 } workspace;

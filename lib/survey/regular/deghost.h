@@ -15,6 +15,11 @@
 void tlrs_deghost_trace(const tlrs_assembly *assembly, const tlrs_trace_target *axis,
                         const tlrs_trace_header *header, tlrs_c32 *spectrum);
 
+/* The ghosts are part of the wavelet, so the water level is a floor on the product of their
+ * spectra. Fills factors[bin] with the further damping that this asks for. */
+void tlrs_deghost_water_level(const tlrs_assembly *assembly, const tlrs_trace_target *axis,
+                              const double *wavelet_size, double *factors);
+
 /* The second step, at the receivers of shot gathers or at the sources of receiver gathers. It also
  * takes that end from the surface to the stations' mean depth. The tables may be the same. */
 tlrs_status tlrs_deghost_gathers(const tlrs_assembly *assembly, const tlrs_trace_target *axis,

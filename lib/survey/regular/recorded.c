@@ -28,8 +28,13 @@ tlrs_status tlrs_recorded_traces_make(tlrs_pool *pool, const tlrs_assembly *asse
     TLRS_ALLOC(pool, recorded->headers, recorded->capacity, err);
     TLRS_ALLOC(pool, recorded->spectra, recorded->capacity * axis->bins.count, err);
     TLRS_ALLOC(pool, recorded->samples, recorded->capacity * samples, err);
-    return tlrs_conditioner_make(pool, assembly->context, &job->conditioning, samples, axis,
-                                 &recorded->conditioner, err);
+    TLRS_TRY(tlrs_conditioner_make(pool, assembly->context, &job->conditioning, samples, axis,
+                                   &recorded->conditioner, err));
+    const double *wavelet = tlrs_conditioner_wavelet(recorded->conditioner);
+    if (!job->regular.deghost || !wavelet) return TLRS_OK;
+    TLRS_ALLOC(pool, recorded->damping, axis->bins.count, err);
+    tlrs_deghost_water_level(assembly, axis, wavelet, recorded->damping);
+    return TLRS_OK;
 }
 
 /* Returns false if a value is too large. */
@@ -47,7 +52,8 @@ static bool condition(const tlrs_recorded_traces *recorded, int64_t i, int64_t s
         tlrs_conditioner_apply(recorded->conditioner, omp_get_thread_num(), header, samples);
     for (int64_t k = 0; k < 2 * bins; k++) {
         fits &= fabs(values[k]) <= FLT_MAX;
-        spectrum[k] = fits ? (float)values[k] : 0;
+        spectrum[k] =
+            fits ? (float)(values[k] * (recorded->damping ? recorded->damping[k / 2] : 1)) : 0;
     }
     if (assembly->job->regular.deghost)
         tlrs_deghost_trace(assembly, &recorded->axis, header, recorded->spectra + i * bins);

@@ -13,7 +13,8 @@ typedef struct {
     tlrs_trace_header *headers; /* [capacity] */
     tlrs_c32 *spectra;          /* [capacity][bin] */
     double *samples;
-    int64_t faded; /* So many samples at the end of a trace are tapered. */
+    double *damping; /* [bin], where ghosts and a wavelet are both divided out; else NULL */
+    int64_t faded;   /* So many samples at the end of a trace are tapered. */
 } tlrs_recorded_traces;
 
 tlrs_status tlrs_recorded_traces_make(tlrs_pool *pool, const tlrs_assembly *assembly,
