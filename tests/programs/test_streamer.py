@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import segyio
@@ -268,3 +269,18 @@ def test_an_image_follows_a_crooked_line(run, tmp_path, monkeypatch):
     edit("plain.h5", data=np.full((2, 1, 2), 2000), x=[-70, 70], y=[0], z=[0, 100])
     outward = "--line", "0,0,90,0,90,10,0,10", "--grid", "0:190:10,0,80"
     assert "leaves out the point" in run.refused(*job, "plain.h5", *outward, "-o", "no.h5")
+
+
+def test_traveltimes_from_a_model_follow_a_crooked_line(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("seis-synth", "layers", "--stations", "6x5", "--every", 2, "-o", ".")
+    run("tlr-compress", "reflection.h5", "-o", "k.tlr")
+    job = "marchenko-image", "--reflection", "k.tlr", "--wavelet", "ricker:15", "--velocity"
+    x, y, z = np.linspace(-70, 70, 3), np.linspace(-70, 70, 3), np.array([0.0, 100])
+    speeds = 2000 + 3 * x[:, None, None] - 4 * y[:, None] + z
+    with h5py.File("model.h5", "w") as file:
+        file.update(data=speeds, x=x, y=y, z=z)
+    bent = "--line", "-40,-40,40,-40,40,40", "--grid", "0:160:5,0,70"
+    run(*job, "model.h5", *bent, "-o", "bent.h5")
+    run(*job, "model.h5", "--grid", "40,-35:25:30,70", "-o", "leg.h5")
+    assert misfit(read("bent.h5").ravel()[17:30:6], read("leg.h5").ravel()) < 0.01
