@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import tapes
-from launch import Running, command_line
+from launch import LONG, Running, command_line
 from surveys import grid, misfit, noise_survey, wave_survey, write_gathers
 
 
@@ -172,7 +172,6 @@ def srme_job(run, folder):
 
 MAKERS = {
     "seis-import": import_job,
-    "stations": stations_job,
     "tlr-compress": compress_job,
     "mdc-apply": apply_job,
     "mdd-invert": mdd_job,
@@ -184,6 +183,8 @@ MAKERS = {
     "marchenko-demultiple": demultiple_job,
     "seis-srme": srme_job,
 }
+if LONG:
+    MAKERS["stations"] = stations_job
 # These three have all the ways of saving progress; the other solvers share that of mdc-apply.
 QUICK = ("seis-import", "tlr-compress", "mdc-apply")
 EVERY_JOB = [

@@ -136,6 +136,18 @@ def remove_multiples(run, shots, *options):
     return "r.tlr"
 
 
+def test_srme_adds_no_multiples_where_deconvolution_left_no_data(run, model):
+    model(
+        "--stations", "41x1", "--spacing", 20, "--peak", 12, "--samples", 256, "--near-offset", 40
+    )
+    run("seis-import", "shots.sgy", *RAW, "--fmax", 36, "-o", "recorded.h5")
+    run("tlr-compress", "recorded.h5", "-o", "p.tlr")
+    job = "--kernel", "p.tlr", "--signature", "spike", "--to", "gathers", "--shots", 20
+    assert "record are empty" in run("seis-srme", *job, "-o", "p0.h5")["log"]
+    primaries = read("p0.h5")[0]
+    assert primaries[:, 200:210].any() and not primaries[:, -20:].any()
+
+
 def coda(run, kernel):
     run("marchenko-invert", "--reflection", kernel, "--direct", "direct.h5", "-o", "green.h5")
     late = read("green.h5", "time") > read("direct.h5", "traveltime")[..., None] + 0.08
