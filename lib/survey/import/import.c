@@ -106,7 +106,7 @@ static tlrs_status check_stations(const tlrs_assembly *assembly, tlrs_error *err
                        "%s: its coordinates scatter, so that %" PRId64 " %ss by %" PRId64
                        " %ss seem to be %" PRId64 " by %" PRId64
                        " and the output grows %.3g times; give {snap} %g to merge them, or {snap} "
-                       "0 if they are all distinct",
+                       "0 if they are all distinct, or {stations} if the spread moves",
                        name, scatter.rows, row, scatter.columns, column, index->rows.count,
                        index->columns.count, growth, scatter.snap);
         if (job->output && growth >= 1.5 && cells >= LEAST_SCATTERED_CELLS) return TLRS_EDATA;
