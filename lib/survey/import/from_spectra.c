@@ -133,7 +133,8 @@ static tlrs_status prepare_transforms(tlrs_pool *pool, conversion *work, tlrs_er
     const int64_t nfft = work->survey->sampling.nfft,
                   padded = tlrs_fast_length(2 * axes->sample_count);
     const tlrs_trace_target target = {
-        axes->dt, axes->start_time, padded, {0, padded / 2 + 1}, axes->sample_count, axes->sample_count};
+        axes->dt,           axes->start_time,  padded, {0, padded / 2 + 1},
+        axes->sample_count, axes->sample_count};
     TLRS_TRY(tlrs_conditioner_make(pool, work->context, &work->job->conditioning,
                                    axes->sample_count, &target, &work->conditioner, err));
     TLRS_ALLOC(pool, work->traces, axes->traces.count * axes->sample_count, err);

@@ -16,7 +16,7 @@ typedef struct {
     double gain, gain_power;                      /* gain * t^gain_power */
     const char *wavelet;                          /* to deconvolve: ricker:HZ, a file or NULL */
     double water_level;
-    double q, q_reference, q_limit;               /* no compensation if q is 0; hertz; decibels */
+    double q, q_reference, q_limit; /* no compensation if q is 0; hertz; decibels */
 } tlrs_conditioning;
 
 /* What puts sources and receivers on one set of stations, and makes their table whole. */
