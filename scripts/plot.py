@@ -1,19 +1,28 @@
 #!/usr/bin/env python3
 """Draws a tlrseis file: gathers with their window and residuals, an image, slices, or a kernel."""
 
+from __future__ import annotations
+
 import argparse
+import math
 import sys
 from pathlib import Path
 from typing import Any
 
-import h5py
-import matplotlib.pyplot as plt
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from numpy.typing import NDArray
+try:
+    import h5py
+    import matplotlib.pyplot as plt
+    import numpy as np
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from numpy.typing import NDArray
 
-Array = NDArray[Any]
+    Array = NDArray[Any]
+    MISSING = None
+except ImportError as failure:  # --help needs none of them
+    MISSING = failure.name
+
+PROGRAM = Path(sys.argv[0]).name
 MOST_CURVES = 50
 
 
@@ -38,10 +47,14 @@ def field_of(file: h5py.File, name: str) -> h5py.Dataset:
     return field
 
 
-def draw_section(axes: Axes, across: Array, down: Array, values: Array, percentile: float) -> None:
-    """values[across, down] in grey, black positive, clipped at a percentile of the sizes not 0."""
+def clip_of(values: Array, percentile: float) -> float:
+    """A percentile of the sizes that are not 0."""
     sizes = np.abs(values[values != 0])
-    clip = float(np.percentile(sizes, percentile)) if sizes.size else 1.0
+    return float(np.percentile(sizes, percentile)) if sizes.size else 1.0
+
+
+def draw_section(axes: Axes, across: Array, down: Array, values: Array, clip: float) -> None:
+    """values[across, down] in grey, black positive."""
     least = values.min() if 0 < values.min() < clip else -clip
     if 1 in values.shape:  # a lone trace or sample has no width, so draw it twice
         across, down = (
@@ -85,6 +98,14 @@ def draw_residuals(axes: Axes, residual: Array, gather: int) -> None:
     axes.legend()
 
 
+def draw_scan(axes: Axes, file: h5py.File) -> None:
+    scale = file.attrs["scale"]
+    axes.plot(file["scanned_scale"][:], file["scale_scan"][:], ".-", color="tab:blue")
+    axes.axvline(scale, linestyle="--", color="tab:red", label=f"scale {scale:.4g}")
+    axes.set(xscale="log", xlabel="scale", ylabel="relative norm", title="Scale scan")
+    axes.legend()
+
+
 def gather_source(file: h5py.File, gather: int) -> str:
     xyz = file["gather_xyz"][gather]
     if "angle" in file and "azimuth" in file:
@@ -95,14 +116,14 @@ def gather_source(file: h5py.File, gather: int) -> str:
 
 def corners(text: str) -> list[float]:
     values = [float(word) for word in text.split(",")]
-    if len(values) != 4 or values != sorted(values) or not 0 <= values[0] < values[3] < np.inf:
+    if len(values) != 4 or values != sorted(values) or not 0 <= values[0] < values[3] < math.inf:
         raise argparse.ArgumentTypeError("give four rising frequencies, such as 2,5,30,40")
     return values
 
 
 def ricker(text: str) -> float:
     kind, _, peak = text.lower().partition(":")
-    if kind != "ricker" or not 0 < float(peak) < np.inf:
+    if kind != "ricker" or not 0 < float(peak) < math.inf:
         raise argparse.ArgumentTypeError("give ricker:HZ; seis-export takes a wavelet's file")
     return float(peak)
 
@@ -123,6 +144,33 @@ def shaped(traces: Array, time: Array, band: list[float] | None, peak: float | N
     return np.fft.irfft(gain * np.fft.rfft(traces, 2 * len(time)))[:, : len(time)]
 
 
+def split_name(text: str) -> tuple[str, str]:
+    """The path and the field of FILE or FILE:/name."""
+    if Path(text).exists() or ":/" not in text:
+        return text, ""
+    path, _, name = text.rpartition(":/")
+    return path, name
+
+
+def input_gather(text: str, result: h5py.File, gather: int, time: Array) -> Array:
+    """The gather that gave a result's, in that one's order of traces and on its times."""
+    path, name = split_name(text)
+    wanted = result["trace_xyz"][:]
+    with h5py.File(path, "r", locking=False) as file:
+        field, xyz, times = field_of(file, name or "data"), file["trace_xyz"][:], file["time"][:]
+        order = np.array([np.linalg.norm(xyz - place, axis=1).argmin() for place in wanted])
+        steps = np.linalg.norm(np.diff(wanted, axis=0), axis=1)
+        reach = 0.1 * (np.median(steps) if steps.size else 1)
+        away = np.linalg.norm(file["gather_xyz"][:] - result["gather_xyz"][gather], axis=1)
+        same = gather if gather < len(away) and away[gather] <= reach else int(away.argmin())
+        if away[same] > reach or np.linalg.norm(xyz[order] - wanted, axis=1).max() > reach:
+            raise Refusal(f"{path} has no gather with the stations of {gather}; check --input")
+        samples = np.abs(times - time[:, None]).argmin(axis=1)
+        if np.abs(times[samples] - time).max() > 0.01 * np.ptp(time) / len(time):
+            raise Refusal(f"{path} lacks some of its times; check --input")
+        return np.asarray(field[same][order][:, samples])
+
+
 def draw_gathers(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
     field = field_of(file, name)
     gather = len(field) // 2 if args.gather is None else args.gather
@@ -132,17 +180,27 @@ def draw_gathers(figure: Figure, file: h5py.File, name: str, args: argparse.Name
     time = file["time_two_sided" if two_sided else "time"][:]
     across, label = trace_axis(file["trace_xyz"][:])
     has_history = "residual" in file and file["residual"].size > 0
-    axes = panels(figure, 1 + has_history)
-    traces = shaped(field[gather], time, args.band, args.wavelet)
-    draw_section(axes[0], across, time, traces, args.clip)
-    title = f"{field.name}, gather {gather} {gather_source(file, gather)}"
-    axes[0].set(xlabel=label, ylabel="time (s)", title=title)
+    sections = {f"{field.name}, gather {gather} {gather_source(file, gather)}": field[gather]}
+    if args.input:
+        given = input_gather(args.input, file, gather, time)
+        sections |= {"Input": given, "Difference": given - field[gather]}
+    elif name == "/data" and "multiples" in file:
+        multiples = file["multiples"][gather]
+        sections |= {"Input": field[gather] + multiples, "Difference": multiples}
+    sections = {title: shaped(s, time, args.band, args.wavelet) for title, s in sections.items()}
+    clip = clip_of(sections.get("Input", next(iter(sections.values()))), args.clip)
+    axes = panels(figure, len(sections) + has_history + ("scale_scan" in file))
+    for panel, (title, traces) in zip(axes, sections.items(), strict=False):
+        draw_section(panel, across, time, traces, clip)
+        panel.set(xlabel=label, ylabel="time (s)", title=title)
+    if "scale_scan" in file:
+        draw_scan(axes[-1], file)
     if "traveltime" in file:
         limits = axes[0].get_ylim()
         draw_window(axes[0], file, gather, across, time[0] < 0)
         axes[0].set_ylim(limits)
     if has_history:
-        draw_residuals(axes[1], file["residual"][:], gather)
+        draw_residuals(axes[len(sections)], file["residual"][:], gather)
 
 
 def draw_image(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
@@ -157,10 +215,17 @@ def draw_image(figure: Figure, file: h5py.File, name: str, args: argparse.Namesp
     fields = [field_of(file, name)]
     if name == "/data" and "single_scattering" in file:
         fields.append(field_of(file, "single_scattering"))
-    for axes, field in zip(panels(figure, len(fields)), fields, strict=True):
-        draw_section(axes, grid[across], grid[down], field[section], args.clip)
+    labels = {axis: f"{axis} (m)" for axis in "xyz"}
+    if "line_distance" in file:
+        labels |= {"x": "along the line (m)", "y": "left of the line (m)"}
+    all_axes = panels(figure, len(fields) + ("scale_scan" in file))
+    if "scale_scan" in file:
+        draw_scan(all_axes[-1], file)
+    for axes, field in zip(all_axes, fields, strict=False):
+        values = field[section]
+        draw_section(axes, grid[across], grid[down], values, clip_of(values, args.clip))
         title = f"{field.name} at {cut} = {grid[cut][at]:.8g} m"
-        axes.set(xlabel=f"{across} (m)", ylabel=f"{down} (m)", title=title)
+        axes.set(xlabel=labels[across], ylabel=labels[down], title=title)
 
 
 def draw_slices(figure: Figure, file: h5py.File, name: str, args: argparse.Namespace) -> None:
@@ -169,7 +234,7 @@ def draw_slices(figure: Figure, file: h5py.File, name: str, args: argparse.Names
     sources, receivers = (np.arange(0, n, max(1, n // 1000)) for n in field.shape[1:])
     matrix, spectrum = panels(figure, 2)
     values = np.array([field[at, source][receivers].real for source in sources])
-    draw_section(matrix, receivers, sources, values.T, args.clip)
+    draw_section(matrix, receivers, sources, values.T, clip_of(values, args.clip))
     matrix.set(xlabel="receiver", ylabel="source", title=f"Real part at {frequency[at]:.4g} Hz")
     source = field.shape[1] // 2
     spectrum.plot(frequency, np.abs(field[:, source]).mean(axis=1))
@@ -199,9 +264,7 @@ def draw_kernel(figure: Figure, file: h5py.File, _: str, args: argparse.Namespac
 
 
 def draw(figure: Figure, args: argparse.Namespace) -> None:
-    path, name = args.file, ""
-    if not Path(path).exists() and ":/" in path:
-        path, _, name = path.rpartition(":/")
+    path, name = split_name(args.file)
     with h5py.File(path, "r", locking=False) as file:
         for belongs, painter, default in (
             ("tlr_format_version" in file.attrs, draw_kernel, ""),
@@ -209,8 +272,14 @@ def draw(figure: Figure, args: argparse.Namespace) -> None:
             ("z" in file, draw_image, "data"),
             ("frequency" in file, draw_slices, "slices"),
         ):
-            if belongs and painter is not draw_gathers and (args.band or args.wavelet):
-                raise Refusal("--band and --wavelet serve gathers; see seis-import --to gathers")
+            if (
+                belongs
+                and painter is not draw_gathers
+                and (args.band or args.wavelet or args.input)
+            ):
+                raise Refusal(
+                    "--band, --wavelet and --input serve gathers; see seis-import --to gathers"
+                )
             if belongs:
                 return painter(figure, file, f"/{name or default}", args)
     raise Refusal("holds neither gathers, an image, slices nor a kernel; check the name")
@@ -221,6 +290,7 @@ def parse_arguments(words: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("file", help="FILE, or FILE:/name for another field than the default")
     parser.add_argument("-o", "--output", help="picture to write, such as out.png [a window]")
     parser.add_argument("--gather", type=int, help="which gather, from 0 [the middle one]")
+    parser.add_argument("--input", metavar="GATHERS", help="also draw these, and the difference")
     parser.add_argument("--frequency", type=float, metavar="HZ", help="which slice [the middle]")
     parser.add_argument("--clip", type=float, default=99, help="percentile of the sizes [99]")
     parser.add_argument("--band", type=corners, metavar="F1,F2,F3,F4", help="band-pass a gather")
@@ -233,6 +303,12 @@ def parse_arguments(words: list[str] | None = None) -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
+    if MISSING:
+        sys.exit(f"{PROGRAM}: error: Python lacks {MISSING}; install h5py and matplotlib")
+    if args.output and Path(args.output).exists():
+        for path in (split_name(text)[0] for text in (args.file, args.input) if text):
+            if Path(path).exists() and Path(path).samefile(args.output):
+                sys.exit(f"{PROGRAM}: error: {path}: is both the output and an input; change -o")
     figure = plt.figure(layout="constrained")
     try:
         draw(figure, args)
@@ -241,7 +317,7 @@ def main() -> None:
         else:
             plt.show()
     except (Refusal, OSError, KeyError, ValueError) as problem:
-        sys.exit(f"plot.py: error: {args.file}: {' '.join(str(problem).split())}")
+        sys.exit(f"{PROGRAM}: error: {args.file}: {' '.join(str(problem).split())}")
 
 
 if __name__ == "__main__":

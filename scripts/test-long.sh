@@ -19,16 +19,18 @@ stage_flips() {
     "${pytest[@]}" tests/programs/test_integrity.py -k bit_flips
 }
 
-stage_nodes() {
-    "${pytest[@]}" tests/programs/test_ocean_bottom.py
+stage_earths() {
+    "${pytest[@]}" tests/programs/test_srme.py tests/programs/test_check.py \
+        tests/programs/test_streamer.py
+    "${pytest[@]}" tests/programs/test_slurm.py -k streamer
 }
 
 stage_noise() {
     "${pytest[@]}" tests/programs/test_denoise_long.py
 }
 
-stage_earths() {
-    "${pytest[@]}" tests/programs/test_srme.py tests/programs/test_check.py
+stage_nodes() {
+    "${pytest[@]}" tests/programs/test_ocean_bottom.py
 }
 
 stage_sanitize() {

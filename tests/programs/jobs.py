@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import tapes
-from launch import Running, command_line
+from launch import LONG, Running, command_line
 from surveys import grid, misfit, noise_survey, wave_survey, write_gathers
 
 
@@ -79,6 +79,13 @@ def import_job(run, folder):
     shots.write_bytes(tapes.su(traces, sx=10 * source, gx=10 * receiver))
     args = (shots, "--nfft", 2003, "--fmax", 20)
     return Job("seis-import", args, BATCHES, ("--gain", 2), 0, shots)
+
+
+def stations_job(run, folder):
+    job = import_job(run, folder)
+    depths = "--deghost", "--source-depth", 6, "--cable-depth", 9
+    args = (*job.args, "--stations", 10, "--reciprocity", "--infill", 1500, *depths)
+    return replace(job, args=args, change=("--moveout", 2000))
 
 
 def compress_job(run, folder):
@@ -176,6 +183,8 @@ MAKERS = {
     "marchenko-demultiple": demultiple_job,
     "seis-srme": srme_job,
 }
+if LONG:
+    MAKERS["stations"] = stations_job
 # These three have all the ways of saving progress; the other solvers share that of mdc-apply.
 QUICK = ("seis-import", "tlr-compress", "mdc-apply")
 EVERY_JOB = [

@@ -215,6 +215,23 @@ def test_plot_draws_gathers_with_window_and_residuals(tmp_path):
 
 
 @pytest.mark.heavy
+def test_plot_draws_an_input_the_difference_and_the_scan(tmp_path):
+    scan = {"scanned_scale": [1, 2, 4], "scale_scan": [1, 0.5, 3]}
+    result = save_gathers(tmp_path, data=DATA / 4, **scan).rename(tmp_path / "result.h5")
+    with h5py.File(result, "r+") as file:
+        file.attrs["scale"] = 2.1
+        backwards = {name: file[name][:][::-1] for name in ("gather_xyz", "trace_xyz")}
+    given = save_gathers(tmp_path, data=DATA[::-1, ::-1], **backwards)
+    *sections, curve = plotted(result, "--input", given, "--gather", 0)[:4]
+    for axes, share in zip(sections, (0.25, 1, 0.75), strict=True):
+        np.testing.assert_allclose(axes.collections[0].get_array(), share * DATA[0].T, rtol=1e-6)
+        assert axes.collections[0].get_clim() == sections[1].collections[0].get_clim()
+    assert list(curve.lines[0].get_ydata()) == scan["scale_scan"]
+    assert curve.lines[1].get_xdata()[0] == 2.1
+    with pytest.raises(Exception, match="check --input"):
+        plotted(result, "--input", save_gathers(tmp_path, gather_xyz=GATHER_XYZ + 500))
+
+
 def test_plot_draws_images_slices_and_kernels(run, tmp_path):
     image = save(tmp_path / "image.h5", data=DATA, single_scattering=-DATA, **GRID)
     np.testing.assert_array_equal(

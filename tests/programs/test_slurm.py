@@ -1,5 +1,6 @@
 """The chain of jobs: with stand-ins for Slurm, and for real inside tests/slurm/one-node.sh."""
 
+import itertools
 import os
 import shlex
 import shutil
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 import tapes
 from jobs import saved_bytes
-from launch import BIN, ROOT
+from launch import BIN, LONG, ROOT
 from surveys import misfit, read
 
 # They run each job at once, and note what is asked of them.
@@ -178,6 +179,36 @@ def test_a_chain_from_nodes_runs_and_repeats_nothing(run, folder, calls):
     made = {path: path.stat().st_mtime_ns for path in (folder / "image.h5.work").glob("*.*")}
     assert submit(*chain, "--solve", *grid).returncode == 0
     assert len(made) == 5 and all(path.stat().st_mtime_ns == made[path] for path in made)
+
+
+def test_the_chain_from_a_streamer_to_an_image(folder):
+    chain = "image", "--recorded", MDD[2], "-o", "image.su", "--parts", 2
+    jobs = planned(*chain, "--import", "--deconvolve=ricker:9", "--srme", "--iterations", 5)
+    names = [
+        "import-recorded",
+        "compress-recorded",
+        "srme",
+        "compress-reflection",
+        "image",
+        "export",
+    ]
+    assert list(jobs) == names
+    for before, name in itertools.pairwise(names):
+        assert f"--dependency=afterok:{before}" in jobs[name]
+    assert {"spike", "--iterations"} <= set(jobs["srme"]) - set(jobs["image"])
+    assert sum("/recorded-" in word for word in jobs["srme"]) == 2
+    assert "spike" not in planned(*chain)["srme"]
+    assert submit("image", "--reflection", MDD[2], "-o", "i.h5", "--srme", "-v").returncode == 2
+
+
+@pytest.mark.skipif(not LONG, reason="TLRS_LONG is not set")
+def test_a_chain_from_a_streamer_runs(run, folder, calls):
+    run("seis-synth", "streamer", "--stations", "61x1", "--samples", 256, "-o", ".")
+    raw = "--stations 12.5 --reciprocity --deconvolve signature.h5 --deghost --infill rms.txt"
+    grid = "--velocity velocity.h5 --wavelet ricker:16 --line stations --grid 375,0,150:250:10"
+    words = f"--import {raw} --fmax 50 --solve {grid}".split()
+    assert submit("image", "--recorded", "shots.sgy", "-o", "image.h5", *words).returncode == 0
+    assert read("image.h5").argmax() == 5  # the sea bed, at 200 m
 
 
 def test_half_a_chain_is_withdrawn_and_inherits_nothing(folder, calls, monkeypatch):

@@ -2,6 +2,7 @@
 
 #include "core/neighbours.h"
 #include "core/parallel.h"
+#include "survey/import/attenuation.h"
 
 #include <complex.h>
 #include <fftw3.h>
@@ -14,7 +15,9 @@ struct tlrs_conditioner {
     tlrs_trace_target target;
     int64_t sample_count;
     tlrs_c64 *inverse; /* [nfft / 2 + 1]: of the wavelet; NULL without one */
-    double **time;     /* [thread][nfft] */
+    double *wavelet_size;
+    tlrs_inverse_q *inverse_q; /* NULL without a Q */
+    double **time;             /* [thread][nfft] */
     tlrs_c64 **spectrum;
     fftw_plan forward, backward;
 };
@@ -80,9 +83,11 @@ static tlrs_status invert_wavelet(tlrs_pool *pool, const tlrs_context *context,
     for (int64_t bin = 0; bin < count; bin++) peak = fmax(peak, cabs(values[bin]));
     if (peak == 0)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: is zero throughout; give a wavelet", text);
-    for (int64_t bin = 0; bin < count; bin++)
-        values[bin] = conj(values[bin] / peak) / peak /
-                      pow(fmax(cabs(values[bin]) / peak, made->steps.water_level), 2);
+    TLRS_ALLOC(pool, made->wavelet_size, count, err);
+    for (int64_t bin = 0; bin < count; bin++) {
+        const double size = made->wavelet_size[bin] = cabs(values[bin]) / peak;
+        values[bin] = conj(values[bin] / peak) / peak / pow(fmax(size, made->steps.water_level), 2);
+    }
     return TLRS_OK;
 }
 
@@ -102,6 +107,10 @@ tlrs_status tlrs_conditioner_make(tlrs_pool *pool, const tlrs_context *context,
     *made = (tlrs_conditioner){.steps = *steps, .target = *target, .sample_count = sample_count};
     *conditioner = made;
     if (steps->wavelet) TLRS_TRY(invert_wavelet(pool, context, made, err));
+    if (steps->q > 0)
+        TLRS_TRY(tlrs_inverse_q_make(pool, context, steps, target->dt,
+                                     target->origin + (double)target->recorded * target->dt,
+                                     &made->inverse_q, err));
     TLRS_ALLOC(pool, made->time, threads, err);
     TLRS_ALLOC(pool, made->spectrum, threads, err);
     for (int thread = 0; thread < threads; thread++) {
@@ -111,6 +120,10 @@ tlrs_status tlrs_conditioner_make(tlrs_pool *pool, const tlrs_context *context,
     made->forward = fftw_plan_dft_r2c_1d(length, *made->time, *made->spectrum, FFTW_ESTIMATE);
     made->backward = fftw_plan_dft_c2r_1d(length, *made->spectrum, *made->time, FFTW_ESTIMATE);
     return tlrs_pool_defer(pool, destroy_plans, made, err);
+}
+
+const double *tlrs_conditioner_wavelet(const tlrs_conditioner *conditioner) {
+    return conditioner->wavelet_size;
 }
 
 static void weigh_samples(const tlrs_conditioner *conditioner, const tlrs_trace_header *header,
@@ -133,9 +146,10 @@ static void weigh_samples(const tlrs_conditioner *conditioner, const tlrs_trace_
 }
 
 /* Delays the bins by a fraction of a sample, and divides out the wavelet. */
-static void filter(const tlrs_conditioner *conditioner, double fraction, tlrs_c64 *spectrum) {
+static void filter(const tlrs_conditioner *conditioner, tlrs_span bins, double fraction,
+                   tlrs_c64 *spectrum) {
     const tlrs_trace_target *target = &conditioner->target;
-    const int64_t first = target->bins.first, end = first + target->bins.count;
+    const int64_t first = bins.first, end = first + bins.count;
     if (fraction != 0) {
         const double angle = -2 * M_PI * fraction / (double)target->nfft;
         const tlrs_c64 turn = cexp(I * angle);
@@ -161,11 +175,20 @@ const double *tlrs_conditioner_apply(const tlrs_conditioner *conditioner, int th
     memset(time, 0, (size_t)target->nfft * sizeof *time);
     memcpy(time + at, samples, (size_t)before_wrap * sizeof *time);
     memcpy(time, samples + before_wrap, (size_t)(count - before_wrap) * sizeof *time);
-    if (target->length && fraction == 0 && !conditioner->inverse) return time;
+    const bool ends_in_time = target->length || conditioner->inverse_q;
+    if (!ends_in_time || fraction != 0 || conditioner->inverse) {
+        fftw_execute_dft_r2c(conditioner->forward, time, spectrum);
+        filter(conditioner, ends_in_time ? (tlrs_span){0, target->nfft / 2 + 1} : target->bins,
+               fraction, spectrum);
+        if (!ends_in_time) return (const double *)(spectrum + target->bins.first);
+        fftw_execute_dft_c2r(conditioner->backward, spectrum, time);
+        for (int64_t t = 0; t < target->nfft; t++) time[t] /= (double)target->nfft;
+    }
+    if (conditioner->inverse_q) { /* It comes last, when an event's time is its traveltime. */
+        double *lossy = memcpy(spectrum, time, (size_t)target->recorded * sizeof *time);
+        tlrs_inverse_q_apply(conditioner->inverse_q, target->origin, lossy, target->recorded, time);
+    }
+    if (target->length) return time;
     fftw_execute_dft_r2c(conditioner->forward, time, spectrum);
-    filter(conditioner, fraction, spectrum);
-    if (!target->length) return (const double *)(spectrum + target->bins.first);
-    fftw_execute_dft_c2r(conditioner->backward, spectrum, time);
-    for (int64_t t = 0; t < target->length; t++) time[t] /= (double)target->nfft;
-    return time;
+    return (const double *)(spectrum + target->bins.first);
 }
