@@ -158,6 +158,21 @@ START_TEST(rounding_is_no_sign_of_divergence) {
         ck_assert_float_eq_tol(miss[i], 0, i % WIDTH ? 1e-11F : 1e-5F);
 }
 
+START_TEST(new_memory_keeps_what_is_copied_beside_a_long_queue) {
+    tlrs_device *device = test_device();
+    const int64_t bytes = tlrs_has_own_memory(device) ? 1 << 29 : 64;
+    void *busy = tlrs_device_alloc(&pool, device, bytes, false, &err);
+    float *staging = tlrs_device_alloc(&pool, device, sizeof *staging, true, &err);
+    ck_assert(busy && staging);
+    *staging = 7;
+    for (int i = 0; i < 200; i++) device->ops->zero(device, busy, bytes);
+    float *fresh = tlrs_device_alloc(&pool, device, sizeof *fresh, false, &err);
+    ck_assert_ptr_nonnull(fresh);
+    device->ops->copy_beside(device, fresh, staging, sizeof *fresh);
+    ck_assert_float_eq(*(float *)test_download(device, fresh, 1, sizeof *fresh), 7);
+}
+END_TEST
+
 START_TEST(the_limit_is_no_error_but_growth_is) {
     tlrs_solver solver = {0};
     float miss[SIZE * WIDTH];
@@ -177,6 +192,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, every_method_finds_one_solution_after_another, TLRS_LSQR,
                         TLRS_NEUMANN + 1);
     tcase_add_loop_test(tests, rounding_is_no_sign_of_divergence, 0, 16);
+    tcase_add_test(tests, new_memory_keeps_what_is_copied_beside_a_long_queue);
     tcase_add_test(tests, the_limit_is_no_error_but_growth_is);
     return suite;
 }

@@ -89,9 +89,8 @@ START_TEST(the_mdc_keeps_its_contract) {
 /* The factors of reciprocal MDD with a mute and held-out sources, and their product. Those that mix
  * the columns pass the dot test only when joined. */
 START_TEST(the_factors_of_mdd_keep_their_contract) {
-    const tlrs_loaded_kernel *loaded = test_loaded_kernel(STATIONS, STATIONS);
     const parts *p = make_parts(STATIONS);
-    const tlrs_space spectra = tlrs_spectrum_space(loaded, TLRS_RECEIVERS, STATIONS);
+    const tlrs_space spectra = tlrs_spectrum_space(p->mdc.loaded, TLRS_RECEIVERS, STATIONS);
     double weights[STATIONS];
     for (int i = 0; i < STATIONS; i++) weights[i] = i % 4 / 3.0;
     const tlrs_op *symmetric = tlrs_op_symmetric_part(&pool, &spectra),

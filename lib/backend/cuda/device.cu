@@ -68,6 +68,13 @@ static void zero(tlrs_device *device, void *to, int64_t bytes) {
     if (bytes > 0) tlrs_cuda_ok(device, cudaMemsetAsync(to, 0, (size_t)bytes, tlrs_stream(device)));
 }
 
+/* In the queue, this could come after a copy_beside into the new memory, and undo it. */
+static void zero_beside(tlrs_device *device, void *to, size_t bytes) {
+    const cudaStream_t beside = tlrs_gpu_of(device)->beside;
+    tlrs_cuda_ok(device, cudaMemsetAsync(to, 0, bytes, beside));
+    tlrs_cuda_ok(device, cudaStreamSynchronize(beside));
+}
+
 static void *allocate(tlrs_device *device, tlrs_pool *pool, int64_t bytes, bool staging,
                       tlrs_error *err) {
     void *memory = nullptr;
@@ -85,7 +92,7 @@ static void *allocate(tlrs_device *device, tlrs_pool *pool, int64_t bytes, bool 
     if (staging)
         memset(memory, 0, size);
     else
-        zero(device, memory, bytes);
+        zero_beside(device, memory, size);
     return tlrs_pool_defer(pool, staging ? free_on_host : free_on_device, memory, err) == TLRS_OK
                ? memory
                : nullptr;
