@@ -82,7 +82,7 @@ def _save_gather(path, su_file, survey, gather_depth, trace_depth, **more):
     _save(path, datasets | more)
 
 
-def _one_way_fields(pressure, vz):
+def one_way_fields(pressure, vz):
     """The down- and up-going pressure, by the formula in data/seabed/README.md."""
     _, receivers, nt = pressure.traces.shape
     padded = (256, 512)
@@ -108,7 +108,7 @@ def seabed(folder):
     """Writes down.h5, up.h5 and reflectivity_truth.h5 into the folder, and returns it."""
     folder, origin = Path(folder), DATA / "seabed"
     pressure = load_shots(origin / "p.su.xz")
-    down, up = _one_way_fields(pressure, load_shots(origin / "vz.su.xz"))
+    down, up = one_way_fields(pressure, load_shots(origin / "vz.su.xz"))
     _save_slices(folder / "down.h5", pressure, down, (15, 200), 39)
     _save_slices(folder / "up.h5", pressure, up, (15, 200), 39)
     _save_gather(folder / "reflectivity_truth.h5", origin / "truth.su", pressure, 200, 200)

@@ -5,11 +5,14 @@ import re
 import subprocess
 from dataclasses import replace
 
+import buried_source
 import datasets
 import numpy as np
 import pytest
 from launch import BIN, LONG, ROOT
-from surveys import Survey, correlation, read
+from scipy.signal import hilbert
+from surface_earths import ricker
+from surveys import Survey, correlation, read, write_gathers
 
 pytestmark = pytest.mark.skipif(not LONG, reason="run scripts/test-long.sh")
 DIRECT = "--reciprocal --solver direct --damp"
@@ -26,11 +29,7 @@ def test_the_manuals_jobs_find_the_interfaces_without_a_warning(tmp_path):
     assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
     for name in ("image.h5", "sparse.h5"):
         image, x, z = (read(tmp_path / name, dataset) for dataset in ("data", "x", "z"))
-        for depths in (
-            330 + 0.03 * x,
-            480 + 70 * np.exp(-(((x - 100) / 350) ** 2)),
-            760 - 0.08 * x,
-        ):
+        for depths in buried_source.interfaces(x):
             nearby = np.where(abs(z - depths[:, None]) < 70, image[:, 0], -np.inf)
             assert np.abs(z[nearby.argmax(1)] - depths).max() <= 10
 
@@ -118,3 +117,59 @@ def test_faulty_nodes(run, tmp_path, sensors):
     score, log = deconvolved(run, tmp_path, *fields, f"{DIRECT} 0.03")
     assert score >= 0.96 and "warning" not in log
     assert deconvolved(run, tmp_path, *separated(run, tmp_path, *faulty), "")[0] < 0.8
+
+
+@pytest.fixture(scope="module")
+def buried(sensors):
+    """From the buried source: the direct wave at the sea surface and its times; the down-going
+    field at the nodes; and the times of the direct wave at the nodes' mirror images."""
+    shots, nodes = (
+        np.searchsorted(buried_source.X, xyz[:, 0])
+        for xyz in (sensors[0].sources, sensors[0].receivers)
+    )
+    first = buried_source.record([0, -200], 2, free_surface=False, samples=128)[0]
+    times = 0.008 * abs(hilbert(first)).argmax(2)
+    lag = abs(0.008 * np.arange(256) - times[0, shots, None])
+    direct = first[0, shots] * np.sin(np.pi / 2 * np.interp(lag, [0.06, 0.09], [1, 0])) ** 2
+    recorded = [
+        datasets.Shots(traces[:, nodes], np.zeros(1), buried_source.X[nodes], 0.008)
+        for traces in buried_source.record([200])
+    ]
+    return direct, times[0, shots], datasets.one_way_fields(*recorded)[0][0], times[1, nodes]
+
+
+@pytest.mark.parametrize("over", ["receivers", "sources"])
+def test_every_fourth_node_upside_down_gives_the_coda(run, tmp_path, sensors, buried, over):
+    """Marchenko's Green's function at the sea surface is carried to the nodes by -down^T, and
+    compared there with finite differences. Over the receivers, all nodes serve the separation."""
+    direct, traveltime, truth, arrival = buried
+
+    def sparse(survey):
+        nodes = {"receivers": survey.receivers[::4], "weights": 4 * survey.weights[::4]}
+        return replace(survey, slices=survey.slices[..., ::4], **nodes)
+
+    if over == "sources":
+        down = separated(run, tmp_path, *map(sparse, sensors), "--over", over)[0]
+    else:
+        down = sparse(separated(run, tmp_path, *sensors)[0])
+    down = replace(down, sources=down.sources * (1, 1, 0))
+    kernel, reflection, green = (tmp_path / name for name in ("d.tlr", "r.tlr", "green.h5"))
+    run("tlr-compress", down.write(tmp_path / "d.h5"), "-o", kernel)
+    options = f"--upside-down {DIRECT} 0.03 --to kernel".split()
+    assert "warning" not in run("mdd-invert", "--down", kernel, *options, "-o", reflection)["log"]
+    stations = [(0, 0, 620)], down.sources
+    given = write_gathers(
+        tmp_path / "direct.h5", direct[None], *stations, 0.008, traveltime=traveltime[None]
+    )
+    run("marchenko-invert", "--reflection", reflection, "--direct", given, "-o", green)
+
+    time, hertz = read(green, "time"), down.bins / (512 * 0.008)
+    spectra = np.fft.rfft(read(green)[0][:, time >= 0], 512)[:, down.bins]
+    found = np.fft.irfft(-np.einsum("fsr,sf->rf", down.slices, spectra), 512)[:, :256]
+    ghosted = ricker(hertz, 14) * 1j * np.sin(2 * np.pi * hertz * 15 / datasets.WATER_VELOCITY)
+    wanted = np.fft.irfft(np.fft.rfft(truth[::4], 512)[:, down.bins] * ghosted, 512)[:, :256]
+    time = 0.008 * np.arange(256)
+    coda = (time > arrival[::4, None] + 0.16) & (time < 1.7)
+    score = correlation(found[coda], wanted[coda])
+    print(f"upside down, separated over the {over}: {score:.3f}")
+    assert score >= 0.95
