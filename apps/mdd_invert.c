@@ -30,7 +30,7 @@ static const cli_option options[] = {
          "damping, relative to the largest singular value; auto chooses likewise, from 0.03 up"},
     {"reciprocal", CLI_FLAG(tlrs_mdd_options, reciprocal), .if_given = true,
      .help = "solve for all virtual sources together, with x[v, r] = x[r, v]"},
-    {"mute", CLI_NUMBER(tlrs_mdd_options, mute, "M/S", 1, 1e9), .if_given = true,
+    {"mute", CLI_NUMBER(tlrs_mdd_options, mute, "M/S", 20, 1e9), .if_given = true,
      .help = "allow the result only after the first arrival at this speed, less a margin"},
     {"source-weights", CLI_INPUT(tlrs_mdd_options, source_weights, "FILE"), .if_given = true,
      .help = "one number a line, which multiplies that source's misfit; 0 leaves a bad shot out"},

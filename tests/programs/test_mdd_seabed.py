@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from nodes import Water
 from surveys import Survey, misfit, read
 from test_mdd import compress
 from test_mdd_direct import DIRECT, dense_answer, stored
@@ -116,3 +117,29 @@ def test_upside_down_needs_depths_and_deep_water(run, tmp_path):
     assert "no quiet time" in run(*job, compress(run, down, tmp_path / "d.tlr"))["log"]
     level = replace(down, receivers=down.receivers * (1, 1, 0))
     assert "depths" in run.refused(*job, compress(run, level, tmp_path / "d.tlr"))
+
+
+def test_upside_down_keeps_the_first_multiple_or_says_so(run, tmp_path):
+    def job(depth, bed, bubble=0.0, nt=96):
+        water, shots, nodes = Water(bed, peak=11, nt=nt), line(41, 20, 8), line(5, 100, depth)
+        pressure, _, up = water.record(shots, nodes)
+        wavelet = 1 + bubble * np.exp(-2j * np.pi * water.frequency * 0.12)[:, None, None]
+        down = water.save(tmp_path / "d.h5", wavelet * (pressure - up), shots, nodes)
+        run("tlr-compress", down, "-o", tmp_path / "d.tlr")
+        options = "--upside-down", "--virtual-sources", 20, "--iterations", 5, "-o"
+        return "mdd-invert", "--down", tmp_path / "d.tlr", *options, tmp_path / "x.h5"
+
+    def cut(log):
+        return float(log.split("cut off at ")[1].split()[0])
+
+    log = run(*job(120, 120))["log"]
+    assert 128 / 1500 + 0.05 < cut(log) < 352 / 1500 - 0.03 and "warning" not in log
+    # This bubble comes just when the multiple of a sea bed at the nodes would.
+    log = run(*job(100, 350, bubble=0.4))["log"]
+    assert 108 / 1500 + 0.17 < cut(log) < 792 / 1500 and "unless the nodes hang" in log
+    assert "import a longer record" in run.refused(*job(300, 300, nt=64))
+
+
+def test_a_mute_in_kilometres_a_second_is_refused(run, tmp_path):
+    job = "mdd-invert", "--down", "d.tlr", "--up", "u.h5", "-o", tmp_path / "x.h5"
+    assert "--mute" in run.refused(*job, "--mute", 1.5, status=2)

@@ -113,6 +113,21 @@ def test_a_mismatch_gets_a_warning_and_sound_sensors_none(run, tmp_path, recorde
         assert (words in log and "add --calibrate" in log) if words else "warning" not in log
 
 
+def test_a_hard_sea_bed_is_no_mismatch(run, tmp_path):
+    water = Water(150, coefficient=0.7)
+    pressure, vz, _ = water.record(SHOTS, NODES)
+    assert "warning" not in run(*job_of(tmp_path, water, SHOTS, NODES, pressure, vz))["log"]
+
+
+@pytest.mark.parametrize("gain", [1, 5])
+def test_a_calibration_without_the_ghost_is_doubted_in_any_units(run, tmp_path, recorded, gain):
+    water, pressure, vz, _ = recorded[0]
+    few = slice(22, 28)
+    nodes = NODES[few] + np.outer([0, 3, -4, 2, 5, -1], (1, 0, 0))
+    job = job_of(tmp_path, water, SHOTS, nodes, pressure[..., few], gain * vz[..., few])
+    assert "ghost was not found" in run(*job, "--calibrate")["log"]
+
+
 def test_what_cannot_be_calibrated_is_refused(run, tmp_path, recorded):
     water, pressure, vz, _ = recorded[150]
     noise = np.random.default_rng(3).normal(size=vz.shape) / IMPEDANCE

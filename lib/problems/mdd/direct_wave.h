@@ -6,6 +6,8 @@
 
 #include "core/pool.h"
 
+#include <stdbool.h>
+
 /* A node and a source below a sea surface at z = 0. */
 typedef struct {
     double offset, node_depth, source_depth;
@@ -17,6 +19,7 @@ typedef struct {
     double delay;   /* of the wavelet's peak */
     double share;   /* of the way from the ghost to the earliest multiple that there can be */
     double overlap; /* the energy along the cut, relative to that along the direct wave */
+    bool may_cut_multiple; /* The earliest multiple's time is loud, and lies before the cut. */
 } tlrs_direct_wave;
 
 /* envelopes[ray][sample] start at t = 0. The period is that of the wavelet, in samples. */

@@ -130,6 +130,21 @@ static tlrs_status fit_direct_wave(tlrs_pool *scratch, const workspace *work,
     return TLRS_OK;
 }
 
+static tlrs_status check_record(const tlrs_kernel *kernel, tlrs_direct_wave wave, tlrs_error *err) {
+    const tlrs_survey *survey = &kernel->survey;
+    const double dt = survey->sampling.dt;
+    double earliest = INFINITY;
+    wave.share = 1;
+    for (int64_t node = 0; node < survey->sources.count; node++)
+        for (int64_t s = 0; s < survey->receivers.count; s++)
+            earliest = fmin(earliest, tlrs_direct_wave_end(&wave, ray_of(survey, node, s)));
+    if (earliest < (double)survey->sampling.nt) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA,
+                     "%s: ends at %.3g s, but {upside-down} works on the sea surface's multiples, "
+                     "which begin at %.3g s; import a longer record, or check the nodes' depths",
+                     kernel->name, (double)survey->sampling.nt * dt, earliest * dt);
+}
+
 static tlrs_status remove_direct_wave(tlrs_pool *scratch, const tlrs_context *context,
                                       workspace *work, tlrs_error *err) {
     const tlrs_survey *survey = &work->kernel->survey;
@@ -137,6 +152,7 @@ static tlrs_status remove_direct_wave(tlrs_pool *scratch, const tlrs_context *co
     tlrs_direct_wave wave;
     TLRS_TRY(make_workspace(scratch, context, work, err));
     TLRS_TRY(fit_direct_wave(scratch, work, &wave, err));
+    TLRS_TRY(check_record(work->kernel, wave, err));
     tlrs_ray vertical = ray_of(survey, 0, 0);
     vertical.offset = 0;
     tlrs_note(context,
@@ -155,6 +171,12 @@ static tlrs_status remove_direct_wave(tlrs_pool *scratch, const tlrs_context *co
                   "shorten the wavelet, check that z is the depth below the sea surface, or leave "
                   "out {upside-down}",
                   work->kernel->name, 100 * wave.overlap);
+    else if (wave.may_cut_multiple)
+        tlrs_warn(context,
+                  "%s: the direct wave lasts until a sea bed at the nodes would send its first "
+                  "multiple, which would be cut off too; unless the nodes hang in the water, "
+                  "shorten the wavelet or leave out {upside-down}",
+                  work->kernel->name);
     for (int64_t node = 0; node < survey->sources.count; node++) {
         for (int64_t s = 0; s < survey->receivers.count; s++)
             tlrs_window_set(&work->window, s, 0, end,

@@ -80,7 +80,8 @@ void tlrs_findings_announce(const tlrs_context *context, const tlrs_calibration 
                   "%s: odd nodes, which fit the common response poorly, have an extreme gain or a "
                   "reversed hydrophone: %s; they are kept, so look at their traces",
                   file, odd->text);
-    if (!calibration->ghost_found && summary->gain > 1 + MOST_MISFIT)
+    /* Sensors that agree as recorded are in water. Any other gain may hide a sea bed's share. */
+    if (!calibration->ghost_found && fabs(summary->gain - 1) > MOST_MISFIT)
         tlrs_warn(context,
                   "%s: the sea surface's ghost was not found, so the gains are right only if there "
                   "is water under the nodes; check that depths count from the surface, {velocity}, "

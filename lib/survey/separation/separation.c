@@ -93,7 +93,8 @@ static void announce_spread(const tlrs_context *context, const tlrs_components *
                   job->pressure, spread->holes);
 }
 
-/* These need no traces in time, and so serve where the calibration's own test cannot. */
+/* These need no traces in time, and so serve where the calibration's own test cannot. A hard
+ * sea bed leaves little vz, so they yield to the evidence of the surface's ghost. */
 static void warn_of_energies(const tlrs_context *context, const separation *work) {
     const char *file = work->components.job->vz;
     const double balance = sqrt(work->energy[TLRS_VZ] / work->energy[TLRS_PRESSURE]);
@@ -125,7 +126,7 @@ static tlrs_status review(tlrs_pool *pool, const tlrs_context *context, separati
     }
     TLRS_TRY(tlrs_calibration_finish(pool, &work->calibration, err));
     TLRS_TRY(tlrs_findings_warn_of_mismatch(pool, context, &work->calibration, &warned, err));
-    if (!warned) warn_of_energies(context, work);
+    if (!warned && !work->calibration.ghost_found) warn_of_energies(context, work);
     return TLRS_OK;
 }
 
