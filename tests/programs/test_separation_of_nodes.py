@@ -55,6 +55,15 @@ def test_sparse_nodes_separate_over_the_sources(run, tmp_path):
     assert misfit(read(tmp_path / "up.h5", "slices")[:, inner], up[:, inner]) < 0.05 < aliased
 
 
+def test_a_cable_misses_the_angle_of_shots_beside_it(run, tmp_path):
+    water, turn = Water(150, 3, nt=16), np.array([[0.6, 0.8, 0], [-0.8, 0.6, 0], [0, 0, 1]])
+    for width, warned in ((25, False), (250, True)):
+        shots = area(np.array([-200.0, 0, 200]), np.array([-width, 0, width]), 10)
+        stations = [xyz @ turn + (5e5, 6e6, 0) for xyz in (shots, NODES)]
+        log = run(*job_of(tmp_path, water, *stations, *water.record(shots, NODES)[:2]))["log"]
+        assert ("use --over sources" in log) == warned
+
+
 @pytest.fixture(scope="module")
 def recorded():
     """By the height of the nodes above the sea bed."""

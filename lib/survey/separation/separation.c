@@ -10,6 +10,7 @@
 enum { DOWN = TLRS_PRESSURE, UP = TLRS_VZ };
 enum { NARROWEST_SPREAD = 12 };
 static const double ALIASED_SINE = 0.866, MOST_ALIASED_SHARE = 0.5; /* 60 degrees */
+static const double MOST_CROSSLINE_TANGENT = 0.5;
 
 typedef struct {
     tlrs_components components;
@@ -66,6 +67,45 @@ static const char *other_name(const tlrs_separation_job *job) {
     return job->over == TLRS_OVER_SOURCES ? "receivers" : "sources";
 }
 
+/* The tangent of the typical direct wave's angle across a line of stations. It counts from the
+ * line's own bends, and is 0 if the depths are unset, or the others' places: those that are
+ * beyond the `reach` of the record. */
+static double crossline_tangent(const tlrs_stations *line, const tlrs_stations *others,
+                                double reach) {
+    tlrs_c64 centre = 0, bearing = 0; /* the angle is doubled, so that both ends add up */
+    double height = 0, bends = 0, distance = 0;
+    for (const double *at = line->xyz; at < line->xyz + 3 * line->count; at += 3) {
+        centre += (at[0] + I * at[1]) / (double)line->count;
+        height += at[2] / (double)line->count;
+    }
+    for (const double *at = line->xyz; at < line->xyz + 3 * line->count; at += 3)
+        bearing += (at[0] + I * at[1] - centre) * (at[0] + I * at[1] - centre);
+    const tlrs_c64 turn = cexp(-I * carg(bearing) / 2);
+    for (const double *at = line->xyz; at < line->xyz + 3 * line->count; at += 3)
+        bends = fmax(bends, fabs(cimag((at[0] + I * at[1] - centre) * turn)));
+    for (const double *at = others->xyz; at < others->xyz + 3 * others->count; at += 3) {
+        distance += fabs(cimag((at[0] + I * at[1] - centre) * turn)) / (double)others->count;
+        height -= at[2] / (double)others->count;
+    }
+    return fabs(height) > 1 && distance < reach ? (distance - bends) / fabs(height) : 0;
+}
+
+static void warn_of_crossline(const tlrs_context *context, const tlrs_components *components) {
+    const tlrs_separation_job *job = components->job;
+    const tlrs_stations *sides[] = {&components->survey->receivers, &components->survey->sources};
+    const bool turned = job->over == TLRS_OVER_SOURCES;
+    const tlrs_sampling *sampling = &components->survey->sampling;
+    const double tangent = crossline_tangent(sides[turned], sides[!turned],
+                                             job->velocity * (double)sampling->nt * sampling->dt);
+    if (tangent > MOST_CROSSLINE_TANGENT)
+        tlrs_warn(context,
+                  "%s: the %s lie on a line, which cannot see the %.0f degrees at which waves "
+                  "cross it, so down and up will leak into each other; keep only the %s near the "
+                  "line, or if they cover an area use {over} %s",
+                  job->pressure, stations_name(job), atan(tangent) * 180 / M_PI, other_name(job),
+                  other_name(job));
+}
+
 static void announce_spread(const tlrs_context *context, const tlrs_components *components) {
     const tlrs_separation_job *job = components->job;
     const tlrs_spread *spread = &components->spread;
@@ -84,6 +124,7 @@ static void announce_spread(const tlrs_context *context, const tlrs_components *
         tlrs_note(context, "separating by angle in %d-D, on %" PRId64 " uneven %s%s",
                   spread->dimensions, spread->stations, stations,
                   spread->slope ? " at their own depths" : "");
+    if (spread->dimensions == 2) warn_of_crossline(context, components);
     if (spread->across < NARROWEST_SPREAD)
         tlrs_warn(context,
                   "%s: the spread is only %" PRId64 " %s across, so its edges blur the angles",
