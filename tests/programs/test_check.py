@@ -76,6 +76,14 @@ def test_each_fault_is_found_and_no_other(run, kernels, device, name, fault):
     assert run(PROGRAM, "--reflection", kernels(name, fault), *device)["findings"] == [fault]
 
 
+def test_primaries_at_short_offsets_do_not_pass_for_surface_multiples(run, tmp_path):
+    earth = earths.layers(9, 80, ((80, 0.55), (220, -0.55), (410, 0.25)))
+    traces = filtered(earth.reflection, lambda hertz: earths.passband(hertz, (0, 2, 22, 28)))
+    summary = run(PROGRAM, "--reflection", earth.kernel(run, tmp_path / "r.tlr", traces))
+    assert summary["surface_drop"] > 0.04
+    assert "surface_multiples" in summary["untested"]
+
+
 def test_the_report_names_the_remedy_and_its_limits(run, kernels, tmp_path):
     run.needs("libpng")
     done = run.call(PROGRAM, "--reflection", kernels("line", "raw"), "-o", tmp_path / "r.png")

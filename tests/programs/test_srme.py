@@ -148,13 +148,40 @@ def test_a_doubtful_filter_and_missing_traces_are_warned_of(run, tmp_path):
     assert "--reciprocity" in log(earth.recorded * np.tri(121)[..., None], "--signature", "spike")
 
 
+def filter_error(run, tmp_path, earth, *options):
+    """The rms error from 8 to 30 Hz, for a recording that has no wavelet, and the summary."""
+    kernel, out = earth.kernel(run, tmp_path / "p.tlr", earth.recorded), tmp_path / "r.h5"
+    job = "--kernel", kernel, "--signature", "spike", "--shots", 0, *options, "-o", out
+    summary, hertz = run(PROGRAM, *job), read(out, "frequency")
+    errors = read(out, "source_filter")[(hertz > 8) & (hertz < 30)] - 1
+    return np.sqrt(np.mean(np.abs(errors) ** 2)), summary
+
+
+@pytest.mark.parametrize(("count", "is_short"), [(21, True), (81, False)])
+def test_a_short_spread_is_warned_of(run, tmp_path, count, is_short):
+    earth = earths.flat(thicknesses=(300, 130, 210, 260), count=count, nt=176)
+    error, summary = filter_error(run, tmp_path, earth)
+    print(error, summary["filter_spread"], summary["filter_drift"])
+    assert ("early and late multiples)" in summary["log"]) == is_short
+    assert (summary["filter_drift"] > 0.25) == is_short
+    assert is_short or error < 0.1
+
+
+def test_more_iterations_also_mend_the_filter(run, tmp_path):
+    earth = earths.flat((2000,) * 4, (1000, 3440, 1000, 1670), (80, 140, 190), count=41, nt=160)
+    before, summary = filter_error(run, tmp_path, earth)
+    assert "raise --iterations" in summary["log"]
+    assert filter_error(run, tmp_path, earth, "--iterations", 24)[0] < 0.6 * before
+
+
 @pytest.mark.slow
 def test_a_line_may_be_much_longer_than_its_cable(run, tmp_path):
     earth = earths.flat(count=121, nt=128)
     recorded = np.abs(np.subtract.outer(np.arange(121), np.arange(121))) <= 28
     kernel = earth.kernel(run, tmp_path / "p.tlr", earth.recorded * recorded[..., None])
     job = ("--kernel", kernel, "--signature", "spike", "--shots", 60, "-o", tmp_path / "r.h5")
-    assert "warning" not in run(PROGRAM, *job)["log"]
+    log = run(PROGRAM, *job)["log"]
+    assert log.count("warning") == 1 and "early and late multiples)" in log  # the cable is short
     assert np.abs(read(tmp_path / "r.h5", "source_filter")[20:60] - 1).max() < 0.2
 
 

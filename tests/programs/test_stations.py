@@ -217,6 +217,13 @@ def test_reciprocity_alone_adds_the_stations_of_an_end_on_line(gathers):
     at = places(got)
     assert np.array_equal(np.sort(at.real), straight(np.arange(COUNT)).real)
     assert got["filled"] == s.size and error(got, abs(at[:, None] - at) >= GAP * STEP) < 1e-6
+    assert f"{COUNT} gathers of {COUNT} traces, not {COUNT - GAP}" in got["log"]
+
+
+def test_reciprocity_alone_keeps_the_stations_of_a_two_sided_line(gathers):
+    s, r = np.nonzero(np.outer(np.arange(COUNT) != 5, np.arange(COUNT) != 9))
+    got = gathers(tape(straight(s), straight(r)), "--reciprocity")
+    assert np.array_equal(got["data"], gathers(tape(straight(s), straight(r)))["data"])
 
 
 def test_inspect_gives_the_fold(run, tmp_path):

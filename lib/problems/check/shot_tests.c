@@ -12,7 +12,8 @@ static const double BAND_EDGE = -20, MOST_RANGE = 5.5; /* decibels */
 static const double DEAD =
     3e-3; /* of the energy of traces farther out, beside the kernel's error */
 static const double MOST_ASYMMETRY = 0.3, MOST_HOLES = 0.1;
-static const double MOST_DROP = 0.04, NO_DROP = 0.01;
+static const double MOST_DROP = 0.04, NO_DROP = 0.01, SURE_DROP = 0.1;
+static const double GAIN_SHARE = 0.7; /* of a filter's drop, that a plain gain must reach */
 /* A long filter can take this much from primaries alone, on a line and on an area, whose offsets
  * are usually shorter. */
 static const double MOST_LONG_DROP[] = {0.1, 0.25};
@@ -195,6 +196,20 @@ static void test_noise(const tlrs_shot_tests *tests, tlrs_findings *findings) {
     tlrs_judge(findings, TLRS_NOISE, findings->noise > MOST_NOISE);
 }
 
+/* Without a wavelet, a plain gain matches surface multiples nearly as well as a filter does. At
+ * short offsets a filter can also shape the prediction to a primary that comes at about its time.
+ */
+static tlrs_status doubt_small_drop(const tlrs_matching *matching, tlrs_findings *findings,
+                                    int64_t step, tlrs_error *err) {
+    tlrs_short_filter gain = {.step = step};
+    for (int i = 0; i < 2; i++) TLRS_TRY(tlrs_matching_improve(matching, &gain, err));
+    if (tlrs_matching_drop(matching, &gain) >= GAIN_SHARE * findings->surface_drop) return TLRS_OK;
+    findings->verdicts[TLRS_SURFACE_MULTIPLES] = TLRS_UNTESTED;
+    findings->reasons[TLRS_SURFACE_MULTIPLES] =
+        "the offsets are too short to tell them from primaries";
+    return TLRS_OK;
+}
+
 /* The filter is left free, so the test needs no scale. With a wavelet in R, it must be long. */
 static tlrs_status test_multiples(const tlrs_shot_tests *tests, tlrs_findings *findings,
                                   tlrs_error *err) {
@@ -211,6 +226,8 @@ static tlrs_status test_multiples(const tlrs_shot_tests *tests, tlrs_findings *f
         findings->surface_drop = fmax(0, tlrs_matching_drop(&matching, &filter));
     }
     tlrs_judge(findings, TLRS_SURFACE_MULTIPLES, findings->surface_drop > MOST_DROP);
+    if (!has_wavelet && findings->surface_drop > MOST_DROP && findings->surface_drop < SURE_DROP)
+        return doubt_small_drop(&matching, findings, filter.step, err);
     if (has_wavelet && findings->surface_drop > MOST_DROP &&
         findings->surface_drop <
             MOST_LONG_DROP[tests->sample.shots.mdc.loaded->kernel->dimensions == 3]) {

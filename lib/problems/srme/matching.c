@@ -39,6 +39,10 @@ tlrs_c64 tlrs_short_filter_at(const tlrs_short_filter *filter, const tlrs_sampli
     return tlrs_bin_is_real(sampling, bin) ? creal(sum) : sum;
 }
 
+static int64_t end_of(tlrs_span span) {
+    return span.first + span.count;
+}
+
 /* Where one of the used traces starts. */
 static int64_t start_of(const tlrs_matching *m, int64_t trace) {
     return (trace / m->used.count * m->traces + m->used.first + trace % m->used.count) * m->nt;
@@ -62,7 +66,8 @@ static void residual_norms(const tlrs_matching *m, const tlrs_short_filter *filt
     double row[2 * TLRS_MOST_LAGS + 1], count = 0;
     *mean = *rms = 0;
     for (int64_t trace = 0; trace < m->shots * m->used.count; trace++)
-        for (int64_t t = 0, start = start_of(m, trace); t < m->fitted; t += filter->step) {
+        for (int64_t t = m->fitted.first, start = start_of(m, trace); t < end_of(m->fitted);
+             t += filter->step) {
             const double residual = residual_at(m, filter, start, t, row);
             *mean += fabs(residual);
             *rms += residual * residual;
@@ -78,7 +83,7 @@ static tlrs_status fit(const tlrs_matching *m, bool reweighted, tlrs_short_filte
                        tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     const int taps = (int)(2 * filter->reach + 1), size = taps + 1,
-              count = (int)tlrs_ceil_div(m->fitted, filter->step);
+              count = (int)tlrs_ceil_div(m->fitted.count, filter->step);
     double *rows, *gram, mean, rms = 0;
     TLRS_ALLOC(scratch, rows, (int64_t)count * size, err);
     TLRS_ALLOC(scratch, gram, (int64_t)size * size, err);
@@ -86,10 +91,11 @@ static tlrs_status fit(const tlrs_matching *m, bool reweighted, tlrs_short_filte
     for (int64_t trace = 0; trace < m->shots * m->used.count; trace++) {
         for (int64_t i = 0, start = start_of(m, trace); i < count; i++) {
             double *row = rows + i * size;
-            const double residual = residual_at(m, filter, start, i * filter->step, row),
+            const int64_t t = m->fitted.first + i * filter->step;
+            const double residual = residual_at(m, filter, start, t, row),
                          weight =
                              rms > 0 ? 1 / sqrt(sqrt(pow(residual / rms, 2) + CORNER * CORNER)) : 1;
-            row[taps] = -m->data[start + i * filter->step];
+            row[taps] = -m->data[start + t];
             for (int k = 0; k < size; k++) row[k] *= weight;
         }
         cblas_dsyrk(CblasColMajor, CblasUpper, CblasNoTrans, size, count, 1, rows, size, 1, gram,
@@ -135,6 +141,26 @@ void tlrs_matching_limit_advance(const tlrs_matching *matching, tlrs_short_filte
     while (near_power(matching, onset) < ONSET * peak) onset++;
     const int64_t allowed = (int64_t)(MOST_ADVANCE * (double)onset) / filter->step;
     filter->unused = tlrs_max(0, filter->reach - allowed);
+}
+
+static double multiples_size(const tlrs_matching *m, const tlrs_short_filter *filter, int64_t t) {
+    double row[2 * TLRS_MOST_LAGS + 1], sum = 0;
+    for (int64_t trace = 0; trace < m->shots * m->used.count; trace++) {
+        const int64_t start = start_of(m, trace);
+        sum += fabs(residual_at(m, filter, start, t, row) - m->data[start + t]);
+    }
+    return sum;
+}
+
+int64_t tlrs_matching_median_time(const tlrs_matching *matching, const tlrs_short_filter *filter) {
+    const int64_t end = end_of(matching->fitted);
+    double left = 0;
+    int64_t t;
+    for (t = matching->fitted.first; t < end; t += filter->step)
+        left += multiples_size(matching, filter, t) / 2;
+    for (t = matching->fitted.first; t < end && left > 0; t += filter->step)
+        left -= multiples_size(matching, filter, t);
+    return tlrs_min(t, end);
 }
 
 tlrs_status tlrs_matching_improve(const tlrs_matching *matching, tlrs_short_filter *filter,

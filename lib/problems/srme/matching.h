@@ -22,11 +22,11 @@ tlrs_short_filter tlrs_long_filter_for(const tlrs_spectrum *spectrum);
 tlrs_c64 tlrs_short_filter_at(const tlrs_short_filter *filter, const tlrs_sampling *sampling,
                               int64_t bin);
 
-/* Both arrays are [shot][trace][nt]. Only the first `fitted` samples of the `used` traces count. */
+/* Both arrays are [shot][trace][nt]. Only the `fitted` samples of the `used` traces count. */
 typedef struct {
     const double *data, *multiples;
-    int64_t shots, traces, nt, fitted;
-    tlrs_span used;
+    int64_t shots, traces, nt;
+    tlrs_span fitted, used;
 } tlrs_matching;
 
 /* The number of traces a shot up to the last offset that holds data. */
@@ -35,6 +35,9 @@ int64_t tlrs_matching_live_traces(const tlrs_matching *matching);
 /* Keeps the filter from advancing the first multiple on to the first primary, which it resembles.
  */
 void tlrs_matching_limit_advance(const tlrs_matching *matching, tlrs_short_filter *filter);
+
+/* The fitted sample by which the filtered multiples have half of their L1 norm. */
+int64_t tlrs_matching_median_time(const tlrs_matching *matching, const tlrs_short_filter *filter);
 
 /* Takes steps of reweighted least squares from *filter towards the least sum of
  * |data + filter * multiples|. From a filter of zeros, it takes one step of plain least squares. */

@@ -3,13 +3,15 @@
 #include "core/neighbours.h"
 #include "core/scratch.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_TRACES = 256, NEAREST = 64 };
-static const double MIDDLE = 0.6;  /* of the stations; multiples are predicted best among these */
-static const double NEAR = 0.9;    /* of a large survey's receivers, from which the traces come */
-static const double FITTED = 0.92; /* of the record; an advanced trace lacks its end */
+static const double SETTLED = 0.005; /* of the taps' norm, in one step */
+static const double MIDDLE = 0.6;    /* of the stations; multiples are predicted best among these */
+static const double NEAR = 0.9;      /* of a large survey's receivers, from which the traces come */
+static const double FITTED = 0.92;   /* of the record; an advanced trace lacks its end */
 
 typedef struct {
     double distance;
@@ -106,11 +108,20 @@ tlrs_matching tlrs_sample_matching(const tlrs_sample *sample, const tlrs_short_f
                   fitted =
                       tlrs_min(nt - filter->reach * filter->step, (int64_t)(FITTED * (double)nt));
     return (tlrs_matching){
-        sample->data, sample->multiples,   sample->choice.shots,      sample->choice.traces,
-        nt,           tlrs_max(1, fitted), {0, sample->choice.traces}};
+        sample->data, sample->multiples,        sample->choice.shots,      sample->choice.traces,
+        nt,           {0, tlrs_max(1, fitted)}, {0, sample->choice.traces}};
 }
 
-tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps,
+static bool has_settled(const tlrs_short_filter *before, const tlrs_short_filter *after) {
+    double change = 0, size = 0;
+    for (int64_t k = 0; k <= 2 * after->reach; k++) {
+        change += pow(after->taps[k] - before->taps[k], 2);
+        size += pow(after->taps[k], 2);
+    }
+    return !(change > SETTLED * SETTLED * size);
+}
+
+tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int64_t most_steps,
                             tlrs_short_filter *filter, tlrs_matching *matching, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     tlrs_shots *shots = &sample->shots;
@@ -126,13 +137,15 @@ tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps
     matching->used.count = tlrs_matching_live_traces(matching);
     if (!base) tlrs_matching_limit_advance(matching, filter);
     TLRS_SUM(&shots->space, sample->primaries, {shots->data, .gain = 1});
-    for (int step = 1;; step++) {
+    for (int64_t step = 1;; step++) {
+        const tlrs_short_filter before = *filter;
         tlrs_op_apply(shots->predict, sample->primaries, sample->predicted);
         tlrs_sample_fetch(sample, sample->predicted, all, sample->multiples);
         TLRS_TRY(tlrs_agree(
             ranks, ranks->rank == 0 ? tlrs_matching_improve(matching, filter, err) : TLRS_OK, err));
         tlrs_ranks_broadcast(ranks, 0, filter, sizeof *filter);
-        if (step >= steps) return tlrs_device_check(shots->space.device, ranks, err);
+        if (step >= most_steps || (step >= TLRS_LEAST_STEPS && has_settled(&before, filter)))
+            return tlrs_device_check(shots->space.device, ranks, err);
         for (int64_t i = 0; i < survey->bin_count; i++)
             whole[i] = (base ? base[i] : 1) *
                        tlrs_short_filter_at(filter, &survey->sampling, survey->bins[i]);

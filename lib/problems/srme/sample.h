@@ -6,7 +6,7 @@
 #include "problems/srme/matching.h"
 #include "problems/srme/shots.h"
 
-enum { TLRS_SAMPLE_SHOTS = 6 };
+enum { TLRS_SAMPLE_SHOTS = 6, TLRS_LEAST_STEPS = 6 };
 
 typedef struct {
     int64_t shots, traces;               /* The second is for each shot. */
@@ -43,8 +43,9 @@ void tlrs_sample_fetch(const tlrs_sample *sample, tlrs_block block, tlrs_span sh
 tlrs_matching tlrs_sample_matching(const tlrs_sample *sample, const tlrs_short_filter *filter);
 
 /* Runs SRME on the kernel times `base`, which is NULL if the wavelet is unknown, and fits *filter
- * anew in each step. The blocks must hold all the shots. Gives the last matching. */
-tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int steps,
+ * anew in each step, until it has settled after TLRS_LEAST_STEPS or more. The blocks must hold all
+ * the shots. Gives the last matching. */
+tlrs_status tlrs_sample_fit(tlrs_sample *sample, const tlrs_c64 *base, int64_t most_steps,
                             tlrs_short_filter *filter, tlrs_matching *matching, tlrs_error *err);
 
 /* How much one more iteration of SRME with this filter would change the shots, relative to their

@@ -59,8 +59,8 @@ static void tell_of_filter(const srme *work, const tlrs_context *context) {
                   (double)estimate->empty * work->survey.sampling.dt);
     tlrs_note(context,
               "the filter removes %.1f %% of a few shots' L1 norm, and differs by %.1f %% between "
-              "near and far offsets",
-              100 * estimate->drop, 100 * estimate->spread);
+              "near and far offsets and by %.1f %% between early and late multiples",
+              100 * estimate->drop, 100 * estimate->spread, 100 * estimate->drift);
     if (estimate->drop < LEAST_DROP || estimate->spread > MOST_SPREAD)
         tlrs_warn(context,
                   "%s: the filter is poorly determined (it removes %.1f %% of a few shots, and "
@@ -76,6 +76,16 @@ static void tell_of_filter(const srme *work, const tlrs_context *context) {
             "of a few shots, but it removes %.1f %%), as happens in shallow water or at short "
             "offsets, so the result's scale and wavelet are not reliable; give {signature}",
             work->kernel.name, 100 * estimate->long_drop, 100 * estimate->drop);
+    else if (estimate->drift >
+             (work->source.has_signature ? TLRS_MOST_DRIFT : TLRS_MOST_LONG_DRIFT))
+        tlrs_warn(
+            context,
+            "%s: the filter is poorly determined (it differs by %.0f %% between early and late "
+            "multiples), as happens if the spread is short beside the reflectors' depth or the "
+            "multiples are weak, so the result's scale and wavelet are not reliable; use a wider "
+            "spread%s, and test the scale with seis-check",
+            work->kernel.name, 100 * estimate->drift,
+            work->source.has_signature ? "" : tlrs_spell(" or give {signature}").text);
     if (!(work->summary->next_change <= MOST_CHANGE))
         tlrs_warn(context,
                   "%s: one more iteration would change a few shots by %.2g of their norm, so "
@@ -103,6 +113,7 @@ static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
     work->summary->filter_seconds = tlrs_seconds() - start;
     work->summary->drop = estimate->drop;
     work->summary->spread = estimate->spread;
+    work->summary->drift = estimate->drift;
     if (estimate->last.taps[estimate->last.reach] == 0)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: the middle shots predict no surface multiple within the record, so "
@@ -213,6 +224,7 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
         {"iterations", .number = (double)options->iterations},
         {"filter_drop", .number = work->summary->drop},
         {"filter_spread", .number = work->summary->spread},
+        {"filter_drift", .number = work->summary->drift},
         {"kernel_error", .number = work->kernel.error},
         {0}};
     return tlrs_sink_record(&job->sink, parameters, err);
@@ -227,8 +239,8 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context, srm
     TLRS_TRY(tlrs_reflection_match(pool, &work->kernel, &work->source_trace, err));
     TLRS_TRY(tlrs_number_list_parse(pool, tlrs_spell("{shots}").text, work->options->shots,
                                     survey->sources.count, &listed, err));
-    TLRS_TRY(
-        tlrs_source_filter_open(pool, &work->kernel, work->options->signature, &work->source, err));
+    TLRS_TRY(tlrs_source_filter_open(pool, &work->kernel, work->options->signature,
+                                     work->options->iterations, &work->source, err));
     work->survey = *survey;
     work->stations = listed.items;
     sources->count = listed.count;

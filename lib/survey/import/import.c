@@ -198,6 +198,13 @@ static tlrs_status import_survey(tlrs_pool *pool, tlrs_assembly assembly,
         TLRS_TRY(check_stations(&assembly, err));
         TLRS_TRY(check_geometry(&assembly, summary, err));
     }
+    if (index.added_rows)
+        tlrs_warn(assembly.context,
+                  "the offsets are one-sided, so {reciprocity} makes each place a station of both "
+                  "kinds: the survey has %" PRId64 " gathers of %" PRId64 " traces, not %" PRId64
+                  " of %" PRId64,
+                  index.rows.count, index.columns.count, index.rows.count - index.added_rows,
+                  index.columns.count - index.added_columns);
     TLRS_TRY(warn_of_dead(&assembly, summary, err));
     if (!job->output) return TLRS_OK;
     TLRS_TRY(job->target == TLRS_TO_SLICES

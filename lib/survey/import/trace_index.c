@@ -194,7 +194,8 @@ static tlrs_status widen_side(tlrs_pool *pool, const tlrs_stations *all, const i
 }
 
 /* An end-on spread has shots without a receiver at one end of its line, and receivers without a
- * shot at the other. Reciprocity makes each of those a station of both kinds. */
+ * shot at the other. Reciprocity makes each of those a station of both kinds. Any other
+ * survey keeps its stations: one with traces for over half of the pairs is not one-sided. */
 static tlrs_status join_sides(const scan *in, tlrs_error *err) {
     tlrs_trace_index *index = in->index;
     int64_t *column_number = index->storage->column_number, *new_number;
@@ -202,7 +203,11 @@ static tlrs_status join_sides(const scan *in, tlrs_error *err) {
     tlrs_stations all;
     TLRS_TRY(tlrs_stations_join(in->pool, &index->rows, &index->columns, &all, &new_number, err));
     const int64_t shared = index->rows.count + index->columns.count - all.count;
-    if (all.count <= larger || 2 * shared < larger) return TLRS_OK;
+    if (all.count <= larger || 2 * shared < larger ||
+        2 * index->live_count > all.count * (all.count + 1))
+        return TLRS_OK;
+    index->added_rows = all.count - index->rows.count;
+    index->added_columns = all.count - index->columns.count;
     for (int64_t i = 0; i < in->columns.stations.count; i++)
         if (column_number[i] >= 0) column_number[i] = new_number[column_number[i]];
     TLRS_TRY(widen_side(in->pool, &all, NULL, &index->rows, &index->row_is_dead, err));

@@ -17,6 +17,7 @@ typedef struct {
     bool unplaced;        /* The traces have no positions, so each is a column of its own. */
     /* With reciprocity, the row that stands at each column, and the reverse; -1 for none. */
     int64_t *row_at_column, *column_at_row;
+    int64_t added_rows, added_columns; /* by reciprocity, at the ends of a one-sided survey */
     struct tlrs_index_storage *storage;
 } tlrs_trace_index;
 
