@@ -27,6 +27,7 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     cli_json_number(app, "filter_drop", summary.drop);
     cli_json_number(app, "filter_spread", summary.spread);
     cli_json_number(app, "filter_drift", summary.drift);
+    cli_json_number(app, "fresnel_zones", summary.zones);
     cli_json_number(app, "next_change", summary.next_change);
     cli_json_number(app, "filter_seconds", summary.filter_seconds);
     return TLRS_OK;

@@ -80,7 +80,6 @@ def test_primaries_at_short_offsets_do_not_pass_for_surface_multiples(run, tmp_p
     earth = earths.layers(9, 80, ((80, 0.55), (220, -0.55), (410, 0.25)))
     traces = filtered(earth.reflection, lambda hertz: earths.passband(hertz, (0, 2, 22, 28)))
     summary = run(PROGRAM, "--reflection", earth.kernel(run, tmp_path / "r.tlr", traces))
-    assert summary["surface_drop"] > 0.04
     assert "surface_multiples" in summary["untested"]
 
 

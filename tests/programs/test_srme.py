@@ -157,14 +157,15 @@ def filter_error(run, tmp_path, earth, *options):
     return np.sqrt(np.mean(np.abs(errors) ** 2)), summary
 
 
-@pytest.mark.parametrize(("count", "is_short"), [(21, True), (81, False)])
-def test_a_short_spread_is_warned_of(run, tmp_path, count, is_short):
-    earth = earths.flat(thicknesses=(300, 130, 210, 260), count=count, nt=176)
+@pytest.mark.parametrize(
+    ("count", "nt", "reason"),
+    [(21, 176, "early and late multiples)"), (21, 256, "Fresnel zones"), (121, 256, None)],
+)
+def test_a_short_spread_is_warned_of(run, tmp_path, count, nt, reason):
+    earth = earths.flat(thicknesses=(300, 130, 210, 260), count=count, nt=nt)
     error, summary = filter_error(run, tmp_path, earth)
-    print(error, summary["filter_spread"], summary["filter_drift"])
-    assert ("early and late multiples)" in summary["log"]) == is_short
-    assert (summary["filter_drift"] > 0.25) == is_short
-    assert is_short or error < 0.1
+    assert reason in summary["log"] if reason else "warning" not in summary["log"]
+    assert (error > 0.1) == bool(reason)
 
 
 def test_more_iterations_also_mend_the_filter(run, tmp_path):

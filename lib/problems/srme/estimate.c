@@ -11,7 +11,7 @@ enum { UNFITTED_ORDERS = 2 }; /* The last ones are too weak to matter to the fil
 static const double SIGNATURE_REACH = 1.4, SHORT_REACH = 0.35;
 static const double KEPT_DROP =
     0.95; /* that a shorter filter must keep, to replace one that drifts */
-static const double SMALL_SPREAD = 0.15;
+static const double SMALL_SPREAD = 0.15, WATER_VELOCITY = 1500;
 
 tlrs_status tlrs_source_filter_open(tlrs_pool *pool, const tlrs_kernel *kernel,
                                     const char *signature, int64_t iterations,
@@ -100,6 +100,33 @@ static tlrs_status measure_drift(const tlrs_source_filter *source, const tlrs_ma
     return compare_parts(source, parts, filter, true, drift, err);
 }
 
+/* Half the length of a line, or half the lesser width of an area, from the stations' covariance. */
+static double half_width(const tlrs_stations *stations, bool is_area) {
+    const double count = (double)stations->count;
+    tlrs_c64 centre = 0, elongation = 0;
+    double variance = 0;
+    for (int64_t i = 0; i < stations->count; i++)
+        centre += (stations->xyz[3 * i] + I * stations->xyz[3 * i + 1]) / count;
+    for (int64_t i = 0; i < stations->count; i++) {
+        const tlrs_c64 place = stations->xyz[3 * i] + I * stations->xyz[3 * i + 1] - centre;
+        variance += creal(place * conj(place)) / count;
+        elongation += place * place / count;
+    }
+    return sqrt(3 * fmax(0, variance + (is_area ? -1 : 1) * cabs(elongation)) / 2);
+}
+
+/* Where the stations are too few even for the early multiples, those agree with the late ones. A
+ * multiple at the time T bounces within a zone of radius sqrt(wavelength velocity T) / 2. It is
+ * taken at the middle of the band and in water, where it is smallest. */
+static double count_zones(const tlrs_source_filter *source, const tlrs_kernel *kernel,
+                          const tlrs_matching *matching, const tlrs_short_filter *filter) {
+    const double wavelength = 2 * WATER_VELOCITY / (source->spectrum.low + source->spectrum.high),
+                 time = kernel->survey.sampling.dt *
+                        (double)tlrs_matching_median_time(matching, filter);
+    return tlrs_ratio(pow(half_width(&kernel->survey.receivers, kernel->dimensions == 3), 2),
+                      wavelength * WATER_VELOCITY * time / 4);
+}
+
 static tlrs_status fit_phase(const tlrs_source_filter *source, tlrs_sample *sample,
                              tlrs_filter_estimate *estimate, tlrs_error *err) {
     tlrs_matching matching;
@@ -118,6 +145,7 @@ static tlrs_status fit_last(const tlrs_source_filter *source, tlrs_sample *sampl
     TLRS_TRY(tlrs_sample_fit(sample, source->filter, source->most_steps, &estimate->last, &matching,
                              err));
     estimate->drop = tlrs_matching_drop(&matching, last);
+    estimate->zones = count_zones(source, sample->shots.mdc.loaded->kernel, &matching, last);
     if (source->is_deconvolved) estimate->empty = tlrs_empty_samples(&matching, last);
     TLRS_TRY(
         tlrs_agree(ranks, measure_spread(source, &matching, last, &estimate->spread, err), err));

@@ -23,6 +23,7 @@ typedef struct {
     /* The same between the early and the late multiples. It is that of the longest filter fitted,
      * since a few taps can agree and be wrong. */
     double drift;
+    double zones;  /* Fresnel zones of a typical multiple that the stations cover */
     int64_t empty; /* samples at the end of deconvolved data; see record_end.h */
 } tlrs_filter_estimate;
 

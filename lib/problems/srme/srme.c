@@ -12,7 +12,7 @@
 
 enum { DATA, MULTIPLES };
 
-static const double LEAST_DROP = 0.03, MOST_SPREAD = 0.2;
+static const double LEAST_DROP = 0.03, MOST_SPREAD = 0.2, LEAST_ZONES = 3;
 static const double LEAST_KEPT = 0.6; /* of the long filter's drop, if it has found the wavelet */
 static const double MOST_CHANGE = 0.05;
 static const double MOST_GROWTH = 1.5; /* of a batch's norm; primaries are weaker than the data */
@@ -86,6 +86,13 @@ static void tell_of_filter(const srme *work, const tlrs_context *context) {
             "spread%s, and test the scale with seis-check",
             work->kernel.name, 100 * estimate->drift,
             work->source.has_signature ? "" : tlrs_spell(" or give {signature}").text);
+    else if (estimate->zones < LEAST_ZONES)
+        tlrs_warn(
+            context,
+            "%s: the filter is poorly determined (the stations cover only %.1f Fresnel zones "
+            "of the multiples, where %.0f are needed to predict them), so the result's scale "
+            "and wavelet are not reliable; use a wider spread, and test the scale with seis-check",
+            work->kernel.name, estimate->zones, LEAST_ZONES);
     if (!(work->summary->next_change <= MOST_CHANGE))
         tlrs_warn(context,
                   "%s: one more iteration would change a few shots by %.2g of their norm, so "
@@ -114,6 +121,7 @@ static tlrs_status find_filter(void *state, tlrs_job *job, tlrs_error *err) {
     work->summary->drop = estimate->drop;
     work->summary->spread = estimate->spread;
     work->summary->drift = estimate->drift;
+    work->summary->zones = estimate->zones;
     if (estimate->last.taps[estimate->last.reach] == 0)
         return TLRS_FAIL(err, TLRS_EDATA,
                          "%s: the middle shots predict no surface multiple within the record, so "

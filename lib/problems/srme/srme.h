@@ -18,9 +18,9 @@ typedef struct {
 
 typedef struct {
     tlrs_job_summary job;
-    double drop, spread, drift; /* as in tlrs_filter_estimate */
-    double next_change;         /* that one more iteration would make, relative to the data */
-    double filter_seconds;      /* the part of job.solve_seconds that went to finding the filter */
+    double drop, spread, drift, zones; /* as in tlrs_filter_estimate */
+    double next_change;    /* that one more iteration would make, relative to the data */
+    double filter_seconds; /* the part of job.solve_seconds that went to finding the filter */
 } tlrs_srme_summary;
 
 /* Collective. */
