@@ -63,6 +63,14 @@ static tlrs_status take_terms(void *state, int64_t index, tlrs_c32 *values, tlrs
     return TLRS_OK;
 }
 
+static double live_stations(const tlrs_noise_levels *levels, tlrs_side side) {
+    const tlrs_tiling *tiling = levels->batches->tiling;
+    const struct tlrs_strip_noise *strips = levels->strips + side * tiling[TLRS_SOURCES].tile_count;
+    double count = 0;
+    for (int64_t i = 0; i < tiling[side].tile_count; i++) count += strips[i].stations;
+    return count;
+}
+
 /* Each tile has a variance of its own, which follows noise that changes with the offset. It is best
  * measured by what the bases leave out, less the tile's share of what they were fitted to. */
 static double variance_of_tile(const tlrs_noise_levels *levels, const tlrs_batch_item *item) {
@@ -70,14 +78,18 @@ static double variance_of_tile(const tlrs_noise_levels *levels, const tlrs_batch
     for (int side = 0; side < 2; side++) {
         live[side] = levels->strips[item->strip[side]].stations;
         kept[side] = fmin(live[side], (double)item->length[side]);
-        fitted += kept[side] * (live[side] - kept[side]) /
-                  (double)levels->batches->tiling[!side].tile_count;
     }
+    for (int side = 0; side < 2; side++)
+        fitted += kept[side] * (live[side] - kept[side]) * live[!side] /
+                  fmax(1, live_stations(levels, !side));
     const double area = live[0] * live[1], spare = area - kept[0] * kept[1] - fitted;
     if (spare > LEAST_SPARE_AREA * area) return item->energy / spare;
     const tlrs_plateau own =
         tlrs_plateau_find(item->spectrum + TLRS_SPECTRUM_VALUES, item->rank, kept[0], kept[1]);
-    return fmin(own.variance, (own.is_noise ? 2 : 1) * levels->typical_variance);
+    /* The bases take the spare rank out of a core, whose weakest values are then signal. */
+    const bool credible = own.is_noise && kept[0] * kept[1] == area;
+    return levels->allowed_share *
+           fmin(own.variance, (credible ? 2 : 1) * levels->typical_variance);
 }
 
 static tlrs_status cut_cores(void *state, tlrs_batches *batches, tlrs_error *err) {

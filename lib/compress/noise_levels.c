@@ -4,6 +4,7 @@
 #include "compress/noise_levels.h"
 
 #include "compress/blas.h"
+#include "compress/noise_patches.h"
 #include "core/parallel.h"
 #include "core/scratch.h"
 
@@ -13,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16, TILE_ROUNDS = 3 };
+enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16, TILE_ROUNDS = 5, PATCH_ROUNDS = 3 };
 /* A slice of fewer tiles has its offsets compared between blocks of each tile. */
 enum {
     FEWEST_TILES = 4,
@@ -29,6 +30,8 @@ static const double AGREEMENT = 0.85; /* between two variances that measure the 
  * show the noise, if only the tiles do, and if it would be a large share of the energy. */
 static const double SPREAD_BY_STRIPS = 8, SPREAD_BY_TILES = 3, SPREAD_IF_LARGE = 1.6;
 static const double MOST_STRIP_RANK = 0.5; /* of the stations, for strips to give their levels */
+static const double LEAST_ALLOWED_SHARE = 0.5; /* A tile's plateau is otherwise mostly signal. */
+static const double SURE_DEVIATIONS = 4;       /* standard ones, of a station's variance */
 static const double LARGE_SHARE = 0.25;
 static const double WIDEST_RANGE = 1e4; /* No variance counts as lower than the median over this. */
 
@@ -97,12 +100,12 @@ typedef struct {
     double *variance; /* by station, with the gains as they are; 0 where it is not known */
     double *sorted;
     double *samples; /* by station: how many values the tiles have added to its variance */
-    struct remainder {
-        double energy, samples;
-    } * remainders;  /* [item][side][station] */
-    tlrs_c64 *grams; /* one for each thread */
+    tlrs_remainder *remainders; /* [item][side][station] */
+    tlrs_c64 *grams;            /* one for each thread */
     int64_t first_strip;
     tlrs_plateau tiles[SAMPLED_TILES];
+    double by_patches[SAMPLED_TILES]; /* the variances that their patches allow */
+    double *batch_by_patches;         /* likewise, by item */
     int64_t tile_count;
     double energy, noise;                 /* of those tiles */
     double blocks[FEWEST_TILES * BLOCKS]; /* variances, by tile; 0 where there is none */
@@ -159,8 +162,8 @@ static tlrs_status regress_all(survey *work, tlrs_error *err) {
 
 /* What one station has in the terms from `above` on, and in how many independent values. Its part
  * in term k is values[k * step], which holds the singular value if `weighted`. */
-static struct remainder remainder_of(const tlrs_batch_item *item, const tlrs_c32 *values,
-                                     int64_t step, bool weighted, int64_t above, double samples) {
+static tlrs_remainder remainder_of(const tlrs_batch_item *item, const tlrs_c32 *values,
+                                   int64_t step, bool weighted, int64_t above, double samples) {
     double energy = 0, part = 1;
     for (int64_t k = 0; k < item->rank; k++) {
         const double term = item->spectrum[TLRS_SPECTRUM_VALUES + k],
@@ -172,8 +175,8 @@ static struct remainder remainder_of(const tlrs_batch_item *item, const tlrs_c32
             energy += square * term;
     }
     /* Nothing is learnt of a station that lies wholly above the edge. */
-    if (part < 0.01) return (struct remainder){0};
-    return (struct remainder){energy, part * fmax(1, samples - (double)above)};
+    if (part < 0.01) return (tlrs_remainder){0};
+    return (tlrs_remainder){energy, part * fmax(1, samples - (double)above)};
 }
 
 /* A plateau of few values would make the variances uncertain, so at least a quarter is taken. */
@@ -190,18 +193,17 @@ static tlrs_status weigh_strip(void *state, int64_t index, tlrs_c32 *vectors, tl
                   above = terms_above(item, tlrs_noise_strip_plateau(levels, item)),
                   first = tlrs_strip_first(levels->batches->tiling, item->index);
     for (int64_t i = 0; i < size; i++) {
-        const struct remainder left = remainder_of(item, vectors + i, size, false, above,
-                                                   samples_of(&levels->strips[item->index]));
+        const tlrs_remainder left = remainder_of(item, vectors + i, size, false, above,
+                                                 samples_of(&levels->strips[item->index]));
         work->variance[first + i] =
             levels->diagonal[first + i] > 0 && left.samples > 0 ? left.energy / left.samples : 0;
     }
     return TLRS_OK;
 }
 
-/* Missing traces look like spare rank. */
 static bool is_nearly_whole(const tlrs_noise_levels *levels, const tlrs_batch_item *item) {
-    return item->live >
-           0.75 * levels->strips[item->strip[0]].stations * levels->strips[item->strip[1]].stations;
+    return item->live > TLRS_NEARLY_WHOLE * levels->strips[item->strip[0]].stations *
+                            levels->strips[item->strip[1]].stations;
 }
 
 static tlrs_status factor_fully(tlrs_batches *batches, tlrs_error *err) {
@@ -217,13 +219,15 @@ static tlrs_status weigh_tile(void *state, int64_t index, tlrs_c32 *terms, tlrs_
     const tlrs_noise_levels *levels = work->levels;
     const tlrs_batch_item *item = &levels->batches->items[index];
     const tlrs_plateau plateau = tlrs_noise_tile_plateau(levels, item);
-    const int64_t rows = item->stations[TLRS_RECEIVERS], above = terms_above(item, plateau);
-    const bool telling = is_nearly_whole(levels, item) && above == plateau.rank;
+    /* The weak end of the signal lies just under the edge, and mostly at a few stations. */
+    const int64_t rows = item->stations[TLRS_RECEIVERS], above = plateau.rank + plateau.rank / 8;
+    const bool telling =
+        is_nearly_whole(levels, item) && terms_above(item, plateau) == plateau.rank;
     for (int side = 0; side < 2; side++)
         for (int64_t i = 0; i < item->stations[side]; i++) {
             const double samples = levels->strips[item->strip[!side]].stations;
             work->remainders[(2 * index + side) * levels->batches->side + i] =
-                !telling ? (struct remainder){0}
+                !telling ? (tlrs_remainder){0}
                 : side == TLRS_RECEIVERS
                     ? remainder_of(item, terms + i, rows, false, above, samples)
                     : remainder_of(item, terms + (rows + i) * item->rank, 1, true, above, samples);
@@ -231,10 +235,14 @@ static tlrs_status weigh_tile(void *state, int64_t index, tlrs_c32 *terms, tlrs_
     return TLRS_OK;
 }
 
-static tlrs_status weigh_tiles(void *state, tlrs_batches *batches, tlrs_error *err) {
-    survey *work = state;
-    TLRS_TRY(factor_fully(batches, err));
-    TLRS_TRY(tlrs_batch_fetch(batches, weigh_tile, work, err));
+static void forget_remainders(const survey *work) {
+    const tlrs_batches *batches = work->levels->batches;
+    for (int64_t i = 0; i < tlrs_strip_first(batches->tiling, batches->strip_count); i++)
+        work->variance[i] = work->samples[i] = 0;
+}
+
+static void sum_remainders(const survey *work) {
+    const tlrs_batches *batches = work->levels->batches;
     for (int64_t list = 0; list < 2 * batches->count; list++) {
         const int64_t strip = batches->items[list / 2].strip[list % 2],
                       first = tlrs_strip_first(batches->tiling, strip);
@@ -244,6 +252,12 @@ static tlrs_status weigh_tiles(void *state, tlrs_batches *batches, tlrs_error *e
             work->samples[first + i] += work->remainders[list * batches->side + i].samples;
         }
     }
+}
+
+static tlrs_status weigh_tiles(void *state, tlrs_batches *batches, tlrs_error *err) {
+    TLRS_TRY(factor_fully(batches, err));
+    TLRS_TRY(tlrs_batch_fetch(batches, weigh_tile, state, err));
+    sum_remainders(state);
     return TLRS_OK;
 }
 
@@ -294,10 +308,7 @@ static double block_variance(const tlrs_batch_item *item, const tlrs_c32 *terms,
     return energy / fmax(live, 1);
 }
 
-static tlrs_status weigh_blocks(void *state, int64_t index, tlrs_c32 *terms, tlrs_error *err) {
-    (void)err;
-    survey *work = state;
-    const tlrs_batch_item *item = &work->levels->batches->items[index];
+static void weigh_blocks(survey *work, const tlrs_batch_item *item, const tlrs_c32 *terms) {
     const int64_t *size = item->stations;
     int64_t counts[2];
     for (int side = 0; side < 2; side++)
@@ -306,11 +317,26 @@ static tlrs_status weigh_blocks(void *state, int64_t index, tlrs_c32 *terms, tlr
         work->blocks[item->index * BLOCKS + i] =
             block_variance(item, terms, tlrs_share(size[TLRS_RECEIVERS], i % counts[1], counts[1]),
                            tlrs_share(size[TLRS_SOURCES], i / counts[1], counts[0]));
+}
+
+static tlrs_status weigh_sample(void *state, int64_t index, tlrs_c32 *terms, tlrs_error *err) {
+    (void)err;
+    survey *work = state;
+    const tlrs_batches *batches = work->levels->batches;
+    const tlrs_batch_item *item = &batches->items[index];
+    const int64_t rows = item->stations[TLRS_RECEIVERS], columns = item->stations[TLRS_SOURCES];
+    tlrs_remainder *own = work->remainders + 2 * index * batches->side;
+    memset(own, 0, 2 * (size_t)batches->side * sizeof *own);
+    work->batch_by_patches[index] = tlrs_patches_variance(
+        terms + (rows + columns) * item->rank, rows, columns, own + TLRS_RECEIVERS * batches->side,
+        own + TLRS_SOURCES * batches->side);
+    if (batches->tile_count < FEWEST_TILES) weigh_blocks(work, item, terms);
     return TLRS_OK;
 }
 
 static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *err) {
     survey *work = state;
+    int64_t sampled = work->tile_count;
     TLRS_TRY(factor_fully(batches, err));
     for (tlrs_batch_item *item = batches->items; item < batches->items + batches->count; item++) {
         const tlrs_plateau plateau = tlrs_noise_tile_plateau(work->levels, item);
@@ -321,8 +347,12 @@ static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *
         work->energy += item->energy;
         work->noise += plateau.variance * item->live;
     }
-    return batches->tile_count < FEWEST_TILES ? tlrs_batch_fetch(batches, weigh_blocks, work, err)
-                                              : TLRS_OK;
+    TLRS_TRY(tlrs_batch_fetch(batches, weigh_sample, work, err));
+    sum_remainders(work);
+    for (int64_t i = 0; i < batches->count; i++)
+        if (is_nearly_whole(work->levels, batches->items + i))
+            work->by_patches[sampled++] = work->batch_by_patches[i];
+    return TLRS_OK;
 }
 
 /* The ratio of the greatest value to the least, leaving out an eighth at either end. */
@@ -344,16 +374,19 @@ static tlrs_status judge_sample(survey *work, tlrs_error *err) {
     tlrs_noise_levels *levels = work->levels;
     work->tile_count = 0;
     work->energy = work->noise = levels->mean_variance = 0;
+    forget_remainders(work);
     TLRS_TRY(tlrs_batches_use(levels->batches, levels->source, err));
     TLRS_TRY(tlrs_batches_sweep(levels->batches, SAMPLED_TILES, sample_tiles, work, err));
-    double variances[SAMPLED_TILES];
+    double variances[SAMPLED_TILES], shares[SAMPLED_TILES];
     int64_t noisy = 0;
     for (int64_t i = 0; i < work->tile_count; i++) {
         variances[i] = work->tiles[i].variance;
-        levels->mean_variance += variances[i] / (double)work->tile_count;
+        shares[i] = work->by_patches[i] < variances[i] ? work->by_patches[i] / variances[i] : 1;
+        levels->mean_variance += shares[i] * variances[i] / (double)work->tile_count;
         noisy += work->tiles[i].is_noise;
     }
     levels->typical_variance = tlrs_median(variances, work->tile_count);
+    levels->allowed_share = tlrs_median(shares, work->tile_count);
     levels->spread = levels->batches->tile_count < FEWEST_TILES
                          ? spread_of_blocks(work)
                          : spread_of(variances, work->tile_count);
@@ -385,7 +418,8 @@ bool tlrs_noise_by_tiles(const tlrs_noise_levels *levels, double *scratch) {
     int64_t live = 0;
     for (int64_t i = 0; i < levels->batches->strip_count; i++)
         if (levels->strips[i].values > 0) scratch[live++] = levels->strips[i].plateau.ceiling;
-    return levels->tiles_show_noise && is_even(levels, SPREAD_BY_TILES) &&
+    return levels->tiles_show_noise && levels->allowed_share >= LEAST_ALLOWED_SHARE &&
+           is_even(levels, SPREAD_BY_TILES) &&
            (levels->noise_share > LARGE_SHARE ? AGREEMENT : 0.5) * levels->typical_variance <=
                tlrs_median(scratch, live);
 }
@@ -397,15 +431,16 @@ static bool has_spare_rank(const tlrs_noise_levels *levels) {
     return rank <= MOST_STRIP_RANK * stations;
 }
 
-/* A strip without spare rank gives levels that are mostly signal. */
+/* A strip without spare rank gives levels that are mostly signal. The rounds correct a level that
+ * is too low sooner than one that is too high, so the high ones start from half their amplitude. */
 static tlrs_status level_by_tiles(survey *work, int64_t tiles, tlrs_error *err) {
-    TLRS_SCRATCH(scratch);
     tlrs_batches *batches = work->levels->batches;
     const int64_t stations = tlrs_strip_first(batches->tiling, batches->strip_count);
-    TLRS_ALLOC(scratch, work->samples, stations, err);
-    TLRS_ALLOC(scratch, work->remainders, 2 * batches->capacity * batches->side, err);
+    float *gains = work->levels->gains;
+    for (int64_t i = 0; i < stations; i++)
+        if (gains[i] < 1) gains[i] = fminf(1, 2 * gains[i]);
     for (int round = 0; round < TILE_ROUNDS; round++) {
-        for (int64_t i = 0; i < stations; i++) work->variance[i] = work->samples[i] = 0;
+        forget_remainders(work);
         TLRS_TRY(tlrs_batches_use(batches, work->levels->source, err));
         TLRS_TRY(tlrs_batches_sweep(batches, tiles, weigh_tiles, work, err));
         for (int64_t i = 0; i < stations; i++)
@@ -413,6 +448,26 @@ static tlrs_status level_by_tiles(survey *work, int64_t tiles, tlrs_error *err) 
         level(work);
     }
     return judge_sample(work, err);
+}
+
+/* A station whose gain is too low sinks under the edge with all its signal, and the rounds above
+ * then confirm that level. The patches of the last sample show it to be quieter than the rest. */
+static bool raise_quiet_stations(const survey *work) {
+    const tlrs_batches *batches = work->levels->batches;
+    const int64_t stations = tlrs_strip_first(batches->tiling, batches->strip_count);
+    int64_t known = 0, raised = 0;
+    for (int64_t i = 0; i < stations; i++)
+        if (work->samples[i] > 0) work->sorted[known++] = work->variance[i] / work->samples[i];
+    const double median = tlrs_median(work->sorted, known);
+    for (int64_t i = 0; i < stations; i++) {
+        if (work->samples[i] == 0 || work->variance[i] == 0) continue;
+        const double factor = median * work->samples[i] / work->variance[i];
+        float *gain = work->levels->gains + i;
+        if (!(log(factor) * sqrt(work->samples[i]) > SURE_DEVIATIONS)) continue;
+        *gain = (float)fmin(sqrt(WIDEST_RANGE), *gain * sqrt(factor));
+        raised++;
+    }
+    return raised > 0;
 }
 
 tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_tile_source source,
@@ -428,6 +483,9 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
     TLRS_ALLOC(pool, levels->strips, batches->strip_count, err);
     TLRS_ALLOC(pool, work.variance, stations, err);
     TLRS_ALLOC(pool, work.sorted, stations, err);
+    TLRS_ALLOC(pool, work.samples, stations, err);
+    TLRS_ALLOC(pool, work.remainders, 2 * batches->capacity * batches->side, err);
+    TLRS_ALLOC(pool, work.batch_by_patches, batches->capacity, err);
     for (int64_t i = 0; i < stations; i++) levels->gains[i] = 1;
     levels->source.gains = levels->gains;
 
@@ -447,5 +505,8 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
     if (levels->noise_share < FAINTEST_IN_TILES ||
         (tlrs_noise_by_strips(levels, work.sorted) > 0 && has_spare_rank(levels)))
         return TLRS_OK;
-    return level_by_tiles(&work, tlrs_ceil_div(sample / diagonal, 3) * diagonal, err);
+    TLRS_TRY(level_by_tiles(&work, tlrs_ceil_div(sample / diagonal, 3) * diagonal, err));
+    for (int round = 0; round < PATCH_ROUNDS && raise_quiet_stations(&work); round++)
+        TLRS_TRY(judge_sample(&work, err));
+    return TLRS_OK;
 }

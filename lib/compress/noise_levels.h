@@ -6,6 +6,9 @@
 #include "compress/batches.h"
 #include "compress/plateau.h"
 
+/* Missing traces look like spare rank, so more than this share of them must be there. */
+#define TLRS_NEARLY_WHOLE 0.75
+
 typedef struct {
     tlrs_batches *batches;
     tlrs_tile_source source; /* with the gains */
@@ -18,7 +21,8 @@ typedef struct {
     } * strips;
     /* From a sample of the levelled tiles. */
     double typical_variance, mean_variance;
-    double spread; /* the ratio of their greatest variance to their least, odd ones aside */
+    double allowed_share; /* of the tiles' own variances, by their patches; at most 1 */
+    double spread;        /* the ratio of their greatest variance to their least, odd ones aside */
     bool tiles_show_noise;
     double noise_share; /* of their energy */
     /* Whether there can be noise of the energy that was asked about. */

@@ -9,20 +9,25 @@
 enum { MOST_NAMED = 8, MOST_LOOKS = 2, MOST_SLICES = 3 };
 enum { MOST_SAMPLES = 3, SLICES_A_SAMPLE = 5 }; /* A short job should not spend long on advice. */
 static const double FAR_NOISIER = 3;            /* in amplitude, than the median station */
+/* Beside the mean station's norm. Fainter noise is largely the weak end of the signal, which is
+ * strongest at the survey's edges. */
+static const double FAINTEST_NAMED = 1e-2;
 /* Noise of two thirds of the tolerance gives the tiles this share of their full rank. */
 static const double SUSPECT_RANK = 1.0 / 3;
 static const double LEAST_KERNEL = 1e6; /* bytes; a smaller one is not worth a warning */
 
-/* Names the noisiest first. The energies are used up. */
-static tlrs_status name_stations(tlrs_pool *pool, double *energy, int64_t count, tlrs_side side,
-                                 tlrs_noise_report *report, tlrs_error *err) {
+/* Names the noisiest first. The energies are used up; `data` is that of the whole survey. */
+static tlrs_status name_stations(tlrs_pool *pool, double *energy, int64_t count, double data,
+                                 tlrs_side side, tlrs_noise_report *report, tlrs_error *err) {
     double *sorted;
     int64_t live = 0, noisy = 0;
     TLRS_ALLOC(pool, sorted, count, err);
     for (int64_t i = 0; i < count; i++)
         if (energy[i] > 0) sorted[live++] = energy[i];
-    const double median = tlrs_median(sorted, live);
-    for (int64_t i = 0; i < count; i++) noisy += energy[i] > FAR_NOISIER * FAR_NOISIER * median;
+    const double median = tlrs_median(sorted, live),
+                 least = fmax(FAR_NOISIER * FAR_NOISIER * median,
+                              FAINTEST_NAMED * FAINTEST_NAMED * data / (double)count);
+    for (int64_t i = 0; i < count; i++) noisy += energy[i] > least;
     if (noisy == 0) return TLRS_OK;
     const char *text = side == TLRS_SOURCES ? "source" : "receiver";
     for (int64_t named = 0; text && named < tlrs_min(noisy, MOST_NAMED); named++) {
@@ -62,8 +67,8 @@ tlrs_status tlrs_noise_report_make(tlrs_pool *pool, const tlrs_kernel_file *file
         for (int64_t i = 0; i < sources + receivers; i++) stations[i] += header->station_noise[i];
         report->level = energy > 0 ? sqrt(noise / energy) : 0;
     }
-    TLRS_TRY(name_stations(pool, stations, sources, TLRS_SOURCES, report, err));
-    return name_stations(pool, stations + sources, receivers, TLRS_RECEIVERS, report, err);
+    TLRS_TRY(name_stations(pool, stations, sources, energy, TLRS_SOURCES, report, err));
+    return name_stations(pool, stations + sources, receivers, energy, TLRS_RECEIVERS, report, err);
 }
 
 typedef struct {

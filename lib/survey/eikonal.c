@@ -9,6 +9,9 @@
 
 enum { UNSEEN, TRIAL, SEEDED, KNOWN }; /* a seeded node is in the heap with its final value */
 enum { MOST_ADDED_NODES = 256 };       /* along an axis that the model lacks */
+/* A plane has nodes to spare, and a kink between them is missed in proportion to their step. */
+enum { MOST_NODES_IN_PLANE = 4096 };
+static const double LONGEST_STEP_IN_PLANE = 8; /* metres */
 
 typedef struct {
     double mean_slowness;
@@ -258,6 +261,8 @@ static void advance(march *m) {
 
 double tlrs_eikonal_added_step(const tlrs_lattice *model, double length) {
     double step = fmax(1, length / MOST_ADDED_NODES);
+    if (model->count[0] == 1 && model->count[1] == 1)
+        step = fmax(fmin(step, LONGEST_STEP_IN_PLANE), length / MOST_NODES_IN_PLANE);
     for (int axis = 0; axis < 3; axis++)
         if (model->count[axis] > 1) step = fmax(step, model->step[axis]);
     return step;

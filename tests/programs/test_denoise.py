@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from jobs import Job, interrupt
-from surveys import edit, misfit, noise_survey, read, wave_survey
+from surveys import Survey, edit, grid, misfit, noise_survey, read, wave_survey
 
 TILE = ("--tile", 48)
 LOUD_SOURCE, LOUD_RECEIVER = 31, 7
@@ -87,6 +87,43 @@ def test_data_without_spare_rank_are_kept(run, tmp_path, device, earth, stations
     summary = run("tlr-compress", slices, "-o", kernel, "--denoise", "--tile", tile, *device)
     assert summary["stored_bytes"] > 0.2 * summary["dense_bytes"]
     assert misfit(expanded(run, kernel), read(slices, "slices")) < 0.02
+
+
+def line_survey(wavenumbers):
+    """A direct wave and three reflections, along a line whose stations are 20 m apart."""
+    sources, receivers = grid(101, 1, 15.0), grid(81, 1, 20.0, 200.0) - [50, 0, 0]
+    offset = sources[:, None, 0] - receivers[:, 0]
+    paths = np.hypot(offset, np.array([185, 215, 460, 900])[:, None, None, None])
+    waves = np.exp(-1j * np.asarray(wavenumbers)[:, None, None] * paths) / np.sqrt(paths)
+    slices = np.tensordot([1, -1, 0.3, 0.2], waves, 1)
+    return Survey(slices, 1 + np.arange(len(slices)), sources, receivers, np.full(81, 20.0), 64)
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_a_line_near_aliasing_keeps_its_signal(run, tmp_path, device, missing):
+    """Gains can make the weak half of such a slice as even as noise, but not in small patches."""
+    survey = line_survey(np.linspace(0.13, 0.17, 8) if missing else np.linspace(0.04, 0.17, 12))
+    survey.slices *= np.random.default_rng(0).random(survey.slices.shape[1:]) >= missing
+    slices = with_noise(survey, 1e-3 if missing else 3e-2).slices * (survey.slices != 0)
+    kernel, path = tmp_path / "k.tlr", replace(survey, slices=slices).write(tmp_path / "s.h5")
+    run("tlr-compress", path, "-o", kernel, "--denoise", *device)
+    # Filling in the missing traces would move a slice by a third.
+    assert max(map(misfit, expanded(run, kernel), survey.slices)) < (0.35 if missing else 0.035)
+
+
+def test_a_clean_line_has_no_noisy_stations(run, tmp_path, device):
+    slices = with_noise(line_survey(np.linspace(0.02, 0.1, 6)), 1e-5).write(tmp_path / "s.h5")
+    summary = run("tlr-compress", slices, "-o", tmp_path / "k.tlr", "--denoise", *device)
+    assert summary["noise"] > 0
+    assert "noisier" not in summary["log"]
+
+
+def test_a_narrow_last_tile_does_not_raise_the_noise(run, tmp_path, device):
+    clean = line_survey([0.03, 0.05])
+    survey = with_noise(clean, 0.1)
+    job = ("tlr-compress", survey.write(tmp_path / "s.h5"), "-o", tmp_path / "k.tlr", "--denoise")
+    summary = run(*job, "--tile", 25, *device)
+    assert summary["noise"] == pytest.approx(misfit(clean.slices, survey.slices), rel=0.05)
 
 
 def test_the_default_keeps_the_noise_and_foresees_the_size_without_it(run, tmp_path, device):

@@ -49,3 +49,18 @@ def test_ranks_share_the_solves_of_an_image(run, job, tmp_path, device, monkeypa
     # Each rank also solves for one point, to size its batch.
     assert shared["eikonal_solves"] - 3 == alone["eikonal_solves"] - 1 < 100
     assert misfit(read(tmp_path / "three.h5"), read(tmp_path / "one.h5")) < 1e-4
+
+
+def test_a_far_point_leaves_a_depth_table_as_fine(run, job, tmp_path, device):
+    """The head wave of a fast layer puts a kink between the table's offsets."""
+    depth = np.arange(0, 201, 5.0)
+    with h5py.File(tmp_path / "v.h5", "w") as file:
+        file.update(x=[0.0], y=[0.0], z=depth, data=np.where(depth > 60, 6e3, 1.5e3)[None, None])
+    times = []
+    for far in (2500, 5000):
+        points = np.c_[[*range(0, 50, 7), far], np.zeros(9), np.full(9, 30)]
+        np.savetxt(tmp_path / "points.txt", points)
+        given = (*job[:3], tmp_path / "v.h5", *job[4:], "--points", tmp_path / "points.txt")
+        run("marchenko-invert", *given, *device, "-o", tmp_path / "g.h5")
+        times.append(read(tmp_path / "g.h5", "traveltime")[:-1])
+    assert times[0] == pytest.approx(times[1], abs=5e-4)

@@ -111,9 +111,7 @@ START_TEST(an_empty_slice_is_empty) {
     ck_assert_double_eq(matrix.factors.error, 0);
 }
 
-/* The first wave has spare rank in its strips. The second has a little in its tiles, so the weak
- * end of its signal counts as noise; the result must still be nearer to the signal than the data
- * are. */
+/* The first wave has spare rank in its strips, and the second only in its tiles. */
 START_TEST(denoising_finds_uneven_noise_and_nears_the_signal) {
     enum { NOISIEST = 17, DEAD = 40 };
     tlrs_compression rule = cases[0].rule;
@@ -126,10 +124,9 @@ START_TEST(denoising_finds_uneven_noise_and_nears_the_signal) {
         if (receiver == DEAD) noisy[i] = clean[i] = 0;
     }
     const tlrs_matrix matrix = check_device(&rule, noisy);
-    ck_assert_double_gt(matrix.noise.level, 0.9 * distance(clean, noisy));
-    if (_i == 0) ck_assert_double_lt(matrix.noise.level, 1.1 * distance(clean, noisy));
+    ck_assert_double_eq_tol(matrix.noise.level / distance(clean, noisy), 1, 0.1);
     ck_assert_double_lt(distance(expanded(&matrix), clean),
-                        (_i == 0 ? 0.4 : 1) * distance(noisy, clean));
+                        (_i == 0 ? 0.4 : 0.9) * distance(noisy, clean));
     const float *shares = matrix.noise.shares + SOURCES;
     ck_assert_double_gt(shares[NOISIEST], 30 * shares[RECEIVERS / 2]);
     ck_assert_double_eq(shares[DEAD], 0);
