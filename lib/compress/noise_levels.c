@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16, TILE_ROUNDS = 5, PATCH_ROUNDS = 3 };
+enum { SAMPLES_A_STATION = 2048, SAMPLED_TILES = 16, TILE_ROUNDS = 4, PATCH_ROUNDS = 3 };
+enum { LEAST_SPARE_RANK = 16 }; /* for a narrow strip to give its own levels */
 /* A slice of fewer tiles has its offsets compared between blocks of each tile. */
 enum {
     FEWEST_TILES = 4,
@@ -201,8 +202,21 @@ static tlrs_status weigh_strip(void *state, int64_t index, tlrs_c32 *vectors, tl
     return TLRS_OK;
 }
 
-static bool is_nearly_whole(const tlrs_noise_levels *levels, const tlrs_batch_item *item) {
-    return item->live > TLRS_NEARLY_WHOLE * levels->strips[item->strip[0]].stations *
+static bool is_narrow(const tlrs_noise_levels *levels, int64_t strip) {
+    const tlrs_tiling *tiling = levels->batches->tiling,
+                      *own = tiling + (strip >= tiling[TLRS_SOURCES].tile_count);
+    return 2 * levels->strips[strip].stations < (double)tlrs_tile_size(own, 0);
+}
+
+/* A strip of a few left-over stations can show no plateau, and so has no say in a verdict. */
+static bool has_a_say(const tlrs_noise_levels *levels, int64_t strip) {
+    return levels->strips[strip].values > 0 &&
+           (levels->strips[strip].stations >= LEAST_SPARE_RANK || !is_narrow(levels, strip));
+}
+
+static bool can_show_noise(const tlrs_noise_levels *levels, const tlrs_batch_item *item) {
+    return has_a_say(levels, item->strip[0]) && has_a_say(levels, item->strip[1]) &&
+           item->live > TLRS_NEARLY_WHOLE * levels->strips[item->strip[0]].stations *
                             levels->strips[item->strip[1]].stations;
 }
 
@@ -221,8 +235,7 @@ static tlrs_status weigh_tile(void *state, int64_t index, tlrs_c32 *terms, tlrs_
     const tlrs_plateau plateau = tlrs_noise_tile_plateau(levels, item);
     /* The weak end of the signal lies just under the edge, and mostly at a few stations. */
     const int64_t rows = item->stations[TLRS_RECEIVERS], above = plateau.rank + plateau.rank / 8;
-    const bool telling =
-        is_nearly_whole(levels, item) && terms_above(item, plateau) == plateau.rank;
+    const bool telling = can_show_noise(levels, item) && terms_above(item, plateau) == plateau.rank;
     for (int side = 0; side < 2; side++)
         for (int64_t i = 0; i < item->stations[side]; i++) {
             const double samples = levels->strips[item->strip[!side]].stations;
@@ -261,9 +274,25 @@ static tlrs_status weigh_tiles(void *state, tlrs_batches *batches, tlrs_error *e
     return TLRS_OK;
 }
 
+/* The last strip may have too few stations to predict each other, and all their signal would count
+ * as noise. They are taken to be as noisy as the median. */
+static void pass_over_narrow_strips(const survey *work) {
+    const tlrs_noise_levels *levels = work->levels;
+    const tlrs_tiling *tiling = levels->batches->tiling;
+    for (int64_t i = 0; i < levels->batches->strip_count; i++) {
+        const struct tlrs_strip_noise *strip = levels->strips + i;
+        if (!is_narrow(levels, i) ||
+            strip->stations - (double)strip->plateau.rank >= LEAST_SPARE_RANK)
+            continue;
+        for (int64_t j = tlrs_strip_first(tiling, i); j < tlrs_strip_first(tiling, i + 1); j++)
+            work->variance[j] = 0, levels->gains[j] = 1;
+    }
+}
+
 /* Changes the gains so that the variances become each side's median. */
 static void level(const survey *work) {
     const tlrs_tiling *tiling = work->levels->batches->tiling;
+    pass_over_narrow_strips(work);
     for (int side = 0; side < 2; side++) {
         const int64_t first = side * tiling[TLRS_SOURCES].station_count;
         const double *variance = work->variance + first;
@@ -342,7 +371,7 @@ static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *
         const tlrs_plateau plateau = tlrs_noise_tile_plateau(work->levels, item);
         item->rank = tlrs_min(item->rank, plateau.rank);
         item->wants_held = true;
-        if (!is_nearly_whole(work->levels, item)) continue;
+        if (!can_show_noise(work->levels, item)) continue;
         work->tiles[work->tile_count++] = plateau;
         work->energy += item->energy;
         work->noise += plateau.variance * item->live;
@@ -350,7 +379,7 @@ static tlrs_status sample_tiles(void *state, tlrs_batches *batches, tlrs_error *
     TLRS_TRY(tlrs_batch_fetch(batches, weigh_sample, work, err));
     sum_remainders(work);
     for (int64_t i = 0; i < batches->count; i++)
-        if (is_nearly_whole(work->levels, batches->items + i))
+        if (can_show_noise(work->levels, batches->items + i))
             work->by_patches[sampled++] = work->batch_by_patches[i];
     return TLRS_OK;
 }
@@ -402,7 +431,8 @@ static bool is_even(const tlrs_noise_levels *levels, double most_spread) {
 double tlrs_noise_by_strips(const tlrs_noise_levels *levels, double *scratch) {
     int64_t live = 0, noisy = 0;
     for (int64_t i = 0; i < levels->batches->strip_count; i++) {
-        live += levels->strips[i].values > 0;
+        if (!has_a_say(levels, i)) continue;
+        live++;
         if (levels->strips[i].plateau.is_noise)
             scratch[noisy++] = levels->strips[i].plateau.variance;
     }
@@ -417,18 +447,18 @@ double tlrs_noise_by_strips(const tlrs_noise_levels *levels, double *scratch) {
 bool tlrs_noise_by_tiles(const tlrs_noise_levels *levels, double *scratch) {
     int64_t live = 0;
     for (int64_t i = 0; i < levels->batches->strip_count; i++)
-        if (levels->strips[i].values > 0) scratch[live++] = levels->strips[i].plateau.ceiling;
+        if (has_a_say(levels, i)) scratch[live++] = levels->strips[i].plateau.ceiling;
     return levels->tiles_show_noise && levels->allowed_share >= LEAST_ALLOWED_SHARE &&
            is_even(levels, SPREAD_BY_TILES) &&
            (levels->noise_share > LARGE_SHARE ? AGREEMENT : 0.5) * levels->typical_variance <=
                tlrs_median(scratch, live);
 }
 
-static bool has_spare_rank(const tlrs_noise_levels *levels) {
+static bool has_spare_rank(const tlrs_noise_levels *levels, bool few_samples) {
     double rank = 0, stations = 0;
     for (int64_t i = 0; i < levels->batches->strip_count; i++)
         rank += (double)levels->strips[i].plateau.rank, stations += levels->strips[i].stations;
-    return rank <= MOST_STRIP_RANK * stations;
+    return rank <= (few_samples ? MOST_STRIP_RANK / 2 : MOST_STRIP_RANK) * stations;
 }
 
 /* A strip without spare rank gives levels that are mostly signal. The rounds correct a level that
@@ -494,16 +524,16 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
     levels->possible = most_noise(&work) > least;
     if (!levels->possible) return TLRS_OK;
     level(&work);
-    /* The first levels are rougher where a station has few samples, which also make a round cheap.
-     */
-    for (int round = sample > batches->tile_count ? 0 : 1; round < 2; round++) {
+    /* The levels are rougher where a station has few samples, which also make a round cheap. */
+    const bool few_samples = sample > batches->tile_count;
+    for (int round = few_samples ? 0 : 1; round < 2; round++) {
         TLRS_TRY(tlrs_noise_form_grams(levels, sample, err));
         TLRS_TRY(tlrs_strips_factor(batches, NULL, weigh_strip, &work, err));
         level(&work);
     }
     TLRS_TRY(judge_sample(&work, err));
     if (levels->noise_share < FAINTEST_IN_TILES ||
-        (tlrs_noise_by_strips(levels, work.sorted) > 0 && has_spare_rank(levels)))
+        (tlrs_noise_by_strips(levels, work.sorted) > 0 && has_spare_rank(levels, few_samples)))
         return TLRS_OK;
     TLRS_TRY(level_by_tiles(&work, tlrs_ceil_div(sample / diagonal, 3) * diagonal, err));
     for (int round = 0; round < PATCH_ROUNDS && raise_quiet_stations(&work); round++)

@@ -118,12 +118,14 @@ def test_a_clean_line_has_no_noisy_stations(run, tmp_path, device):
     assert "noisier" not in summary["log"]
 
 
-def test_a_narrow_last_tile_does_not_raise_the_noise(run, tmp_path, device):
+def test_a_narrow_last_tile_keeps_its_signal(run, tmp_path, device):
     clean = line_survey([0.03, 0.05])
     survey = with_noise(clean, 0.1)
     job = ("tlr-compress", survey.write(tmp_path / "s.h5"), "-o", tmp_path / "k.tlr", "--denoise")
     summary = run(*job, "--tile", 25, *device)
-    assert summary["noise"] == pytest.approx(misfit(clean.slices, survey.slices), rel=0.05)
+    assert summary["noise"] == pytest.approx(misfit(clean.slices, survey.slices), rel=0.1)
+    assert misfit(expanded(run, tmp_path / "k.tlr")[:, -1], clean.slices[:, -1]) < 0.15
+    assert "noisier" not in summary["log"]
 
 
 def test_the_default_keeps_the_noise_and_foresees_the_size_without_it(run, tmp_path, device):
