@@ -532,10 +532,12 @@ tlrs_status tlrs_noise_levels_find(tlrs_pool *pool, tlrs_batches *batches, tlrs_
         level(&work);
     }
     TLRS_TRY(judge_sample(&work, err));
-    if (levels->noise_share < FAINTEST_IN_TILES ||
-        (tlrs_noise_by_strips(levels, work.sorted) > 0 && has_spare_rank(levels, few_samples)))
-        return TLRS_OK;
-    TLRS_TRY(level_by_tiles(&work, tlrs_ceil_div(sample / diagonal, 3) * diagonal, err));
+    const bool levelled =
+        levels->noise_share < FAINTEST_IN_TILES ||
+        (tlrs_noise_by_strips(levels, work.sorted) > 0 && has_spare_rank(levels, few_samples));
+    if (levelled && !few_samples) return TLRS_OK;
+    if (!levelled)
+        TLRS_TRY(level_by_tiles(&work, tlrs_ceil_div(sample / diagonal, 3) * diagonal, err));
     for (int round = 0; round < PATCH_ROUNDS && raise_quiet_stations(&work); round++)
         TLRS_TRY(judge_sample(&work, err));
     return TLRS_OK;

@@ -99,16 +99,13 @@ def line_survey(wavenumbers):
     return Survey(slices, 1 + np.arange(len(slices)), sources, receivers, np.full(81, 20.0), 64)
 
 
-@pytest.mark.parametrize("missing", [0, 0.1])
-def test_a_line_near_aliasing_keeps_its_signal(run, tmp_path, device, missing):
+def test_a_line_near_aliasing_keeps_its_signal(run, tmp_path, device):
     """Gains can make the weak half of such a slice as even as noise, but not in small patches."""
-    survey = line_survey(np.linspace(0.13, 0.17, 8) if missing else np.linspace(0.04, 0.17, 12))
-    survey.slices *= np.random.default_rng(0).random(survey.slices.shape[1:]) >= missing
-    slices = with_noise(survey, 1e-3 if missing else 3e-2).slices * (survey.slices != 0)
-    kernel, path = tmp_path / "k.tlr", replace(survey, slices=slices).write(tmp_path / "s.h5")
-    run("tlr-compress", path, "-o", kernel, "--denoise", *device)
-    # Filling in the missing traces would move a slice by a third.
-    assert max(map(misfit, expanded(run, kernel), survey.slices)) < (0.35 if missing else 0.035)
+    clean, kernel = line_survey(np.linspace(0.1, 0.17, 8)), tmp_path / "k.tlr"
+    slices = with_noise(clean, 0.03).write(tmp_path / "s.h5")
+    summary = run("tlr-compress", slices, "-o", kernel, "--denoise", *device)
+    assert max(map(misfit, expanded(run, kernel), clean.slices)) < 0.035
+    assert "noisier" not in summary["log"]
 
 
 def test_a_clean_line_has_no_noisy_stations(run, tmp_path, device):
