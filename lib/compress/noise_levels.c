@@ -437,8 +437,12 @@ double tlrs_noise_by_strips(const tlrs_noise_levels *levels, double *scratch) {
             scratch[noisy++] = levels->strips[i].plateau.variance;
     }
     const double median = tlrs_median(scratch, noisy);
+    /* Where the tiles are few, a strip is hardly more than a tile, and gives no further evidence.
+     */
+    const double most_spread =
+        levels->batches->tile_count < FEWEST_TILES ? SPREAD_BY_TILES : SPREAD_BY_STRIPS;
     return 2 * noisy >= live && levels->mean_variance >= AGREEMENT * median &&
-                   is_even(levels, SPREAD_BY_STRIPS)
+                   is_even(levels, most_spread)
                ? median
                : 0;
 }
