@@ -33,6 +33,7 @@ static const double SPREAD_BY_STRIPS = 8, SPREAD_BY_TILES = 3, SPREAD_IF_LARGE =
 static const double MOST_STRIP_RANK = 0.5; /* of the stations, for strips to give their levels */
 static const double LEAST_ALLOWED_SHARE = 0.5; /* A tile's plateau is otherwise mostly signal. */
 static const double SURE_DEVIATIONS = 4;       /* standard ones, of a station's variance */
+static const double SURELY_NOISY = 10;         /* times the median amplitude */
 static const double LARGE_SHARE = 0.25;
 static const double WIDEST_RANGE = 1e4; /* No variance counts as lower than the median over this. */
 
@@ -466,13 +467,14 @@ static bool has_spare_rank(const tlrs_noise_levels *levels, bool few_samples) {
 }
 
 /* A strip without spare rank gives levels that are mostly signal. The rounds correct a level that
- * is too low sooner than one that is too high, so the high ones start from half their amplitude. */
+ * is too low sooner than one that is too high, so the high ones start from half their amplitude.
+ * A surely noisy station does not, as it would rise above the edge and pass for signal. */
 static tlrs_status level_by_tiles(survey *work, int64_t tiles, tlrs_error *err) {
     tlrs_batches *batches = work->levels->batches;
     const int64_t stations = tlrs_strip_first(batches->tiling, batches->strip_count);
     float *gains = work->levels->gains;
     for (int64_t i = 0; i < stations; i++)
-        if (gains[i] < 1) gains[i] = fminf(1, 2 * gains[i]);
+        if (gains[i] < 1 && gains[i] > 1 / SURELY_NOISY) gains[i] = fminf(1, 2 * gains[i]);
     for (int round = 0; round < TILE_ROUNDS; round++) {
         forget_remainders(work);
         TLRS_TRY(tlrs_batches_use(batches, work->levels->source, err));
