@@ -130,6 +130,7 @@ stage_direct() {
     "${mdd[@]}" --iterations 500 -o check.h5
     peers compare result.h5 check.h5
     echo "from two kernels to one, files included"
+    # Equal fields give a spike at time zero, so half of it lies at negative times and gets a warning.
     mdd=(mdd-invert --down "${kernel[@]}" --up "${kernel[@]}" --solver direct --damp 0.03 --to kernel -o result.tlr --device cuda --json --quiet)
     "${mdd[@]}"
     "${mdd[@]}" --reciprocal

@@ -70,7 +70,7 @@ add_variant(test_driver cuda 3)
 add_variant(test_ranks portable 3)
 add_variant(test_traveltime_tree portable 3)
 set_property(TEST test_ranks test_ranks_portable_3 APPEND PROPERTY ENVIRONMENT OMP_PROC_BIND=true)
-# Under the sanitizers, CI takes the product of each back end on one rank, and of one on three.
+# The light run under the sanitizers takes the product of each back end on one rank, and of one on three.
 set_tests_properties(test_mdc_portable_2 test_mdc_avx2_2 test_mdc_avx512_1 test_mdc_avx512_2
   test_mdc_portable_3 test_mdc_avx512_3 test_svd_portable_1 test_svd_avx2_1 test_blocks_portable_3
   test_operators_portable_1 test_operators_avx2_1 test_operators_avx512_1
