@@ -67,7 +67,7 @@ void tlrs_canvas_fill(const tlrs_canvas *canvas, int left, int top, int width, i
 }
 
 void tlrs_canvas_write(const tlrs_canvas *canvas, int x, int top, double anchor, const char *text) {
-    x -= (int)(anchor * (double)(strlen(text) * TLRS_LETTER_WIDTH - DOT));
+    x -= (int)(anchor * ((double)strlen(text) * TLRS_LETTER_WIDTH - DOT));
     for (; *text; text++, x += TLRS_LETTER_WIDTH) {
         const char *glyph = glyphs[*text & 0x7f];
         for (int i = 0; glyph && glyph[i]; i++)
