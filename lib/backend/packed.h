@@ -37,7 +37,10 @@ typedef struct {
     int32_t first_slot; /* the stack's, then the unit vectors' */
     int32_t slice, first_station, stations;
     int32_t length; /* of the stack's vectors */
-    int32_t has_basis;
+    int16_t has_basis;
+    /* A real vector is stored as a complex one of half its length. Its projection is the real part
+     * of that on the input paired and conjugated, and its weight is real. */
+    int16_t paired;
     int32_t dense_tiles; /* each has `length` unit vectors; receivers' side only */
     int32_t basis[TLRS_PRECISION_COUNT], stack[TLRS_PRECISION_COUNT];
 } tlrs_strip;
@@ -82,9 +85,17 @@ TLRS_INLINE int64_t tlrs_vector_bytes(const int32_t *count, int32_t length) {
            (8 * count[TLRS_FP32] + 4 * count[TLRS_FP16] + 2 * count[TLRS_INT8]);
 }
 
+TLRS_INLINE int32_t tlrs_stored_length(int paired, int32_t length) {
+    return (length + paired) >> paired;
+}
+
+TLRS_INLINE int64_t tlrs_basis_bytes(const tlrs_strip *strip) {
+    return tlrs_vector_bytes(strip->basis, tlrs_stored_length(strip->paired, strip->stations));
+}
+
 TLRS_INLINE int64_t tlrs_strip_bytes(const tlrs_strip *strip) {
-    return tlrs_vector_bytes(strip->basis, strip->stations) +
-           tlrs_vector_bytes(strip->stack, strip->length);
+    return tlrs_basis_bytes(strip) +
+           tlrs_vector_bytes(strip->stack, tlrs_stored_length(strip->paired, strip->length));
 }
 
 #endif

@@ -190,12 +190,15 @@ static tlrs_cost choose_all(tlrs_draft *draft, double price) {
                        bases.bytes + tiles.bytes};
 }
 
-/* A DFT within each precision spreads the core's vectors evenly, so that they round better. */
-static void mix_vectors(const tlrs_c32 *vectors, int64_t length, int64_t count, tlrs_c32 *dft,
-                        tlrs_c32 *out) {
+/* A DFT within each precision spreads the core's vectors evenly, so that they round better.
+ * Real vectors take the Hartley transform. */
+static void mix_vectors(const tlrs_c32 *vectors, int64_t length, int64_t count, bool real,
+                        tlrs_c32 *dft, tlrs_c32 *out) {
     for (int64_t k = 0; k < count; k++)
         dft[count * count + k] =
             (tlrs_c32)(cexp(2 * M_PI * I * (double)k / (double)count) / sqrt((double)count));
+    for (int64_t k = count * count; real && k < count * (count + 1); k++)
+        dft[k] = crealf(dft[k]) + cimagf(dft[k]);
     for (int64_t k = 0; k < count; k++)
         for (int64_t j = 0; j < count; j++) dft[k * count + j] = dft[count * count + k * j % count];
     tlrs_multiply_thin(CblasNoTrans, CblasNoTrans, length, count, count, 1, vectors, dft, 0, out);
@@ -214,8 +217,8 @@ static tlrs_status build_basis(void *state, int64_t index, int thread, tlrs_erro
     TLRS_ALLOC(&strip->pool, strip->basis, stations * (rank + 1), err);
     TLRS_ALLOC(&strip->pool, strip->dual, rank * (stations + 1), err);
     for (int64_t p = 0, k = 0; p < TLRS_PRECISION_COUNT; p++) {
-        mix_vectors(strip->svd.left + k * stations, stations, panel->count[p], buffer[1],
-                    strip->basis + k * stations);
+        mix_vectors(strip->svd.left + k * stations, stations, panel->count[p], draft->rule->real,
+                    buffer[1], strip->basis + k * stations);
         for (const int64_t end = k + panel->count[p]; k < end; k++)
             tlrs_round_vector(p, strip->basis + k * stations, stations, rounded + k * stations);
     }

@@ -16,6 +16,7 @@ typedef struct {
     uint64_t seed;
     bool exact_svd; /* far slower; shows what the randomized one gives away */
     bool denoise;   /* Drops what lies under the noise; the tolerance then applies to the rest. */
+    bool real;      /* The slice is real, and so are its factors. For the host's steps only. */
 } tlrs_compression;
 
 /* Compresses slice[source][receiver], which must be finite and is left scrambled. Threaded; the

@@ -16,6 +16,7 @@ typedef struct {
     int32_t (
         *slot)[2][TLRS_PRECISION_COUNT]; /* of each panel's first vector, by side and precision */
     char *data;
+    bool paired;
 } packing;
 
 static double heaviest_weight(const tlrs_survey *survey) {
@@ -47,6 +48,7 @@ static void measure_strip(const packing *work, tlrs_side side, int64_t index, in
     strip->stations = (int32_t)tlrs_tile_size(&matrix->tiling[side], index);
     strip->length = (int32_t)tlrs_matrix_core_length(matrix, side, index);
     strip->has_basis = basis->kind != TLRS_PANEL_ABSENT;
+    strip->paired = work->paired;
     strip->first_slot = (int32_t)*slots;
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
         strip->basis[p] = basis->count[p];
@@ -108,16 +110,21 @@ static float peak_gain(const tlrs_vectors *vectors, int precision, int64_t k) {
 
 /* Copies one side of a panel in one precision. `other` is its other side, or NULL for a basis. */
 static char *pack_vectors(const tlrs_vectors *vectors, const tlrs_vectors *other, int precision,
-                          int32_t first_target, tlrs_link *links, char *out) {
-    const int64_t bytes = vectors->length * tlrs_value_bytes(precision);
-    const int64_t pitch = tlrs_padded((int32_t)vectors->length) * tlrs_value_bytes(precision);
+                          bool paired, int32_t first_target, tlrs_link *links, char *out) {
+    const int64_t bytes = vectors->length * tlrs_value_bytes(precision),
+                  part = tlrs_value_bytes(precision) / 2;
+    const int32_t length = tlrs_stored_length(paired, (int32_t)vectors->length);
+    const int64_t pitch = tlrs_padded(length) * tlrs_value_bytes(precision);
     for (int64_t k = 0; k < vectors->count; k++, out += pitch) {
         const float own = peak_gain(vectors, precision, k);
         links[k] =
             (tlrs_link){first_target + (int32_t)k,
                         vectors->scales[k] / own / (other ? peak_gain(other, precision, k) : 1)};
-        memcpy(out, (const char *)vectors->values + k * bytes, (size_t)bytes);
-        for (int64_t i = 0; precision == TLRS_FP32 && i < 2 * vectors->length; i++)
+        const char *from = (const char *)vectors->values + k * bytes;
+        if (!paired) memcpy(out, from, (size_t)bytes);
+        for (int64_t i = 0; paired && i < vectors->length; i++)
+            memcpy(out + i * part, from + 2 * i * part, (size_t)part);
+        for (int64_t i = 0; precision == TLRS_FP32 && i < 2L * length; i++)
             ((float *)out)[i] *= own;
     }
     return out;
@@ -135,7 +142,7 @@ static tlrs_status pack_strip(void *state, int64_t basis_panel, int thread, tlrs
     char *out = work->data + strip->values;
     for (int32_t p = 0, done = 0; p < TLRS_PRECISION_COUNT; done += strip->basis[p++]) {
         const tlrs_vectors vectors = tlrs_matrix_vectors(matrix, basis_panel, side, p);
-        out = pack_vectors(&vectors, NULL, p, done, links + done, out);
+        out = pack_vectors(&vectors, NULL, p, work->paired, done, links + done, out);
     }
     links += tlrs_vector_total(strip->basis);
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
@@ -144,7 +151,7 @@ static tlrs_status pack_strip(void *state, int64_t basis_panel, int thread, tlrs
             if (matrix->factors.panels[panel].count[p] == 0) continue;
             const tlrs_vectors mine = tlrs_matrix_vectors(matrix, panel, side, p),
                                other = tlrs_matrix_vectors(matrix, panel, !side, p);
-            out = pack_vectors(&mine, &other, p, work->slot[panel][!side][p],
+            out = pack_vectors(&mine, &other, p, work->paired, work->slot[panel][!side][p],
                                links + (work->slot[panel][side][p] - strip->first_slot), out);
         }
     return TLRS_OK;
@@ -213,7 +220,7 @@ static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t positio
     tlrs_packed *packed = load->packed;
     tlrs_packed_slice *slice = &packed->slices[position];
     tlrs_matrix matrix;
-    packing work = {.matrix = &matrix};
+    packing work = {.matrix = &matrix, .paired = load->request->paired};
     TLRS_TRY(tlrs_kernel_accept(scratch, kernel, index, factors, &matrix, err));
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
     for (int side = 0; side < 2; side++)

@@ -1,5 +1,6 @@
 /* The product on the CPU: every strip of every slice is a task, scheduled dynamically. */
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/paired.h"
 #include "backend/cpu/parts.h"
 #include "core/flush_to_zero.h"
 #include "core/parallel.h"
@@ -55,9 +56,10 @@ static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs
         .slice = slice,
         .stations = packed->stations + strip->first_station,
         .basis_links = (const tlrs_link *)slice->data + strip->first_link,
-        .basis = {slice->data + strip->values, strip->basis, tlrs_padded(strip->stations)},
-        .stack = {slice->data + strip->values + tlrs_vector_bytes(strip->basis, strip->stations),
-                  strip->stack, tlrs_padded(strip->length)},
+        .basis = {slice->data + strip->values, strip->basis,
+                  tlrs_padded(tlrs_stored_length(strip->paired, strip->stations))},
+        .stack = {slice->data + strip->values + tlrs_basis_bytes(strip), strip->stack,
+                  tlrs_padded(tlrs_stored_length(strip->paired, strip->length))},
         .at_stations = {scratch, row * (tlrs_padded(strip->stations) + TLRS_SPARE_ROWS), groups},
         .core = {scratch + space->operand_size,
                  row * (tlrs_padded(strip->length) + TLRS_SPARE_ROWS), groups},
@@ -158,11 +160,11 @@ static void project_strip(const pass *work, const float *x) {
     zero_padding(work, &work->at_stations, strip->stations);
     (work->kernels->columns == 1 ? gather_column : gather)(work, x);
     if (strip->has_basis) {
+        if (strip->paired) tlrs_pair_rows(work->kernels, &work->at_stations, strip->stations);
         work->kernels->project(&work->basis, &work->at_stations, work->basis_links, &work->core,
                                work->scratch);
         zero_padding(work, &work->core, strip->length);
     }
-    work->kernels->project(&work->stack, &work->core, work->links, &work->slots, work->scratch);
     const tlrs_link *link = work->links + tlrs_vector_total(strip->stack);
     for (int32_t tile = 0; tile < strip->dense_tiles; tile++)
         for (int32_t k = 0; k < strip->length; k++, link++)
@@ -172,6 +174,8 @@ static void project_strip(const pass *work, const float *x) {
                 for (int64_t c = 0; c < 2 * work->kernels->columns; c++)
                     to[c] = TLRS_UNIT_PEAK * link->scale * from[c];
             }
+    if (strip->paired) tlrs_pair_rows(work->kernels, &work->core, strip->length);
+    work->kernels->project(&work->stack, &work->core, work->links, &work->slots, work->scratch);
 }
 
 static void expand_strip(const pass *work, float *y) {
@@ -179,7 +183,8 @@ static void expand_strip(const pass *work, float *y) {
     const int64_t row = 2 * work->kernels->columns;
     tlrs_operand slots = work->slots;
     slots.values += row * strip->first_slot;
-    work->kernels->expand(&work->stack, &slots, &work->core, work->scratch);
+    tlrs_expand_rows(work->kernels, strip->paired, strip->length, &work->stack, &slots, &work->core,
+                     work->scratch);
     for (int64_t group = 0; group < slots.groups; group++) {
         float *restrict core = row_of(work, &work->core, group, 0);
         const float *from = row_of(work, &slots, group, tlrs_vector_total(strip->stack));
@@ -189,7 +194,8 @@ static void expand_strip(const pass *work, float *y) {
             for (int64_t c = 0; c < row; c++) core[k * row + c] *= work->basis_links[k].scale;
     }
     if (strip->has_basis)
-        work->kernels->expand(&work->basis, &work->core, &work->at_stations, work->scratch);
+        tlrs_expand_rows(work->kernels, strip->paired, strip->stations, &work->basis, &work->core,
+                         &work->at_stations, work->scratch);
     (work->kernels->columns == 1 ? scatter_column : scatter)(work, y);
 }
 

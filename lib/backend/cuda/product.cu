@@ -109,7 +109,7 @@ tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, t
             const tlrs_packed_slice &slice = packed->slices[task.slice];
             const char *data = slice.on_host ? work->ring[task.slice % 2] : slice.data;
             task.basis_values = data + task.values;
-            task.stack_values = task.basis_values + tlrs_vector_bytes(task.basis, task.stations);
+            task.stack_values = task.basis_values + tlrs_basis_bytes(&task);
             task.basis_links = reinterpret_cast<const tlrs_link *>(data) + task.first_link;
             task.links = task.basis_links + tlrs_vector_total(task.basis);
             task.station = stations + task.first_station;

@@ -3,7 +3,8 @@
  *
  * A thread takes a piece of eight values, always at the same place along the vectors, and the
  * block takes as many whole vectors at a time as it has threads for. So whatever their length,
- * neighbouring threads read neighbouring 16 bytes. */
+ * neighbouring threads read neighbouring 16 bytes. PAIRED strips, which are real, neither read nor
+ * write the blocks' imaginary parts. */
 #include "backend/cuda/tasks.cuh"
 
 #include <cuda_fp16.h>
@@ -55,6 +56,11 @@ __device__ void add_product(float2 &sum, float2 a, float2 b) {
     sum.y = fmaf(a.x, b.y, fmaf(a.y, b.x, sum.y));
 }
 
+/* The same, for a real b. */
+__device__ void add_multiple(float2 &sum, float2 a, float2 b) {
+    sum = {fmaf(a.x, b.x, sum.x), fmaf(a.y, b.x, sum.y)};
+}
+
 /* This thread's place among vectors of one length. */
 struct place {
     int pieces, rows, row, column;
@@ -75,7 +81,7 @@ struct place {
 
 /* Partial sums meet in shared memory, in two buffers by turns so that one barrier a round will do.
  */
-template <int P>
+template <int P, bool PAIRED>
 __device__ void project_run(const place &at, const char *&values, const char *end,
                             const tlrs_link *&links, int count, const float2 (&x)[PIECE],
                             float2 *scratch, int &turn, float2 *out) {
@@ -109,7 +115,7 @@ __device__ void project_run(const place &at, const char *&values, const char *en
 #pragma unroll 4
             for (int i = 0; i < at.pieces; i++)
                 sum.x += partial[vector * pitch + i].x, sum.y += partial[vector * pitch + i].y;
-            out[link.target] = {link.scale * sum.x, link.scale * sum.y};
+            out[link.target] = {link.scale * sum.x, PAIRED ? 0 : link.scale * sum.y};
         }
     }
     values += count * at.pieces * sizeof(piece<P>);
@@ -118,20 +124,24 @@ __device__ void project_run(const place &at, const char *&values, const char *en
 
 /* out[link.target] = link.scale * (vector)^T in, in a strip whose values stop at `end`. Starts with
  * a barrier. */
+template <bool PAIRED>
 __device__ void project(const char *values, const char *end, const int32_t *count, int length,
                         const tlrs_link *links, const float2 *in, float2 *scratch, float2 *out) {
-    const place at(length);
+    const place at(tlrs_stored_length(PAIRED, length));
     float2 x[PIECE];
     int turn = 0;
     __syncthreads();
-    for (int i = 0; i < PIECE; i++)
-        x[i] = at.column * PIECE + i < length ? in[at.column * PIECE + i] : float2{};
-    project_run<TLRS_FP32>(at, values, end, links, count[TLRS_FP32], x, scratch, turn, out);
-    project_run<TLRS_FP16>(at, values, end, links, count[TLRS_FP16], x, scratch, turn, out);
-    project_run<TLRS_INT8>(at, values, end, links, count[TLRS_INT8], x, scratch, turn, out);
+    const auto value = [&](int i) { return i < length ? in[i] : float2{}; };
+    for (int i = 0; i < PIECE; i++) {
+        const int k = at.column * PIECE + i;
+        x[i] = PAIRED ? float2{value(2 * k).x, -value(2 * k + 1).x} : value(k);
+    }
+    project_run<TLRS_FP32, PAIRED>(at, values, end, links, count[TLRS_FP32], x, scratch, turn, out);
+    project_run<TLRS_FP16, PAIRED>(at, values, end, links, count[TLRS_FP16], x, scratch, turn, out);
+    project_run<TLRS_INT8, PAIRED>(at, values, end, links, count[TLRS_INT8], x, scratch, turn, out);
 }
 
-template <int P>
+template <int P, bool PAIRED>
 __device__ void expand_run(const place &at, const char *&values, const float2 *&weights, int count,
                            float2 (&sums)[PIECE]) {
     constexpr int AT_ONCE = piece<P>::AT_ONCE;
@@ -145,30 +155,31 @@ __device__ void expand_run(const place &at, const char *&values, const float2 *&
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++)
 #pragma unroll
-            for (int i = 0; i < PIECE; i++) add_product(sums[i], loaded[k][i], weight[k]);
+            for (int i = 0; i < PIECE; i++)
+                (PAIRED ? add_multiple : add_product)(sums[i], loaded[k][i], weight[k]);
     }
     values += count * at.pieces * sizeof(piece<P>);
     weights += count;
 }
 
 /* Calls finish(i, the sum over k of vector k's value i times weights[k]). Ends with a barrier. */
-template <class Finish>
+template <bool PAIRED, class Finish>
 __device__ void expand(const char *values, const int32_t *count, int length, const float2 *weights,
                        float2 *scratch, Finish finish) {
     constexpr int PITCH = THREADS + 2; /* spreads a piece's values over the banks */
-    const place at(length);
+    const place at(tlrs_stored_length(PAIRED, length));
     float2 sums[PIECE] = {};
-    expand_run<TLRS_FP32>(at, values, weights, count[TLRS_FP32], sums);
-    expand_run<TLRS_FP16>(at, values, weights, count[TLRS_FP16], sums);
-    expand_run<TLRS_INT8>(at, values, weights, count[TLRS_INT8], sums);
+    expand_run<TLRS_FP32, PAIRED>(at, values, weights, count[TLRS_FP32], sums);
+    expand_run<TLRS_FP16, PAIRED>(at, values, weights, count[TLRS_FP16], sums);
+    expand_run<TLRS_INT8, PAIRED>(at, values, weights, count[TLRS_INT8], sums);
     for (int i = 0; i < PIECE; i++) scratch[i * PITCH + threadIdx.x] = sums[i];
     __syncthreads();
     for (int i = threadIdx.x; i < length; i += THREADS) {
-        const float2 *partial = scratch + i % PIECE * PITCH + i / PIECE;
+        const float2 *partial = scratch + (i >> PAIRED) % PIECE * PITCH + (i >> PAIRED) / PIECE;
         float2 sum = {};
         for (int row = 0; row < at.rows; row++)
             sum.x += partial[row * at.pieces].x, sum.y += partial[row * at.pieces].y;
-        finish(i, sum);
+        finish(i, PAIRED ? float2{i % 2 ? sum.y : sum.x, 0} : sum);
     }
     __syncthreads();
 }
@@ -191,6 +202,7 @@ __device__ const tlrs_strip_task &fetch_task(const launch &work, tlrs_strip_task
     return copy;
 }
 
+template <bool PAIRED>
 __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
     project_strips(launch work, const float *x) {
     extern __shared__ float2 at_stations[];
@@ -212,14 +224,16 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
     for (int i = threadIdx.x; i < task.stations; i += THREADS) {
         const tlrs_station station = task.station[i];
         const float *real = x + work.phase.offset(task, station.trace) + column;
-        at_stations[i] = {station.weight * *real,
-                          station.weight * work.phase.sign(task, column) * real[work.phase.plane]};
+        at_stations[i] = {
+            station.weight * *real,
+            PAIRED ? 0 : station.weight * work.phase.sign(task, column) * real[work.phase.plane]};
     }
 #pragma unroll 1
     for (int basis = task.has_basis; basis >= 0; basis--)
-        project(basis ? task.basis_values : task.stack_values, end, basis ? task.basis : task.stack,
-                basis ? task.stations : task.length, basis ? task.basis_links : task.links,
-                basis ? at_stations : core, scratch, basis ? core : slots);
+        project<PAIRED>(basis ? task.basis_values : task.stack_values, end,
+                        basis ? task.basis : task.stack, basis ? task.stations : task.length,
+                        basis ? task.basis_links : task.links, basis ? at_stations : core, scratch,
+                        basis ? core : slots);
     for (int i = threadIdx.x; i < task.dense_tiles * task.length; i += THREADS) {
         const tlrs_link link = task.links[tlrs_vector_total(task.stack) + i];
         slots[link.target] = {TLRS_UNIT_PEAK * link.scale * core[i % task.length].x,
@@ -228,15 +242,18 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
 }
 
 /* On Hopper this kernel starts as the one before it drains, and uses the idle bandwidth. */
+template <bool PAIRED>
 __device__ void wait_for_slots(const launch &work, const tlrs_strip_task &task) {
     if (blockIdx.x < work.early_blocks && threadIdx.x == 0)
         prefetch(task.stack_values,
-                 tlrs_min(EARLY_BYTES, tlrs_vector_bytes(task.stack, task.length)));
+                 tlrs_min(EARLY_BYTES,
+                          tlrs_vector_bytes(task.stack, tlrs_stored_length(PAIRED, task.length))));
 #if __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
 #endif
 }
 
+template <bool PAIRED>
 __global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launch work, float *y) {
     extern __shared__ float2 core[];
     __shared__ float2 scratch[PIECE * (THREADS + 2)];
@@ -244,27 +261,31 @@ __global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launc
     const tlrs_strip_task &task = fetch_task(work, copy);
     const int column = blockIdx.x % work.phase.width;
     const float2 *slots = work.slots + column * work.slot_count + task.slice_slot + task.first_slot;
-    wait_for_slots(work, task);
+    wait_for_slots<PAIRED>(work, task);
     const auto scatter = [&](int i, float2 sum) {
         const tlrs_station station = task.station[i];
         float *real = y + work.phase.offset(task, station.trace) + column;
         *real = task.gain * station.weight * sum.x;
-        real[work.phase.plane] = task.gain * station.weight * work.phase.sign(task, column) * sum.y;
+        if (!PAIRED)
+            real[work.phase.plane] =
+                task.gain * station.weight * work.phase.sign(task, column) * sum.y;
     };
-    expand(task.stack_values, task.stack, task.length, slots, scratch, [&](int i, float2 sum) {
-        for (int tile = 0; tile < task.dense_tiles; tile++)
-            add_product(sum, {TLRS_UNIT_PEAK, 0},
-                        slots[tlrs_vector_total(task.stack) + tile * task.length + i]);
-        if (task.has_basis)
-            core[i] = {task.basis_links[i].scale * sum.x, task.basis_links[i].scale * sum.y};
-        else
-            scatter(i, sum);
-    });
+    expand<PAIRED>(
+        task.stack_values, task.stack, task.length, slots, scratch, [&](int i, float2 sum) {
+            for (int tile = 0; tile < task.dense_tiles; tile++)
+                add_product(sum, {TLRS_UNIT_PEAK, 0},
+                            slots[tlrs_vector_total(task.stack) + tile * task.length + i]);
+            if (task.has_basis)
+                core[i] = {task.basis_links[i].scale * sum.x, task.basis_links[i].scale * sum.y};
+            else
+                scatter(i, sum);
+        });
     if (task.has_basis)
-        expand(task.basis_values, task.basis, task.stations, core, scratch, scatter);
+        expand<PAIRED>(task.basis_values, task.basis, task.stations, core, scratch, scatter);
 }
 
-void launch_expansion(tlrs_device *device, unsigned blocks, const launch &work, float *y) {
+void launch_expansion(tlrs_device *device, bool paired, unsigned blocks, const launch &work,
+                      float *y) {
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
@@ -274,7 +295,10 @@ void launch_expansion(tlrs_device *device, unsigned blocks, const launch &work, 
                                        tlrs_stream(device),
                                        &early,
                                        work.early_blocks > 0};
-    if (blocks > 0) tlrs_cuda_ok(device, cudaLaunchKernelEx(&config, expand_strips, work, y));
+    if (blocks > 0)
+        tlrs_cuda_ok(device, cudaLaunchKernelEx(&config,
+                                                paired ? expand_strips<true> : expand_strips<false>,
+                                                work, y));
 }
 
 void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_phase out,
@@ -285,12 +309,14 @@ void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_pha
         const int side = tlrs_input_side(in.mode) ^ expanding;
         const tlrs_span strips = tlrs_wave_strips(product->packed, &schedule->waves, side, wave);
         const unsigned blocks = (unsigned)(strips.count * product->width);
+        const bool paired = blocks > 0 && schedule->host_tasks[side][strips.first].paired;
         work.tasks = schedule->tasks[side] + strips.first;
         work.phase = expanding ? out : in;
         if (expanding)
-            launch_expansion(product->packed->device, blocks, work, y);
+            launch_expansion(product->packed->device, paired, blocks, work, y);
         else
-            tlrs_launch(product->packed->device, project_strips, blocks, THREADS,
+            tlrs_launch(product->packed->device,
+                        paired ? project_strips<true> : project_strips<false>, blocks, THREADS,
                         2 * work.longest * sizeof(float2), work, x);
     }
 }
@@ -303,7 +329,7 @@ tlrs_status tlrs_narrow_make(tlrs_pool *pool, const tlrs_product *product, tlrs_
     launch *work;
     TLRS_ALLOC(pool, work, 1, err);
     cudaFuncAttributes built = {};
-    tlrs_cuda_ok(product->packed->device, cudaFuncGetAttributes(&built, expand_strips));
+    tlrs_cuda_ok(product->packed->device, cudaFuncGetAttributes(&built, expand_strips<false>));
     work->early_blocks = built.ptxVersion >= 90
                              ? EXPANDING_BLOCKS * tlrs_gpu_of(product->packed->device)->processors
                              : 0;
