@@ -25,6 +25,11 @@ typedef struct tlrs_product {
      * passes over a slice that the kernel lacks. NULL where that would be no faster. */
     void (*update)(const struct tlrs_product *, tlrs_product_mode mode, const double *a,
                    const float *x, const double *b, float *y, double *energy);
+    /* One strip of a forward product with one slice, for a caller that has threads of its own. All
+     * of the receivers' strips come before the sources'. `thread` is below the count in force when
+     * the product was made. NULL on a GPU. */
+    void (*apply_strip)(const struct tlrs_product *, tlrs_side side, int64_t strip, int thread,
+                        const float *x, float *y);
     const tlrs_packed *packed;
     int64_t width;
     void *state;

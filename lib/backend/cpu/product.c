@@ -41,14 +41,14 @@ typedef struct {
 } pass;
 
 static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs_side side,
-                       const tlrs_strip *strip, int64_t wave, int64_t group) {
+                       const tlrs_strip *strip, int64_t wave, int64_t group, int thread) {
     const workspace *space = product->state;
     const tlrs_packed *packed = product->packed;
     const tlrs_packed_slice *slice = &packed->slices[strip->slice];
     const int64_t row = 2 * space->kernels->columns,
                   groups = tlrs_min(space->pass_groups, space->groups - group);
     const int64_t slot_pitch = row * space->waves.most_slots;
-    float *scratch = space->scratch + omp_get_thread_num() * space->scratch_size;
+    float *scratch = space->scratch + thread * space->scratch_size;
     pass work = {
         .product = product,
         .kernels = space->kernels,
@@ -209,16 +209,17 @@ typedef struct {
 } phase;
 
 static void run_strip(const tlrs_product *product, const phase *doing, const tlrs_strip *strip,
-                      int64_t wave) {
+                      int64_t wave, int thread) {
     const workspace *space = product->state;
     for (int64_t group = 0; doing->result && group < space->groups; group += space->pass_groups) {
-        pass work = start_pass(product, doing->expanding, doing->side, strip, wave, group);
+        pass work = start_pass(product, doing->expanding, doing->side, strip, wave, group, thread);
         work.a = doing->a;
         work.b = doing->b;
         expand_strip(&work, doing->result);
     }
     for (int64_t group = 0; doing->input && group < space->groups; group += space->pass_groups) {
-        const pass work = start_pass(product, doing->projecting, doing->side, strip, wave, group);
+        const pass work =
+            start_pass(product, doing->projecting, doing->side, strip, wave, group, thread);
         project_strip(&work, doing->input);
     }
 }
@@ -237,7 +238,8 @@ static void run_phases(const tlrs_product *product, const phase *phases, int cou
                     tlrs_wave_strips(product->packed, &space->waves, doing->side, wave);
 #pragma omp for schedule(dynamic) nowait
                 for (int64_t i = strips.first; i < strips.first + strips.count; i++)
-                    run_strip(product, doing, &space->waves.strips[doing->side][i], wave);
+                    run_strip(product, doing, &space->waves.strips[doing->side][i], wave,
+                              omp_get_thread_num());
             }
 #pragma omp barrier
         }
@@ -249,6 +251,16 @@ static void apply(const tlrs_product *product, tlrs_product_mode mode, const flo
     const phase phases[] = {{tlrs_input_side(mode), .input = x, .projecting = mode},
                             {!tlrs_input_side(mode), .result = y, .expanding = mode}};
     run_phases(product, phases, 2);
+}
+
+static void apply_strip(const tlrs_product *product, tlrs_side side, int64_t strip, int thread,
+                        const float *x, float *y) {
+    const workspace *space = product->state;
+    const phase doing = {side, side == TLRS_SOURCES ? y : NULL,
+                         .input = side == TLRS_SOURCES ? NULL : x};
+    const unsigned before = tlrs_flush_to_zero_begin();
+    run_strip(product, &doing, &space->waves.strips[side][strip], 0, thread);
+    tlrs_flush_to_zero_end(before);
 }
 
 static void round_trip(const tlrs_product *product, const double *a, const float *x,
@@ -283,6 +295,7 @@ tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_e
     space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(packed->longest_vector);
     TLRS_ALLOC(pool, space->scratch, space->scratch_size * tlrs_thread_count(), err);
     product->apply = apply;
+    product->apply_strip = apply_strip;
     product->round_trip = wide ? NULL : round_trip; /* wide blocks are not bound by memory */
     product->state = space;
     return TLRS_OK;
