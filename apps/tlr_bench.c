@@ -1,4 +1,5 @@
 #include "bench/bench.h"
+#include "bench/control.h"
 #include "cli/job_options.h"
 #include "problems/mdd/mdd.h"
 
@@ -9,11 +10,12 @@ static const cli_option options[] = {
      .help = "the kernel, or all of its parts"},
     {"rhs", CLI_INTEGER(tlrs_bench_options, columns, 1, TLRS_WIDEST_BLOCK), .preset = "1",
      .help = "right-hand sides a pass"},
-    {"repeats", CLI_INTEGER(tlrs_bench_options, repeats, 1, 1000000), .preset = "51",
-     .help = "timed passes in each direction"},
+    {"repeats", CLI_INTEGER(tlrs_bench_options, repeats, 1, 1000000),
+     .help = "timed passes in each direction [51, or 100000 with --reconstructor]"},
     {"baseline", CLI_FLAG(tlrs_bench_options, baseline),
      .help =
-         "also time the published method (plain fp32 tiles through BLAS) and the dense product"},
+         "also time the published method (plain fp32 tiles through BLAS) and the dense product; "
+         "with --fit, the full method; with --reconstructor, size the complex form"},
     {"dense", CLI_FLAG(tlrs_bench_options, dense),
      .help = "also time the dense product alone, which needs no second compression"},
     {"direct-mdd", CLI_NUMBER(tlrs_bench_options, direct_damp, "DAMP", 1e-6, 1e6),
@@ -21,6 +23,15 @@ static const cli_option options[] = {
              "no output"},
     {"triangular", CLI_INTEGER(tlrs_bench_options, triangular, 1, 1 << 16),
      .help = "instead, and with no kernel, time HERK, TRSM and TRMM of this order beside BLAS"},
+    {"reconstructor", CLI_INTEGER(tlrs_bench_options, reconstructor, 256, 1 << 16),
+     .help =
+         "instead, time each product with a telescope's real matrix for this many measurements"},
+    {"rate", CLI_NUMBER(tlrs_bench_options, rate, "HZ", 1, 1e6),
+     .help = "start those products this often [one after another]"},
+    {"fit", CLI_INTEGER(tlrs_bench_options, fit, 256, 1 << 18),
+     .help = "instead, fit 10 layers of air to the covariance of this many measurements"},
+    {"riccati", CLI_INTEGER(tlrs_bench_options, riccati, 40, 1 << 16),
+     .help = "instead, solve the Riccati equation of those layers with this many states"},
     {CLI_GROUP(tlrs_bench_options, job, cli_device_options)},
     {0}};
 
@@ -129,10 +140,22 @@ static tlrs_status time_product(cli_app *app, const tlrs_bench_options *argument
 }
 
 static tlrs_status run(cli_app *app, const void *given) {
-    const tlrs_bench_options *arguments = given;
-    if ((arguments->kernel.count > 0) == (arguments->triangular > 0))
+    tlrs_bench_options filled = *(const tlrs_bench_options *)given, *arguments = &filled;
+    const int control = (filled.reconstructor > 0) + (filled.fit > 0) + (filled.riccati > 0);
+    if ((filled.kernel.count > 0) + (filled.triangular > 0) + control != 1)
         return TLRS_FAIL(&app->error, TLRS_EUSAGE,
-                         "give either K.tlr or --triangular N; see --help");
+                         "give either K.tlr or --triangular N, --reconstructor N, --fit N or "
+                         "--riccati N; see --help");
+    if (control > 0 && app->context.ranks.size > 1)
+        return TLRS_FAIL(&app->error, TLRS_EUSAGE,
+                         "this benchmark is for one process; run it without a launcher");
+    if (filled.rate > 0 && filled.reconstructor == 0)
+        return TLRS_FAIL(&app->error, TLRS_EUSAGE,
+                         "{rate} is only for {reconstructor}; leave it out");
+    if (filled.repeats == 0) filled.repeats = filled.reconstructor > 0 ? 100000 : 51;
+    if (filled.reconstructor > 0) return tlrs_bench_reconstructor(app, arguments);
+    if (filled.fit > 0) return tlrs_bench_fit(app, arguments);
+    if (filled.riccati > 0) return tlrs_bench_riccati(app, arguments);
     if (arguments->triangular > 0) return time_triangular(app, arguments);
     return arguments->direct_damp > 0 ? time_direct_mdd(app, arguments)
                                       : time_product(app, arguments);

@@ -11,6 +11,8 @@ typedef struct {
     bool baseline, dense; /* the first includes the second */
     int64_t triangular;   /* the order of the matrices, for tlrs_bench_triangular */
     double direct_damp;
+    int64_t reconstructor, fit, riccati; /* the sizes for bench/control.h */
+    double rate;
     tlrs_job_options job;
 } tlrs_bench_options;
 

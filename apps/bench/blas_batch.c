@@ -2,6 +2,7 @@
 
 #include "compress/blas.h"
 
+#include <omp.h>
 #include <string.h>
 
 static const float one[2] = {1, 0}, zero[2] = {0, 0};
@@ -52,6 +53,20 @@ static void triangular(const tlrs_blas_runner *runner, tlrs_routine routine, int
                                                            n, result, n);
 }
 
+static void real_product(const tlrs_blas_runner *runner, const tlrs_blas_call *call) {
+    (void)runner;
+    const bool turned = call->transposed;
+#pragma omp parallel
+    {
+        const tlrs_span mine = tlrs_share(turned ? call->columns : call->rows, omp_get_thread_num(),
+                                          omp_get_num_threads());
+        cblas_sgemv(CblasColMajor, turned ? CblasTrans : CblasNoTrans,
+                    turned ? call->rows : (int)mine.count, turned ? (int)mine.count : call->columns,
+                    1, call->a + mine.first * (turned ? call->rows : 1), call->rows, call->x, 1, 0,
+                    call->y + mine.first, 1);
+    }
+}
+
 static void repeat(const tlrs_blas_runner *runner, void (*work)(void *), void *state) {
     (void)runner;
     work(state);
@@ -59,7 +74,8 @@ static void repeat(const tlrs_blas_runner *runner, void (*work)(void *), void *s
 
 tlrs_status tlrs_blas_runner_make(tlrs_pool *pool, tlrs_device *device, tlrs_blas_runner *runner,
                                   tlrs_error *err) {
-    *runner = (tlrs_blas_runner){device, run, shuffle, read_all, triangular, repeat, NULL};
+    *runner =
+        (tlrs_blas_runner){device, run, shuffle, read_all, triangular, real_product, repeat, NULL};
 #ifdef TLRS_HAVE_CUDA
     if (tlrs_has_own_memory(device)) return tlrs_cuda_blas_runner_make(pool, runner, err);
 #endif

@@ -27,6 +27,8 @@ typedef struct tlrs_blas_runner {
      * the first, and as a for the others. */
     void (*triangular)(const struct tlrs_blas_runner *, tlrs_routine routine, int n, const float *r,
                        const float *a, float *result);
+    /* One call of width 1 with real values, on all threads or on the device's own stream. */
+    void (*real_product)(const struct tlrs_blas_runner *, const tlrs_blas_call *call);
     /* Runs work that is the same at every call. A GPU replays it as a graph. */
     void (*repeat)(const struct tlrs_blas_runner *, void (*work)(void *), void *state);
     void *state;

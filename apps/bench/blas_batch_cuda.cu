@@ -109,6 +109,15 @@ void triangular(const tlrs_blas_runner *runner, tlrs_routine routine, int n, con
                     CUBLAS_OP_N, CUBLAS_DIAG_NON_UNIT, n, n, &one, r, n, a, n, c, n);
 }
 
+void real_product(const tlrs_blas_runner *runner, const tlrs_blas_call *call) {
+    const cublasHandle_t blas = tlrs_cuda_blas(runner->device);
+    const float one = 1, zero = 0;
+    if (blas)
+        TLRS_CUBLAS(runner->device, cublasSgemv, blas, call->transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+                    call->rows, call->columns, &one, call->a, call->rows, call->x, 1, &zero,
+                    call->y, 1);
+}
+
 void repeat(const tlrs_blas_runner *runner, void (*work)(void *), void *state) {
     lanes *all = static_cast<lanes *>(runner->state);
     tlrs_device *device = runner->device;
@@ -140,6 +149,6 @@ tlrs_status tlrs_cuda_blas_runner_make(tlrs_pool *pool, tlrs_blas_runner *runner
     TLRS_ALLOC(pool, all, 1, err);
     all->device = runner->device;
     tlrs_cuda_ok(all->device, cudaEventCreateWithFlags(&all->event, cudaEventDisableTiming));
-    *runner = {runner->device, run, shuffle, read_all, triangular, repeat, all};
+    *runner = {runner->device, run, shuffle, read_all, triangular, real_product, repeat, all};
     return tlrs_pool_defer(pool, close_lanes, all, err);
 }

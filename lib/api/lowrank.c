@@ -10,17 +10,21 @@
 
 enum { LONGEST_SIDE = 1 << 24, MOST_THREADS = 4096, TRANSPOSED_ROWS = 64 };
 
+static const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
+
 typedef struct {
     int64_t size[2], stride;
     const float *values;
     const double *xyz[2];
-    double tolerance, tile, threads;
+    double tolerance, tile, threads, real, device;
 } request;
 
 static tlrs_status check_request(request *asked, const tlrs_setting *settings, tlrs_error *err) {
     const tlrs_known_setting known[] = {{"tolerance", &asked->tolerance, 1e-12, 0.99, false},
                                         {"tile", &asked->tile, 1, TLRS_LARGEST_TILE, true},
                                         {"threads", &asked->threads, 1, MOST_THREADS, true},
+                                        {"real", &asked->real, 0, 1, true},
+                                        {"device", &asked->device, 0, TLRS_DEVICE_CUDA, true},
                                         {0}};
     TLRS_TRY(tlrs_settings_read(settings, known, err));
     for (int side = 0; side < 2; side++) {
@@ -33,7 +37,7 @@ static tlrs_status check_request(request *asked, const tlrs_setting *settings, t
                                        side ? "column_xyz" : "row_xyz", err));
     }
     return tlrs_columns_check("a", asked->values, asked->size[0], asked->size[1], asked->stride,
-                              true, err);
+                              false, err);
 }
 
 static tlrs_status make_tiling(tlrs_pool *pool, const request *asked, int side, tlrs_tiling *tiling,
@@ -46,35 +50,67 @@ static tlrs_status make_tiling(tlrs_pool *pool, const request *asked, int side, 
                             (int64_t)asked->tile, tiling, err);
 }
 
-static void copy_by_rows(const request *asked, tlrs_c32 *slice) {
+static tlrs_status copy_by_rows(const request *asked, int parts, float *slice, tlrs_error *err) {
     const int64_t rows = asked->size[0], columns = asked->size[1];
 #pragma omp parallel for
     for (int64_t first = 0; first < rows; first += TRANSPOSED_ROWS)
         for (int64_t column = 0; column < columns; column++)
             for (int64_t row = first; row < tlrs_min(rows, first + TRANSPOSED_ROWS); row++)
-                memcpy(slice + row * columns + column,
-                       asked->values + 2 * (column * asked->stride + row), sizeof *slice);
+                for (int part = 0; part < parts; part++)
+                    slice[2 * (row * columns + column) + part] =
+                        asked->values[parts * (column * asked->stride + row) + part];
+    const int64_t bad = tlrs_find_non_finite(slice, 2 * rows * columns);
+    return bad < 0 ? TLRS_OK
+                   : TLRS_FAIL(err, TLRS_EDATA, "a: column %lld has NaN or Inf; repair it",
+                               (long long)(bad / 2 % columns));
+}
+
+/* Keeps one side's order, and gives its inverse. */
+static tlrs_status keep_order(tlrs_pool *scratch, const tlrs_tiling *tiling, tlrs_lowrank *matrix,
+                              int side, const int64_t **inverse, tlrs_error *err) {
+    int64_t *position;
+    TLRS_ALLOC(scratch, position, tiling->station_count, err);
+    TLRS_ALLOC(&matrix->pool, matrix->order[side], tiling->station_count, err);
+    for (int64_t i = 0; i < tiling->station_count; i++) {
+        matrix->order[side][i] = (int32_t)tiling->station[i];
+        position[tiling->station[i]] = i;
+    }
+    *inverse = position;
+    return TLRS_OK;
 }
 
 static tlrs_status pack(tlrs_pool *scratch, const request *asked, const tlrs_matrix *compressed,
-                        tlrs_lowrank *matrix, tlrs_error *err) {
-    const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
-    int64_t complex_bin = 1, first = 0;
+                        tlrs_device *device, tlrs_lowrank *matrix, tlrs_error *err) {
+    const bool real = matrix->parts == 1;
+    int64_t bin = real ? 0 : 1, first = 0;
     tlrs_survey survey = {.sampling = {1, 4, 2},
                           .sources.count = asked->size[0],
                           .receivers.count = asked->size[1],
                           .bin_count = 1,
-                          .bins = &complex_bin};
+                          .bins = &bin};
     tlrs_kernel kernel;
-    tlrs_device *device;
     TLRS_ALLOC(scratch, survey.receiver_weight, asked->size[1], err);
     TLRS_TRY(tlrs_kernel_hold(scratch, "a", &survey, asked->tolerance, compressed, &kernel, err));
-    TLRS_TRY(tlrs_device_open(&matrix->pool, &alone, TLRS_DEVICE_CPU, &device, err));
-    const tlrs_pack_request whole = {
-        .kernel = &kernel, .count = 1, .slices = &first, .device_budget = INT64_MAX};
+    tlrs_pack_request whole = {.kernel = &kernel,
+                               .count = 1,
+                               .slices = &first,
+                               .device_budget = INT64_MAX,
+                               .paired = real};
+    for (int side = 0; side < 2; side++)
+        TLRS_TRY(
+            keep_order(scratch, &compressed->tiling[side], matrix, side, &whole.trace[side], err));
     matrix->loaded =
         (tlrs_loaded_kernel){.group = alone.ranks, .unit = tlrs_pack_unit(&kernel, false)};
-    return tlrs_pack(&matrix->pool, device, &whole, &matrix->loaded.packed, err);
+    TLRS_TRY(tlrs_pack(&matrix->pool, device, &whole, &matrix->loaded.packed, err));
+    TLRS_TRY(tlrs_pool_adopt(&matrix->pool, &matrix->workspace, err));
+    return tlrs_device_check(device, &alone.ranks, err);
+}
+
+static double stored_bytes(const tlrs_factors *factors, int parts) {
+    int64_t imaginary = 0;
+    for (int p = 0; p < TLRS_PRECISION_COUNT; p++)
+        imaginary += factors->value_count[p] * tlrs_value_bytes(p) / 2;
+    return (double)(tlrs_factors_bytes(factors) - (parts == 1 ? imaginary : 0));
 }
 
 static tlrs_status compress(tlrs_pool *scratch, const request *asked, tlrs_lowrank *matrix,
@@ -82,23 +118,28 @@ static tlrs_status compress(tlrs_pool *scratch, const request *asked, tlrs_lowra
     const tlrs_compression rule = {.tolerance = asked->tolerance,
                                    .precision = TLRS_ANY_PRECISION,
                                    .shared_bases = true,
-                                   .seed = 1};
+                                   .seed = 1,
+                                   .real = asked->real != 0};
     tlrs_tiling tiling[2];
     tlrs_matrix compressed;
     tlrs_c32 *slice;
+    tlrs_device *device;
     matrix->threads = (int)asked->threads;
+    matrix->parts = rule.real ? 1 : 2;
     TLRS_TRY(tlrs_threads_borrow(scratch, matrix->threads, err));
+    TLRS_TRY(
+        tlrs_device_open(&matrix->pool, &alone, (tlrs_device_choice)asked->device, &device, err));
     for (int side = 0; side < 2; side++)
         TLRS_TRY(make_tiling(scratch, asked, side, &tiling[side], err));
     TLRS_ALLOC(scratch, slice, asked->size[0] * asked->size[1], err);
-    copy_by_rows(asked, slice);
+    TLRS_TRY(copy_by_rows(asked, matrix->parts, (float *)slice, err));
     TLRS_TRY(tlrs_matrix_compress(scratch, tiling, &rule, slice, &compressed, err));
     matrix->error = compressed.factors.error;
-    matrix->stored_bytes = (double)tlrs_factors_bytes(&compressed.factors);
+    matrix->stored_bytes = stored_bytes(&compressed.factors, matrix->parts);
     if (matrix->error > asked->tolerance)
         return TLRS_FAIL(err, TLRS_ENUMERIC, "a: compresses only to %.1e; raise the tolerance",
                          matrix->error);
-    return pack(scratch, asked, &compressed, matrix, err);
+    return pack(scratch, asked, &compressed, device, matrix, err);
 }
 
 tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a, int64_t a_stride,
@@ -111,7 +152,8 @@ tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a,
                      .xyz = {row_xyz, column_xyz},
                      .tolerance = 1e-2,
                      .tile = 128,
-                     .threads = tlrs_thread_count()};
+                     .threads = tlrs_thread_count(),
+                     .device = TLRS_DEVICE_CPU};
     tlrs_pool own = {0}, scratch = {0};
     tlrs_lowrank *made;
     tlrs_error unread;
@@ -121,6 +163,7 @@ tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a,
     TLRS_TRY(check_request(&asked, settings, err));
     TLRS_ALLOC(&own, made, 1, err);
     made->pool = own;
+    atomic_init(&made->owners, 1);
     const tlrs_status status = tlrs_pool_finish(&scratch, compress(&scratch, &asked, made, err));
     if (status == TLRS_OK)
         *matrix = made;
@@ -130,7 +173,8 @@ tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a,
 }
 
 void tlrs_lowrank_free(tlrs_lowrank *matrix) {
-    tlrs_pool own = matrix ? matrix->pool : (tlrs_pool){0}; /* which holds the matrix itself */
+    if (!matrix || atomic_fetch_sub(&matrix->owners, 1) > 1) return;
+    tlrs_pool own = matrix->pool; /* which holds the matrix itself */
     tlrs_pool_release(&own);
 }
 
@@ -144,6 +188,10 @@ tlrs_status tlrs_lowrank_query(const tlrs_lowrank *matrix, const char *name, dou
                                   {"columns", (double)matrix->loaded.packed.trace_count[1]},
                                   {"stored_bytes", matrix->stored_bytes},
                                   {"error", matrix->error},
+                                  {"real", matrix->parts == 1},
+                                  {"device", tlrs_has_own_memory(matrix->loaded.packed.device)
+                                                 ? TLRS_DEVICE_CUDA
+                                                 : TLRS_DEVICE_CPU},
                                   {0}};
     const tlrs_setting *fact = facts;
     while (fact->name && strcmp(fact->name, name) != 0) fact++;

@@ -4,12 +4,31 @@
 
 #include "mdc/mdc.h"
 
+#include <stdatomic.h>
+
+/* Blocks hold the rows and the columns in the order of the tiles. */
 struct tlrs_lowrank {
     tlrs_pool pool;
+    atomic_int owners;         /* the caller, and each real-time loop */
     tlrs_loaded_kernel loaded; /* The kernel itself is not kept. */
     double error, stored_bytes;
     int threads;
+    int parts;         /* floats in a value: 1 or 2 */
+    int32_t *order[2]; /* by side: the caller's number of each position */
+    /* The last product's workspace serves the next one of the same width. */
+    tlrs_pool workspace;
+    tlrs_product product;
+    tlrs_mirror blocks[2];
 };
+
+/* Puts a caller's column, scaled to about 1, into a block of this width on the host. Gives the
+ * factor that restores its size, or 0 if it has NaN or Inf. */
+double tlrs_column_load(const tlrs_lowrank *matrix, tlrs_side side, const float *column,
+                        int64_t width, float *block);
+
+/* The reverse, times `factor`. A result that is not finite is TLRS_ENUMERIC. */
+tlrs_status tlrs_column_store(const tlrs_lowrank *matrix, tlrs_side side, const float *block,
+                              int64_t width, double factor, float *column, tlrs_error *err);
 
 typedef struct {
     const char *name;

@@ -4,92 +4,134 @@
 
 #include <float.h>
 #include <math.h>
+#include <omp.h>
+#include <string.h>
 
-enum { WIDEST_PASS = 64 };
+enum { WIDEST_PASS = 64, INFINITE_BITS = 0x7f800000 };
+
+/* The bits of positive floats sort as integers, with Inf and NaN last. */
+TLRS_VECTORISED static int32_t largest_bits(const float *values, int64_t count) {
+    int32_t largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        bits &= INT32_MAX;
+        largest = bits > largest ? bits : largest;
+    }
+    return largest;
+}
+
+double tlrs_column_load(const tlrs_lowrank *matrix, tlrs_side side, const float *column,
+                        int64_t width, float *block) {
+    const int64_t rows = matrix->loaded.packed.trace_count[side], parts = matrix->parts;
+    const int32_t *order = matrix->order[side], largest = largest_bits(column, parts * rows);
+    const int exponent = (int)tlrs_min(126, tlrs_max(-126, (largest >> 23) - 127));
+    const float shrink = ldexpf(1, -exponent);
+    for (int64_t part = 0; part < parts; part++, block += rows * width, column++)
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < rows; i++) block[i * width] = shrink * column[parts * order[i]];
+    return largest < INFINITE_BITS ? ldexp(1, exponent) : 0;
+}
+
+tlrs_status tlrs_column_store(const tlrs_lowrank *matrix, tlrs_side side, const float *block,
+                              int64_t width, double factor, float *column, tlrs_error *err) {
+    const int64_t rows = matrix->loaded.packed.trace_count[side], parts = matrix->parts;
+    const int32_t *order = matrix->order[side];
+    for (int64_t part = 0; part < parts; part++, block += rows * width)
+        for (int64_t i = 0; i < rows; i++)
+            column[parts * order[i] + part] = (float)(factor * block[i * width]);
+    return largest_bits(column, parts * rows) < INFINITE_BITS
+               ? TLRS_OK
+               : TLRS_FAIL(err, TLRS_ENUMERIC,
+                           "the result is too large for a float; scale the input down");
+}
 
 typedef struct {
     tlrs_lowrank *matrix;
-    bool from_rows; /* the input has the length of a column of the matrix */
+    tlrs_side from; /* The sources' side has the length of a column of the matrix. */
     int64_t count;
     const float *input;
     int64_t input_stride;
     float *output;
     int64_t output_stride;
-    int64_t input_rows, output_rows;
+    const char *input_name;
     int64_t width;
-    tlrs_space spaces[2]; /* by side */
-    tlrs_mdc mdc;
     double scales[WIDEST_PASS];
 } call;
 
-static tlrs_status begin(tlrs_pool *scratch, call *work, const char *input, const char *output,
-                         tlrs_error *err) {
+static tlrs_status begin(call *work, const char *input, const char *output, tlrs_error *err) {
     if (!work->matrix) return TLRS_FAIL(err, TLRS_EUSAGE, "matrix: is NULL; compress one first");
-    const tlrs_loaded_kernel *loaded = &work->matrix->loaded;
-    work->input_rows = loaded->packed.trace_count[!work->from_rows];
-    work->output_rows = loaded->packed.trace_count[work->from_rows];
-    TLRS_TRY(tlrs_threads_borrow(scratch, work->matrix->threads, err));
-    TLRS_TRY(tlrs_columns_check(input, work->input, work->input_rows, work->count,
-                                work->input_stride, true, err));
-    TLRS_TRY(tlrs_columns_check(output, work->output, work->output_rows, work->count,
-                                work->output_stride, false, err));
+    const int64_t *rows = work->matrix->loaded.packed.trace_count;
+    work->input_name = input;
     work->width = tlrs_max(1, tlrs_min(work->count, WIDEST_PASS));
-    for (int side = 0; side < 2; side++)
-        work->spaces[side] = tlrs_spectrum_space(loaded, side, work->width);
-    const tlrs_mdc_shape shape = {.domain = &work->spaces[TLRS_RECEIVERS],
-                                  .range = &work->spaces[TLRS_SOURCES]};
-    return tlrs_mdc_make(scratch, loaded, &shape, &work->mdc, err);
+    TLRS_TRY(tlrs_columns_check(input, work->input, rows[work->from], work->count,
+                                work->input_stride, false, err));
+    return tlrs_columns_check(output, work->output, rows[!work->from], work->count,
+                              work->output_stride, false, err);
 }
 
 static int64_t columns_from(const call *work, int64_t first) {
     return tlrs_min(work->width, work->count - first);
 }
 
-/* Where float i of a caller's column lies in a block. */
-static int64_t place(const call *work, int64_t rows, int64_t i, int64_t column) {
-    return (i % 2 * rows + i / 2) * work->width + column;
+static int64_t block_floats(const call *work, tlrs_side side) {
+    return 2 * work->matrix->loaded.packed.trace_count[side] * work->width;
 }
 
-static void load(call *work, int64_t first, float *block) {
-    const int64_t rows = work->input_rows;
-    for (int64_t column = 0; column < work->width; column++) {
-        const bool given = column < columns_from(work, first);
-        const float *from = given ? work->input + 2 * (first + column) * work->input_stride : NULL;
-        float largest = 0;
-        for (int64_t i = 0; given && i < 2 * rows; i++) largest = fmaxf(largest, fabsf(from[i]));
-        work->scales[column] = largest > 0 ? ldexp(1, ilogbf(largest)) : 1;
-        const double shrink = 1 / work->scales[column];
-        for (int64_t i = 0; i < 2 * rows; i++)
-            block[place(work, rows, i, column)] = given ? (float)(shrink * from[i]) : 0;
+static tlrs_status load(call *work, int64_t first, tlrs_mirror block, tlrs_error *err) {
+    const tlrs_lowrank *matrix = work->matrix;
+    const int64_t bytes = block_floats(work, work->from) * (int64_t)sizeof(float);
+    memset(block.host, 0, (size_t)bytes);
+    for (int64_t k = 0; k < columns_from(work, first); k++) {
+        work->scales[k] = tlrs_column_load(
+            matrix, work->from, work->input + matrix->parts * (first + k) * work->input_stride,
+            work->width, block.host + k);
+        if (work->scales[k] == 0)
+            return TLRS_FAIL(err, TLRS_EDATA, "%s: column %lld has NaN or Inf; repair it",
+                             work->input_name, (long long)first + k);
     }
+    tlrs_device_transfer(matrix->loaded.packed.device, block.device, block.host, bytes);
+    return TLRS_OK;
 }
 
-static tlrs_status store(const call *work, int64_t first, const float *block, double factor,
+static tlrs_status store(const call *work, int64_t first, tlrs_mirror block, double factor,
                          tlrs_error *err) {
-    const int64_t rows = work->output_rows;
-    bool finite = true;
-    for (int64_t column = 0; column < columns_from(work, first); column++) {
-        float *to = work->output + 2 * (first + column) * work->output_stride;
-        for (int64_t i = 0; i < 2 * rows; i++) {
-            to[i] = (float)(factor * work->scales[column] * block[place(work, rows, i, column)]);
-            finite = finite && isfinite(to[i]);
-        }
-    }
-    return finite ? TLRS_OK
-                  : TLRS_FAIL(err, TLRS_ENUMERIC,
-                              "the result is too large for a float; scale the input down");
+    const tlrs_lowrank *matrix = work->matrix;
+    tlrs_device *device = matrix->loaded.packed.device;
+    tlrs_device_transfer(device, block.host, block.device,
+                         block_floats(work, !work->from) * (int64_t)sizeof(float));
+    TLRS_TRY(tlrs_device_check(device, &matrix->loaded.group, err));
+    for (int64_t k = 0; k < columns_from(work, first); k++)
+        TLRS_TRY(tlrs_column_store(
+            matrix, !work->from, block.host + k, work->width, factor * work->scales[k],
+            work->output + matrix->parts * (first + k) * work->output_stride, err));
+    return TLRS_OK;
 }
 
-static tlrs_status apply(tlrs_pool *scratch, call *work, tlrs_error *err) {
-    tlrs_block x, y;
-    TLRS_TRY(begin(scratch, work, "x", "y", err));
-    const tlrs_space *from = &work->spaces[!work->from_rows], *to = &work->spaces[work->from_rows];
-    TLRS_TRY(tlrs_block_make(scratch, from, from->samples, &x, err));
-    TLRS_TRY(tlrs_block_make(scratch, to, to->samples, &y, err));
+static tlrs_status make_workspace(const call *work, tlrs_error *err) {
+    tlrs_lowrank *matrix = work->matrix;
+    const tlrs_packed *packed = &matrix->loaded.packed;
+    tlrs_product product;
+    tlrs_pool_release(&matrix->workspace);
+    matrix->product.width = 0;
+    for (int side = 0; side < 2; side++)
+        TLRS_TRY(tlrs_mirror_make(&matrix->workspace, packed->device, block_floats(work, side),
+                                  &matrix->blocks[side], err));
+    TLRS_TRY(tlrs_product_make(&matrix->workspace, packed, work->width, &product, err));
+    matrix->product = product;
+    return TLRS_OK;
+}
+
+static tlrs_status apply(call *work, tlrs_error *err) {
+    tlrs_lowrank *matrix = work->matrix;
+    if (matrix->product.width != work->width) TLRS_TRY(make_workspace(work, err));
+    const tlrs_mirror x = matrix->blocks[work->from], y = matrix->blocks[!work->from];
     for (int64_t first = 0; first < work->count; first += work->width) {
-        load(work, first, x.values);
-        (work->from_rows ? tlrs_op_apply_adjoint : tlrs_op_apply)(&work->mdc.op, x, y);
-        TLRS_TRY(store(work, first, y.values, work->matrix->loaded.unit, err));
+        TLRS_TRY(load(work, first, x, err));
+        matrix->product.apply(&matrix->product,
+                              work->from == TLRS_SOURCES ? TLRS_ADJOINT : TLRS_FORWARD, x.device,
+                              y.device);
+        TLRS_TRY(store(work, first, y, matrix->loaded.unit, err));
     }
     return TLRS_OK;
 }
@@ -97,15 +139,20 @@ static tlrs_status apply(tlrs_pool *scratch, call *work, tlrs_error *err) {
 tlrs_status tlrs_lowrank_apply(tlrs_lowrank *matrix, tlrs_direction direction, int64_t count,
                                const float *x, int64_t x_stride, float *y, int64_t y_stride,
                                tlrs_error *err) {
-    call work = {matrix,   direction == TLRS_APPLY_ADJOINT, count, x,
+    call work = {matrix,   direction == TLRS_APPLY_ADJOINT ? TLRS_SOURCES : TLRS_RECEIVERS,
+                 count,    x,
                  x_stride, .output_stride = y_stride};
-    tlrs_pool scratch = {0};
     tlrs_error unread;
     if (!err) err = &unread;
     if (direction != TLRS_APPLY_FORWARD && direction != TLRS_APPLY_ADJOINT)
         return TLRS_FAIL(err, TLRS_EUSAGE, "direction: cannot be %d; see tlrseis.h", direction);
     work.output = y;
-    return tlrs_pool_finish(&scratch, apply(&scratch, &work, err));
+    TLRS_TRY(begin(&work, "x", "y", err));
+    const int callers_threads = omp_get_max_threads();
+    omp_set_num_threads(matrix->threads);
+    const tlrs_status status = apply(&work, err);
+    omp_set_num_threads(callers_threads);
+    return status;
 }
 
 static tlrs_status read_solver_settings(const tlrs_setting *given, double unit,
@@ -125,13 +172,24 @@ static tlrs_status solve(tlrs_pool *scratch, call *work, const tlrs_setting *giv
                          double *residuals, int64_t *iterations, tlrs_error *err) {
     tlrs_solver_settings settings;
     tlrs_solver solver;
-    TLRS_TRY(begin(scratch, work, "b", "x", err));
-    TLRS_TRY(read_solver_settings(given, work->matrix->loaded.unit, &settings, err));
-    TLRS_TRY(tlrs_solver_make(scratch, &work->mdc.op, &settings, &solver, err));
+    tlrs_mdc mdc;
+    float *staged;
+    TLRS_TRY(begin(work, "b", "x", err));
+    const tlrs_loaded_kernel *loaded = &work->matrix->loaded;
+    const tlrs_space domain = tlrs_spectrum_space(loaded, TLRS_RECEIVERS, work->width),
+                     range = tlrs_spectrum_space(loaded, TLRS_SOURCES, work->width);
+    TLRS_TRY(read_solver_settings(given, loaded->unit, &settings, err));
+    TLRS_TRY(tlrs_threads_borrow(scratch, work->matrix->threads, err));
+    TLRS_TRY(
+        tlrs_mdc_make(scratch, loaded, &(tlrs_mdc_shape){&domain, .range = &range}, &mdc, err));
+    TLRS_TRY(tlrs_solver_make(scratch, &mdc.op, &settings, &solver, err));
+    TLRS_STAGING_ALLOC(
+        scratch, loaded->packed.device, staged,
+        tlrs_max(block_floats(work, TLRS_SOURCES), block_floats(work, TLRS_RECEIVERS)), err);
     for (int64_t first = 0; first < work->count; first += work->width) {
-        load(work, first, solver.rhs);
+        TLRS_TRY(load(work, first, (tlrs_mirror){staged, solver.rhs}, err));
         TLRS_TRY(tlrs_solver_run(&solver, err));
-        TLRS_TRY(store(work, first, solver.solution, 1 / work->matrix->loaded.unit, err));
+        TLRS_TRY(store(work, first, (tlrs_mirror){staged, solver.solution}, 1 / loaded->unit, err));
         for (int64_t column = 0; column < columns_from(work, first); column++) {
             if (residuals) residuals[first + column] = solver.outcomes[column].residual;
             if (iterations) iterations[first + column] = solver.outcomes[column].iterations;
@@ -144,7 +202,7 @@ tlrs_status tlrs_lowrank_solve(tlrs_lowrank *matrix, int64_t count, const float 
                                int64_t b_stride, float *x, int64_t x_stride,
                                const tlrs_setting *settings, double *residuals, int64_t *iterations,
                                tlrs_error *err) {
-    call work = {matrix, true, count, b, b_stride, .output_stride = x_stride};
+    call work = {matrix, TLRS_SOURCES, count, b, b_stride, .output_stride = x_stride};
     tlrs_pool scratch = {0};
     tlrs_error unread;
     work.output = x;

@@ -96,4 +96,7 @@ tlrs_status tlrs_lowrank_solve(tlrs_lowrank *matrix, int64_t count, const float 
 #ifdef __cplusplus
 }
 #endif
+
+#include "tlrseis_control.h"
+
 #endif

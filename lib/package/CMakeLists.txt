@@ -1,10 +1,14 @@
 # The shared library, and all that `cmake --install` and CPack deliver.
 include(CMakePackageConfigHelpers)
 
-# The library exports the functions that its header declares, and holds only the code they need.
-set(header ${PROJECT_SOURCE_DIR}/lib/include/tlrseis.h)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
-file(STRINGS ${header} declarations REGEX "^[a-z].*tlrs_[a-z0-9_]+\\(")
+# The library exports the functions that its headers declare, and holds only the code they need.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/include/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+foreach(header ${headers})
+  file(STRINGS ${header} lines REGEX "^[a-z].*tlrs_[a-z0-9_]+\\(")
+  list(FILTER lines EXCLUDE REGEX "^typedef")
+  list(APPEND declarations "${lines}")
+endforeach()
 string(REGEX MATCHALL "tlrs_[a-z0-9_]+\\(" exports "${declarations}")
 string(REPLACE "(" "" exports "${exports}")
 set(exports_file ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
@@ -24,7 +28,7 @@ set_target_properties(tlrseis PROPERTIES
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tlrseis)
 install(TARGETS tlrseis EXPORT tlrseis INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES ${header} TYPE INCLUDE)
+install(FILES ${headers} TYPE INCLUDE)
 install(EXPORT tlrseis NAMESPACE tlrseis:: FILE tlrseisConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(tlrseisConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseisConfigVersion.cmake DESTINATION ${package_folder})

@@ -1,0 +1,234 @@
+/* Every step draws a new sample, and judges its trial points on that same sample. The normal
+ * equations are means over the sample, in units that give each column of J a size near 1. */
+#include "control/fit.h"
+
+#include "control/sampler.h"
+#include "core/scratch.h"
+
+#include <cblas.h>
+#include <lapacke.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    GROUPS = TLRS_SAMPLE_GROUPS,
+    LEAST_RESIDUALS = 128, /* in a sample, for each parameter */
+    LEAST_BLOCKS = 64,     /* likewise */
+    LONGEST_BLOCK = 256,
+    AVERAGED_STEPS = 4,
+    MOST_REVERSALS = 8
+};
+static const double FIRST_DAMPING = 1e-3, LEAST_DAMPING = 1e-10, MOST_DAMPING = 1e10;
+static const double NOISE_MARGIN = 3; /* Between the minima of two samples it would be 2. */
+/* Shares of the misfit. */
+static const double MOST_NOISE = 0.01;  /* that one sample's minimum may lie above the true one */
+static const double NEGLIGIBLE = 1e-10; /* a fall that is not worth a step */
+static const double UNRESOLVED = 1e-4;  /* a fall that finite differences may promise in vain */
+
+typedef struct {
+    const tlrs_fit *fit;
+    tlrs_sampler sampler;
+    int p;
+    double *x;
+    double *grams, *normal, *factor; /* [group][p + 1][p + 1], and two of [p][p] */
+    double *typical, *h, *slope;     /* Slopes are the sizes of J's columns, with a slow decay. */
+    double *gradient, *step, *last_move, *spare;
+    double misfit, damping;
+    double fall, noise; /* that Gauss-Newton promises, and the part that sampling explains */
+    int averaged, reversals;
+} search;
+
+static double unit_of(const search *work, int j) {
+    return work->slope[j] > 0 ? work->slope[j] : 1;
+}
+
+static const double *gram_of(const search *work, int64_t group) {
+    return work->grams + group * (work->p + 1) * (work->p + 1);
+}
+
+static double over_groups(const search *work, int i, int j) {
+    double sum = 0;
+    for (int group = 0; group < GROUPS; group++) sum += gram_of(work, group)[j * (work->p + 1) + i];
+    return sum / (double)work->sampler.size;
+}
+
+static tlrs_status linearise(search *work, tlrs_error *err) {
+    const int p = work->p;
+    for (int j = 0; j < p; j++) {
+        const double x = work->x[j];
+        work->h[j] = (x + work->fit->difference * fmax(fabs(x), work->typical[j])) - x;
+    }
+    TLRS_TRY(tlrs_sampler_grams(&work->sampler, work->x, work->h, work->grams, err));
+    for (int j = 0; j <= p; j++)
+        if (!isfinite(over_groups(work, j, j)))
+            return TLRS_FAIL(err, TLRS_EDATA,
+                             "residual: gives NaN or Inf at or just beside the present x; repair "
+                             "the data, or start elsewhere");
+    work->misfit = over_groups(work, 0, 0);
+    for (int j = 0; j < p; j++)
+        work->slope[j] =
+            fmax(sqrt(over_groups(work, j + 1, j + 1)) / work->h[j], work->slope[j] / 2);
+    for (int j = 0; j < p; j++) work->spare[j] = 1 / (work->h[j] * unit_of(work, j));
+    for (int j = 0; j < p; j++) {
+        work->gradient[j] = over_groups(work, j + 1, 0) * work->spare[j];
+        for (int i = 0; i < p; i++)
+            work->normal[j * p + i] =
+                over_groups(work, i + 1, j + 1) * work->spare[i] * work->spare[j];
+    }
+    return TLRS_OK;
+}
+
+/* The least damping outweighs the rounding of J'J, so the factor exists. */
+static void find_step(search *work, double damping) {
+    const int p = work->p;
+    memcpy(work->factor, work->normal, (size_t)p * (size_t)p * sizeof *work->factor);
+    for (int j = 0; j < p; j++) {
+        work->factor[j * p + j] += damping;
+        work->step[j] = -work->gradient[j];
+    }
+    LAPACKE_dposv_work(LAPACK_COL_MAJOR, 'L', p, 1, work->factor, p, work->step, p);
+}
+
+/* After the sample's Gauss-Newton step, the groups' gradients add up to nothing. Their scatter
+ * estimates that of the whole sample's, whatever the correlation within a block. */
+static void measure_noise(search *work) {
+    const int p = work->p;
+    const double size = (double)work->sampler.size;
+    find_step(work, LEAST_DAMPING);
+    work->fall = -cblas_ddot(p, work->gradient, 1, work->step, 1);
+    work->noise = 0;
+    for (int group = 0; group < GROUPS; group++) {
+        for (int j = 0; j < p; j++) {
+            const double *column = gram_of(work, group) + (int64_t)(j + 1) * (p + 1);
+            double sum = column[0];
+            for (int i = 0; i < p; i++)
+                sum += column[i + 1] * work->step[i] / (work->h[i] * unit_of(work, i));
+            work->spare[j] = sum / (size * work->h[j] * unit_of(work, j));
+        }
+        cblas_dtrsv(CblasColMajor, CblasLower, CblasNoTrans, CblasNonUnit, p, work->factor, p,
+                    work->spare, 1);
+        work->noise += cblas_ddot(p, work->spare, 1, work->spare, 1);
+    }
+    work->noise *= (1 - size / (double)work->fit->count) * GROUPS / (GROUPS - 1);
+}
+
+/* Raises the damping until a step lowers the sample's misfit, and says whether one did. */
+static tlrs_status descend(search *work, bool *found, tlrs_error *err) {
+    const int p = work->p;
+    for (*found = false; !*found && work->damping < MOST_DAMPING;) {
+        double sums[GROUPS], misfit = 0;
+        find_step(work, work->damping);
+        for (int j = 0; j < p; j++) work->spare[j] = work->x[j] + work->step[j] / unit_of(work, j);
+        TLRS_TRY(tlrs_sampler_grams(&work->sampler, work->spare, NULL, sums, err));
+        for (int group = 0; group < GROUPS; group++)
+            misfit += sums[group] / (double)work->sampler.size;
+        const double promised = work->damping * cblas_ddot(p, work->step, 1, work->step, 1) -
+                                cblas_ddot(p, work->gradient, 1, work->step, 1),
+                     share = (work->misfit - misfit) / promised;
+        *found = share > 0.05;
+        work->damping *= share > 0.75 ? 0.1 : share > 0.25 ? 1 : 6;
+        work->damping = fmax(work->damping, LEAST_DAMPING);
+    }
+    return TLRS_OK;
+}
+
+/* Step k among those that see only noise goes 1 / k of its way, which averages their minima. */
+static void move(search *work) {
+    double along_last = 0;
+    for (int j = 0; j < work->p; j++) {
+        along_last -= work->gradient[j] * unit_of(work, j) * work->last_move[j];
+        work->last_move[j] = work->step[j] / unit_of(work, j) / fmax(1, work->averaged);
+        work->x[j] += work->last_move[j];
+    }
+    work->reversals += along_last < 0 && work->averaged == 0;
+}
+
+/* A sample is too small if its noise matters, or if it keeps undoing the step before. The second
+ * shows the noise of residuals so rare that one group has them all. */
+static void adapt_sample(search *work) {
+    tlrs_sampler *sampler = &work->sampler;
+    const bool too_noisy = work->averaged > 1 && work->noise > MOST_NOISE * work->misfit;
+    if (!too_noisy && work->reversals < MOST_REVERSALS) return;
+    sampler->blocks = tlrs_min(2 * sampler->blocks, tlrs_sampler_all_blocks(sampler));
+    work->averaged = work->reversals = 0;
+}
+
+/* Whether a search that finds no descent is as near a minimum as its differences can tell. */
+static bool is_at_minimum(search *work) {
+    bool within_difference = true;
+    find_step(work, FIRST_DAMPING);
+    for (int j = 0; j < work->p; j++)
+        within_difference &= fabs(work->step[j]) <= work->h[j] * unit_of(work, j);
+    return within_difference ||
+           work->fall <= fmax(UNRESOLVED * work->misfit, NOISE_MARGIN * work->noise);
+}
+
+static tlrs_status iterate(search *work, tlrs_fit_summary *summary, tlrs_error *err) {
+    const tlrs_fit *fit = work->fit;
+    double steepest = 0;
+    while ((double)summary->iterations < fit->iterations) {
+        bool found;
+        work->sampler.seed = tlrs_random_bits((uint64_t)fit->seed, (uint64_t)summary->iterations++);
+        TLRS_TRY(linearise(work, err));
+        measure_noise(work);
+        const double gradient = cblas_dnrm2(work->p, work->gradient, 1);
+        steepest = fmax(steepest, gradient);
+        if (gradient <= fit->stop * steepest || work->fall <= NEGLIGIBLE * work->misfit)
+            return TLRS_OK;
+        work->averaged = work->fall <= NOISE_MARGIN * work->noise ? work->averaged + 1 : 0;
+        TLRS_TRY(descend(work, &found, err));
+        if (!found && is_at_minimum(work)) return TLRS_OK;
+        if (!found)
+            return TLRS_FAIL(
+                err, TLRS_ENUMERIC,
+                "residual: no step lowers the misfit; make it smooth in x and the same "
+                "at every call, or raise {difference} above its rounding");
+        move(work);
+        adapt_sample(work);
+        if (work->averaged == AVERAGED_STEPS) return TLRS_OK;
+    }
+    return TLRS_FAIL(
+        err, TLRS_ENUMERIC,
+        "the fit has not settled in %lld step(s); raise {iterations} or {fraction}, or "
+        "start nearer",
+        (long long)summary->iterations);
+}
+
+static void size_sample(const tlrs_fit *fit, tlrs_sampler *sampler) {
+    const int64_t size = tlrs_max((int64_t)ceil(fit->fraction * (double)fit->count),
+                                  LEAST_RESIDUALS * fit->parameters);
+    sampler->block_length = fit->block > 0
+                                ? (int64_t)fit->block
+                                : tlrs_min(LONGEST_BLOCK, size / (LEAST_BLOCKS * fit->parameters));
+    sampler->blocks = tlrs_min(tlrs_max(tlrs_ceil_div(size, sampler->block_length), GROUPS),
+                               tlrs_sampler_all_blocks(sampler));
+}
+
+tlrs_status tlrs_fit_run(const tlrs_lapack *lapack, const tlrs_fit *fit, double *x,
+                         tlrs_fit_summary *summary, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const int64_t p = fit->parameters;
+    search work = {fit,
+                   {lapack, fit->function, fit->state, p, .count = fit->count},
+                   (int)p,
+                   .damping = FIRST_DAMPING};
+    double **const vectors[] = {&work.typical, &work.h,         &work.slope, &work.gradient,
+                                &work.step,    &work.last_move, &work.spare};
+    *summary = (tlrs_fit_summary){.unseen = -1};
+    work.x = x;
+    size_sample(fit, &work.sampler);
+    TLRS_TRY(tlrs_sampler_make(scratch, &work.sampler, err));
+    TLRS_ALLOC(scratch, work.grams, GROUPS * (p + 1) * (p + 1), err);
+    TLRS_ALLOC(scratch, work.normal, p * p, err);
+    TLRS_ALLOC(scratch, work.factor, p * (p + 1), err);
+    for (size_t i = 0; i < sizeof vectors / sizeof *vectors; i++)
+        TLRS_ALLOC(scratch, *vectors[i], 2 * p, err);
+    for (int j = 0; j < p; j++) work.typical[j] = isnormal(x[j]) ? fabs(x[j]) : 1;
+    const tlrs_status status = iterate(&work, summary, err);
+    summary->misfit = work.misfit;
+    summary->evaluated = work.sampler.evaluated;
+    summary->sampled = work.sampler.size;
+    for (int64_t j = p - 1; j >= 0; j--)
+        if (work.slope[j] == 0) summary->unseen = j;
+    return status;
+}
