@@ -15,9 +15,10 @@
  * in 2^28 steps is within 1e-7 of the circle, and counts as on it. */
 enum { MOST_DOUBLINGS = 28, MOST_ROUNDS = 8 };
 enum { PANELS = 16, PANEL_STEP = 128 };    /* of a symmetric product */
-static const double DECAYED = 1e-9;        /* The error of H is at most the square of |A|. */
+static const double DECAYED = 1e-7;        /* The error of H is at most the square of |A|. */
 static const double QUADRATIC_FALL = 1e-3; /* On the unit circle |A| can halve with every step. */
 static const double DIVERGED = 1e100;
+static const double NEWTON_RESIDUAL = 1e-8; /* Below it, a correction is all but linear. */
 
 /* Seven arrays hold everything. The caller's matrices are loaded again for each residual. */
 typedef struct {
@@ -158,29 +159,35 @@ static void form_g(doubling *work) {
 }
 
 /* With W = I + GH, a step makes H += A' H W^-1 A, G += A W^-1 G A' and A = A W^-1 A. After k steps
- * A carries the closed loop's power 2^k, so its decay proves that the solution in H stabilises. */
-static bool double_until_decayed(doubling *work) {
+ * A carries the closed loop's power 2^k, so its decay proves that the solution in H stabilises.
+ * Newton's method takes G for 0, which leaves a third of the work. */
+static bool double_until_decayed(doubling *work, bool newton) {
     const tlrs_doubles g = square(work, work->g), h = square(work, work->h),
                        w = square(work, work->w), u = square(work, work->u);
     double size = norm(work, work->a);
+    if (!newton) form_g(work);
     for (int step = 0; step < MOST_DOUBLINGS && size < DIVERGED; step++) {
         const tlrs_doubles a = square(work, work->a), v = square(work, work->v);
         const double before = size;
         work->report->doublings++;
-        update(work, (tlrs_update){w, .shift = 1});
-        multiply(work, (tlrs_gemm){w, g, h, 1, .beta = 1});
-        if (!factor(work, w)) return false;
         update(work, (tlrs_update){u, a, .alpha = 1});
-        solve(work, w, u);
+        if (!newton) {
+            update(work, (tlrs_update){w, .shift = 1});
+            multiply(work, (tlrs_gemm){w, g, h, 1, .beta = 1});
+            if (!factor(work, w)) return false;
+            solve(work, w, u);
+        }
         multiply(work, (tlrs_gemm){v, h, u, .alpha = 1});
         multiply_symmetric(work, (tlrs_gemm){h, a, v, 1, 1, .transpose_a = true});
         multiply(work, (tlrs_gemm){v, a, u, .alpha = 1});
         size = norm(work, v.at);
         if (size <= DECAYED && size <= QUADRATIC_FALL * before) return true;
-        update(work, (tlrs_update){u, g, .alpha = 1});
-        solve(work, w, u);
-        multiply(work, (tlrs_gemm){w, a, u, .alpha = 1});
-        multiply_symmetric(work, (tlrs_gemm){g, w, a, 1, 1, .transpose_b = true});
+        if (!newton) {
+            update(work, (tlrs_update){u, g, .alpha = 1});
+            solve(work, w, u);
+            multiply(work, (tlrs_gemm){w, a, u, .alpha = 1});
+            multiply_symmetric(work, (tlrs_gemm){g, w, a, 1, 1, .transpose_b = true});
+        }
         work->a = v.at, work->v = a.at;
     }
     return false;
@@ -200,8 +207,8 @@ static double converge(doubling *work, double start) {
     if (!set_up_round(work, start == 0)) return INFINITY;
     for (int round = 0; round < MOST_ROUNDS; round++) {
         work->report->rounds++;
-        form_g(work);
-        if (!double_until_decayed(work)) return INFINITY;
+        if (!double_until_decayed(work, round > 0 && work->report->residual < NEWTON_RESIDUAL))
+            return INFINITY;
         update(work, (tlrs_update){x, square(work, work->h), 1, .beta = 1});
         const double size = norm(work, work->x), before = change;
         change = relative(norm(work, work->h), size);
