@@ -65,24 +65,10 @@ static tlrs_status copy_by_rows(const request *asked, int parts, float *slice, t
                                (long long)(bad / 2 % columns));
 }
 
-/* Keeps one side's order, and gives its inverse. */
-static tlrs_status keep_order(tlrs_pool *scratch, const tlrs_tiling *tiling, tlrs_lowrank *matrix,
-                              int side, const int64_t **inverse, tlrs_error *err) {
-    int64_t *position;
-    TLRS_ALLOC(scratch, position, tiling->station_count, err);
-    TLRS_ALLOC(&matrix->pool, matrix->order[side], tiling->station_count, err);
-    for (int64_t i = 0; i < tiling->station_count; i++) {
-        matrix->order[side][i] = (int32_t)tiling->station[i];
-        position[tiling->station[i]] = i;
-    }
-    *inverse = position;
-    return TLRS_OK;
-}
-
 static tlrs_status pack(tlrs_pool *scratch, const request *asked, const tlrs_matrix *compressed,
                         tlrs_device *device, tlrs_lowrank *matrix, tlrs_error *err) {
     const bool real = matrix->parts == 1;
-    int64_t bin = real ? 0 : 1, first = 0;
+    int64_t bin = real ? 0 : 1, first = 0, *position;
     tlrs_survey survey = {.sampling = {1, 4, 2},
                           .sources.count = asked->size[0],
                           .receivers.count = asked->size[1],
@@ -91,14 +77,18 @@ static tlrs_status pack(tlrs_pool *scratch, const request *asked, const tlrs_mat
     tlrs_kernel kernel;
     TLRS_ALLOC(scratch, survey.receiver_weight, asked->size[1], err);
     TLRS_TRY(tlrs_kernel_hold(scratch, "a", &survey, asked->tolerance, compressed, &kernel, err));
-    tlrs_pack_request whole = {.kernel = &kernel,
-                               .count = 1,
-                               .slices = &first,
-                               .device_budget = INT64_MAX,
-                               .paired = real};
-    for (int side = 0; side < 2; side++)
-        TLRS_TRY(
-            keep_order(scratch, &compressed->tiling[side], matrix, side, &whole.trace[side], err));
+    TLRS_ALLOC(scratch, position, asked->size[0], err);
+    TLRS_ALLOC(&matrix->pool, matrix->row_order, asked->size[0], err);
+    for (int64_t i = 0; i < asked->size[0]; i++) {
+        matrix->row_order[i] = compressed->tiling[TLRS_SOURCES].station[i];
+        position[matrix->row_order[i]] = i;
+    }
+    const tlrs_pack_request whole = {.kernel = &kernel,
+                                     .count = 1,
+                                     .slices = &first,
+                                     .trace = {position},
+                                     .device_budget = INT64_MAX,
+                                     .paired = real};
     matrix->loaded =
         (tlrs_loaded_kernel){.group = alone.ranks, .unit = tlrs_pack_unit(&kernel, false)};
     TLRS_TRY(tlrs_pack(&matrix->pool, device, &whole, &matrix->loaded.packed, err));

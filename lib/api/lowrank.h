@@ -6,15 +6,16 @@
 
 #include <stdatomic.h>
 
-/* Blocks hold the rows and the columns in the order of the tiles. */
 struct tlrs_lowrank {
     tlrs_pool pool;
     atomic_int owners;         /* the caller, and each real-time loop */
     tlrs_loaded_kernel loaded; /* The kernel itself is not kept. */
     double error, stored_bytes;
     int threads;
-    int parts;         /* floats in a value: 1 or 2 */
-    int32_t *order[2]; /* by side: the caller's number of each position */
+    int parts; /* floats in a value: 1 or 2 */
+    /* The caller's number of each row of a block. They are in the order of the tiles, so that each
+     * strip writes one run of the result, which a GPU can send straight to the host. */
+    int64_t *row_order;
     /* The last product's workspace serves the next one of the same width. */
     tlrs_pool workspace;
     tlrs_product product;

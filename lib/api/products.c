@@ -24,22 +24,23 @@ TLRS_VECTORISED static int32_t largest_bits(const float *values, int64_t count) 
 double tlrs_column_load(const tlrs_lowrank *matrix, tlrs_side side, const float *column,
                         int64_t width, float *block) {
     const int64_t rows = matrix->loaded.packed.trace_count[side], parts = matrix->parts;
-    const int32_t *order = matrix->order[side], largest = largest_bits(column, parts * rows);
+    const int64_t *order = side == TLRS_SOURCES ? matrix->row_order : NULL;
+    const int32_t largest = largest_bits(column, parts * rows);
     const int exponent = (int)tlrs_min(126, tlrs_max(-126, (largest >> 23) - 127));
     const float shrink = ldexpf(1, -exponent);
     for (int64_t part = 0; part < parts; part++, block += rows * width, column++)
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < rows; i++) block[i * width] = shrink * column[parts * order[i]];
+        for (int64_t i = 0; i < rows; i++)
+            block[i * width] = shrink * column[parts * (order ? order[i] : i)];
     return largest < INFINITE_BITS ? ldexp(1, exponent) : 0;
 }
 
 tlrs_status tlrs_column_store(const tlrs_lowrank *matrix, tlrs_side side, const float *block,
                               int64_t width, double factor, float *column, tlrs_error *err) {
     const int64_t rows = matrix->loaded.packed.trace_count[side], parts = matrix->parts;
-    const int32_t *order = matrix->order[side];
+    const int64_t *order = side == TLRS_SOURCES ? matrix->row_order : NULL;
     for (int64_t part = 0; part < parts; part++, block += rows * width)
         for (int64_t i = 0; i < rows; i++)
-            column[parts * order[i] + part] = (float)(factor * block[i * width]);
+            column[parts * (order ? order[i] : i) + part] = (float)(factor * block[i * width]);
     return largest_bits(column, parts * rows) < INFINITE_BITS
                ? TLRS_OK
                : TLRS_FAIL(err, TLRS_ENUMERIC,

@@ -1,5 +1,5 @@
-/* Products at a steady pace. All memory is made beforehand, and the CPU's threads spin. A GPU reads
- * the input from pinned host memory and writes the result there, so no copy is queued. */
+/* Products at a steady pace. All memory is made beforehand, and the CPU's threads spin. A GPU
+ * writes its result straight into pinned host memory. */
 #include "api/lowrank.h"
 #include "control/team.h"
 #include "core/scratch.h"
@@ -13,7 +13,8 @@ typedef struct {
     tlrs_pool pool;
     tlrs_lowrank *matrix;
     tlrs_product product;
-    float *blocks[2];
+    tlrs_mirror x;
+    float *y;
     tlrs_side side; /* whose strips are under way */
 } prepared;
 
@@ -28,16 +29,17 @@ struct tlrs_realtime {
 
 static void apply_strip(void *state, int64_t strip, int thread) {
     const prepared *with = state;
-    with->product.apply_strip(&with->product, with->side, strip, thread,
-                              with->blocks[TLRS_RECEIVERS], with->blocks[TLRS_SOURCES]);
+    with->product.apply_strip(&with->product, with->side, strip, thread, with->x.device, with->y);
 }
 
 /* Without a team, this thread takes every strip. */
 static tlrs_status multiply(tlrs_team *team, prepared *with, tlrs_error *err) {
     const tlrs_packed *packed = with->product.packed;
     if (!with->product.apply_strip) {
-        with->product.apply(&with->product, TLRS_FORWARD, with->blocks[TLRS_RECEIVERS],
-                            with->blocks[TLRS_SOURCES]);
+        tlrs_device_copy(packed->device, with->x.device, with->x.host,
+                         with->matrix->parts * packed->trace_count[TLRS_RECEIVERS] *
+                             (int64_t)sizeof(float));
+        with->product.apply(&with->product, TLRS_FORWARD, with->x.device, with->y);
         return tlrs_device_check(packed->device, &with->matrix->loaded.group, err);
     }
     for (int side = TLRS_RECEIVERS; side >= TLRS_SOURCES; side--) {
@@ -63,9 +65,10 @@ static tlrs_status prepare(const tlrs_realtime *loop, tlrs_lowrank *matrix, prep
     TLRS_TRY(tlrs_pool_defer(&next->pool, let_go, matrix, err));
     TLRS_TRY(tlrs_threads_borrow(scratch, loop->threads, err));
     TLRS_TRY(tlrs_product_make(&next->pool, packed, 1, &next->product, err));
-    for (int side = 0; side < 2; side++)
-        TLRS_STAGING_ALLOC(&next->pool, packed->device, next->blocks[side],
-                           2 * packed->trace_count[side], err);
+    TLRS_TRY(tlrs_mirror_make(&next->pool, packed->device, 2 * packed->trace_count[TLRS_RECEIVERS],
+                              &next->x, err));
+    TLRS_STAGING_ALLOC(&next->pool, packed->device, next->y, 2 * packed->trace_count[TLRS_SOURCES],
+                       err);
     return multiply(NULL, next, err);
 }
 
@@ -112,12 +115,10 @@ tlrs_status tlrs_realtime_start(tlrs_lowrank *matrix, const tlrs_setting *settin
 static tlrs_status apply(tlrs_team *team, prepared *with, const float *x, float *y,
                          tlrs_error *err) {
     const tlrs_lowrank *matrix = with->matrix;
-    const double scale =
-        tlrs_column_load(matrix, TLRS_RECEIVERS, x, 1, with->blocks[TLRS_RECEIVERS]);
+    const double scale = tlrs_column_load(matrix, TLRS_RECEIVERS, x, 1, with->x.host);
     if (scale == 0) return TLRS_FAIL(err, TLRS_EDATA, "x: has NaN or Inf; repair it");
     TLRS_TRY(multiply(team, with, err));
-    return tlrs_column_store(matrix, TLRS_SOURCES, with->blocks[TLRS_SOURCES], 1,
-                             scale * matrix->loaded.unit, y, err);
+    return tlrs_column_store(matrix, TLRS_SOURCES, with->y, 1, scale * matrix->loaded.unit, y, err);
 }
 
 tlrs_status tlrs_realtime_apply(tlrs_realtime *loop, const float *x, float *y, tlrs_error *err) {

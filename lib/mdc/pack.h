@@ -14,7 +14,7 @@ typedef struct {
     const double *source_weights; /* at most 1, in the kernel's order; NULL for none */
     int64_t device_budget;        /* bytes; slices beyond it stay on the host and are streamed */
     double spare_accuracy;        /* the relative error that a faster path may add */
-    bool paired; /* for real slices with real factors, and no spare accuracy; see tlrs_strip */
+    bool paired; /* for one real slice with real factors and no spare accuracy; see tlrs_strip */
 } tlrs_pack_request;
 
 /* The most that is allowed: a tenth of the tolerance. */

@@ -17,6 +17,7 @@ constexpr int PROJECTING_BLOCKS = 5, EXPANDING_BLOCKS = 8; /* a processor, as th
 constexpr int SCRATCH =
     3 * IN_FLIGHT * THREADS; /* two buffers, and an odd pitch adds up to a half */
 constexpr int AHEAD_BYTES = 12 << 10, EARLY_BYTES = 40 << 10;
+constexpr int64_t PARTS_A_PROCESSOR = 4, LEAST_PART_BYTES = 16 << 10, UNIT_BYTES = 64;
 
 /* Asks for whole pieces of 16 bytes in the L2 cache. It takes one instruction, on Hopper only. */
 __device__ void prefetch([[maybe_unused]] const void *from, [[maybe_unused]] int64_t bytes) {
@@ -184,6 +185,11 @@ __device__ void expand(const char *values, const int32_t *count, int length, con
     __syncthreads();
 }
 
+/* The parts into which one strip is cut. */
+struct family {
+    int32_t first, count;
+};
+
 struct launch {
     const tlrs_strip_task *tasks;
     tlrs_phase phase;
@@ -191,7 +197,28 @@ struct launch {
     int64_t slot_count;
     int longest;
     int early_blocks; /* that can start expanding while the last ones still project */
+    /* For paired strips, whose tasks are parts: */
+    const family *families; /* by task */
+    float *partial_cores;   /* [task][column][longest] */
+    unsigned *arrivals;     /* [task][column], counted at a family's first task */
 };
+
+/* A real matrix is one slice, whose few strips would leave most of a GPU idle. Each is cut into
+ * parts, with a run of its vectors each. The last part to expand adds up their sums. */
+struct parts {
+    const tlrs_strip_task *tasks;
+    const family *families;
+    int64_t count;
+};
+
+struct narrow_plan {
+    launch work;
+    parts cut[2]; /* by side; empty unless the strips are paired */
+};
+
+template <bool PAIRED> __host__ __device__ int64_t stack_bytes(const tlrs_strip &strip) {
+    return tlrs_vector_bytes(strip.stack, tlrs_stored_length(PAIRED, strip.length));
+}
 
 /* A strip's columns are neighbouring blocks, which find its vectors in the L2 cache. */
 __device__ const tlrs_strip_task &fetch_task(const launch &work, tlrs_strip_task &copy) {
@@ -213,9 +240,11 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
 #endif
     const tlrs_strip_task &task = fetch_task(work, copy);
     const int column = blockIdx.x % work.phase.width;
-    const char *end = task.basis_values + tlrs_strip_bytes(&task);
+    const char *end = PAIRED ? task.stack_values + stack_bytes<PAIRED>(task)
+                             : task.basis_values + tlrs_strip_bytes(&task);
     if (threadIdx.x == THREADS - 1) {
         prefetch(task.basis_values, tlrs_min(AHEAD_BYTES, end - task.basis_values));
+        if (PAIRED) prefetch(task.stack_values, tlrs_min(AHEAD_BYTES, end - task.stack_values));
         prefetch(task.basis_links, (tlrs_vector_total(task.basis) + tlrs_vector_total(task.stack)) *
                                        sizeof(tlrs_link));
     }
@@ -245,12 +274,20 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
 template <bool PAIRED>
 __device__ void wait_for_slots(const launch &work, const tlrs_strip_task &task) {
     if (blockIdx.x < work.early_blocks && threadIdx.x == 0)
-        prefetch(task.stack_values,
-                 tlrs_min(EARLY_BYTES,
-                          tlrs_vector_bytes(task.stack, tlrs_stored_length(PAIRED, task.length))));
+        prefetch(task.stack_values, tlrs_min(EARLY_BYTES, stack_bytes<PAIRED>(task)));
 #if __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
 #endif
+}
+
+/* Whether all other parts of the strip have left their sums. The count wraps back to 0. */
+__device__ bool arrives_last(unsigned *arrivals, unsigned parts) {
+    __threadfence();
+    __syncthreads();
+    const bool last =
+        __syncthreads_or(threadIdx.x == 0 && atomicInc(arrivals, parts - 1) == parts - 1);
+    __threadfence();
+    return last;
 }
 
 template <bool PAIRED>
@@ -270,16 +307,36 @@ __global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launc
             real[work.phase.plane] =
                 task.gain * station.weight * work.phase.sign(task, column) * sum.y;
     };
+    const auto finish = [&](int i, float2 sum) {
+        if (task.has_basis)
+            core[i] = {task.basis_links[i].scale * sum.x, task.basis_links[i].scale * sum.y};
+        else
+            scatter(i, sum);
+    };
     expand<PAIRED>(
         task.stack_values, task.stack, task.length, slots, scratch, [&](int i, float2 sum) {
             for (int tile = 0; tile < task.dense_tiles; tile++)
                 add_product(sum, {TLRS_UNIT_PEAK, 0},
                             slots[tlrs_vector_total(task.stack) + tile * task.length + i]);
-            if (task.has_basis)
-                core[i] = {task.basis_links[i].scale * sum.x, task.basis_links[i].scale * sum.y};
+            if (PAIRED)
+                work.partial_cores[(int64_t)blockIdx.x * work.longest + i] = sum.x;
             else
-                scatter(i, sum);
+                finish(i, sum);
         });
+    if (PAIRED) {
+        const family mine = work.families[blockIdx.x / work.phase.width];
+        const int64_t first = (int64_t)mine.first * work.phase.width + column;
+        if (!arrives_last(work.arrivals + first, mine.count)) return;
+        for (int i = threadIdx.x; i < task.length; i += THREADS) {
+            float sum = 0;
+#pragma unroll 8
+            for (int64_t part = 0; part < mine.count; part++)
+                sum += __ldcg(work.partial_cores +
+                              (first + part * work.phase.width) * work.longest + i);
+            finish(i, {sum, 0});
+        }
+        __syncthreads();
+    }
     if (task.has_basis)
         expand<PAIRED>(task.basis_values, task.basis, task.stations, core, scratch, scatter);
 }
@@ -304,13 +361,16 @@ void launch_expansion(tlrs_device *device, bool paired, unsigned blocks, const l
 void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_phase out,
               const float *x, float *y) {
     const tlrs_schedule *schedule = tlrs_schedule_of(product);
-    launch work = *static_cast<launch *>(schedule->state);
+    const narrow_plan *plan = static_cast<narrow_plan *>(schedule->state);
+    launch work = plan->work;
     for (int expanding = 0; expanding < 2; expanding++) {
         const int side = tlrs_input_side(in.mode) ^ expanding;
         const tlrs_span strips = tlrs_wave_strips(product->packed, &schedule->waves, side, wave);
-        const unsigned blocks = (unsigned)(strips.count * product->width);
-        const bool paired = blocks > 0 && schedule->host_tasks[side][strips.first].paired;
-        work.tasks = schedule->tasks[side] + strips.first;
+        const parts &cut = plan->cut[side];
+        const bool paired = cut.count > 0;
+        const unsigned blocks = (unsigned)((paired ? cut.count : strips.count) * product->width);
+        work.tasks = paired ? cut.tasks : schedule->tasks[side] + strips.first;
+        work.families = cut.families;
         work.phase = expanding ? out : in;
         if (expanding)
             launch_expansion(product->packed->device, paired, blocks, work, y);
@@ -321,13 +381,71 @@ void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_pha
     }
 }
 
+/* The bytes that take as long as a strip's stack and its unit vectors. */
+int64_t burden(const tlrs_strip &strip) {
+    return stack_bytes<true>(strip) + UNIT_BYTES * strip.dense_tiles * strip.length;
+}
+
+/* Moves the first vectors of `rest`, for about that burden, into a part. Unit vectors come last. */
+tlrs_strip_task take_part(tlrs_strip_task &rest, int64_t wanted) {
+    tlrs_strip_task part = rest;
+    const auto take = [&wanted](int32_t &left, int64_t each) {
+        const int32_t taken =
+            (int32_t)tlrs_min(left, wanted > 0 ? tlrs_ceil_div(wanted, tlrs_max(each, 1)) : 0);
+        left -= taken, wanted -= taken * each;
+        return taken;
+    };
+    for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
+        int32_t one[TLRS_PRECISION_COUNT] = {};
+        one[p] = 1;
+        part.stack[p] =
+            take(rest.stack[p], tlrs_vector_bytes(one, tlrs_stored_length(1, rest.length)));
+    }
+    part.dense_tiles = take(rest.dense_tiles, UNIT_BYTES * rest.length);
+    const int32_t slots = tlrs_vector_total(part.stack) + part.dense_tiles * part.length;
+    rest.stack_values += stack_bytes<true>(part);
+    rest.links += slots;
+    rest.first_slot += slots;
+    return part;
+}
+
+tlrs_status cut_strips(tlrs_pool *pool, const tlrs_product *product, int side, parts *cut,
+                       tlrs_error *err) {
+    tlrs_device *device = product->packed->device;
+    const tlrs_strip_task *strips = tlrs_schedule_of(product)->host_tasks[side];
+    const int64_t count = product->packed->first_strip[side][1],
+                  blocks = tlrs_ceil_div(PARTS_A_PROCESSOR * tlrs_gpu_of(device)->processors,
+                                         product->width);
+    int64_t total = 0;
+    for (int64_t i = 0; i < count; i++) total += burden(strips[i]);
+    const int64_t usual = tlrs_max(LEAST_PART_BYTES, tlrs_ceil_div(total, blocks));
+    tlrs_strip_task *tasks;
+    family *families;
+    TLRS_ALLOC(pool, tasks, count + blocks, err);
+    TLRS_ALLOC(pool, families, count + blocks, err);
+    for (int64_t i = 0; i < count; i++) {
+        tlrs_strip_task rest = strips[i];
+        const family mine = {(int32_t)cut->count, (int32_t)(burden(rest) / usual + 1)};
+        for (int64_t left = mine.count; left > 0; left--, cut->count++) {
+            tasks[cut->count] = left > 1 ? take_part(rest, burden(rest) / left) : rest;
+            families[cut->count] = mine;
+        }
+    }
+    cut->tasks = static_cast<tlrs_strip_task *>(
+        tlrs_device_clone(pool, device, tasks, cut->count * (int64_t)sizeof *tasks, err));
+    cut->families = static_cast<family *>(
+        tlrs_device_clone(pool, device, families, cut->count * (int64_t)sizeof *families, err));
+    return cut->tasks && cut->families ? TLRS_OK : TLRS_ENOMEM;
+}
+
 } // namespace
 
 tlrs_status tlrs_narrow_make(tlrs_pool *pool, const tlrs_product *product, tlrs_error *err) {
     static_assert(THREADS * PIECE >= TLRS_LARGEST_TILE, "a block must span a vector");
     tlrs_schedule *schedule = tlrs_schedule_of(product);
-    launch *work;
-    TLRS_ALLOC(pool, work, 1, err);
+    narrow_plan *plan;
+    TLRS_ALLOC(pool, plan, 1, err);
+    launch *work = &plan->work;
     cudaFuncAttributes built = {};
     tlrs_cuda_ok(product->packed->device, cudaFuncGetAttributes(&built, expand_strips<false>));
     work->early_blocks = built.ptxVersion >= 90
@@ -338,6 +456,14 @@ tlrs_status tlrs_narrow_make(tlrs_pool *pool, const tlrs_product *product, tlrs_
     TLRS_DEVICE_ALLOC(pool, product->packed->device, work->slots, work->slot_count * product->width,
                       err);
     schedule->run_wave = run_wave;
-    schedule->state = work;
+    schedule->state = plan;
+    const tlrs_packed *packed = product->packed;
+    if (packed->first_strip[0][packed->slice_count] == 0 || !packed->strips[0]->paired)
+        return TLRS_OK;
+    for (int side = 0; side < 2; side++)
+        TLRS_TRY(cut_strips(pool, product, side, &plan->cut[side], err));
+    const int64_t blocks = tlrs_max(plan->cut[0].count, plan->cut[1].count) * product->width;
+    TLRS_DEVICE_ALLOC(pool, packed->device, work->partial_cores, blocks * work->longest, err);
+    TLRS_DEVICE_ALLOC(pool, packed->device, work->arrivals, blocks, err);
     return TLRS_OK;
 }
