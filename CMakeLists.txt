@@ -43,11 +43,16 @@ if(TLRS_CUDA)
   endif()
 endif()
 
+# In a wheel, the programs and their files go to the environment's own bin and share.
+if(SKBUILD)
+  set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
+  set(CMAKE_INSTALL_DATAROOTDIR ${SKBUILD_DATA_DIR}/share)
+endif()
 include(GNUInstallDirs)
 # Installed programs find libraries from modules or conda without LD_LIBRARY_PATH.
 option(CMAKE_INSTALL_RPATH_USE_LINK_PATH "Record the folders of the libraries in what is installed" ON)
 
-find_package(PkgConfig REQUIRED)
+include(lib/package/dependencies.cmake)
 add_subdirectory(lib)
 add_subdirectory(apps)
 add_subdirectory(lib/package)

@@ -1,15 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS C)
-find_package(MPI REQUIRED COMPONENTS C)
-find_package(HDF5 1.10.5 REQUIRED COMPONENTS C HL)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(Iconv REQUIRED)
-pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f fftw3)
-pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
-# Debian keeps LAPACKE in a library of its own; most other builds of OpenBLAS contain it.
-find_library(LAPACKE_LIBRARY NAMES lapacke openblas HINTS ${OPENBLAS_LIBRARY_DIRS} REQUIRED)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(tlrseis_internal STATIC ${sources})
 target_include_directories(tlrseis_internal PUBLIC . include)

@@ -22,18 +22,24 @@ set_target_properties(tlrseis PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports_file}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tlrseis)
-install(TARGETS tlrseis EXPORT tlrseis INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES ${header} TYPE INCLUDE)
-install(EXPORT tlrseis NAMESPACE tlrseis:: FILE tlrseisConfig.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(tlrseisConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseisConfigVersion.cmake DESTINATION ${package_folder})
+if(SKBUILD)
+  # A wheel holds no links, so the library's one file takes the soname.
+  set_target_properties(tlrseis PROPERTIES VERSION 0)
+  install(TARGETS tlrseis LIBRARY DESTINATION tlrseis NAMELINK_SKIP)
+else()
+  set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tlrseis)
+  install(TARGETS tlrseis EXPORT tlrseis INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(FILES ${header} TYPE INCLUDE)
+  install(EXPORT tlrseis NAMESPACE tlrseis:: FILE tlrseisConfig.cmake DESTINATION ${package_folder})
+  write_basic_package_version_file(tlrseisConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseisConfigVersion.cmake DESTINATION ${package_folder})
 
-file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(tlrseis.pc.in tlrseis.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseis.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(tlrseis.pc.in tlrseis.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseis.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/scripts/slurm DESTINATION share/tlrseis
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/scripts/slurm DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/tlrseis
         USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN *.sh)
 
 # Installs a script as a program, with its --help as its manual page.

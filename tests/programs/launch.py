@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TLRS_BIN", ROOT / "build" / "bin")).resolve()
+os.environ.setdefault("TLRS_LIB", str(BIN.parent / "lib"))  # for the Python package
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 LONG = bool(os.environ.get("TLRS_LONG"))
 
