@@ -7,12 +7,19 @@ add_library(tlrseis_cli STATIC ${shared_sources})
 target_link_libraries(tlrseis_cli PUBLIC tlrseis_internal)
 target_include_directories(tlrseis_cli PUBLIC .)
 
-# Each file here is one program: tlr_compress.c becomes tlr-compress.
+# Each file here is one program: tlr_info.c becomes tlr-info. So is each of these of lib/commands.
+set(commands marchenko_demultiple marchenko_image marchenko_invert mdc_apply mdd_invert seis_srme
+             tlr_compress)
 file(GLOB mains CONFIGURE_DEPENDS *.c)
-foreach(main ${mains})
+foreach(main ${mains} ${commands})
   get_filename_component(stem ${main} NAME_WE)
   string(REPLACE _ - program ${stem})
-  add_executable(${program} ${main})
+  if(main IN_LIST commands)
+    add_executable(${program} command/main.c)
+    target_compile_definitions(${program} PRIVATE COMMAND=cli_${stem})
+  else()
+    add_executable(${program} ${main})
+  endif()
   target_link_libraries(${program} PRIVATE tlrseis_cli)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   install(TARGETS ${program})

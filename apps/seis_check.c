@@ -1,4 +1,5 @@
-#include "cli/marchenko_options.h"
+#include "cli/cli.h"
+#include "commands/marchenko_options.h"
 #include "problems/check/check.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
 #include "bench/bench.h"
-#include "cli/job_options.h"
+#include "cli/cli.h"
+#include "commands/job_options.h"
 #include "problems/mdd/mdd.h"
 
 #include <stdio.h>

@@ -12,7 +12,8 @@
 #include <string.h>
 
 typedef struct {
-    int64_t threads, memory, ranks;
+    cli_resources resources;
+    int64_t ranks;
     bool resume, dry_run, quiet, json, help, version;
 } common_arguments;
 
@@ -35,10 +36,7 @@ static const cli_option dry_run_options[] = {
     {0}};
 
 static const cli_option common_options[] = {
-    {"threads", .incidental = true, CLI_INTEGER(common_arguments, threads, 1, 4096),
-     .help = "threads a rank [OMP_NUM_THREADS, or the rank's share of the cores]"},
-    {"memory", .incidental = true, CLI_SIZE(common_arguments, memory),
-     .help = "most memory a rank, such as 512M or 8G [what is free]"},
+    {CLI_GROUP(common_arguments, resources, cli_resource_options)},
     {"quiet", .incidental = true, CLI_FLAG(common_arguments, quiet),
      .help = "show only warnings and errors"},
     {"json", .incidental = true, CLI_FLAG(common_arguments, json),
@@ -208,8 +206,8 @@ static tlrs_status execute(cli_app *app, invocation *call, int argc, char **argv
 
     call->console.quiet = common->quiet;
     app->json = common->json;
-    app->context.memory_limit = common->memory;
-    tlrs_context_use_threads(&app->context, common->threads);
+    app->context.memory_limit = common->resources.memory;
+    tlrs_context_use_threads(&app->context, common->resources.threads);
     TLRS_TRY(tlrs_agree(&app->context.ranks, check_address_space(&app->error), &app->error));
     TLRS_TRY(
         common->dry_run

@@ -3,7 +3,8 @@
  *
  * The driver brings the batches, MPI, the GPU, --memory, --dry-run and --resume. Copied to apps/
  * under another name, this file becomes an installed program. */
-#include "cli/job_options.h"
+#include "cli/cli.h"
+#include "commands/job_options.h"
 #include "operator/window.h"
 #include "run/gather_source.h"
 

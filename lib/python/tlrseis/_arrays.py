@@ -27,7 +27,7 @@ class Family:
     def dense(self, array: Any, dtype: str) -> Any:
         """The array itself if it is of that type and in C order, and otherwise a copy."""
         with np.errstate(over="ignore"):  # The library refuses the infinities.
-            made = np.require(array, dtype, "CA")
+            made = np.require(array, dtype, ["C", "A"])
         faint = made.itemsize < array.itemsize and np.abs(made.flat[::1021]).max(initial=0) < 1e-30
         if faint and 0 < np.abs(array).max(initial=0) < 1e-30:
             raise ValueError("its values are too small for single precision")
@@ -111,9 +111,10 @@ NUMPY = Family()
 
 def family_of(values: Any) -> Family:
     """Neither CuPy nor PyTorch is imported here: a caller who has their arrays has done so."""
-    if isinstance(values, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    if cupy and isinstance(values, cupy.ndarray):
         return CuPy(values.device)
-    if isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if torch and isinstance(values, torch.Tensor):
         return Torch(values.device)
     return NUMPY
 

@@ -1,4 +1,4 @@
-#include "job_options.h"
+#include "commands/job_options.h"
 
 const cli_option cli_device_options[] = {
     {"device", .incidental = true, CLI_CHOICE(tlrs_job_options, device, "auto|cpu|cuda"),

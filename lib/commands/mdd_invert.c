@@ -1,5 +1,5 @@
-#include "cli/job_options.h"
-#include "cli/slice_options.h"
+#include "commands/job_options.h"
+#include "commands/slice_options.h"
 #include "problems/mdd/mdd.h"
 
 static const cli_option options[] = {
@@ -61,16 +61,13 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     return TLRS_OK;
 }
 
-int main(int argc, char **argv) {
-    static const cli_program program = {
-        .name = "mdd-invert",
-        .purpose = "Deconvolve the up-going by the down-going field, for the reflection response.",
-        .details = "Example: mdd-invert --down down.tlr --up up.h5 --virtual-sources 40 -o "
-                   "reflectivity.h5",
-        .options = options,
-        .resumable = true,
-        .estimates = true,
-        .run = run};
-    tlrs_mdd_options arguments = {0};
-    return cli_main(&program, argc, argv, &arguments);
-}
+const cli_program cli_mdd_invert = {
+    .name = "mdd-invert",
+    .purpose = "Deconvolve the up-going by the down-going field, for the reflection response.",
+    .details = "Example: mdd-invert --down down.tlr --up up.h5 --virtual-sources 40 -o "
+               "reflectivity.h5",
+    .options = options,
+    .resumable = true,
+    .estimates = true,
+    .run = run,
+    CLI_DEFAULTS(tlrs_mdd_options, {.output = NULL})};

@@ -1,4 +1,4 @@
-#include "cli/marchenko_options.h"
+#include "commands/marchenko_options.h"
 #include "problems/demultiple/demultiple.h"
 
 typedef struct {
@@ -50,16 +50,13 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     return TLRS_OK;
 }
 
-int main(int argc, char **argv) {
-    static const cli_program program = {
-        .name = "marchenko-demultiple",
-        .purpose = "Remove internal multiples from gathers, without a velocity model.",
-        .details = "Example: marchenko-demultiple --reflection r.tlr --input shots.h5 --scale 2 -o "
-                   "primaries.h5",
-        .options = options,
-        .resumable = true,
-        .estimates = true,
-        .run = run};
-    arguments args = {.options = {.tmax = INFINITY, .window_offset = -1}};
-    return cli_main(&program, argc, argv, &args);
-}
+const cli_program cli_marchenko_demultiple = {
+    .name = "marchenko-demultiple",
+    .purpose = "Remove internal multiples from gathers, without a velocity model.",
+    .details = "Example: marchenko-demultiple --reflection r.tlr --input shots.h5 --scale 2 -o "
+               "primaries.h5",
+    .options = options,
+    .resumable = true,
+    .estimates = true,
+    .run = run,
+    CLI_DEFAULTS(arguments, {.options = {.tmax = INFINITY, .window_offset = -1}})};

@@ -1,11 +1,19 @@
-#include "options.h"
+#include "commands/options.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+const cli_option cli_resource_options[] = {
+    {"threads", .incidental = true, CLI_INTEGER(cli_resources, threads, 1, 4096),
+     .help = "threads a rank [OMP_NUM_THREADS, or the rank's share of the cores]"},
+    {"memory", .incidental = true, CLI_SIZE(cli_resources, memory),
+     .help = "most memory a rank, such as 512M or 8G [what is free]"},
+    {0}};
 
 void cli_options_bind(cli_options *options, const cli_option *table, void *arguments) {
     for (const cli_option *option = table; option->help || option->group; option++) {
@@ -17,12 +25,11 @@ void cli_options_bind(cli_options *options, const cli_option *table, void *argum
     }
 }
 
-static const char *dashes(const cli_option *option) {
-    return option->name ? "--" : "";
-}
-
-static const char *label(const cli_option *option) {
-    return option->name ? option->name : option->value_name;
+tlrs_spelled cli_option_label(const cli_option *option) {
+    char braced[128];
+    snprintf(braced, sizeof braced, option->name ? "{%s}" : "%s",
+             option->name ? option->name : option->value_name);
+    return tlrs_spell(braced);
 }
 
 static bool parse_integer(const char *text, const cli_option *option, int64_t *value) {
@@ -75,18 +82,18 @@ static bool parse_part(const char *text, cli_part *part) {
 }
 
 static tlrs_status refuse_number(const cli_option *option, const char *text, tlrs_error *err) {
+    const tlrs_spelled name = cli_option_label(option);
     const char *noun = option->kind == CLI_KIND_INTEGER ? "a whole number" : "a number";
     if (option->most == DBL_MAX && option->least == -DBL_MAX)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--%s: cannot use '%s'; give %s", option->name, text,
-                         noun);
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: cannot use '%s'; give %s", name.text, text, noun);
     if (option->most == DBL_MAX && option->least == DBL_MIN)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--%s: cannot use '%s'; give %s above 0", option->name,
-                         text, noun);
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: cannot use '%s'; give %s above 0", name.text, text,
+                         noun);
     if (option->most == DBL_MAX)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--%s: cannot use '%s'; give %s of at least %.10g",
-                         option->name, text, noun, option->least);
-    return TLRS_FAIL(err, TLRS_EUSAGE, "--%s: cannot use '%s'; give %s from %.10g to %.10g%s",
-                     option->name, text, noun, option->least, option->most,
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s: cannot use '%s'; give %s of at least %.10g",
+                         name.text, text, noun, option->least);
+    return TLRS_FAIL(err, TLRS_EUSAGE, "%s: cannot use '%s'; give %s from %.10g to %.10g%s",
+                     name.text, text, noun, option->least, option->most,
                      option->may_be_auto ? ", or auto" : "");
 }
 
@@ -94,7 +101,11 @@ static tlrs_status store(const struct cli_bound *bound, const char *text, tlrs_e
     const cli_option *option = bound->option;
     const char *expected = "a value that is not empty";
     switch (option->kind) {
-    case CLI_KIND_FLAG: *(bool *)bound->field = true; return TLRS_OK;
+    case CLI_KIND_FLAG:
+        *(bool *)bound->field = strcmp(text, "true") == 0;
+        if (*(bool *)bound->field || strcmp(text, "false") == 0) return TLRS_OK;
+        expected = "true or false";
+        break;
     case CLI_KIND_INTEGER:
         return parse_integer(text, option, bound->field) ? TLRS_OK
                                                          : refuse_number(option, text, err);
@@ -123,8 +134,22 @@ static tlrs_status store(const struct cli_bound *bound, const char *text, tlrs_e
         *(const char **)bound->field = text;
         if (*text) return TLRS_OK;
     }
-    return TLRS_FAIL(err, TLRS_EUSAGE, "%s%s: cannot use '%s'; give %s", dashes(option),
-                     label(option), text, expected);
+    return TLRS_FAIL(err, TLRS_EUSAGE, "%s: cannot use '%s'; give %s",
+                     cli_option_label(option).text, text, expected);
+}
+
+static tlrs_status mark_given(struct cli_bound *bound, tlrs_error *err) {
+    const cli_option *option = bound->option;
+    if (bound->given && option->kind != CLI_KIND_INPUTS && option->kind != CLI_KIND_FLAG)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "%s is given twice; keep one",
+                         cli_option_label(option).text);
+    bound->given = true;
+    return TLRS_OK;
+}
+
+tlrs_status cli_option_set(struct cli_bound *bound, const char *text, tlrs_error *err) {
+    TLRS_TRY(mark_given(bound, err));
+    return store(bound, text, err);
 }
 
 /* "-" is standard input, and "-5" is a number. */
@@ -162,12 +187,10 @@ static tlrs_status take_named(cli_options *options, int argc, char **argv, int *
     struct cli_bound *bound = find_named(options, word);
     if (!bound) return TLRS_FAIL(err, TLRS_EUSAGE, "unknown option '%s'; see --help", word);
     const cli_option *option = bound->option;
-    if (bound->given && option->kind != CLI_KIND_INPUTS && option->kind != CLI_KIND_FLAG)
-        return TLRS_FAIL(err, TLRS_EUSAGE, "--%s is given twice; keep one", option->name);
-    bound->given = true;
+    TLRS_TRY(mark_given(bound, err));
     if (option->kind == CLI_KIND_FLAG)
         return equals ? TLRS_FAIL(err, TLRS_EUSAGE, "--%s takes no value; drop it", option->name)
-                      : store(bound, "", err);
+                      : store(bound, "true", err);
     if (equals) return store(bound, equals + 1, err);
     if (*at + 1 == argc || looks_like_option(argv[*at + 1]))
         return TLRS_FAIL(err, TLRS_EUSAGE, "--%s has no value; follow it with %s", option->name,
@@ -177,14 +200,19 @@ static tlrs_status take_named(cli_options *options, int argc, char **argv, int *
     return TLRS_OK;
 }
 
-tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, char **argv,
-                              tlrs_error *err) {
+tlrs_status cli_options_preset(tlrs_pool *pool, cli_options *options, int most, tlrs_error *err) {
     for (int i = 0; i < options->count; i++) {
         const struct cli_bound *bound = &options->items[i];
         if (bound->option->kind == CLI_KIND_INPUTS)
-            TLRS_ALLOC(pool, ((tlrs_names *)bound->field)->items, argc, err);
+            TLRS_ALLOC(pool, ((tlrs_names *)bound->field)->items, most, err);
         if (bound->option->preset) TLRS_TRY(store(bound, bound->option->preset, err));
     }
+    return TLRS_OK;
+}
+
+tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, char **argv,
+                              tlrs_error *err) {
+    TLRS_TRY(cli_options_preset(pool, options, argc, err));
     bool options_ended = false;
     for (int at = 1; at < argc; at++) {
         if (options_ended || !looks_like_option(argv[at]))
@@ -197,8 +225,8 @@ tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, c
     for (int i = 0; i < options->count; i++) {
         const cli_option *option = options->items[i].option;
         if (option->required && !options->items[i].given)
-            return TLRS_FAIL(err, TLRS_EUSAGE, "%s%s is missing (%s); see --help", dashes(option),
-                             label(option), option->help);
+            return TLRS_FAIL(err, TLRS_EUSAGE, "%s is missing (%s); see --help",
+                             cli_option_label(option).text, option->help);
     }
     return TLRS_OK;
 }

@@ -1,4 +1,4 @@
-#include "marchenko_options.h"
+#include "commands/marchenko_options.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +36,7 @@ tlrs_status cli_marchenko_scale(const char *text, double *scale, tlrs_error *err
     *scale = strtod(text, &end);
     if (strcmp(text, "auto") == 0 || (!*end && isnormal(*scale))) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EUSAGE,
-                     "--scale: cannot use '%s'; give auto or a number other than 0", text);
+                     "{scale}: cannot use '%s'; give auto or a number other than 0", text);
 }
 
 tlrs_status cli_marchenko_run(cli_app *app, const cli_marchenko *arguments,

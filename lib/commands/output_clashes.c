@@ -1,8 +1,8 @@
 /* Makes sure that writing the outputs destroys no input and no other output. */
+#include "commands/options.h"
 #include "io/hdf5/linked_files.h"
 #include "io/output/checkpoint.h"
 #include "io/output/target.h"
-#include "options.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "slice_options.h"
+#include "commands/slice_options.h"
 
 #include "io/size_limits.h"
 

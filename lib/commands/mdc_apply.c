@@ -1,4 +1,4 @@
-#include "cli/job_options.h"
+#include "commands/job_options.h"
 #include "problems/convolve.h"
 
 static const cli_option options[] = {
@@ -21,14 +21,11 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     return TLRS_OK;
 }
 
-int main(int argc, char **argv) {
-    static const cli_program program = {
-        .name = "mdc-apply",
-        .purpose = "Convolve gathers with a kernel, over time and over its receivers.",
-        .options = options,
-        .resumable = true,
-        .estimates = true,
-        .run = run};
-    tlrs_convolve_options arguments = {0};
-    return cli_main(&program, argc, argv, &arguments);
-}
+const cli_program cli_mdc_apply = {
+    .name = "mdc-apply",
+    .purpose = "Convolve gathers with a kernel, over time and over its receivers.",
+    .options = options,
+    .resumable = true,
+    .estimates = true,
+    .run = run,
+    CLI_DEFAULTS(tlrs_convolve_options, {.input = NULL})};

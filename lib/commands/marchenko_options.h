@@ -1,8 +1,8 @@
 /* What marchenko-invert and marchenko-image share. */
-#ifndef TLRS_APPS_MARCHENKO_OPTIONS_H
-#define TLRS_APPS_MARCHENKO_OPTIONS_H
+#ifndef TLRS_COMMANDS_MARCHENKO_OPTIONS_H
+#define TLRS_COMMANDS_MARCHENKO_OPTIONS_H
 
-#include "job_options.h"
+#include "commands/job_options.h"
 #include "problems/marchenko/marchenko.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "cli/marchenko_options.h"
+#include "commands/marchenko_options.h"
 
 static const cli_option options[] = {
     {"reflection", CLI_INPUTS(cli_marchenko, options.reflection, "K.tlr"), .required = true,
@@ -25,16 +25,13 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     return cli_marchenko_run(app, arguments, tlrs_marchenko_image);
 }
 
-int main(int argc, char **argv) {
-    static const cli_program program = {
-        .name = "marchenko-image",
-        .purpose = "Image the subsurface without false events from internal multiples.",
-        .details = "Example: marchenko-image --reflection r.tlr --velocity 2400 --wavelet "
-                   "ricker:15 \\\n             --grid -500:500:25,0,100:1300:10 -o image.h5",
-        .options = options,
-        .resumable = true,
-        .estimates = true,
-        .run = run};
-    cli_marchenko arguments = CLI_MARCHENKO_DEFAULTS;
-    return cli_main(&program, argc, argv, &arguments);
-}
+const cli_program cli_marchenko_image = {
+    .name = "marchenko-image",
+    .purpose = "Image the subsurface without false events from internal multiples.",
+    .details = "Example: marchenko-image --reflection r.tlr --velocity 2400 --wavelet "
+               "ricker:15 \\\n             --grid -500:500:25,0,100:1300:10 -o image.h5",
+    .options = options,
+    .resumable = true,
+    .estimates = true,
+    .run = run,
+    CLI_DEFAULTS(cli_marchenko, CLI_MARCHENKO_DEFAULTS)};

@@ -1,4 +1,4 @@
-#include "cli/marchenko_options.h"
+#include "commands/marchenko_options.h"
 
 static const cli_option options[] = {
     {"reflection", CLI_INPUTS(cli_marchenko, options.reflection, "K.tlr"), .required = true,
@@ -28,17 +28,14 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     return cli_marchenko_run(app, arguments, tlrs_marchenko_invert);
 }
 
-int main(int argc, char **argv) {
-    static const cli_program program = {
-        .name = "marchenko-invert",
-        .purpose =
-            "Retrieve the Green's functions of buried points or plane waves from reflection data.",
-        .details =
-            "Example: marchenko-invert --reflection r.tlr --direct direct.h5 --scale 2 -o green.h5",
-        .options = options,
-        .resumable = true,
-        .estimates = true,
-        .run = run};
-    cli_marchenko arguments = CLI_MARCHENKO_DEFAULTS;
-    return cli_main(&program, argc, argv, &arguments);
-}
+const cli_program cli_marchenko_invert = {
+    .name = "marchenko-invert",
+    .purpose =
+        "Retrieve the Green's functions of buried points or plane waves from reflection data.",
+    .details =
+        "Example: marchenko-invert --reflection r.tlr --direct direct.h5 --scale 2 -o green.h5",
+    .options = options,
+    .resumable = true,
+    .estimates = true,
+    .run = run,
+    CLI_DEFAULTS(cli_marchenko, CLI_MARCHENKO_DEFAULTS)};

@@ -1,8 +1,8 @@
 /* What the programs that apply a kernel share: their options, and their part of the summary. */
-#ifndef TLRS_APPS_JOB_OPTIONS_H
-#define TLRS_APPS_JOB_OPTIONS_H
+#ifndef TLRS_COMMANDS_JOB_OPTIONS_H
+#define TLRS_COMMANDS_JOB_OPTIONS_H
 
-#include "cli.h"
+#include "commands/command.h"
 #include "run/job.h"
 
 /* Both fill a tlrs_job_options; the second includes the first. */

@@ -1,4 +1,4 @@
-#include "cli/slice_options.h"
+#include "commands/slice_options.h"
 #include "compress/survey_estimate.h"
 #include "compress/survey_job.h"
 
@@ -90,15 +90,12 @@ static tlrs_status run(cli_app *app, const void *parsed) {
     return TLRS_OK;
 }
 
-int main(int argc, char **argv) {
-    static const cli_program program = {
-        .name = "tlr-compress",
-        .purpose = "Compress frequency slices into a tile low-rank kernel.",
-        .details = "Example: tlr-compress down.h5 -o down.tlr --tol 1e-2 --fmax 40",
-        .options = options,
-        .resumable = true,
-        .estimates = true,
-        .run = run};
-    arguments args = {.options.highest_frequency = DBL_MAX};
-    return cli_main(&program, argc, argv, &args);
-}
+const cli_program cli_tlr_compress = {
+    .name = "tlr-compress",
+    .purpose = "Compress frequency slices into a tile low-rank kernel.",
+    .details = "Example: tlr-compress down.h5 -o down.tlr --tol 1e-2 --fmax 40",
+    .options = options,
+    .resumable = true,
+    .estimates = true,
+    .run = run,
+    CLI_DEFAULTS(arguments, {.options.highest_frequency = DBL_MAX})};

@@ -1,5 +1,5 @@
 /* The members of the --json summary. */
-#include "cli.h"
+#include "commands/command.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -8,6 +8,7 @@
 /* A summary that ran out of memory stays NULL, and cli_main reports it. */
 static void add(cli_app *app, const char *key, const char *literal) {
     if (!literal) app->summary = NULL;
+    if (literal && app->summarise) app->summarise(app->context.listener.state, key, literal);
     if (!app->summary) return;
     app->summary = tlrs_pool_format(&app->pool, &app->error, "%s%s\"%s\": %s", app->summary,
                                     *app->summary ? ", " : "", key, literal);

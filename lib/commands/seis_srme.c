@@ -1,4 +1,4 @@
-#include "cli/job_options.h"
+#include "commands/job_options.h"
 #include "problems/srme/srme.h"
 
 static const cli_option options[] = {
@@ -33,15 +33,12 @@ static tlrs_status run(cli_app *app, const void *arguments) {
     return TLRS_OK;
 }
 
-int main(int argc, char **argv) {
-    static const cli_program program = {
-        .name = "seis-srme",
-        .purpose = "Remove surface multiples and the wavelet, and find the true scale.",
-        .details = "Example: seis-srme --kernel recorded.tlr --signature gun.h5 -o reflection.h5",
-        .options = options,
-        .resumable = true,
-        .estimates = true,
-        .run = run};
-    tlrs_srme_options arguments = {0};
-    return cli_main(&program, argc, argv, &arguments);
-}
+const cli_program cli_seis_srme = {
+    .name = "seis-srme",
+    .purpose = "Remove surface multiples and the wavelet, and find the true scale.",
+    .details = "Example: seis-srme --kernel recorded.tlr --signature gun.h5 -o reflection.h5",
+    .options = options,
+    .resumable = true,
+    .estimates = true,
+    .run = run,
+    CLI_DEFAULTS(tlrs_srme_options, {.output = NULL})};
