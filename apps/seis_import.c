@@ -33,6 +33,16 @@ static const cli_option reading_options[] = {
      .help = "put every first sample at t = 0, whatever delrt says"},
     {"allow-cut", CLI_FLAG(tlrs_segy_options, allow_cut),
      .help = "use the whole traces of a file that is cut short"},
+    {"axes", .if_given = true, CLI_TEXT(tlrs_segy_options, arrays.axes, "ORDER"),
+     .help = "of an .npy or .npz file: source, receiver and time as NumPy shows them [srt, or the "
+             "order that fits]"},
+    {"sources", .if_given = true, CLI_INPUT(tlrs_segy_options, arrays.sources, "FILE|GRID"),
+     .help = "its coordinates: a text table, FILE:/name, or X0:X1:DX,Y0:Y1:DY,Z [s or srcs in the "
+             "file]"},
+    {"receivers", .if_given = true, CLI_INPUT(tlrs_segy_options, arrays.receivers, "FILE|GRID"),
+     .help = "likewise [r or recs]"},
+    {"geometry", .if_given = true, CLI_INPUT(tlrs_segy_options, arrays.geometry, "FILE"),
+     .help = "another .npz, MAT or HDF5 file that has those, and perhaps the times t"},
     {0}};
 
 static const cli_option conditioning_options[] = {
@@ -85,7 +95,7 @@ static const cli_option regular_options[] = {
     {0}};
 
 static const cli_option options[] = {
-    {NULL, CLI_INPUTS(arguments, job.inputs, "SEGY|SU|GATHERS"), .required = true,
+    {NULL, CLI_INPUTS(arguments, job.inputs, "SEGY|SU|NUMPY|GATHERS"), .required = true,
      .help = "the traces of one survey, in any order; - is standard input. With --to gathers, also "
              "slices or a kernel"},
     {"output", CLI_OUTPUT(arguments, job.output, "FILE"), .help = "the HDF5 file to write"},
@@ -202,12 +212,14 @@ static tlrs_status run(cli_app *app, const void *parsed) {
 int main(int argc, char **argv) {
     static const cli_program program = {
         .name = "seis-import",
-        .purpose = "Turn SEG-Y, SU or gathers into frequency slices, gathers or a velocity model.",
+        .purpose = "Turn SEG-Y, SU, NumPy arrays or gathers into frequency slices, gathers or a "
+                   "velocity model.",
         .details =
             "Examples:\n"
             "  seis-import shots.sgy --inspect\n"
             "  xz -dc shots.su.xz | seis-import - -o reflection.h5 --fmax 45\n"
             "  seis-import line.sgy --stations 25 --reciprocity --deghost --infill 1500 -o p.h5\n"
+            "  seis-import input.npz:/R --axes rst -o reflection.h5\n"
             "  seis-import direct.su --to gathers -o direct.h5\n"
             "  seis-import reflection.tlr --to gathers --shots 40 -o shot.h5\n"
             "  seis-import shots.su --to gathers --slowness -0.2:0.2:0.1 -o waves.h5",

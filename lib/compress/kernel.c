@@ -2,6 +2,7 @@
 
 #include "compress/expand.h"
 #include "compress/transpose.h"
+#include "io/arrays/memory_file.h"
 #include "io/slices.h"
 
 #include <math.h>
@@ -175,6 +176,11 @@ static const tlrs_kernel_file *lowest_file(const tlrs_kernel *kernel) {
 
 tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, tlrs_kernel *kernel,
                              tlrs_error *err) {
+    const tlrs_memory_file *held = paths.count == 1 ? tlrs_memory_file_find(paths.items[0]) : NULL;
+    if (held && held->kernel) {
+        *kernel = *held->kernel;
+        return lone_part ? TLRS_OK : check_parts(kernel, err);
+    }
     *kernel = (tlrs_kernel){.file_count = paths.count};
     TLRS_ALLOC(pool, kernel->files, paths.count, err);
     for (int64_t i = 0; i < paths.count; i++)

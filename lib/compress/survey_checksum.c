@@ -1,6 +1,7 @@
 #include "compress/survey_checksum.h"
 
 #include "core/checksum.h"
+#include "io/arrays/memory_file.h"
 #include "io/hdf5/linked_files.h"
 #include "io/plain_file.h"
 
@@ -41,6 +42,7 @@ static double probe_stride(tlrs_names files, int64_t slices) {
 static tlrs_status probe_input(tlrs_pool *scratch, const char *path, int64_t slices, uint32_t *sum,
                                tlrs_error *err) {
     tlrs_names files;
+    if (tlrs_memory_file_find(path)) return TLRS_OK;
     TLRS_TRY(tlrs_linked_files(scratch, path, &files, err));
     const double stride = probe_stride(files, slices);
     for (int64_t i = 0; i < files.count; i++) {

@@ -1,5 +1,6 @@
 #include "io/input_name.h"
 
+#include "io/arrays/memory_file.h"
 #include "io/hdf5/array.h"
 #include "io/plain_file.h"
 
@@ -25,7 +26,9 @@ tlrs_status tlrs_file_kind_of(const char *text, tlrs_file_kind *kind, tlrs_error
     tlrs_input_name name;
     tlrs_format format;
     tlrs_h5 *file;
-    *kind = TLRS_FILE_SLICES;
+    const tlrs_memory_file *memory = tlrs_memory_file_find(text);
+    *kind = memory ? memory->kind : TLRS_FILE_SLICES;
+    if (memory) return TLRS_OK;
     TLRS_TRY(tlrs_input_name_parse(scratch, text, &name, err));
     TLRS_TRY(tlrs_format_of(name.path, &format, err));
     if (format == TLRS_FORMAT_MAT5 || format == TLRS_FORMAT_NPY || format == TLRS_FORMAT_ZIP)

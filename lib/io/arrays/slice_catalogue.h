@@ -1,4 +1,4 @@
-/* Where each slice of a survey lies among the user's files. For the slice reader alone. */
+/* Where each slice of a survey lies among the user's files. For the readers of arrays alone. */
 #ifndef TLRS_IO_ARRAYS_SLICE_CATALOGUE_H
 #define TLRS_IO_ARRAYS_SLICE_CATALOGUE_H
 
@@ -36,6 +36,15 @@ tlrs_status tlrs_survey_from_options(tlrs_pool *pool, const tlrs_slice_dialect *
 tlrs_status tlrs_survey_from_file(tlrs_pool *pool, const tlrs_variables *file,
                                   tlrs_convention convention, tlrs_survey *survey, bool *transposed,
                                   tlrs_error *err);
+
+/* Takes [n][3] or [3][n], and sets *transposed for the latter. PyLops' [2][n] are x and z. */
+tlrs_status tlrs_stations_from_variable(tlrs_pool *pool, const tlrs_variables *file,
+                                        const char *name, tlrs_stations *stations, bool *transposed,
+                                        tlrs_error *err);
+
+/* The sources or the receivers, from a text table, FILE:/name or a grid. */
+tlrs_status tlrs_stations_from_option(tlrs_pool *pool, bool sources, const char *text,
+                                      tlrs_stations *stations, tlrs_error *err);
 
 /* A vector from a text table or from FILE:/name. */
 tlrs_status tlrs_vector_from_option(tlrs_pool *pool, const char *text, tlrs_small_array *vector,

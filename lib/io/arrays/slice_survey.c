@@ -22,9 +22,9 @@ static const char *find_either(const tlrs_variables *file, const char *const nam
     return first ? first : tlrs_variables_find(file, names[1]);
 }
 
-/* Takes [n][3] or [3][n]. PyLops' 2-D arrays, [2][n], are x and z. */
-static tlrs_status read_stations(tlrs_pool *pool, const tlrs_variables *file, const char *name,
-                                 tlrs_stations *stations, bool *transposed, tlrs_error *err) {
+tlrs_status tlrs_stations_from_variable(tlrs_pool *pool, const tlrs_variables *file,
+                                        const char *name, tlrs_stations *stations, bool *transposed,
+                                        tlrs_error *err) {
     tlrs_small_array table;
     TLRS_TRY(tlrs_variables_read(pool, file, name, TLRS_LENGTH, &table, err));
     *stations = (tlrs_stations){table.rows, table.values};
@@ -60,9 +60,10 @@ static tlrs_status open_option(tlrs_pool *scratch, const char *text, tlrs_variab
     return TLRS_OK;
 }
 
-static tlrs_status stations_from_option(tlrs_pool *pool, tlrs_pool *scratch,
-                                        const station_role *role, const char *text,
-                                        tlrs_stations *stations, tlrs_error *err) {
+tlrs_status tlrs_stations_from_option(tlrs_pool *pool, bool sources, const char *text,
+                                      tlrs_stations *stations, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const station_role *role = sources ? &source_role : &receiver_role;
     tlrs_variables *file;
     const char *name;
     bool transposed;
@@ -74,7 +75,7 @@ static tlrs_status stations_from_option(tlrs_pool *pool, tlrs_pool *scratch,
     if (!name)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: has neither %s nor %s; give %s FILE:/name", text,
                          role->names[0], role->names[1], tlrs_spell(role->option).text);
-    return read_stations(pool, file, name, stations, &transposed, err);
+    return tlrs_stations_from_variable(pool, file, name, stations, &transposed, err);
 }
 
 tlrs_status tlrs_vector_from_option(tlrs_pool *pool, const char *text, tlrs_small_array *vector,
@@ -118,10 +119,9 @@ tlrs_status tlrs_survey_from_options(tlrs_pool *pool, const tlrs_slice_dialect *
         TLRS_TRY(tlrs_variables_open(scratch, dialect->geometry, &file, err));
         TLRS_TRY(read_times(scratch, file, &survey->sampling, err));
     }
-    if (sources)
-        TLRS_TRY(stations_from_option(pool, scratch, &source_role, sources, &survey->sources, err));
+    if (sources) TLRS_TRY(tlrs_stations_from_option(pool, true, sources, &survey->sources, err));
     if (!receivers) return TLRS_OK;
-    return stations_from_option(pool, scratch, &receiver_role, receivers, &survey->receivers, err);
+    return tlrs_stations_from_option(pool, false, receivers, &survey->receivers, err);
 }
 
 /* From an attribute or a variable, unless *value is set already. It stays 0 if there is none. */
@@ -180,7 +180,7 @@ static tlrs_status stations_from_file(tlrs_pool *pool, const tlrs_variables *fil
                                       bool *transposed, tlrs_error *err) {
     const char *name = find_either(file, role->names);
     if (stations->count > 0) return TLRS_OK;
-    if (name) return read_stations(pool, file, name, stations, transposed, err);
+    if (name) return tlrs_stations_from_variable(pool, file, name, stations, transposed, err);
     return TLRS_FAIL(err, TLRS_EDATA, "%s: has no dataset /%s; add it, or give %s or {geometry}",
                      file->path, role->names[0], tlrs_spell(role->option).text);
 }

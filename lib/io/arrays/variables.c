@@ -8,6 +8,11 @@ tlrs_status tlrs_variables_open(tlrs_pool *pool, const char *path, tlrs_variable
                                 tlrs_error *err) {
     TLRS_ALLOC(pool, *file, 1, err);
     (*file)->path = path;
+    const tlrs_memory_file *memory = tlrs_memory_file_find(path);
+    if (memory) {
+        tlrs_memory_variables(memory, *file);
+        return TLRS_OK;
+    }
     TLRS_TRY(tlrs_format_of(path, &(*file)->format, err));
     switch ((*file)->format) {
     case TLRS_FORMAT_MAT5: return tlrs_mat5_variables(pool, *file, err);

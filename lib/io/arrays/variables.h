@@ -2,6 +2,7 @@
 #ifndef TLRS_IO_ARRAYS_VARIABLES_H
 #define TLRS_IO_ARRAYS_VARIABLES_H
 
+#include "io/arrays/memory_file.h"
 #include "io/hdf5/axis_names.h"
 #include "io/hdf5/coding.h"
 #include "io/number_format.h"
@@ -64,6 +65,7 @@ tlrs_status tlrs_hdf5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_erro
 tlrs_status tlrs_mat5_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_error *err);
 tlrs_status tlrs_npy_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_error *err);
 tlrs_status tlrs_npz_variables(tlrs_pool *pool, tlrs_variables *file, tlrs_error *err);
+void tlrs_memory_variables(const tlrs_memory_file *memory, tlrs_variables *file);
 
 /* Values packed in a file or in memory, as in every format but HDF5. */
 typedef struct {

@@ -1,5 +1,6 @@
 #include "io/hdf5/file.h"
 
+#include "io/arrays/memory_file.h"
 #include "io/plain_file.h"
 
 #include <errno.h>
@@ -81,9 +82,10 @@ static tlrs_status start_file(tlrs_pool *pool, const char *path, tlrs_h5 **file,
 }
 
 tlrs_status tlrs_h5_open(tlrs_pool *pool, const char *path, tlrs_h5 **file, tlrs_error *err) {
-    tlrs_format format;
+    const tlrs_memory_file *memory = tlrs_memory_file_find(path);
+    tlrs_format format = TLRS_FORMAT_HDF5;
     hid_t access;
-    TLRS_TRY(tlrs_format_of(path, &format, err));
+    if (!memory) TLRS_TRY(tlrs_format_of(path, &format, err));
     if (format != TLRS_FORMAT_HDF5)
         return TLRS_FAIL(err, TLRS_EDATA, "%s: is not an HDF5 file but %s; %s", path,
                          tlrs_format_name(format),
@@ -93,10 +95,11 @@ tlrs_status tlrs_h5_open(tlrs_pool *pool, const char *path, tlrs_h5 **file, tlrs
                                                          : "give an HDF5 file here");
     TLRS_TRY(start_file(pool, path, file, &access, err));
     TLRS_ALLOC(pool, (*file)->scales, TLRS_KEPT_SCALES, err);
+    TLRS_TRY(tlrs_pool_defer(pool, close_file, *file, err));
+    if (memory) return tlrs_h5_copy_memory(pool, memory, access, *file, err);
     H5Pset_sieve_buf_size(access, READ_SIEVE_BYTES); /* so that a column costs a page a row */
     (*file)->id = H5Fopen(path, H5F_ACC_RDONLY, access);
-    if ((*file)->id < 0) return tlrs_h5_fail(*file, "the file", err);
-    return tlrs_pool_defer(pool, close_file, *file, err);
+    return (*file)->id < 0 ? tlrs_h5_fail(*file, "the file", err) : TLRS_OK;
 }
 
 static tlrs_status make_skeleton(tlrs_h5 *file, const tlrs_context *context, tlrs_error *err) {

@@ -28,6 +28,11 @@ typedef struct tlrs_h5 {
 /* Read-only and without file locks; the pool closes it. */
 tlrs_status tlrs_h5_open(tlrs_pool *pool, const char *path, tlrs_h5 **file, tlrs_error *err);
 
+/* For that call: makes `file` an HDF5 file in memory with a copy of the arrays. */
+struct tlrs_memory_file;
+tlrs_status tlrs_h5_copy_memory(tlrs_pool *pool, const struct tlrs_memory_file *memory,
+                                hid_t access, tlrs_h5 *file, tlrs_error *err);
+
 /* Starts a staged output in the HDF5 1.8 format, whose metadata carry checksums, and records the
  * command and version. Unless committed, it vanishes with the pool. If the context has a
  * checkpoint for this path, the file is written through that. */

@@ -1,3 +1,4 @@
+#include "io/arrays/array_gathers.h"
 #include "io/checks.h"
 #include "io/hdf5/axes.h"
 #include "io/hdf5/gathers.h"
@@ -26,7 +27,8 @@ enum { CACHE_SHARE = 16 }; /* of the free memory */
 struct tlrs_gather_reader {
     tlrs_gather_axes axes;
     gather_file *files;
-    void *values; /* one gather in the file's order, as floats or doubles */
+    tlrs_array_gathers *array; /* It takes the place of the handles, where the input is no HDF5. */
+    void *values;              /* one gather in the file's order, as floats or doubles */
     /* One file is open at a time, so that there may be thousands. */
     tlrs_pool handles;
     const gather_file *open_file;
@@ -132,9 +134,25 @@ static tlrs_status join_files(tlrs_pool *pool, tlrs_gather_reader *reader, int64
     return reader->values ? TLRS_OK : TLRS_ENOMEM;
 }
 
+tlrs_status tlrs_gather_reader_open_array(tlrs_pool *pool, const tlrs_context *context,
+                                          const char *input, const tlrs_array_layout *layout,
+                                          tlrs_gather_reader **reader, tlrs_error *err) {
+    TLRS_ALLOC(pool, *reader, 1, err);
+    tlrs_gather_reader *self = *reader;
+    TLRS_ALLOC(pool, self->files, 1, err);
+    TLRS_ALLOC(pool, self->array, 1, err);
+    TLRS_TRY(tlrs_array_gathers_open(pool, context, input, layout, self->array, err));
+    *self->files = (gather_file){.name.path = self->array->file->path, .axes = self->array->axes};
+    self->open_file = self->files;
+    return join_files(pool, self, 1, err);
+}
+
 tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gather_reader **reader,
                                     tlrs_error *err) {
     if (inputs.count < 1) return TLRS_FAIL(err, TLRS_EUSAGE, "no gathers are given; name a file");
+    if (inputs.count == 1 && tlrs_memory_file_find(inputs.items[0]))
+        return tlrs_gather_reader_open_array(pool, NULL, inputs.items[0], &(tlrs_array_layout){0},
+                                             reader, err);
     TLRS_ALLOC(pool, *reader, 1, err);
     TLRS_ALLOC(pool, (*reader)->files, inputs.count, err);
     TLRS_TRY(tlrs_pool_defer(pool, close_handles, *reader, err));
@@ -150,6 +168,7 @@ tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gat
 
 void tlrs_gather_reader_fit_memory(tlrs_gather_reader *reader, const tlrs_context *context) {
     reader->cache_bytes = tlrs_max(1, tlrs_context_free_memory(context) / CACHE_SHARE);
+    if (reader->array) reader->array->cache_bytes = reader->cache_bytes;
 }
 
 const tlrs_gather_axes *tlrs_gather_reader_axes(const tlrs_gather_reader *reader) {
@@ -182,8 +201,19 @@ static tlrs_status refuse_sample(const tlrs_gather_reader *reader, bool single, 
     return TLRS_FAIL(err, TLRS_EDATA,
                      "%s: %s has a missing value, NaN or Inf in gather %" PRId64 ", trace %" PRId64
                      "; repair or zero that trace",
-                     reader->data.array.file->path, reader->data.array.name, gather,
+                     reader->open_file->name.path,
+                     reader->array ? reader->array->samples.name : reader->data.array.name, gather,
                      at / reader->axes.sample_count);
+}
+
+static tlrs_status fetch(tlrs_gather_reader *reader, bool single, int64_t gather, tlrs_error *err) {
+    const tlrs_span box[] = {
+        {gather, 1}, {0, reader->axes.traces.count}, {0, reader->axes.sample_count}};
+    if (reader->array) return tlrs_array_gathers_read(reader->array, gather, reader->values, err);
+    if (reader->cache_bytes && !reader->data.cache) reader->data.cache_bytes = reader->cache_bytes;
+    return single
+               ? tlrs_h5_array_read(&reader->data.array, box, H5T_NATIVE_FLOAT, reader->values, err)
+               : tlrs_h5_rows_read(&reader->data, box[0], reader->values, err);
 }
 
 tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, float *samples,
@@ -191,12 +221,8 @@ tlrs_status tlrs_gather_reader_read(tlrs_gather_reader *reader, int64_t gather, 
     const int64_t traces = reader->axes.traces.count, length = reader->axes.sample_count;
     const void *values = reader->values;
     TLRS_TRY(seek(reader, &gather, err));
-    const bool single = tlrs_h5_rows_are_plain_floats(&reader->data);
-    const tlrs_span box[] = {{gather, 1}, {0, traces}, {0, length}};
-    if (reader->cache_bytes && !reader->data.cache) reader->data.cache_bytes = reader->cache_bytes;
-    TLRS_TRY(
-        single ? tlrs_h5_array_read(&reader->data.array, box, H5T_NATIVE_FLOAT, reader->values, err)
-               : tlrs_h5_rows_read(&reader->data, box[0], reader->values, err));
+    const bool single = !reader->array && tlrs_h5_rows_are_plain_floats(&reader->data);
+    TLRS_TRY(fetch(reader, single, gather, err));
     const bool large = traces * length > 1 << 18;
     double peak = 0;
 #pragma omp parallel for reduction(max : peak) if (large)
@@ -223,16 +249,21 @@ static tlrs_status read_times(tlrs_gather_reader *reader, int kind, int64_t gath
                               bool *found, tlrs_error *err) {
     TLRS_TRY(seek(reader, &gather, err));
     *found = reader->times[kind].array.rank > 0;
+    if (reader->array)
+        TLRS_TRY(tlrs_array_gathers_row(reader->array, TIME_NAMES[kind], true, gather,
+                                        reader->values, found, err));
+    else if (*found)
+        TLRS_TRY(
+            tlrs_h5_rows_read(&reader->times[kind], (tlrs_span){gather, 1}, reader->values, err));
     if (!*found) return TLRS_OK;
-    TLRS_TRY(tlrs_h5_rows_read(&reader->times[kind], (tlrs_span){gather, 1}, reader->values, err));
     for (int64_t trace = 0; trace < reader->axes.traces.count; trace++) {
         seconds[trace] = value_at(reader->values, false, stored_trace(reader, trace));
         if (!isfinite(seconds[trace]) || seconds[trace] < 0)
             return TLRS_FAIL(err, TLRS_EDATA,
                              "%s: %s is %g in gather %" PRId64 ", trace %" PRId64
                              "; give finite seconds from 0 up",
-                             reader->data.array.file->path, TIME_NAMES[kind], seconds[trace],
-                             gather, stored_trace(reader, trace));
+                             reader->open_file->name.path, TIME_NAMES[kind], seconds[trace], gather,
+                             stored_trace(reader, trace));
     }
     return TLRS_OK;
 }
@@ -253,6 +284,8 @@ tlrs_status tlrs_gather_reader_label(tlrs_gather_reader *reader, int64_t gather,
     double *values;
     *value = NAN;
     TLRS_TRY(seek(reader, &gather, err));
+    if (reader->array)
+        return tlrs_array_gathers_row(reader->array, name, false, gather, value, &(bool){0}, err);
     if (!tlrs_h5_has_dataset(reader->data.array.file, name)) return TLRS_OK;
     TLRS_TRY(tlrs_h5_read_axis(scratch, reader->data.array.file, name,
                                strstr(name, "slowness") ? TLRS_SLOWNESS : TLRS_ANGLE,

@@ -4,6 +4,7 @@
 
 #include "core/context.h"
 #include "core/survey.h"
+#include "io/arrays/array_layout.h"
 #include "io/input_name.h"
 #include "io/parameters.h"
 
@@ -20,6 +21,12 @@ typedef struct tlrs_gather_reader tlrs_gather_reader;
  * fixes the traces' order. Everything but the samples is checked here. */
 tlrs_status tlrs_gather_reader_open(tlrs_pool *pool, tlrs_names inputs, tlrs_gather_reader **reader,
                                     tlrs_error *err);
+
+/* Opens traces in an .npy or .npz file. Files and memory files of our own layout need only the call
+ * above. The layout's texts need not outlive this one. */
+tlrs_status tlrs_gather_reader_open_array(tlrs_pool *pool, const tlrs_context *context,
+                                          const char *input, const tlrs_array_layout *layout,
+                                          tlrs_gather_reader **reader, tlrs_error *err);
 
 /* Gathers that share chunks are read together, up to 256 MB of them. This call, before the first
  * read, makes that limit a sixteenth of the free memory. */

@@ -3,6 +3,7 @@
 #define TLRS_IO_SEGY_SEGY_H
 
 #include "core/context.h"
+#include "io/arrays/array_layout.h"
 #include "io/number_format.h"
 #include "io/plain_file.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     double dt;
     int64_t samples;
     bool ignore_delay, allow_cut;
+    tlrs_array_layout arrays; /* Its dt is the one above. */
 } tlrs_segy_options;
 
 typedef struct {

@@ -44,13 +44,28 @@ static void close_handles(void *object) {
     reader->open_file = NULL;
 }
 
+static bool is_numpy(const trace_file *file) {
+    return file->holds_gathers && file->format != TLRS_FORMAT_HDF5;
+}
+
+/* A file gives its warnings only when it is first opened. */
+static tlrs_status open_gathers(tlrs_trace_reader *reader, trace_file *file, tlrs_error *err) {
+    tlrs_array_layout layout = reader->options.arrays;
+    tlrs_context context = *reader->context;
+    layout.dt = reader->options.dt;
+    if (file->layout.trace_count > 0) context.listener = (tlrs_listener){0};
+    return is_numpy(file) ? tlrs_gather_reader_open_array(&reader->handles, &context, file->path,
+                                                          &layout, &reader->gathers, err)
+                          : tlrs_gather_reader_open(&reader->handles, (tlrs_names){1, &file->path},
+                                                    &reader->gathers, err);
+}
+
 static tlrs_status open_handles(tlrs_trace_reader *reader, trace_file *file, tlrs_error *err) {
     if (reader->open_file == file) return TLRS_OK;
     close_handles(reader);
     reader->plain = file->spooled;
     if (file->holds_gathers) {
-        TLRS_TRY(tlrs_gather_reader_open(&reader->handles, (tlrs_names){1, &file->path},
-                                         &reader->gathers, err));
+        TLRS_TRY(open_gathers(reader, file, err));
         tlrs_gather_reader_fit_memory(reader->gathers, reader->context);
         const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader->gathers);
         TLRS_ALLOC(&reader->handles, reader->gather, axes->traces.count * axes->sample_count, err);
@@ -64,7 +79,7 @@ static tlrs_status open_handles(tlrs_trace_reader *reader, trace_file *file, tlr
     return TLRS_OK;
 }
 
-static tlrs_status find_format(tlrs_pool *pool, const char *beside, trace_file *file,
+static tlrs_status find_format(tlrs_pool *pool, const char *beside, bool is_tape, trace_file *file,
                                tlrs_error *err) {
     if (tlrs_is_stream(file->path)) {
         tlrs_plain_file *spooled;
@@ -75,7 +90,9 @@ static tlrs_status find_format(tlrs_pool *pool, const char *beside, trace_file *
         tlrs_input_name name;
         TLRS_TRY(tlrs_input_name_parse(pool, file->path, &name, err));
         TLRS_TRY(tlrs_format_of(name.path, &file->format, err));
-        file->holds_gathers = file->format == TLRS_FORMAT_HDF5;
+        file->holds_gathers =
+            file->format == TLRS_FORMAT_HDF5 ||
+            (!is_tape && (file->format == TLRS_FORMAT_NPY || file->format == TLRS_FORMAT_ZIP));
     }
     return TLRS_OK;
 }
@@ -84,16 +101,36 @@ static tlrs_status find_format(tlrs_pool *pool, const char *beside, trace_file *
 static tlrs_status refuse_format(const trace_file *file, tlrs_error *err) {
     const tlrs_format format = file->format;
     if (format == TLRS_FORMAT_UNKNOWN) return err->status;
-    return TLRS_FAIL(err, TLRS_EDATA, "%s: is %s, not SEG-Y or SU; %s", file->path,
-                     tlrs_format_name(format),
-                     format == TLRS_FORMAT_PACKED ? "unpack it, or pipe it in and name it -"
-                     : format == TLRS_FORMAT_HDF5 ? "name the file itself"
-                                                  : "give frequency slices to tlr-compress");
+    return TLRS_FAIL(
+        err, TLRS_EDATA, "%s: is %s, not SEG-Y or SU; %s", file->path, tlrs_format_name(format),
+        format == TLRS_FORMAT_PACKED ? "unpack it, or pipe it in and name it -"
+        : format == TLRS_FORMAT_HDF5 || format == TLRS_FORMAT_NPY || format == TLRS_FORMAT_ZIP
+            ? "name the file itself"
+            : "give frequency slices to tlr-compress");
+}
+
+static tlrs_status check_options(const tlrs_segy_options *options, const trace_file *file,
+                                 tlrs_error *err) {
+    const tlrs_array_layout *arrays = &options->arrays;
+    if (!is_numpy(file) &&
+        (arrays->axes || arrays->geometry || arrays->sources || arrays->receivers))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "%s: is no .npy or .npz file, so it takes no {axes}, {geometry}, "
+                         "{sources} or {receivers}; drop them",
+                         file->path);
+    if (is_numpy(file) &&
+        (options->units || options->coordinate_scale > 0 || options->header_bytes))
+        return TLRS_FAIL(err, TLRS_EUSAGE,
+                         "%s: has no headers for {units}, {coordinate-scale} or {header}; give its "
+                         "coordinates in metres",
+                         file->path);
+    return TLRS_OK;
 }
 
 static tlrs_status inspect_file(tlrs_trace_reader *reader, const tlrs_context *context,
                                 trace_file *file, tlrs_error *err) {
     tlrs_segy_layout *layout = &file->layout;
+    TLRS_TRY(check_options(&reader->options, file, err));
     TLRS_TRY(open_handles(reader, file, err));
     if (file->holds_gathers) {
         const tlrs_gather_axes *axes = tlrs_gather_reader_axes(reader->gathers);
@@ -121,7 +158,7 @@ static const char *describe(tlrs_pool *pool, const trace_file *file, tlrs_error 
     static const char *const revisions[] = {"SEG-Y revision 0", "SEG-Y revision 1",
                                             "SEG-Y revision 2"};
     const tlrs_segy_layout *layout = &file->layout;
-    if (file->holds_gathers) return "HDF5 gathers";
+    if (file->holds_gathers) return is_numpy(file) ? "NumPy traces" : "HDF5 gathers";
     return tlrs_pool_format(
         pool, err, "%s, %s-endian, %d-byte %s", layout->is_su ? "SU" : revisions[layout->revision],
         layout->big_endian ? "big" : "little", layout->samples.bytes, kinds[layout->samples.kind]);
@@ -166,7 +203,7 @@ tlrs_status tlrs_trace_reader_open(tlrs_pool *pool, const tlrs_context *context,
     for (int64_t i = 0; i < inputs.count; i++) {
         trace_file *file = &reader->files[i];
         file->path = inputs.items[i];
-        TLRS_TRY(find_format(pool, beside, file, err));
+        TLRS_TRY(find_format(pool, beside, options->format != TLRS_TAPE_AUTO, file, err));
         TLRS_TRY(inspect_file(reader, context, file, err));
         TLRS_TRY(add_file(pool, reader, file, err));
     }

@@ -1,4 +1,5 @@
-/* The traces of SEG-Y, SU and gathers files, numbered through all of them. Not collective. */
+/* The traces of SEG-Y, SU, NumPy and gathers files, numbered through all of them. Not collective.
+ */
 #ifndef TLRS_IO_SEGY_TRACES_H
 #define TLRS_IO_SEGY_TRACES_H
 

@@ -1,6 +1,7 @@
 #include "io/text/table.h"
 
 #include "core/scratch.h"
+#include "io/arrays/variables.h"
 #include "io/checks.h"
 #include "io/text/table_head.h"
 #include "io/text/text_file.h"
@@ -89,11 +90,27 @@ static tlrs_status check_rows(tlrs_table in, findings *found, tlrs_error *err) {
     return TLRS_OK;
 }
 
+/* A memory file has the table as its array `data`. A vector may stand for one row. */
+static tlrs_status copy_table(tlrs_pool *pool, tlrs_table in, double **values, int64_t *rows,
+                              tlrs_error *err) {
+    tlrs_variables *file;
+    tlrs_small_array table;
+    TLRS_TRY(tlrs_variables_open(pool, in.path, &file, err));
+    TLRS_TRY(tlrs_variables_read(pool, file, "data", TLRS_AMPLITUDE, &table, err));
+    *values = table.values;
+    *rows = table.rows * table.columns / in.wanted;
+    if (table.columns == in.wanted || (table.columns == 1 && table.rows == in.wanted))
+        return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EDATA, "%s: has %" PRId64 " column(s); give %d", in.path,
+                     table.columns, in.wanted);
+}
+
 static tlrs_status read_table(tlrs_pool *pool, tlrs_table in, double **values, int64_t *rows,
                               tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     findings found = {0};
     char *text;
+    if (tlrs_memory_file_find(in.path)) return copy_table(pool, in, values, rows, err);
     TLRS_TRY(tlrs_text_read(scratch, in.path, &text, err));
     in.next = text;
     TLRS_TRY(tlrs_table_find_data(&in, err));

@@ -62,7 +62,8 @@ static tlrs_status check_options(const tlrs_import_job *job, tlrs_error *err) {
                          job->inputs.items[0]);
     if (job->slowness || job->traveltime || job->stack || job->reciprocity || job->trace_code ||
         tlrs_is_regularised(&job->regular) || reading->header_bytes || reading->dt > 0 ||
-        reading->coordinate_scale > 0 || reading->units)
+        reading->arrays.axes || reading->arrays.geometry || reading->arrays.sources ||
+        reading->arrays.receivers || reading->coordinate_scale > 0 || reading->units)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "%s: from slices or a kernel, gathers can only be picked and conditioned; "
                          "make them first, and give the other options when importing those",
