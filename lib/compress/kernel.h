@@ -25,6 +25,7 @@ typedef struct tlrs_kernel {
     tlrs_kernel_slice *slices;   /* by position in survey.bins */
     const tlrs_matrix *resident; /* likewise, for a kernel in memory; NULL otherwise */
     const struct tlrs_kernel *transpose_of; /* see transpose.h; NULL otherwise */
+    struct tlrs_kept_kernel *kept; /* see run/kept_kernel.h; NULL if each job loads it anew */
 } tlrs_kernel;
 
 static inline bool tlrs_kernel_slice_is_real(const tlrs_kernel *kernel, int64_t index) {

@@ -26,6 +26,7 @@ typedef struct {
     struct tlrs_checkpoint *checkpoint; /* of the output, on rank 0; may be NULL */
     const char *command;                /* recorded in outputs; may be NULL */
     tlrs_estimate *estimate;            /* NULL except in a dry run */
+    const tlrs_callbacks *results; /* Unless NULL, its arrays take the place of a job's file. */
 } tlrs_context;
 
 void tlrs_note(const tlrs_context *context, const char *format, ...) TLRS_PRINTF(2);

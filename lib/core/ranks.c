@@ -84,7 +84,9 @@ tlrs_ranks tlrs_ranks_alone(const tlrs_ranks *ranks) {
 }
 
 static void free_communicator(void *comm) {
-    if (*(MPI_Comm *)comm != MPI_COMM_NULL) MPI_Comm_free(comm);
+    int ended; /* A host program may end MPI before it closes a kernel. */
+    MPI_Finalized(&ended);
+    if (!ended && *(MPI_Comm *)comm != MPI_COMM_NULL) MPI_Comm_free(comm);
 }
 
 static tlrs_status own_communicator(tlrs_pool *pool, MPI_Comm **comm, tlrs_error *err) {
@@ -102,6 +104,30 @@ tlrs_status tlrs_ranks_split(tlrs_pool *pool, const tlrs_ranks *ranks, int colou
     MPI_Comm_split(communicator(ranks), colour, ranks->rank, comm);
     adopt(group, *comm);
     return TLRS_OK;
+}
+
+tlrs_status tlrs_ranks_check_running(tlrs_error *err) {
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "Open MPI";
+    int started, ended;
+#ifdef OPEN_MPI /* Another MPI in the process may answer our calls, and has other handles. */
+    MPI_Get_library_version(version, &(int){0});
+#endif
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    if (started && !ended && strstr(version, "Open MPI")) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EUSAGE,
+                     "{communicator}: the MPI that tlrseis was built with is not running; start it "
+                     "first, and build the caller with the same one");
+}
+
+tlrs_status tlrs_ranks_join(tlrs_pool *pool, int64_t handle, tlrs_ranks *ranks, tlrs_error *err) {
+    tlrs_ranks theirs;
+    TLRS_TRY(tlrs_ranks_check_running(err));
+    const MPI_Comm comm = MPI_Comm_f2c((MPI_Fint)handle);
+    if (!comm || comm == MPI_COMM_NULL)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "{communicator}: is null or freed; give a live one");
+    tlrs_ranks_adopt(handle, &theirs);
+    return tlrs_ranks_split(pool, &theirs, 0, ranks, err);
 }
 
 tlrs_status tlrs_ranks_with_key(const tlrs_ranks *ranks, uint64_t key, tlrs_rank_set *alike,

@@ -20,6 +20,12 @@ typedef struct {
 /* Collective. Takes the ranks of a communicator that the caller owns. */
 void tlrs_ranks_adopt(int64_t handle, tlrs_ranks *ranks);
 
+/* Collective. Likewise for a host program, whose own messages stay apart from ours. */
+tlrs_status tlrs_ranks_join(tlrs_pool *pool, int64_t handle, tlrs_ranks *ranks, tlrs_error *err);
+
+/* Refuses an MPI that a host program has not started, or has ended. */
+tlrs_status tlrs_ranks_check_running(tlrs_error *err);
+
 /* For a program, which has all the processes that were launched. */
 tlrs_status tlrs_ranks_start(tlrs_ranks *world, tlrs_error *err);
 void tlrs_ranks_stop(tlrs_ranks *world);

@@ -10,6 +10,8 @@
 /* Zero it to start. The functions that take no error are safe in a signal handler. */
 typedef struct {
     bool requested, ignored;
+    bool (*ask)(void *state); /* Unless NULL, each check also asks it whether to stop. */
+    void *state;
 } tlrs_stop;
 
 static inline void tlrs_stop_request(tlrs_stop *stop) {
@@ -28,8 +30,9 @@ static inline bool tlrs_stop_requested(const tlrs_stop *stop) {
 
 /* Not collective. */
 static inline tlrs_status tlrs_stop_check(const tlrs_stop *stop, tlrs_error *err) {
-    return tlrs_stop_requested(stop) ? TLRS_FAIL(err, TLRS_ESTOPPED, "stopped by a signal")
-                                     : TLRS_OK;
+    if (tlrs_stop_requested(stop)) return TLRS_FAIL(err, TLRS_ESTOPPED, "stopped by a signal");
+    if (!stop || !stop->ask || stop->ignored || !stop->ask(stop->state)) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_ESTOPPED, "cancelled by the caller");
 }
 
 #endif

@@ -1,10 +1,19 @@
 #include "run/gather_source.h"
 
+#include "io/arrays/memory_file.h"
 #include "io/checks.h"
 
 #include <string.h>
 
 enum { GATHERS_AT_ONCE = 16 }; /* With fewer, turning them into columns is slow. */
+
+static const tlrs_array *array_in_order(const tlrs_gather_source *source) {
+    const tlrs_memory_file *file = tlrs_memory_file_find(source->name);
+    const tlrs_array *array = file ? tlrs_memory_file_array(file, "data") : NULL;
+    for (int64_t i = 0; i < source->axes->traces.count; i++)
+        if (source->trace[i] != i) return NULL;
+    return array && array->values && array->element == TLRS_FLOAT32 ? array : NULL;
+}
 
 tlrs_status tlrs_gather_source_open(tlrs_pool *pool, tlrs_gathers given, const tlrs_kernel *kernel,
                                     tlrs_side side, tlrs_gather_source *source, tlrs_error *err) {
@@ -28,9 +37,11 @@ tlrs_status tlrs_gather_source_open(tlrs_pool *pool, tlrs_gathers given, const t
                          path, (long long)axes->sample_count, kernel->name,
                          (long long)survey->sampling.nfft);
     const bool sources = side == TLRS_SOURCES;
-    return tlrs_stations_match(pool, sources ? &survey->sources : &survey->receivers, kernel->name,
-                               &axes->traces, path, sources ? "sources" : "receivers",
-                               &source->trace, err);
+    TLRS_TRY(tlrs_stations_match(pool, sources ? &survey->sources : &survey->receivers,
+                                 kernel->name, &axes->traces, path,
+                                 sources ? "sources" : "receivers", &source->trace, err));
+    source->array = array_in_order(source);
+    return TLRS_OK;
 }
 
 /* As tlrs_gather_reader_read. */
@@ -91,12 +102,44 @@ tlrs_status tlrs_gather_loader_make(tlrs_pool *pool, tlrs_job *job,
     return tlrs_prefetch_make(pool, job, size, &loader->prefetch, err);
 }
 
+/* Takes a batch from an array on the device, and scales it there. It fails for a gather that is
+ * zero, not finite or of an extreme size, which the reader then judges. */
+static bool load_on_device(tlrs_gather_loader *loader, tlrs_span batch) {
+    static const double zeros[TLRS_WIDEST_BLOCK];
+    const tlrs_space *space = &loader->space;
+    const float *values = loader->source->array->values;
+    const int64_t size = tlrs_space_rows(space);
+    double gains[TLRS_WIDEST_BLOCK] = {0}, energy[TLRS_WIDEST_BLOCK];
+    for (int64_t first = 0; first < batch.count; first += loader->capacity) {
+        const int64_t count = tlrs_min(loader->capacity, batch.count - first);
+        for (int64_t c = 0, item = batch.first + first; c < count; c++, item++)
+            tlrs_device_copy(space->device, loader->waiting + c * size,
+                             values + (loader->numbers ? loader->numbers[item] : item) * size,
+                             size * (int64_t)sizeof *values);
+        space->device->ops->swap_axes(
+            space->device, (int64_t[]){count, space->traces, space->samples.count}, loader->waiting,
+            space->samples.count, loader->block.values + first, space->width);
+    }
+    tlrs_block_dot(space, loader->block, loader->block, energy);
+    for (int64_t c = 0; c < batch.count; c++) {
+        if (!(energy[c] > 1e-20 && energy[c] < 1e30)) return false;
+        loader->scales[c] = ldexp(2, ilogb(sqrt(energy[c])));
+        gains[c] = 1 / loader->scales[c];
+    }
+    tlrs_block_combine(space, gains, loader->block, zeros, loader->block, NULL);
+    return true;
+}
+
 tlrs_status tlrs_gather_loader_load(tlrs_gather_loader *loader, tlrs_span batch, tlrs_span next,
                                     tlrs_error *err) {
     const tlrs_space *space = &loader->space;
     tlrs_device *device = space->device;
     memset(loader->scales, 0, (size_t)space->width * sizeof *loader->scales);
     if (batch.count < space->width) TLRS_SUM(space, loader->block, {.gain = 0});
+    const tlrs_array *array = loader->source->array;
+    const bool in_reach =
+        array && space->ranks->size == 1 && (array->on_device != 0) == tlrs_has_own_memory(device);
+    if (in_reach && load_on_device(loader, batch)) return TLRS_OK;
     for (int64_t first = 0; first < batch.count; first += loader->capacity) {
         const tlrs_span some = {batch.first + first,
                                 tlrs_min(loader->capacity, batch.count - first)};
@@ -108,6 +151,7 @@ tlrs_status tlrs_gather_loader_load(tlrs_gather_loader *loader, tlrs_span batch,
                                space->width);
     }
     device->ops->wait(device);
-    tlrs_prefetch_expect(&loader->prefetch, next, tlrs_min(loader->capacity, next.count));
+    if (!in_reach)
+        tlrs_prefetch_expect(&loader->prefetch, next, tlrs_min(loader->capacity, next.count));
     return TLRS_OK;
 }

@@ -17,6 +17,7 @@ typedef struct {
     const tlrs_gather_axes *axes;
     tlrs_gather_reader *reader; /* NULL for an array */
     const float *values;
+    const tlrs_array *array; /* of a memory file, if it has floats in the kernel's order */
     tlrs_side side;
     int64_t *trace; /* the input's trace at each of the kernel's stations */
 } tlrs_gather_source;

@@ -1,6 +1,7 @@
 /* The rounds of a job, and the progress that is saved between them. */
 #include "core/scratch.h"
 #include "io/output/checkpoint.h"
+#include "run/array_sink.h"
 #include "run/driver.h"
 
 #include <string.h>
@@ -128,9 +129,11 @@ static tlrs_status run(tlrs_pool *pool, tlrs_job *job, tlrs_destination destinat
                        tlrs_error *err) {
     const tlrs_context *context = job->context;
     const tlrs_problem *problem = job->problem;
-    if (context->ranks.rank > 0 || context->estimate) destination = (tlrs_destination){0};
+    if (context->ranks.rank > 0 || context->estimate || context->results)
+        destination = (tlrs_destination){0};
     TLRS_TRY(tlrs_job_agree(
         job, tlrs_sink_open(pool, context, destination, &problem->output, &job->sink, err), err));
+    TLRS_TRY(tlrs_job_agree(job, tlrs_array_sink_open(pool, job, err), err));
     resume(job);
     TLRS_TRY(tlrs_job_start(pool, job, err));
     if (context->estimate) return tlrs_job_estimate(job, err);
@@ -140,6 +143,7 @@ static tlrs_status run(tlrs_pool *pool, tlrs_job *job, tlrs_destination destinat
     TLRS_TRY(
         run_before_batches(job, problem->steps.make_preliminary, problem->steps.preliminary, err));
     TLRS_TRY(run_rounds(pool, job, err));
+    TLRS_TRY(tlrs_array_sink_finish(job, err));
     if (problem->steps.finish)
         TLRS_TRY(tlrs_job_agree(job, problem->steps.finish(problem->state, job, err), err));
     return tlrs_job_agree(job, tlrs_sink_commit(&job->sink, err), err);

@@ -6,6 +6,7 @@
  * by rank. */
 #include "backend/idle_tasks.h"
 #include "io/output/checkpoint.h"
+#include "run/array_sink.h"
 #include "run/driver.h"
 
 enum {
@@ -273,6 +274,7 @@ static tlrs_status add_field(const tlrs_job *job, int field, const double *scale
 /* With scales, the values are a block in time. A failure may be that of an earlier entry. */
 static tlrs_status queue_batch(tlrs_job *job, int field, tlrs_span rows, const float *values,
                                const double *scales, tlrs_error *err) {
+    if (job->sink.caller) return tlrs_array_sink_write(job, field, rows, values, scales, err);
     queue *self = job->queue;
     tlrs_device *device = job->device;
     const tlrs_span batch = tlrs_job_batch(job);

@@ -1,6 +1,7 @@
 /* How a job uses its ranks and its memory: the groups, the kernels and the width of a batch. */
 #include "core/outliers.h"
 #include "run/driver.h"
+#include "run/kept_kernel.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +73,9 @@ static int64_t choose_groups(const tlrs_job *job, double free_bytes) {
 static tlrs_status load(tlrs_pool *pool, tlrs_job *job, const tlrs_pack_request *request,
                         tlrs_packed *packed, int64_t *sampled, tlrs_error *err) {
     tlrs_estimate *estimate = job->context->estimate;
+    tlrs_kept_kernel *kept = packed == &job->loaded.packed ? tlrs_job_kept(job) : NULL;
     TLRS_TRY(estimate ? tlrs_pack_sample(pool, job->device, request, packed, sampled, err)
+             : kept   ? tlrs_kept_pack(kept, request, packed, err)
                       : tlrs_pack(pool, job->device, request, packed, err));
     for (int64_t i = 0; i < request->count; i++) {
         if (!packed->slices[i].on_host) job->resident_bytes += (double)packed->slices[i].bytes;
@@ -263,11 +266,14 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
     tlrs_survey_warn_of_outliers(context, job->problem->kernel->name,
                                  &job->problem->kernel->survey);
     if (estimate) estimate->memory = (double)tlrs_resident_memory();
-    TLRS_TRY(tlrs_device_open(pool, context, estimate ? TLRS_DEVICE_CPU : options->device,
-                              &job->device, err));
+    tlrs_kept_kernel *kept = tlrs_job_kept(job);
+    TLRS_TRY(kept ? tlrs_kept_device(kept, context, options->device, &job->device, err)
+                  : tlrs_device_open(pool, context, estimate ? TLRS_DEVICE_CPU : options->device,
+                                     &job->device, err));
     TLRS_TRY(tlrs_job_agree(job, choose_overlap(job, err), err));
     const double free_bytes =
-        tlrs_ranks_least(&context->ranks, tlrs_job_free_memory(job, job->device->ops->memory));
+        tlrs_ranks_least(&context->ranks, tlrs_job_free_memory(job, job->device->ops->memory) +
+                                              USABLE * tlrs_kept_bytes(job));
     job->group_count = options->groups ? options->groups : choose_groups(job, free_bytes);
     job->group_index = context->ranks.rank * job->group_count / job->rank_count;
     TLRS_TRY(

@@ -1,5 +1,7 @@
 #include "run/sink.h"
 
+#include "run/array_sink.h"
+
 tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field) {
     if (layout->image) return (tlrs_field_shape){1, 1};
     if (layout->by_source)
@@ -69,6 +71,7 @@ tlrs_status tlrs_sink_write(const tlrs_sink *sink, int field, int64_t item, tlrs
 
 tlrs_status tlrs_sink_record(const tlrs_sink *sink, const tlrs_parameter *parameters,
                              tlrs_error *err) {
+    if (sink->caller) return tlrs_array_sink_record(sink->caller, parameters, err);
     if (sink->gathers) return tlrs_gather_writer_record(sink->gathers, parameters, err);
     if (sink->slices) return tlrs_slice_writer_record(sink->slices, parameters, err);
     return sink->image ? tlrs_image_writer_record(sink->image, parameters, err) : TLRS_OK;

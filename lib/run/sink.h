@@ -47,6 +47,7 @@ typedef struct {
     tlrs_gather_writer *gathers;
     tlrs_image_writer *image;
     tlrs_slice_writer *slices;
+    struct tlrs_array_sink *caller; /* See array_sink.h. It is set on every rank. */
 } tlrs_sink;
 
 /* Unless committed, a file vanishes with the pool. */
