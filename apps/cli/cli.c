@@ -131,9 +131,7 @@ static tlrs_status run_unless_finished(cli_app *app, const cli_program *program,
 }
 
 static tlrs_status print_summary(cli_app *app, double start) {
-    cli_json_number(app, "seconds", tlrs_seconds() - start);
-    cli_json_text(app, "device", app->device);
-    cli_json_integer(app, "ranks", app->context.ranks.size);
+    cli_json_run(app, tlrs_seconds() - start);
     if (!app->summary) return TLRS_ENOMEM;
     printf("{%s}\n", app->summary);
     return TLRS_OK;

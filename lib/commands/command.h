@@ -107,4 +107,7 @@ void cli_json_bool(cli_app *app, const char *key, bool value);
 void cli_json_text(cli_app *app, const char *key, const char *value);
 void cli_json_texts(cli_app *app, const char *key, tlrs_names values);
 
+/* Those three. */
+void cli_json_run(cli_app *app, double seconds);
+
 #endif

@@ -73,3 +73,9 @@ void cli_json_texts(cli_app *app, const char *key, tlrs_names values) {
     }
     add(app, key, list ? tlrs_pool_format(&app->pool, &app->error, "[%s]", list) : NULL);
 }
+
+void cli_json_run(cli_app *app, double seconds) {
+    cli_json_number(app, "seconds", seconds);
+    cli_json_text(app, "device", app->device);
+    cli_json_integer(app, "ranks", app->context.ranks.size);
+}

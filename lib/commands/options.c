@@ -210,6 +210,16 @@ tlrs_status cli_options_preset(tlrs_pool *pool, cli_options *options, int most, 
     return TLRS_OK;
 }
 
+tlrs_status cli_options_check_given(const cli_options *options, tlrs_error *err) {
+    for (int i = 0; i < options->count; i++) {
+        const cli_option *option = options->items[i].option;
+        if (option->required && !options->items[i].given)
+            return TLRS_FAIL(err, TLRS_EUSAGE, "%s is missing (%s)", cli_option_label(option).text,
+                             option->help);
+    }
+    return TLRS_OK;
+}
+
 tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, char **argv,
                               tlrs_error *err) {
     TLRS_TRY(cli_options_preset(pool, options, argc, err));
@@ -222,13 +232,8 @@ tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, c
         else
             TLRS_TRY(take_named(options, argc, argv, &at, err));
     }
-    for (int i = 0; i < options->count; i++) {
-        const cli_option *option = options->items[i].option;
-        if (option->required && !options->items[i].given)
-            return TLRS_FAIL(err, TLRS_EUSAGE, "%s is missing (%s); see --help",
-                             cli_option_label(option).text, option->help);
-    }
-    return TLRS_OK;
+    if (cli_options_check_given(options, err) == TLRS_OK) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_EUSAGE, "%s; see --help", err->text);
 }
 
 tlrs_names cli_option_files(const struct cli_bound *bound) {

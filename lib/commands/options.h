@@ -26,6 +26,7 @@ tlrs_status cli_options_parse(tlrs_pool *pool, cli_options *options, int argc, c
  * of several files may be set up to `most` times, and a flag takes "true" or "false". */
 tlrs_status cli_options_preset(tlrs_pool *pool, cli_options *options, int most, tlrs_error *err);
 tlrs_status cli_option_set(struct cli_bound *bound, const char *text, tlrs_error *err);
+tlrs_status cli_options_check_given(const cli_options *options, tlrs_error *err);
 
 /* The option's name, as the front end spells it. */
 tlrs_spelled cli_option_label(const cli_option *option);

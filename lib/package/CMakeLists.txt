@@ -10,9 +10,8 @@ string(REPLACE "(" "" exports "${exports}")
 set(exports_file ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 file(CONFIGURE OUTPUT ${exports_file} CONTENT "{ global: ${exports}; local: *; };\n")
 
-get_target_property(api_sources tlrseis_internal SOURCES)
-list(FILTER api_sources INCLUDE REGEX "/api/[^/]+\\.c$")
-add_library(tlrseis SHARED ${api_sources})
+# CMake wants one source. The linker takes the rest from the static library, by the exports' names.
+add_library(tlrseis SHARED ${PROJECT_SOURCE_DIR}/lib/api/guards.c)
 target_link_libraries(tlrseis PRIVATE tlrseis_internal)
 target_include_directories(tlrseis INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib/include>)
 list(TRANSFORM exports PREPEND "LINKER:--undefined=" OUTPUT_VARIABLE keep_exports)
