@@ -1,6 +1,7 @@
 #include "bench/bench.h"
 #include "bench/control.h"
-#include "cli/job_options.h"
+#include "cli/cli.h"
+#include "commands/job_options.h"
 #include "problems/mdd/mdd.h"
 
 #include <stdio.h>
