@@ -1,6 +1,5 @@
 /* The border with the host program: its arguments and its threads. */
 #include "api/lowrank.h"
-#include "io/checks.h"
 #include "io/size_limits.h"
 
 #include <cblas.h>
@@ -27,18 +26,14 @@ tlrs_status tlrs_settings_read(const tlrs_setting *settings, const tlrs_known_se
     return TLRS_OK;
 }
 
-tlrs_status tlrs_columns_check(const char *name, const float *values, int64_t rows, int64_t columns,
-                               int64_t stride, bool is_input, tlrs_error *err) {
+tlrs_status tlrs_columns_check(const char *name, const void *values, int64_t rows, int64_t columns,
+                               int64_t stride, tlrs_error *err) {
     if (columns < 0 || (!values && columns > 0) || stride < rows ||
         (double)stride * (double)columns > TLRS_MOST_ELEMENTS)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "%s: cannot hold %lld columns of %lld values at a stride of %lld; check "
                          "the pointer and the sizes",
                          name, (long long)columns, (long long)rows, (long long)stride);
-    for (int64_t column = 0; is_input && column < columns; column++)
-        if (tlrs_find_non_finite(values + 2 * column * stride, 2 * rows) >= 0)
-            return TLRS_FAIL(err, TLRS_EDATA, "%s: column %lld has NaN or Inf; repair it", name,
-                             (long long)column);
     return TLRS_OK;
 }
 

@@ -10,8 +10,6 @@
 
 enum { LONGEST_SIDE = 1 << 24, MOST_THREADS = 4096, TRANSPOSED_ROWS = 64 };
 
-static const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
-
 typedef struct {
     int64_t size[2], stride;
     const float *values;
@@ -37,7 +35,7 @@ static tlrs_status check_request(request *asked, const tlrs_setting *settings, t
                                        side ? "column_xyz" : "row_xyz", err));
     }
     return tlrs_columns_check("a", asked->values, asked->size[0], asked->size[1], asked->stride,
-                              false, err);
+                              err);
 }
 
 static tlrs_status make_tiling(tlrs_pool *pool, const request *asked, int side, tlrs_tiling *tiling,
@@ -90,10 +88,10 @@ static tlrs_status pack(tlrs_pool *scratch, const request *asked, const tlrs_mat
                                      .device_budget = INT64_MAX,
                                      .paired = real};
     matrix->loaded =
-        (tlrs_loaded_kernel){.group = alone.ranks, .unit = tlrs_pack_unit(&kernel, false)};
+        (tlrs_loaded_kernel){.group = tlrs_lone_rank, .unit = tlrs_pack_unit(&kernel, false)};
     TLRS_TRY(tlrs_pack(&matrix->pool, device, &whole, &matrix->loaded.packed, err));
     TLRS_TRY(tlrs_pool_adopt(&matrix->pool, &matrix->workspace, err));
-    return tlrs_device_check(device, &alone.ranks, err);
+    return tlrs_device_check(device, &tlrs_lone_rank, err);
 }
 
 static double stored_bytes(const tlrs_factors *factors, int parts) {
@@ -117,8 +115,8 @@ static tlrs_status compress(tlrs_pool *scratch, const request *asked, tlrs_lowra
     matrix->threads = (int)asked->threads;
     matrix->parts = rule.real ? 1 : 2;
     TLRS_TRY(tlrs_threads_borrow(scratch, matrix->threads, err));
-    TLRS_TRY(
-        tlrs_device_open(&matrix->pool, &alone, (tlrs_device_choice)asked->device, &device, err));
+    TLRS_TRY(tlrs_lone_device_open(&matrix->pool, (tlrs_device_choice)asked->device, &device, err));
+    matrix->gpu = tlrs_has_own_memory(device) ? tlrs_gpu_current() : -1;
     for (int side = 0; side < 2; side++)
         TLRS_TRY(make_tiling(scratch, asked, side, &tiling[side], err));
     TLRS_ALLOC(scratch, slice, asked->size[0] * asked->size[1], err);
@@ -179,9 +177,7 @@ tlrs_status tlrs_lowrank_query(const tlrs_lowrank *matrix, const char *name, dou
                                   {"stored_bytes", matrix->stored_bytes},
                                   {"error", matrix->error},
                                   {"real", matrix->parts == 1},
-                                  {"device", tlrs_has_own_memory(matrix->loaded.packed.device)
-                                                 ? TLRS_DEVICE_CUDA
-                                                 : TLRS_DEVICE_CPU},
+                                  {"gpu", matrix->gpu},
                                   {0}};
     const tlrs_setting *fact = facts;
     while (fact->name && strcmp(fact->name, name) != 0) fact++;

@@ -2,6 +2,7 @@
 #ifndef TLRS_API_LOWRANK_H
 #define TLRS_API_LOWRANK_H
 
+#include "backend/lone_device.h"
 #include "mdc/mdc.h"
 
 #include <stdatomic.h>
@@ -12,6 +13,7 @@ struct tlrs_lowrank {
     tlrs_loaded_kernel loaded; /* The kernel itself is not kept. */
     double error, stored_bytes;
     int threads;
+    int gpu;   /* its number, or -1 on the CPU */
     int parts; /* floats in a value: 1 or 2 */
     /* The caller's number of each row of a block. They are in the order of the tiles, so that each
      * strip writes one run of the result, which a GPU can send straight to the host. */
@@ -42,10 +44,9 @@ typedef struct {
 tlrs_status tlrs_settings_read(const tlrs_setting *settings, const tlrs_known_setting *known,
                                tlrs_error *err);
 
-/* Refuses a caller's array that is NULL or has too short a stride and, if `is_input`, NaN and Inf.
- */
-tlrs_status tlrs_columns_check(const char *name, const float *values, int64_t rows, int64_t columns,
-                               int64_t stride, bool is_input, tlrs_error *err);
+/* Refuses a caller's array that is NULL or has too short a stride. */
+tlrs_status tlrs_columns_check(const char *name, const void *values, int64_t rows, int64_t columns,
+                               int64_t stride, tlrs_error *err);
 
 /* Sets OpenMP to `threads` and BLAS to one, until the pool is released. */
 tlrs_status tlrs_threads_borrow(tlrs_pool *pool, int threads, tlrs_error *err);

@@ -66,9 +66,9 @@ static tlrs_status begin(call *work, const char *input, const char *output, tlrs
     work->input_name = input;
     work->width = tlrs_max(1, tlrs_min(work->count, WIDEST_PASS));
     TLRS_TRY(tlrs_columns_check(input, work->input, rows[work->from], work->count,
-                                work->input_stride, false, err));
+                                work->input_stride, err));
     return tlrs_columns_check(output, work->output, rows[!work->from], work->count,
-                              work->output_stride, false, err);
+                              work->output_stride, err);
 }
 
 static int64_t columns_from(const call *work, int64_t first) {
@@ -125,6 +125,7 @@ static tlrs_status make_workspace(const call *work, tlrs_error *err) {
 
 static tlrs_status apply(call *work, tlrs_error *err) {
     tlrs_lowrank *matrix = work->matrix;
+    TLRS_ON_GPU(matrix->gpu);
     if (matrix->product.width != work->width) TLRS_TRY(make_workspace(work, err));
     const tlrs_mirror x = matrix->blocks[work->from], y = matrix->blocks[!work->from];
     for (int64_t first = 0; first < work->count; first += work->width) {
@@ -176,6 +177,7 @@ static tlrs_status solve(tlrs_pool *scratch, call *work, const tlrs_setting *giv
     tlrs_mdc mdc;
     float *staged;
     TLRS_TRY(begin(work, "b", "x", err));
+    TLRS_ON_GPU(work->matrix->gpu);
     const tlrs_loaded_kernel *loaded = &work->matrix->loaded;
     const tlrs_space domain = tlrs_spectrum_space(loaded, TLRS_RECEIVERS, work->width),
                      range = tlrs_spectrum_space(loaded, TLRS_SOURCES, work->width);

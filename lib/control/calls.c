@@ -45,14 +45,7 @@ tlrs_status tlrs_fit_stochastic(int64_t parameters, double *x, int64_t count,
 }
 
 static tlrs_status check_layout(const char *name, tlrs_doubles matrix, tlrs_error *err) {
-    if (matrix.at && matrix.pitch >= matrix.rows &&
-        (double)matrix.pitch * (double)matrix.columns <= TLRS_MOST_ELEMENTS)
-        return TLRS_OK;
-    return TLRS_FAIL(err, TLRS_EUSAGE,
-                     "%s: cannot hold %lld columns of %lld values at a stride of %lld; check the "
-                     "pointer and the sizes",
-                     name, (long long)matrix.columns, (long long)matrix.rows,
-                     (long long)matrix.pitch);
+    return tlrs_columns_check(name, matrix.at, matrix.rows, matrix.columns, matrix.pitch, err);
 }
 
 tlrs_status tlrs_solve_dare(int64_t n, int64_t m, const double *a, int64_t a_stride,

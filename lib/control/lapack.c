@@ -2,6 +2,7 @@
  * columns of each result. */
 #include "control/lapack.h"
 
+#include "backend/lone_device.h"
 #include "core/parallel.h"
 
 #include <cblas.h>
@@ -10,8 +11,6 @@
 #include <omp.h>
 
 enum { PANEL = 192, BLOCK = 64, WORTH_THREADS = 1 << 22 /* multiplications */ };
-
-static const tlrs_context alone = {.ranks = {.size = 1, .node_size = 1}};
 
 static tlrs_span my_share(int64_t total) {
     return tlrs_share(total, omp_get_thread_num(), omp_get_num_threads());
@@ -102,7 +101,7 @@ tlrs_status tlrs_lapack_open(tlrs_pool *pool, tlrs_device_choice choice, const i
                              tlrs_lapack *lapack, tlrs_error *err) {
     tlrs_device *device;
     lapack_int *pivots;
-    TLRS_TRY(tlrs_device_open(pool, &alone, choice, &device, err));
+    TLRS_TRY(tlrs_lone_device_open(pool, choice, &device, err));
     *lapack = (tlrs_lapack){device, NULL, multiply, update, norm, factor, solve, NULL};
 #ifdef TLRS_HAVE_CUDA
     if (tlrs_has_own_memory(device)) return tlrs_cuda_lapack_make(pool, orders, lapack, err);
@@ -113,7 +112,7 @@ tlrs_status tlrs_lapack_open(tlrs_pool *pool, tlrs_device_choice choice, const i
 }
 
 tlrs_status tlrs_lapack_check(const tlrs_lapack *lapack, tlrs_error *err) {
-    return tlrs_device_check(lapack->device, &alone.ranks, err);
+    return tlrs_device_check(lapack->device, &tlrs_lone_rank, err);
 }
 
 tlrs_status tlrs_doubles_make(tlrs_pool *pool, const tlrs_lapack *lapack, int64_t rows,

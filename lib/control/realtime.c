@@ -36,6 +36,7 @@ static void apply_strip(void *state, int64_t strip, int thread) {
 static tlrs_status multiply(tlrs_team *team, prepared *with, tlrs_error *err) {
     const tlrs_packed *packed = with->product.packed;
     if (!with->product.apply_strip) {
+        TLRS_ON_GPU(with->matrix->gpu);
         tlrs_device_copy(packed->device, with->x.device, with->x.host,
                          with->matrix->parts * packed->trace_count[TLRS_RECEIVERS] *
                              (int64_t)sizeof(float));
@@ -60,6 +61,7 @@ static tlrs_status prepare(const tlrs_realtime *loop, tlrs_lowrank *matrix, prep
                            tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     const tlrs_packed *packed = &matrix->loaded.packed;
+    TLRS_ON_GPU(matrix->gpu);
     next->matrix = matrix;
     matrix->owners++;
     TLRS_TRY(tlrs_pool_defer(&next->pool, let_go, matrix, err));

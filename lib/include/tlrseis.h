@@ -57,8 +57,11 @@ typedef struct tlrs_lowrank tlrs_lowrank;
  *  Settings:  "tolerance"  1e-12 to 0.99 [1e-2]
  *             "tile"       rows and columns of a tile, 1 to 1024 [128]
  *             "threads"    for this and every later call on the matrix [OpenMP's number]
+ *             "real"       1 if a is real. So are all vectors then, and strides count floats [0]
+ *             "device"     0 for a GPU if there is one, 1 for the CPU, 2 for a GPU [1]
  *
- *  It takes one more copy of `a` while it works. The caller frees *matrix, which is NULL after a
+ *  A GPU is the thread's current one, and all arrays are on the host.
+ *  It takes one complex copy of `a` while it works. The caller frees *matrix, which is NULL after a
  *  failure. NaN or Inf is TLRS_EDATA. */
 tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a, int64_t a_stride,
                                   const double *row_xyz, const double *column_xyz,
@@ -68,14 +71,16 @@ tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a,
 /** Accepts NULL. */
 void tlrs_lowrank_free(tlrs_lowrank *matrix);
 
-/** Gives "rows", "columns", "stored_bytes", or "error": the measured |a - result|_F / |a|_F. */
+/** Gives "rows", "columns", "real", "stored_bytes", "gpu", which is -1 on the CPU, or "error": the
+ *  measured |a - result|_F / |a|_F. */
 tlrs_status tlrs_lowrank_query(const tlrs_lowrank *matrix, const char *name, double *value,
                                tlrs_error *err);
 
 typedef enum { TLRS_APPLY_FORWARD = 0, TLRS_APPLY_ADJOINT = 1 } tlrs_direction;
 
 /** y = A x, or y = A^H x, for `count` columns of x. Many at once are faster than one by one.
- *  x and y must not overlap. NaN or Inf in x is TLRS_EDATA, and in y TLRS_ENUMERIC. */
+ *  x and y must not overlap. NaN or Inf in x is TLRS_EDATA, and in y TLRS_ENUMERIC.
+ *  The workspace is kept, so the library allocates nothing for calls of one count. */
 tlrs_status tlrs_lowrank_apply(tlrs_lowrank *matrix, tlrs_direction direction, int64_t count,
                                const float *x, int64_t x_stride, float *y, int64_t y_stride,
                                tlrs_error *err);

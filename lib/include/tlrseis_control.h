@@ -1,7 +1,8 @@
 /* The public C API for real-time control: products at a steady pace, sampled fitting and the
  * Riccati equation. Include tlrseis.h, which brings this in and whose conventions hold here.
  *
- * The setting "device" is 0 for a GPU if there is one, 1 for the CPU and 2 for a GPU. */
+ * The setting "device" is 0 for a GPU if there is one, 1 for the CPU and 2 for a GPU, which is
+ * the thread's current one. */
 #ifndef TLRSEIS_CONTROL_H
 #define TLRSEIS_CONTROL_H
 
@@ -30,8 +31,8 @@ tlrs_status tlrs_realtime_start(tlrs_lowrank *matrix, const tlrs_setting *settin
  *  no lock of its own and wakes no thread. Call it from one thread at a time. */
 tlrs_status tlrs_realtime_apply(tlrs_realtime *loop, const float *x, float *y, tlrs_error *err);
 
-/** Changes to a matrix of the same shape, type and kind of device, between two products. One other
- *  thread may call this while products go on, and they never wait for it. */
+/** Changes to a matrix of the same shape and type, and likewise on the CPU or a GPU, between two
+ * products. One other thread may call this while products go on, and they never wait for it. */
 tlrs_status tlrs_realtime_swap(tlrs_realtime *loop, tlrs_lowrank *matrix, tlrs_error *err);
 
 /** Accepts NULL. */
@@ -39,7 +40,7 @@ void tlrs_realtime_free(tlrs_realtime *loop);
 
 /** The residuals that a fit asks for. They come in runs of consecutive numbers, rising. */
 typedef struct {
-    int64_t count;
+    int64_t count;          /* at most 2^20 */
     const int64_t *indices; /* on the fit's device */
     int is_new;             /* 0 if the last call had the same indices, whose data may be reused */
     void *stream;           /* on a GPU, the cudaStream_t on which to queue the work */

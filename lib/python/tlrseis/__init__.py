@@ -4,8 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._callbacks import Result
+from ._control import fit_stochastic, solve_dare
 from ._kernel import Kernel, compress, open
 from ._library import Error, InputError, Warning, version
+from ._lowrank import LowRank, RealTime
 from ._problems import demultiple, image, marchenko, mdd, srme
 
 if TYPE_CHECKING:
@@ -16,14 +18,18 @@ __all__ = [
     "Error",
     "InputError",
     "Kernel",
+    "LowRank",
+    "RealTime",
     "Result",
     "Warning",
     "compress",
     "demultiple",
+    "fit_stochastic",
     "image",
     "marchenko",
     "mdd",
     "open",
+    "solve_dare",
     "srme",
 ]
 
