@@ -14,12 +14,14 @@
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
 #   pylops     whole Marchenko runs beside PyLops
+#   operator   an MDD in PyLops, with its own MDC and with ours
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
-# such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
+# such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last two stages.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,18s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,19s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
+export TLRS_LIB=${TLRS_LIB:-${PATH%%:*}/../lib} PYTHONPATH=$scripts/../lib/python${PYTHONPATH:+:$PYTHONPATH}
 python=${PYTHON:-python3}
 cores=$(nproc)
 export TOLERANCES=${TOLERANCES:-1e-2 3e-2}
@@ -218,6 +220,12 @@ stage_pylops() {
     echo "0 0 700" >one.txt
     tlr-bench one.tlr --device cpu --quiet | sed -n 1p
     peers marchenko one/reflection.h5 one.tlr one.txt 20 1
+}
+
+stage_operator() {
+    [[ -e nodes/up.h5 ]] || seis-synth seabed -o nodes --stations 41x41 --quiet
+    peers mdd nodes/down.h5 nodes/up.h5 1 30
+    peers mdd nodes/down.h5 nodes/up.h5 16 30
 }
 
 for stage in "$@"; do

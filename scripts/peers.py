@@ -107,6 +107,52 @@ def marchenko(slices: str, kernel: str, points: str, peak: str, scale: str) -> N
         )
 
 
+def timed(work: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(*arguments, **options), time.perf_counter() - start
+
+
+def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") -> None:
+    """One PyLops script, with its own MDC and with ours. Neither is given coordinates."""
+    import pylops
+    import tlrseis
+
+    nv = int(virtual_sources)
+    with h5py.File(down) as file, h5py.File(up) as data:
+        dt, nt, dr = file.attrs["dt"], int(file.attrs["nfft"]), file["receiver_weight"][0]
+        bins = np.rint(file["frequency"][()] * nt * dt).astype(int)
+        G = np.zeros((bins[-1] + 1, *file["slices"].shape[1:]), np.complex64)
+        for index, position in enumerate(bins):
+            G[position] = file["slices"][index] / np.float32(np.sqrt(nt))
+        spectrum = np.zeros((nt // 2 + 1, G.shape[1], nv), complex)
+        first = G.shape[2] // 2 - 8
+        spectrum[bins] = data["slices"][:, :, first : first + nv]
+    G *= np.float32(dt * dr * np.sqrt(nt))  # PyLops would otherwise widen it to double precision.
+    d = np.fft.irfft(spectrum, nt, axis=0).astype(np.float32).ravel()
+
+    def solve(operator: Any) -> tuple[Any, float]:
+        return timed(
+            pylops.optimization.basic.lsqr, operator, d, niter=int(iterations), calc_var=False
+        )
+
+    common = {"nt": nt, "nv": nv, "twosided": False, "prescaled": True}
+    ours, compressing = timed(tlrseis.pylops.MDC, G, device="cpu", progress=False, **common)
+    (found, *_), seconds = solve(ours)
+    print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
+    print(f"  ours: {seconds:.2f} s, after {compressing:.2f} s for {ours.kernel}")
+    for matmul, keeps in product((True, False), repeat=2):
+        settings = {"usematmul": matmul, "saveGt": keeps, "fftengine": "scipy", "workers": -1}
+        operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
+        (wanted, *_), theirs = solve(operator)
+        del operator
+        print(
+            f"  PyLops, usematmul={matmul}, saveGt={keeps}: {theirs:.2f} s after {making:.2f} s; "
+            f"{theirs / seconds:.1f} times ours, {(theirs + making) / (seconds + compressing):.1f} "
+            f"with both set-ups; results differ by "
+            f"{np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
+        )
+
+
 def compare(result: str, check: str) -> None:
     """The second file holds the start of the first."""
     with h5py.File(result) as whole, h5py.File(check) as part:
@@ -120,6 +166,7 @@ if __name__ == "__main__":
         "measure": measure,
         "svd": svd,
         "marchenko": marchenko,
+        "mdd": mdd,
         "compare": compare,
     }
     actions[sys.argv[1]](*sys.argv[2:])

@@ -38,12 +38,11 @@ static tlrs_status list_request(tlrs_pool *pool, const tlrs_pack_request *reques
     const int64_t stations[] = {survey->sources.count, survey->receivers.count};
     const double heaviest =
         tlrs_pack_unit(request->kernel, true) / tlrs_pack_unit(request->kernel, false);
-    *length = 3 + request->count + 2 * (stations[0] + stations[1]);
+    *length = 2 + request->count + 2 * (stations[0] + stations[1]);
     TLRS_ALLOC(pool, *list, *length, err);
     double *next = *list;
     *next++ = request->kernel->transpose_of != NULL;
     *next++ = request->device_budget == INT64_MAX;
-    *next++ = request->spare_accuracy;
     for (int64_t i = 0; i < request->count; i++) *next++ = (double)request->slices[i];
     for (int side = 0; side < 2; side++)
         for (int64_t i = 0; i < stations[side]; i++) {
@@ -62,7 +61,9 @@ tlrs_status tlrs_kept_pack(tlrs_kept_kernel *kept, const tlrs_pack_request *requ
     double *list;
     int64_t length;
     TLRS_TRY(list_request(scratch, request, &list, &length, err));
-    if (!kept->request || length != kept->request_length ||
+    /* Slices that were loaded for a stricter job serve a looser one. */
+    if (!kept->request || kept->packed.spare_accuracy > request->spare_accuracy ||
+        length != kept->request_length ||
         memcmp((char *)list, (char *)kept->request, (size_t)length * sizeof *list) != 0) {
         release_slices(kept);
         TLRS_TRY(tlrs_pack(&kept->slice_pool, kept->device, request, &kept->packed, err));
@@ -70,6 +71,7 @@ tlrs_status tlrs_kept_pack(tlrs_kept_kernel *kept, const tlrs_pack_request *requ
             list_request(&kept->slice_pool, request, &kept->request, &kept->request_length, err));
     }
     *packed = kept->packed;
+    packed->spare_accuracy = request->spare_accuracy;
     return TLRS_OK;
 }
 

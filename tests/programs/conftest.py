@@ -75,6 +75,18 @@ def device(request):
 
 
 @pytest.fixture
+def to_device(device):
+    """Moves an array to the device, whose name is the function's `device`."""
+    module = pytest.importorskip("cupy" if device[1] == "cuda" else "numpy")
+
+    def move(array):
+        return module.asarray(array)
+
+    move.device = device[1]
+    return move
+
+
+@pytest.fixture
 def bring(run, tmp_path):
     """Imports bytes; gives the output's datasets and attributes, and the summary."""
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TLRS_BIN", ROOT / "build" / "bin")).resolve()
-os.environ.setdefault("TLRS_LIB", str(BIN.parent / "lib"))  # for the Python package
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 LONG = bool(os.environ.get("TLRS_LONG"))
+if (BIN.parent / "lib/libtlrseis.so.0").exists():  # An installed Python package has its own.
+    os.environ.setdefault("TLRS_LIB", str(BIN.parent / "lib"))
 
 
 def command_line(program, args, ranks=1):

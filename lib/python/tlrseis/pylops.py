@@ -91,7 +91,11 @@ def compress_slices(G: Any, nt: int, options: dict[str, Any]) -> Kernel:
             options[name] = np.outer(np.arange(stations), [1, 0, 0])
     weights = np.ones(receivers)
     return compress(
-        Leading(G, min(count, nt // 2 + 1)), first_bin=0, nfft=nt, receiver_weight=weights, **options
+        Leading(G, min(count, nt // 2 + 1)),
+        first_bin=0,
+        nfft=nt,
+        receiver_weight=weights,
+        **options,
     )
 
 
