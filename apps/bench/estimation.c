@@ -103,6 +103,9 @@ tlrs_status tlrs_bench_fit(cli_app *app, const tlrs_bench_options *options) {
     TLRS_TRY(judge(&sample, truth, &true_misfit, err));
     tlrs_bench_name_device(app, lapack.device);
     cli_json_number(app, "true_misfit", true_misfit);
+    tlrs_fit warm_up = fit; /* One step has a GPU load its kernels, and is bound not to settle. */
+    warm_up.iterations = 1;
+    tlrs_fit_run(&lapack, &warm_up, truth, &(tlrs_fit_summary){0}, &(tlrs_error){0});
     TLRS_TRY(time_fit(app, &fit, &sample, true_misfit));
     fit.fraction = 1, fit.stop = STOP;
     return options->baseline ? time_fit(app, &fit, &sample, true_misfit) : TLRS_OK;

@@ -9,6 +9,8 @@
 #include <string.h>
 
 enum { LONGEST_SIDE = 1 << 24, MOST_THREADS = 4096, TRANSPOSED_ROWS = 64 };
+/* Real vectors need twice the values to be read as fast, which a large matrix can afford. */
+enum { USUAL_TILE = 128, LARGE_SIDE = 4096 };
 
 typedef struct {
     int64_t size[2], stride;
@@ -25,6 +27,8 @@ static tlrs_status check_request(request *asked, const tlrs_setting *settings, t
                                         {"device", &asked->device, 0, TLRS_DEVICE_CUDA, true},
                                         {0}};
     TLRS_TRY(tlrs_settings_read(settings, known, err));
+    const bool is_large = tlrs_min(asked->size[0], asked->size[1]) >= LARGE_SIDE;
+    if (asked->tile == 0) asked->tile = asked->real != 0 && is_large ? 2 * USUAL_TILE : USUAL_TILE;
     for (int side = 0; side < 2; side++) {
         const int64_t size = asked->size[side];
         if (size < 1 || size > LONGEST_SIDE)
@@ -139,7 +143,6 @@ tlrs_status tlrs_lowrank_compress(int64_t rows, int64_t columns, const float *a,
                      .values = a,
                      .xyz = {row_xyz, column_xyz},
                      .tolerance = 1e-2,
-                     .tile = 128,
                      .threads = tlrs_thread_count(),
                      .device = TLRS_DEVICE_CPU};
     tlrs_pool own = {0}, scratch = {0};

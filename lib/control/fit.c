@@ -31,7 +31,7 @@ typedef struct {
     int p;
     double *x;
     double *grams, *normal, *factor; /* [group][p + 1][p + 1], and two of [p][p] */
-    double *typical, *h, *slope;     /* Slopes are the sizes of J's columns, with a slow decay. */
+    double *typical, *h, *slope;     /* Slopes are the sizes of J's columns. */
     double *gradient, *step, *last_move, *spare;
     double misfit, damping;
     double fall, noise; /* that Gauss-Newton promises, and the part that sampling explains */
@@ -64,10 +64,13 @@ static tlrs_status linearise(search *work, tlrs_error *err) {
             return TLRS_FAIL(err, TLRS_EDATA,
                              "residual: gives NaN or Inf at or just beside the present x; repair "
                              "the data, or start elsewhere");
-    work->misfit = over_groups(work, 0, 0);
+    /* A column may be faint in one sample by chance, so its size fades only with the misfit. */
+    const double misfit = over_groups(work, 0, 0),
+                 kept = misfit < work->misfit ? sqrt(misfit / work->misfit) / 2 : 0.5;
+    work->misfit = misfit;
     for (int j = 0; j < p; j++)
         work->slope[j] =
-            fmax(sqrt(over_groups(work, j + 1, j + 1)) / work->h[j], work->slope[j] / 2);
+            fmax(sqrt(over_groups(work, j + 1, j + 1)) / work->h[j], kept * work->slope[j]);
     for (int j = 0; j < p; j++) work->spare[j] = 1 / (work->h[j] * unit_of(work, j));
     for (int j = 0; j < p; j++) {
         work->gradient[j] = over_groups(work, j + 1, 0) * work->spare[j];
@@ -153,14 +156,26 @@ static void adapt_sample(search *work) {
     work->averaged = work->reversals = 0;
 }
 
+/* Whether the step is at most this share of x, when each parameter counts by its effect. */
+static bool step_is_within(const search *work, double share) {
+    double size = 0;
+    for (int j = 0; j < work->p; j++) size = hypot(size, work->x[j] * work->slope[j]);
+    return cblas_dnrm2(work->p, work->step, 1) <= share * size;
+}
+
 /* Whether a search that finds no descent is as near a minimum as its differences can tell. */
 static bool is_at_minimum(search *work) {
-    bool within_difference = true;
     find_step(work, FIRST_DAMPING);
-    for (int j = 0; j < work->p; j++)
-        within_difference &= fabs(work->step[j]) <= work->h[j] * unit_of(work, j);
-    return within_difference ||
+    return step_is_within(work, work->fit->difference) ||
            work->fall <= fmax(UNRESOLVED * work->misfit, NOISE_MARGIN * work->noise);
+}
+
+/* After a very bad start the gradient falls far while the fit is still poor. Its fall therefore
+ * counts only if the Gauss-Newton step is short, or would gain little. */
+static bool has_fallen(const search *work, double gradient, double steepest) {
+    const double stop = work->fit->stop;
+    return gradient <= stop * steepest &&
+           (work->fall <= MOST_NOISE * work->misfit || step_is_within(work, sqrt(stop)));
 }
 
 static tlrs_status iterate(search *work, tlrs_fit_summary *summary, tlrs_error *err) {
@@ -173,7 +188,7 @@ static tlrs_status iterate(search *work, tlrs_fit_summary *summary, tlrs_error *
         measure_noise(work);
         const double gradient = cblas_dnrm2(work->p, work->gradient, 1);
         steepest = fmax(steepest, gradient);
-        if (gradient <= fit->stop * steepest || work->fall <= NEGLIGIBLE * work->misfit)
+        if (has_fallen(work, gradient, steepest) || work->fall <= NEGLIGIBLE * work->misfit)
             return TLRS_OK;
         work->averaged = work->fall <= NOISE_MARGIN * work->noise ? work->averaged + 1 : 0;
         TLRS_TRY(descend(work, &found, err));

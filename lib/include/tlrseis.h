@@ -55,7 +55,8 @@ typedef struct tlrs_lowrank tlrs_lowrank;
  *  Products and solutions always use the given order.
  *
  *  Settings:  "tolerance"  1e-12 to 0.99 [1e-2]
- *             "tile"       rows and columns of a tile, 1 to 1024 [128]
+ *             "tile"       rows and columns of a tile, 1 to 1024 [128, or 256 for a real
+ *                          matrix with at least 4096 of each]
  *             "threads"    for this and every later call on the matrix [OpenMP's number]
  *             "real"       1 if a is real. So are all vectors then, and strides count floats [0]
  *             "device"     0 for a GPU if there is one, 1 for the CPU, 2 for a GPU [1]

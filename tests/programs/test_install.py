@@ -36,7 +36,8 @@ def test_nothing_names_the_source_tree(prefix):
 
 
 def test_the_library_exports_its_header_and_nothing_else(prefix):
-    declared = re.findall(r"\b(tlrs_\w+)\(", (prefix / "include/tlrseis.h").read_text())
+    headers = "".join(path.read_text() for path in prefix.glob("include/*.h"))
+    declared = re.findall(r"(?m)^(?!typedef)\w.*\b(tlrs_\w+)\(", headers)
     exported = output_of("nm", "--dynamic", "--defined-only", "--format=posix", library_in(prefix))
     assert "tlrs_lowrank_solve" in declared
     assert {line.split()[0] for line in exported.splitlines()} == set(declared)

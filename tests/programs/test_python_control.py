@@ -159,6 +159,15 @@ def test_exact_data_give_the_truth_in_any_units(dtype, accuracy):
     )
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_fall_from_a_very_bad_start_is_not_taken_for_the_end():
+    t = np.linspace(0, 1, COUNT)
+    x = tlrseis.fit_stochastic(
+        lambda x, i: x[0] * np.exp(x[1] * t[i]) - 2 * np.exp(t[i]), [1, 30], COUNT
+    )
+    assert x == pytest.approx([2, 1])
+
+
 def test_samples_are_new_blocks_that_repeat_with_the_seed():
     def samples(seed):
         seen = []
