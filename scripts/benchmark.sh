@@ -223,9 +223,10 @@ stage_pylops() {
 }
 
 stage_operator() {
+    [[ -e one/reflection.h5 ]] || seis-synth carpet -o one --stations 41x41 --quiet
+    peers mdd one/reflection.h5 one/reflection.h5 1 30
     [[ -e nodes/up.h5 ]] || seis-synth seabed -o nodes --stations 41x41 --quiet
     peers mdd nodes/down.h5 nodes/up.h5 1 30
-    peers mdd nodes/down.h5 nodes/up.h5 16 30
 }
 
 for stage in "$@"; do

@@ -135,12 +135,12 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
             pylops.optimization.basic.lsqr, operator, d, niter=int(iterations), calc_var=False
         )
 
-    common = {"nt": nt, "nv": nv, "twosided": False, "prescaled": True}
+    common = {"nt": nt, "nv": nv, "twosided": nt % 2 == 1, "prescaled": True}
     ours, compressing = timed(tlrseis.pylops.MDC, G, device="cpu", progress=False, **common)
     (found, *_), seconds = solve(ours)
     print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
     print(f"  ours: {seconds:.2f} s, after {compressing:.2f} s for {ours.kernel}")
-    for matmul, keeps in product((True, False), repeat=2):
+    for matmul, keeps in ((False, True), (True, True), (False, False)):
         settings = {"usematmul": matmul, "saveGt": keeps, "fftengine": "scipy", "workers": -1}
         operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
         (wanted, *_), theirs = solve(operator)

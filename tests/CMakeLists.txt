@@ -68,6 +68,8 @@ add_variant(test_driver portable 3)
 add_variant(test_driver cuda 1)
 add_variant(test_driver cuda 3)
 add_variant(test_ranks portable 3)
+add_variant(test_tlr portable 3)
+add_variant(test_tlr cuda 1)
 add_variant(test_traveltime_tree portable 3)
 set_property(TEST test_ranks test_ranks_portable_3 APPEND PROPERTY ENVIRONMENT OMP_PROC_BIND=true)
 # The light run under the sanitizers takes the product of each back end on one rank, and of one on three.
