@@ -17,6 +17,8 @@ static const cli_option options[] = {
          "also time the published method (plain fp32 tiles through BLAS) and the dense product"},
     {"dense", CLI_FLAG(tlrs_bench_options, dense),
      .help = "also time the dense product alone, which needs no second compression"},
+    {"in-time", CLI_FLAG(tlrs_bench_options, in_time),
+     .help = "also time the whole MDC, from nfft samples to as many"},
     {"direct-mdd", CLI_NUMBER(tlrs_bench_options, direct_damp, "DAMP", 1e-6, 1e6),
      .help = "instead, time direct MDD for all virtual sources, with the kernel as both fields and "
              "no output"},
@@ -41,6 +43,9 @@ static void print_table(const tlrs_bench_summary *summary) {
            summary->device_name, 1e-9 * summary->read_rate, summary->error);
     print_pass("forward", &summary->forward, summary);
     print_pass("adjoint", &summary->adjoint, summary);
+    if (summary->in_time.median > 0)
+        printf("in time   %9.4f ms, with both transforms\n",
+               1e3 * summary->in_time.median / columns);
     if (summary->baseline_seconds > 0)
         printf("published %9.4f ms, %.3g times as long, for %.4g GB\n",
                1e3 * summary->baseline_seconds, summary->baseline_seconds / ours,
@@ -117,6 +122,8 @@ static tlrs_status time_product(cli_app *app, const tlrs_bench_options *argument
     cli_json_number(app, "flops_per_second", summary.flops * columns / summary.forward.median);
     cli_json_number(app, "read_bytes_per_second", summary.read_rate);
     cli_json_number(app, "product_error", summary.error);
+    if (arguments->in_time)
+        cli_json_number(app, "in_time_seconds_per_rhs", summary.in_time.median / columns);
     cli_json_number(app, "balance", summary.balance);
     if (summary.baseline_seconds > 0)
         cli_json_number(app, "baseline_seconds_per_rhs", summary.baseline_seconds);

@@ -6,6 +6,7 @@
 #   gpu        products beside the published method, and whole programs, with that kernel on a GPU
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
 #   overlap    mdd-invert on such a kernel, with and without its files overlapping the solves
+#   call       products from Python on CuPy arrays, beside those within the library
 #   direct     direct MDD and its triangular routines, on a GPU
 #   srme       seis-srme on all of carpet's shots, and seis-check, on a GPU
 #   compress   every tenth slice, beside full SVDs
@@ -18,7 +19,7 @@
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last two stages.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,19s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,20s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 export TLRS_LIB=${TLRS_LIB:-${PATH%%:*}/../lib} PYTHONPATH=$scripts/../lib/python${PYTHONPATH:+:$PYTHONPATH}
@@ -220,6 +221,11 @@ stage_pylops() {
     echo "0 0 700" >one.txt
     tlr-bench one.tlr --device cpu --quiet | sed -n 1p
     peers marchenko one/reflection.h5 one.tlr one.txt 20 1
+}
+
+stage_call() {
+    make_carpet
+    peers call cuda carpet1e-2/*.tlr
 }
 
 stage_operator() {

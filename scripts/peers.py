@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """The parts of benchmark.sh that need Python: peak memory, full SVDs, and PyLops side by side."""
 
+import importlib
 import json
 import os
 import resource
@@ -153,6 +154,28 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
         )
 
 
+def call(device: str, *kernel: str) -> None:
+    """A call from Python on the device's own arrays, beside the same MDC within the library."""
+    import tlrseis
+
+    arrays = importlib.import_module("cupy" if device == "cuda" else "numpy")
+    inside = {}
+    for count in (1, 16):
+        command = ["tlr-bench", *kernel, "--device", device, "--rhs", str(count), "--in-time"]
+        command += ["--exact-products", "--json", "--quiet"]
+        inside[count] = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    with tlrseis.open(kernel, device=device) as opened:
+        for count, figures in inside.items():
+            x = arrays.random.rand(count, opened.shape[2], opened.nfft).astype("float32")
+            ours = float(np.median([timed(opened.apply, x)[1] for _ in range(54)][3:])) / count
+            mdc, bare = figures["in_time_seconds_per_rhs"], figures["seconds_per_rhs"]
+            print(
+                f"{count:2} gather(s), each: apply {1e3 * ours:.4f} ms; the MDC within the library "
+                f"{1e3 * mdc:.4f} ms ({ours / mdc - 1:+.1%}); its product without transforms "
+                f"{1e3 * bare:.4f} ms"
+            )
+
+
 def compare(result: str, check: str) -> None:
     """The second file holds the start of the first."""
     with h5py.File(result) as whole, h5py.File(check) as part:
@@ -167,6 +190,7 @@ if __name__ == "__main__":
         "svd": svd,
         "marchenko": marchenko,
         "mdd": mdd,
+        "call": call,
         "compare": compare,
     }
     actions[sys.argv[1]](*sys.argv[2:])

@@ -234,6 +234,8 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context,
     TLRS_TRY(
         tlrs_pool_finish(&scratch, time_products(&scratch, work, options->repeats, summary, err)));
     TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_bench_read_rate(&scratch, job, summary, err)));
+    if (options->in_time)
+        TLRS_TRY(tlrs_bench_in_time(job, options->repeats, &summary->in_time, err));
     if (!options->baseline && !options->dense) return TLRS_OK;
     TLRS_TRY(tlrs_pool_finish(&scratch, tlrs_bench_dense(&scratch, job, summary, err)));
     return !options->baseline

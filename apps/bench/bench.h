@@ -9,7 +9,8 @@ typedef struct {
     tlrs_names kernel;
     int64_t columns, repeats;
     bool baseline, dense; /* the first includes the second */
-    int64_t triangular;   /* the order of the matrices, for tlrs_bench_triangular */
+    bool in_time;
+    int64_t triangular; /* the order of the matrices, for tlrs_bench_triangular */
     double direct_damp;
     tlrs_job_options job;
 } tlrs_bench_options;
@@ -23,7 +24,7 @@ typedef struct {
 typedef struct {
     tlrs_job_summary job;
     char device_name[128];
-    tlrs_timing forward, adjoint;
+    tlrs_timing forward, adjoint, in_time;
     double bytes, flops; /* stored, and useful for one right-hand side */
     double error;        /* of the results, against the expanded slices */
     double balance;      /* the heaviest rank's bytes over the mean */
@@ -55,6 +56,10 @@ tlrs_status tlrs_bench_triangular(const tlrs_context *context, const tlrs_bench_
 /* Collective. Times work(state) to its end on the device, after a warm-up. */
 tlrs_status tlrs_bench_time(const tlrs_job *job, int64_t repeats, void (*work)(void *), void *state,
                             tlrs_timing *timing, tlrs_error *err);
+
+/* Collective. Times the MDC with its transforms. */
+tlrs_status tlrs_bench_in_time(const tlrs_job *job, int64_t repeats, tlrs_timing *timing,
+                               tlrs_error *err);
 
 /* Random values on the device. NULL, with TLRS_ENOMEM in *err, on failure. */
 float *tlrs_bench_random(tlrs_pool *pool, tlrs_device *device, int64_t count, tlrs_error *err);

@@ -53,6 +53,18 @@ def test_the_product_is_the_mdc(to_device, nfft, samples, batch):
     assert misfit(host(kernel.apply(given[0], True, True)), wanted[0]) < 1e-5
 
 
+@pytest.mark.parametrize(("nfft", "samples"), [(600, 600), (675, 675), (600, 590)])
+def test_a_wide_band_goes_through_the_fft(to_device, nfft, samples):
+    bins = np.delete(np.arange(nfft // 2 + 1), [3, 40])
+    survey = noise_survey(sources=(3, 1), receivers=(2, 1), nfft=nfft, bins=bins)
+    kernel = compress(survey, tol=1e-7, device=to_device.device)
+    x = np.random.default_rng(0).normal(size=(19, 2, samples))
+    spectra = np.fft.rfft(survey.traces()), np.fft.rfft(x, nfft), survey.dt * survey.weights
+    wanted = np.fft.irfft(np.einsum("srf,grf,r->gsf", *spectra), nfft)[..., :samples]
+    for _ in range(2):
+        assert misfit(host(kernel.apply(to_device(x))), wanted) < 1e-5
+
+
 def test_gathers_of_any_size_share_a_batch(to_device):
     kernel = compress(noise_survey(), device=to_device.device)
     x, sizes = np.random.default_rng(0).normal(size=(9, 16)), [1, 1e-25, 1e25, 0, 1e-12, 1e12]

@@ -63,15 +63,23 @@ class CuPy(Family):
             return array.astype(dtype, order="C")
 
     def empty(self, shape: Shape, dtype: str) -> Any:
+        if self.is_current():
+            return self.cupy.ndarray(shape, dtype)
         with self.device:
-            return self.cupy.empty(shape, dtype)
+            return self.cupy.ndarray(shape, dtype)
 
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
 
     def stream(self) -> int:
+        if self.is_current():
+            return int(self.cupy.cuda.get_current_stream().ptr)
         with self.device:
             return int(self.cupy.cuda.get_current_stream().ptr)
+
+    def is_current(self) -> bool:
+        """Asking takes less time than switching to the device and back."""
+        return bool(self.cupy.cuda.runtime.getDevice() == self.device.id)
 
     def to_numpy(self, array: Any) -> Any:
         return array.get()
