@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The tests that are too long for every change. Name stages to run only those: kills, flips,
-# nodes, noise, earths, sanitize, slurm, packages, conda. docs/cluster.md says what each does and
-# needs.
+# nodes, noise, earths, sanitize, slurm, packages, python, conda. docs/cluster.md says what each
+# does and needs.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -79,6 +79,28 @@ stage_packages() {
     demo_job "$scratch/deb/usr"
 }
 
+# test_installed NAME REQUIREMENT: in a fresh environment, away from the sources and the build.
+test_installed() {
+    local env=$scratch/$1 copy=$scratch/$1-tests
+    python3 -m venv "$env"
+    "$env/bin/pip" install --quiet --disable-pip-version-check --no-compile "$2" mpi4py pytest xarray
+    mkdir -p "$copy/tests"
+    cp -r docs pyproject.toml "$copy"
+    cp -r tests/programs "$copy/tests"
+    (cd "$copy" && env -u TLRS_LIB -u PYTHONPATH TLRS_BIN="$env/bin" "$env/bin/python" -m pytest --quiet \
+        tests/programs/test_python*.py)
+    "$env/bin/tlrseis-submit" --help >/dev/null
+    [[ -x $env/share/tlrseis/slurm/step.sh ]]
+}
+
+stage_python() {
+    install_packages git
+    "$VENV/bin/python" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$scratch" .
+    test_installed wheel "$(echo "$scratch"/tlrseis-*.whl)[pylops,plot]"
+    git clone --quiet --bare . "$scratch/tlrseis.git"
+    test_installed git "tlrseis[pylops,plot] @ git+file://$scratch/tlrseis.git"
+}
+
 stage_conda() {
     local conda=(micromamba run --prefix "$scratch/env") folder=$scratch/build
     micromamba create --quiet --yes --prefix "$scratch/env" --file scripts/environment.yml
@@ -91,7 +113,7 @@ stage_conda() {
         -k 'not (mat5 or layout_of_the_public or example_problem)'
 }
 
-(($#)) || set -- kills flips nodes noise earths sanitize slurm packages conda
+(($#)) || set -- kills flips nodes noise earths sanitize slurm packages python conda
 install_tools
 build build
 for stage in "$@"; do

@@ -1,5 +1,5 @@
 /* The public C API of tlrseis: tile low-rank compression of a complex matrix, products with it and
- * least-squares solutions, on the CPU.
+ * least-squares solutions, on the CPU. Whole kernels and their solvers follow further down.
  *
  * Matrices are column-major, in single precision, with each real part followed by its imaginary
  * part, as in an array of float _Complex or std::complex<float>. A stride is the distance from one

@@ -12,7 +12,7 @@ static bool matrix_is_cheaper(const tlrs_gather_transform *self) {
                   terms = self->survey->bin_count * self->samples;
     return terms <= MOST_TERMS && GATHERS_AT_ONCE * self->traces <= INT32_MAX &&
            self->device->ops->matrix_is_cheaper(
-               nfft, tlrs_fast_length(nfft) != nfft,
+               nfft, tlrs_fast_length(2 * nfft) != 2 * nfft,
                (double)terms * (tlrs_has_own_memory(self->device) ? 1 : 2), 0);
 }
 

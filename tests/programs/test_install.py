@@ -53,6 +53,7 @@ def test_the_example_with_cmake(prefix, tmp_path):
     output_of("cmake", "-S", examples, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     output_of("cmake", "--build", tmp_path)
     assert "times smaller" in output_of(tmp_path / "solve")
+    assert "receiver 90, sample 5" in output_of(tmp_path / "mdd")
 
 
 def test_the_example_with_pkg_config(prefix, tmp_path):
@@ -81,3 +82,12 @@ def test_the_scripts_use_what_is_installed(prefix, tmp_path):
     assert f"'{prefix}/bin/mdd-invert'" in commands
     assert f"'{prefix}/bin/../share/tlrseis/slurm/step.sh'" in commands
     assert os.access(prefix / "share/tlrseis/slurm/step.sh", os.X_OK)
+
+
+def test_a_missing_dependency_is_named_by_its_package(tmp_path):
+    words = ["cmake", "-S", ROOT, "-B", tmp_path, "-DTLRS_CUDA=OFF"]
+    words += [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("HDF5", "MPI", "OpenMP")]
+    env = os.environ | {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
+    done = subprocess.run(words, capture_output=True, text=True, env=env, check=False)
+    assert done.returncode != 0
+    assert re.search(r"apt-get install .*libhdf5-dev .*libfftw3-dev", done.stderr), done.stderr
