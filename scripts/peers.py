@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """The parts of benchmark.sh that need Python: peak memory, full SVDs, and PyLops side by side."""
 
+import importlib
 import json
 import os
 import resource
@@ -135,12 +136,12 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
             pylops.optimization.basic.lsqr, operator, d, niter=int(iterations), calc_var=False
         )
 
-    common = {"nt": nt, "nv": nv, "twosided": False, "prescaled": True}
+    common = {"nt": nt, "nv": nv, "twosided": nt % 2 == 1, "prescaled": True}
     ours, compressing = timed(tlrseis.pylops.MDC, G, device="cpu", progress=False, **common)
     (found, *_), seconds = solve(ours)
     print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
     print(f"  ours: {seconds:.2f} s, after {compressing:.2f} s for {ours.kernel}")
-    for matmul, keeps in product((True, False), repeat=2):
+    for matmul, keeps in ((False, True), (True, True), (False, False)):
         settings = {"usematmul": matmul, "saveGt": keeps, "fftengine": "scipy", "workers": -1}
         operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
         (wanted, *_), theirs = solve(operator)
@@ -151,6 +152,28 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
             f"with both set-ups; results differ by "
             f"{np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
         )
+
+
+def call(device: str, *kernel: str) -> None:
+    """A call from Python on the device's own arrays, beside the same MDC within the library."""
+    import tlrseis
+
+    arrays = importlib.import_module("cupy" if device == "cuda" else "numpy")
+    inside = {}
+    for count in (1, 16):
+        command = ["tlr-bench", *kernel, "--device", device, "--rhs", str(count), "--in-time"]
+        command += ["--exact-products", "--json", "--quiet"]
+        inside[count] = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    with tlrseis.open(kernel, device=device) as opened:
+        for count, figures in inside.items():
+            x = arrays.random.rand(count, opened.shape[2], opened.nfft).astype("float32")
+            ours = float(np.median([timed(opened.apply, x)[1] for _ in range(54)][3:])) / count
+            mdc, bare = figures["in_time_seconds_per_rhs"], figures["seconds_per_rhs"]
+            print(
+                f"{count:2} gather(s), each: apply {1e3 * ours:.4f} ms; the MDC within the library "
+                f"{1e3 * mdc:.4f} ms ({ours / mdc - 1:+.1%}); its product without transforms "
+                f"{1e3 * bare:.4f} ms"
+            )
 
 
 def compare(result: str, check: str) -> None:
@@ -167,6 +190,7 @@ if __name__ == "__main__":
         "svd": svd,
         "marchenko": marchenko,
         "mdd": mdd,
+        "call": call,
         "compare": compare,
     }
     actions[sys.argv[1]](*sys.argv[2:])
