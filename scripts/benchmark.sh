@@ -14,12 +14,14 @@
 #   cpu        products with those slices on this machine's cores
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
+#   control    the real-time product, the sampled fit and the Riccati equation of docs/control.md
+#   control-gpu  the same on a GPU at their full sizes, with 45 GB there and 30 GB on the host
 #   pylops     whole Marchenko runs beside PyLops
 #   operator   an MDD in PyLops, with its own MDC and with ours
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last two stages.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,20s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,22s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 export TLRS_LIB=${TLRS_LIB:-${PATH%%:*}/../lib} PYTHONPATH=$scripts/../lib/python${PYTHONPATH:+:$PYTHONPATH}
@@ -233,6 +235,20 @@ stage_operator() {
     peers mdd one/reflection.h5 one/reflection.h5 1 30
     [[ -e nodes/up.h5 ]] || seis-synth seabed -o nodes --stations 41x41 --quiet
     peers mdd nodes/down.h5 nodes/up.h5 1 30
+}
+
+stage_control() {
+    show tlr-bench --reconstructor 20000 --baseline --device cpu
+    show tlr-bench --fit 4000 --baseline --device cpu
+    show tlr-bench --riccati 2000 --device cpu
+}
+
+stage_control-gpu() {
+    show tlr-bench --reconstructor 20000 --baseline --device cuda
+    show tlr-bench --reconstructor 20000 --rate 1000 --repeats 20000 --device cuda
+    show tlr-bench --fit 10000 --baseline --device cuda
+    show tlr-bench --fit 40000 --device cuda
+    show tlr-bench --riccati 28210 --device cuda
 }
 
 for stage in "$@"; do

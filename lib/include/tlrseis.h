@@ -1,9 +1,9 @@
-/* The public C API of tlrseis: tile low-rank compression of a complex matrix, products with it and
- * least-squares solutions, on the CPU. Whole kernels and their solvers follow further down.
+/* The public C API of tlrseis: tile low-rank compression of a matrix, products with it and
+ * least-squares solutions. Whole kernels and their solvers follow further down.
  *
- * Matrices are column-major, in single precision, with each real part followed by its imaginary
- * part, as in an array of float _Complex or std::complex<float>. A stride is the distance from one
- * column to the next, in complex values. No pointer to the caller's data is kept.
+ * Matrices are column-major, in single precision, and unless real have each real part before its
+ * imaginary part, as in an array of float _Complex or std::complex<float>. A stride is the distance
+ * from one column to the next, in values. No pointer to the caller's data is kept.
  *
  * The library neither prints nor exits. A call that fails gives its status and fills *err, unless
  * err is NULL. Different matrices may be used from different threads at once; one matrix may not.

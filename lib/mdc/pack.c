@@ -47,7 +47,7 @@ static void measure_strip(const packing *work, tlrs_side side, int64_t index, in
     tlrs_strip *strip = &work->strips[side][index];
     strip->stations = (int32_t)tlrs_tile_size(&matrix->tiling[side], index);
     strip->length = (int32_t)tlrs_matrix_core_length(matrix, side, index);
-    strip->has_basis = basis->kind != TLRS_PANEL_ABSENT;
+    strip->has_basis = (int16_t)(basis->kind != TLRS_PANEL_ABSENT);
     strip->paired = work->paired;
     strip->first_slot = (int32_t)*slots;
     for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {

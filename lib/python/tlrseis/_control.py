@@ -57,7 +57,7 @@ class HostMemory:
     module: Any = np
 
     def view(self, address: int, count: int, dtype: str) -> Any:
-        return np.frombuffer((ctypes.c_char * (8 * count)).from_address(address), dtype)
+        return np.ctypeslib.as_array((ctypes.c_int64 * count).from_address(address)).view(dtype)
 
     def accept(self, values: Any) -> Any:
         return take_on_host("residual", values, "float64")

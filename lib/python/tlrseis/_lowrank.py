@@ -147,7 +147,7 @@ class LowRank:
             raise InputError(f"{name}: has shape {given.shape}; give [{length}] or [{length}, k]")
         if given.dtype.kind == "c" and self.dtype.kind == "f":
             real, imaginary = (self._map(name, x, side, call) for x in (given.real, given.imag))
-            return real + np.complex64(1j) * imaginary
+            return np.asarray(real + np.complex64(1j) * imaginary)
         given = np.asfortranarray(given.conj() if self._conjugate else given, self.dtype)
         result = np.empty((other, *given.shape[1:]), self.dtype, order="F")
         with self._owner.lock:
