@@ -56,11 +56,23 @@ endif()
 if(TLRS_HAVE_CUDA)
   find_package(CUDAToolkit 11.8 REQUIRED)
   file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
+  list(FILTER cuda_sources EXCLUDE REGEX "/cuda/hopper/[^/]*$")
   target_sources(tlrseis_internal PRIVATE ${cuda_sources})
   target_compile_definitions(tlrseis_internal PUBLIC TLRS_HAVE_CUDA)
   set_source_files_properties(backend/cuda/device.cu PROPERTIES COMPILE_DEFINITIONS
     "TLRS_CUDA_VERSION=\"${CUDAToolkit_VERSION}\";TLRS_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
-  target_compile_options(tlrseis_internal PRIVATE
+  set(cuda_options
     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra;-Xfatbin=-compress-all>"
     "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TLRS_WERROR}>>:-Werror=all-warnings>")
+  target_compile_options(tlrseis_internal PRIVATE "${cuda_options}")
+  # These files use instructions that only Hopper has, whatever the other files are built for.
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.3)
+    file(GLOB hopper_sources CONFIGURE_DEPENDS backend/cuda/hopper/*.cu)
+    add_library(tlrseis_hopper OBJECT ${hopper_sources})
+    set_target_properties(tlrseis_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+    target_include_directories(tlrseis_hopper PRIVATE . include)
+    target_compile_options(tlrseis_hopper PRIVATE "${cuda_options}" -gencode=arch=compute_90a,code=sm_90a)
+    target_sources(tlrseis_internal PRIVATE $<TARGET_OBJECTS:tlrseis_hopper>)
+    target_compile_definitions(tlrseis_internal PRIVATE TLRS_HAVE_HOPPER)
+  endif()
 endif()

@@ -31,8 +31,16 @@ typedef struct {
     float *c;
 } tlrs_matrix_product;
 
+/* Dense cores are a second form of a kernel, in which wide products are faster. */
+typedef struct {
+    int64_t width;     /* of the products that are foreseen */
+    bool orthonormal;  /* asks for the phases of product.h */
+    double most_bytes; /* that they may take, while they are made too */
+} tlrs_core_request;
+
 struct tlrs_algebra;
 struct tlrs_fft;
+struct tlrs_packed;
 struct tlrs_product;
 struct tlrs_tile_algebra;
 
@@ -77,6 +85,10 @@ typedef struct {
     /* Takes one step of a solver's scalar recurrence, for all columns. */
     void (*step)(tlrs_device *, const tlrs_recurrence *recurrence, tlrs_step step);
 
+    /* Gives the slices dense cores, unless those would be too large or no faster. It is NULL where
+     * they never are. */
+    tlrs_status (*expand_cores)(tlrs_pool *, struct tlrs_packed *, const tlrs_core_request *,
+                                tlrs_error *);
     /* Each of these completes an object whose shape is set; see product.h, fft.h and dense.h. */
     tlrs_status (*make_product)(tlrs_pool *, struct tlrs_product *, tlrs_error *);
     tlrs_status (*make_fft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);

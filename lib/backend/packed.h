@@ -51,7 +51,7 @@ typedef struct {
     int32_t on_host; /* not in the GPU's memory, and streamed through it */
 } tlrs_packed_slice;
 
-typedef struct {
+typedef struct tlrs_packed {
     tlrs_device *device;
     double spare_accuracy;  /* the relative error that a faster path may add */
     int64_t longest_vector; /* padded */
@@ -62,6 +62,8 @@ typedef struct {
     int64_t *first_strip[2];   /* [slice_count + 1] */
     tlrs_station *stations;
     int64_t station_count;
+    const void *dense_cores; /* the back end's own; may be NULL */
+    int64_t dense_core_bytes;
 } tlrs_packed;
 
 TLRS_INLINE int32_t tlrs_padded(int32_t length) {

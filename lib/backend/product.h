@@ -14,6 +14,17 @@ typedef struct {
 #define TLRS_FORWARD ((tlrs_product_mode){false, 0})
 #define TLRS_ADJOINT ((tlrs_product_mode){true, 0})
 
+typedef void tlrs_product_phase(const struct tlrs_product *, tlrs_product_mode mode, const float *x,
+                                float *y);
+
+/* A product is these three in turn, where the bases are orthonormal and hold the weights. So each
+ * side's projection is the adjoint of its expansion, and keeps the norm of all that the kernel sees.
+ * Between them, a side's block is [rows][column]. */
+typedef struct {
+    int64_t rows[2];
+    tlrs_product_phase *project, *multiply_cores, *expand;
+} tlrs_product_phases;
+
 typedef struct tlrs_product {
     /* y = A W x, or its adjoint, with fp32 sums. At a real bin only real parts count. */
     void (*apply)(const struct tlrs_product *, tlrs_product_mode mode, const float *x, float *y);
@@ -25,6 +36,7 @@ typedef struct tlrs_product {
      * passes over a slice that the kernel lacks. NULL where that would be no faster. */
     void (*update)(const struct tlrs_product *, tlrs_product_mode mode, const double *a,
                    const float *x, const double *b, float *y, double *energy);
+    tlrs_product_phases phases; /* NULL without orthonormal dense cores */
     const tlrs_packed *packed;
     int64_t width;
     void *state;

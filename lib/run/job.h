@@ -31,6 +31,7 @@ typedef struct {
     int64_t iterations, applications; /* the most for any right-hand side */
     double residual;                  /* the worst so far; negative if there is none */
     int64_t batch, groups, resumed;
+    int64_t dense_core_bytes; /* on rank 0 */
     int64_t overlapped_steps;           /* of reading and writing, taken during the solves */
     double load_seconds, solve_seconds; /* The second leaves out reading and writing. */
 } tlrs_job_summary;
@@ -72,6 +73,9 @@ typedef struct {
     tlrs_work *review;
 } tlrs_steps;
 
+/* Whether the kernel gets dense cores, where the device offers them and they fit. */
+typedef enum { TLRS_DENSE_CORES, TLRS_ORTHONORMAL_CORES, TLRS_NO_DENSE_CORES } tlrs_core_use;
+
 /* All that the driver knows of a problem. */
 typedef struct {
     tlrs_steps steps;
@@ -81,6 +85,7 @@ typedef struct {
     const double *source_weights; /* on the rows of the kernel, at most 1; NULL for none */
     double other_kernel_bytes;    /* that `load` will take, summed over a group */
     bool needs_fp32_accuracy;     /* It allows a GPU two fp16 values for a float, but never one. */
+    tlrs_core_use cores;
     int64_t total;                /* items */
     const char *unit;             /* what they are, in the plural */
     int64_t

@@ -7,6 +7,7 @@
 
 enum { STREAMED_BATCH = 1024 };         /* It takes this many to hide a streamed kernel's copies. */
 static const double KERNEL_SHARE = 0.7; /* of the memory, beyond which batches get too narrow */
+static const double CORE_SHARE = 0.4;   /* of what the kernels leave, for dense cores */
 static const double USABLE = 0.9; /* of what is free; the rest is for the file's write queue */
 static const double AMPLE = 1e15; /* bytes, for a dry run without a limit */
 
@@ -203,6 +204,21 @@ static int64_t wanted_width(const tlrs_job *job) {
                         (solves_each(job) * tlrs_max(1, job->problem->columns_each)));
 }
 
+static tlrs_status expand_cores(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
+    const tlrs_problem *problem = job->problem;
+    tlrs_packed *packed = &job->loaded.packed;
+    if (!job->device->ops->expand_cores || problem->cores == TLRS_NO_DENSE_CORES) return TLRS_OK;
+    const int64_t items = tlrs_min(wanted_width(job), tlrs_ceil_div(problem->total, job->group_count));
+    const tlrs_core_request request = {
+        items * solves_each(job) * tlrs_max(1, problem->columns_each),
+        problem->cores == TLRS_ORTHONORMAL_CORES,
+        CORE_SHARE * tlrs_job_free_memory(job, TLRS_DEVICE_MEMORY)};
+    TLRS_TRY(job->device->ops->expand_cores(pool, packed, &request, err));
+    job->resident_bytes += (double)packed->dense_core_bytes;
+    job->summary->dense_core_bytes = packed->dense_core_bytes;
+    return TLRS_OK;
+}
+
 /* The batches are made equal, in the eights in which the products work. */
 static tlrs_status settle_width(tlrs_job *job, tlrs_error *err) {
     const int64_t columns = job->problem->item_columns,
@@ -274,6 +290,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
         tlrs_ranks_split(pool, &context->ranks, (int)job->group_index, &job->loaded.group, err));
     if (estimate) job->loaded.group.size = (int)(job->rank_count / job->group_count);
     TLRS_TRY(tlrs_job_agree(job, load_kernels(pool, job, free_bytes, err), err));
+    TLRS_TRY(tlrs_job_agree(job, expand_cores(pool, job, err), err));
     TLRS_TRY(settle_width(job, err));
     job->summary->device = job->device->ops->name;
     job->summary->batch = job->width;

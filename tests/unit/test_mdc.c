@@ -22,20 +22,28 @@ typedef struct {
     int64_t tile, nfft, width;
     tlrs_transform_method transform;
     bool streamed;
+    enum { STACKS, DENSE, ORTHONORMAL } cores;
 } variant;
 
 /* A tile of 80 leaves the sources an edge tile of one row. */
 static const variant variants[] = {
-    {TLRS_ANY_PRECISION, 1e-2, 80, 8, 1, TLRS_TRANSFORM_FFT, false},
-    {TLRS_ANY_PRECISION, 1e-2, 80, 9, 131, TLRS_TRANSFORM_MATRIX, false},
-    {TLRS_ANY_PRECISION, 3e-4, 80, 8, 12, TLRS_TRANSFORM_MATRIX, true},
-    {TLRS_ANY_PRECISION, 1e-4, 256, 9, 3, TLRS_TRANSFORM_FFT, true},
-    {TLRS_INT8, 2e-2, 50, 8, 9, TLRS_TRANSFORM_FFT, false},
-    {TLRS_INT8, 2e-2, 50, 9, 2, TLRS_TRANSFORM_MATRIX, false},
-    {TLRS_FP16, 1e-3, 80, 9, 1, TLRS_TRANSFORM_MATRIX, false},
-    {TLRS_FP16, 1e-3, 80, 8, 17, TLRS_TRANSFORM_FFT, false},
-    {TLRS_FP32, 1e-2, 80, 8, 10, TLRS_TRANSFORM_FFT, false},
-    {TLRS_FP32, 1e-5, 7, 9, 10, TLRS_TRANSFORM_FFT, false}};
+    {TLRS_ANY_PRECISION, 1e-2, 80, 8, 1, TLRS_TRANSFORM_FFT, false, STACKS},
+    {TLRS_ANY_PRECISION, 1e-2, 80, 9, 131, TLRS_TRANSFORM_MATRIX, false, STACKS},
+    {TLRS_ANY_PRECISION, 3e-4, 80, 8, 12, TLRS_TRANSFORM_MATRIX, true, STACKS},
+    {TLRS_ANY_PRECISION, 1e-4, 256, 9, 3, TLRS_TRANSFORM_FFT, true, STACKS},
+    {TLRS_INT8, 2e-2, 50, 8, 9, TLRS_TRANSFORM_FFT, false, STACKS},
+    {TLRS_INT8, 2e-2, 50, 9, 2, TLRS_TRANSFORM_MATRIX, false, STACKS},
+    {TLRS_FP16, 1e-3, 80, 9, 1, TLRS_TRANSFORM_MATRIX, false, STACKS},
+    {TLRS_FP16, 1e-3, 80, 8, 17, TLRS_TRANSFORM_FFT, false, STACKS},
+    {TLRS_FP32, 1e-2, 80, 8, 10, TLRS_TRANSFORM_FFT, false, STACKS},
+    {TLRS_FP32, 1e-5, 7, 9, 10, TLRS_TRANSFORM_FFT, false, STACKS},
+    {TLRS_ANY_PRECISION, 3e-4, 80, 8, 131, TLRS_TRANSFORM_FFT, false, ORTHONORMAL},
+    {TLRS_FP16, 1e-3, 256, 9, 36, TLRS_TRANSFORM_FFT, false, ORTHONORMAL},
+    {TLRS_ANY_PRECISION, 1e-2, 50, 8, 5, TLRS_TRANSFORM_FFT, false, ORTHONORMAL},
+    {TLRS_ANY_PRECISION, 1e-2, 80, 9, 128, TLRS_TRANSFORM_MATRIX, false, DENSE},
+    {TLRS_INT8, 2e-2, 7, 8, 9, TLRS_TRANSFORM_FFT, false, DENSE},
+    {TLRS_FP32, 3e-4, 256, 8, 70, TLRS_TRANSFORM_FFT, false, DENSE}};
+enum { ALL_VARIANTS = sizeof variants / sizeof *variants, STACKED_VARIANTS = 10 };
 
 typedef struct {
     variant is;
@@ -126,6 +134,9 @@ static void set_up(fixture *f, int index) {
         .device_budget = f->is.streamed ? tlrs_pack_estimate(&f->kernel, 0) : INT64_MAX,
         .spare_accuracy = tlrs_spare_accuracy(&f->kernel)};
     ASSERT_OK(tlrs_pack(&pool, f->device, &request, &f->packed, &err));
+    const tlrs_core_request cores = {f->is.width, f->is.cores == ORTHONORMAL, INFINITY};
+    if (f->is.cores && f->device->ops->expand_cores)
+        ASSERT_OK(f->device->ops->expand_cores(&pool, &f->packed, &cores, &err));
     ASSERT_OK(tlrs_product_make(&pool, &f->packed, f->is.width, &f->product, &err));
     for (int side = 0; side < 2; side++) {
         const tlrs_transform_shape shape = {f->device,
@@ -262,6 +273,62 @@ START_TEST(an_update_is_a_product_and_a_combination) {
     }
 }
 
+static double *result_of(const fixture *f, const tlrs_product *product, tlrs_product_phase *phase,
+                         tlrs_product_mode mode, const float *x, int64_t rows, float **there) {
+    const int64_t count = rows * product->width;
+    double *result = test_alloc(count, sizeof *result);
+    *there = test_upload(f->device, test_random_floats(count), count, sizeof *x);
+    phase(product, mode, x, *there);
+    const float *values = test_download(f->device, *there, count, sizeof *x);
+    for (int64_t i = 0; i < count; i++) result[i] = values[i];
+    return result;
+}
+
+static void assert_columns_near(const double *found, const double *wanted, int64_t rows,
+                                int64_t width, double bound) {
+    for (int64_t c = 0; c < width; c++) {
+        double energy = 0, missed = 0;
+        for (int64_t i = c; i < rows * width; i += width)
+            energy += wanted[i] * wanted[i], missed += pow(found[i] - wanted[i], 2);
+        ck_assert_double_le(sqrt(missed), bound * sqrt(energy));
+    }
+}
+
+/* The reference is the product in fp32. Only Hopper has dense cores. */
+START_TEST(dense_cores_add_no_more_than_the_spare_accuracy) {
+    fixture f;
+    set_up(&f, _i);
+    if (!strstr(f.device->name, "H100") && !strstr(f.device->name, "H200")) return;
+    ck_assert_ptr_nonnull(f.packed.dense_cores);
+    tlrs_packed exact = f.packed;
+    tlrs_product plain;
+    const tlrs_product *dense = &f.product;
+    const int64_t width = f.is.width;
+    const double bound = f.packed.spare_accuracy < 9e-4 ? 2.5e-5 : 9e-4;
+    exact.spare_accuracy = 0;
+    ASSERT_OK(tlrs_product_make(&pool, &exact, width, &plain, &err));
+    for (int adjoint = 0; adjoint < 2; adjoint++) {
+        const tlrs_product_mode mode = {adjoint, 2}, back = {!adjoint, 2};
+        const int in = tlrs_input_side(mode);
+        const int64_t taken = 2 * exact.slice_count * exact.trace_count[in],
+                      given = 2 * exact.slice_count * exact.trace_count[!in];
+        float *x = test_upload(f.device, test_random_floats(taken * width), taken * width, sizeof *x),
+              *y, *z;
+        const double *wanted = result_of(&f, &plain, plain.apply, mode, x, given, &y);
+        assert_columns_near(result_of(&f, dense, dense->apply, mode, x, given, &y), wanted, given,
+                            width, bound);
+        if (f.is.cores != ORTHONORMAL) continue;
+        const tlrs_product_phases *phases = &dense->phases;
+        result_of(&f, dense, phases->project, mode, x, phases->rows[in], &y);
+        const double *core =
+            result_of(&f, dense, phases->multiply_cores, mode, y, phases->rows[!in], &z);
+        assert_columns_near(result_of(&f, dense, phases->expand, mode, z, given, &y), wanted, given,
+                            width, bound);
+        assert_columns_near(result_of(&f, dense, phases->project, back, y, phases->rows[!in], &z),
+                            core, phases->rows[!in], width, bound);
+    }
+}
+
 enum { SPANS = 6, LENGTHS = 3, CPU_TRANSFORMS = 2 };
 
 /* Spans of both parities, an empty one, and one that laps the circle; ragged in every direction.
@@ -326,10 +393,12 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("mdc");
     TCase *tests = test_case(suite, "mdc");
     tcase_add_loop_test(tests, mdc_matches_its_definition_and_its_adjoint, 0,
-                        sizeof variants / sizeof *variants);
-    if (test_wants_gpu())
-        tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0,
-                            sizeof variants / sizeof *variants);
+                        test_wants_gpu() ? ALL_VARIANTS : STACKED_VARIANTS);
+    if (test_wants_gpu()) {
+        tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0, STACKED_VARIANTS);
+        tcase_add_loop_test(tests, dense_cores_add_no_more_than_the_spare_accuracy, STACKED_VARIANTS,
+                            ALL_VARIANTS);
+    }
     tcase_add_loop_test(tests, cpu_transforms_match_their_definition, 0,
                         SPANS * LENGTHS * CPU_TRANSFORMS);
     tcase_add_loop_test(tests, the_variants_hold_every_kind_of_panel, 1, 3);

@@ -172,6 +172,9 @@ static tlrs_backend cuda_table() {
     ops.place_pulses = tlrs_cuda_pulses;
     ops.step = tlrs_cuda_step;
     ops.make_product = tlrs_cuda_product_make;
+#ifdef TLRS_HAVE_HOPPER
+    ops.expand_cores = tlrs_cuda_expand_cores;
+#endif
     ops.make_fft = tlrs_cufft_make;
     ops.make_matrix_dft = tlrs_matrix_dft_make;
     ops.make_algebra = tlrs_cuda_algebra_make;
@@ -252,6 +255,7 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
     }
     device->identity = identity_of(properties.uuid);
     gpu->shared_bytes = properties.sharedMemPerBlockOptin;
+    gpu->capability = 10 * properties.major + properties.minor;
     gpu->processors = properties.multiProcessorCount;
     TLRS_DEVICE_ALLOC(pool, device, device->scalars, 3 * TLRS_WIDEST_BLOCK, err);
     TLRS_DEVICE_ALLOC(pool, device, gpu->partial_sums, TLRS_PARTIAL_SUMS, err);

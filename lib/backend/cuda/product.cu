@@ -12,17 +12,9 @@ struct plan : tlrs_schedule {
     cudaEvent_t arrived[2], vacated[2];
 };
 
-/* How many fp16 values stand for a float on the tensor cores; 0 keeps to fp32 arithmetic. */
-int terms_for(const tlrs_packed *packed, int64_t width) {
-    if (width <= WIDEST_NARROW) return 0;
-    return packed->spare_accuracy >= PLAIN_FP16_ERROR   ? 1
-           : packed->spare_accuracy >= SPLIT_FP16_ERROR ? 2
-                                                        : 0;
-}
-
 /* Wide blocks keep their slots within the size of a spectrum. */
 int64_t wave_slots(const tlrs_packed *packed, int64_t width) {
-    if (terms_for(packed, width) == 0) return NARROW_WAVE_VALUES / width;
+    if (tlrs_terms_for(packed, width) == 0) return NARROW_WAVE_VALUES / width;
     return tlrs_min(WAVE_SLOTS,
                     packed->slice_count * tlrs_max(packed->trace_count[0], packed->trace_count[1]));
 }
@@ -104,18 +96,11 @@ tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, t
         const int64_t count = packed->first_strip[side][packed->slice_count];
         TLRS_ALLOC(pool, work->host_tasks[side], count, err);
         for (int64_t i = 0; i < count; i++) {
+            const tlrs_strip &strip = work->waves.strips[side][i];
+            const tlrs_packed_slice &slice = packed->slices[strip.slice];
             tlrs_strip_task &task = work->host_tasks[side][i];
-            static_cast<tlrs_strip &>(task) = work->waves.strips[side][i];
-            const tlrs_packed_slice &slice = packed->slices[task.slice];
-            const char *data = slice.on_host ? work->ring[task.slice % 2] : slice.data;
-            task.basis_values = data + task.values;
-            task.stack_values = task.basis_values + tlrs_vector_bytes(task.basis, task.stations);
-            task.basis_links = reinterpret_cast<const tlrs_link *>(data) + task.first_link;
-            task.links = task.basis_links + tlrs_vector_total(task.basis);
-            task.station = stations + task.first_station;
-            task.gain = slice.gain;
-            task.is_real = slice.is_real;
-            task.slice_slot = (int32_t)work->waves.first_slot[task.slice];
+            task = tlrs_task_of(strip, slice, slice.on_host ? work->ring[strip.slice % 2] : slice.data, stations);
+            task.slice_slot = (int32_t)work->waves.first_slot[strip.slice];
         }
         work->tasks[side] = static_cast<tlrs_strip_task *>(
             tlrs_device_clone(pool, packed->device, work->host_tasks[side],
@@ -127,9 +112,33 @@ tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, t
 
 } // namespace
 
+int tlrs_terms_for(const tlrs_packed *packed, int64_t width) {
+    if (width <= WIDEST_NARROW) return 0;
+    return packed->spare_accuracy >= PLAIN_FP16_ERROR   ? 1
+           : packed->spare_accuracy >= SPLIT_FP16_ERROR ? 2
+                                                        : 0;
+}
+
+tlrs_strip_task tlrs_task_of(const tlrs_strip &strip, const tlrs_packed_slice &slice, const char *data,
+                             const tlrs_station *stations) {
+    tlrs_strip_task task = {};
+    static_cast<tlrs_strip &>(task) = strip;
+    task.basis_values = data + strip.values;
+    task.stack_values = task.basis_values + tlrs_vector_bytes(strip.basis, strip.stations);
+    task.basis_links = reinterpret_cast<const tlrs_link *>(data) + strip.first_link;
+    task.links = task.basis_links + tlrs_vector_total(strip.basis);
+    task.station = stations + strip.first_station;
+    task.gain = slice.gain;
+    task.is_real = slice.is_real;
+    return task;
+}
+
 tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
     const tlrs_packed *packed = product->packed;
-    const int terms = terms_for(packed, product->width);
+    const int terms = tlrs_terms_for(packed, product->width);
+#ifdef TLRS_HAVE_HOPPER
+    if (terms && packed->dense_cores) return tlrs_dense_product_make(pool, product, err);
+#endif
     plan *work;
     TLRS_ALLOC(pool, work, 1, err);
     product->apply = apply;

@@ -14,7 +14,7 @@ enum { TLRS_PARTIAL_SUMS = 1 << 21 };
 struct tlrs_gpu {
     cudaStream_t stream, beside;
     cudaEvent_t drained, resumed; /* around the time that an idle task keeps the stream empty */
-    int processors;
+    int processors, capability; /* The second is 90 for Hopper. */
     size_t shared_bytes;  /* the most for one block */
     double *partial_sums; /* [TLRS_PARTIAL_SUMS] */
     void *blas;           /* made on first use */
@@ -72,6 +72,8 @@ void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
                       const float *amplitude, int64_t signals, tlrs_block out);
 void tlrs_cuda_step(tlrs_device *device, const tlrs_recurrence *recurrence, tlrs_step step);
 tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
+tlrs_status tlrs_cuda_expand_cores(tlrs_pool *pool, tlrs_packed *packed,
+                                   const tlrs_core_request *request, tlrs_error *err);
 tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
                                    tlrs_error *err);

@@ -18,6 +18,13 @@ struct tlrs_strip_task : tlrs_strip {
     int32_t slice_slot; /* the slice's first slot in its wave */
 };
 
+/* `data` is where the slice will be read, and `stations` the device's copy of the packed ones. */
+tlrs_strip_task tlrs_task_of(const tlrs_strip &strip, const tlrs_packed_slice &slice, const char *data,
+                             const tlrs_station *stations);
+
+/* How many terms stand for a float on the tensor cores; 0 keeps to fp32 arithmetic. */
+int tlrs_terms_for(const tlrs_packed *packed, int64_t width);
+
 /* One side of a product. */
 struct tlrs_phase {
     tlrs_product_mode mode;
@@ -30,6 +37,20 @@ struct tlrs_phase {
     }
     __device__ float sign(const tlrs_strip_task &task, int column) const {
         return tlrs_imaginary_sign(mode, width, column, task.is_real);
+    }
+    /* Four columns of a row, of which those beyond the width count as zero. */
+    __device__ void load_four(const float *row, int column, float *values) const {
+        if (width % 4 == 0 && column < width)
+            *reinterpret_cast<float4 *>(values) = *reinterpret_cast<const float4 *>(row + column);
+        else
+            for (int j = 0; j < 4; j++) values[j] = column + j < width ? row[column + j] : 0;
+    }
+    __device__ void store_four(float *row, int column, const float *values) const {
+        if (width % 4 == 0 && column < width)
+            *reinterpret_cast<float4 *>(row + column) = {values[0], values[1], values[2], values[3]};
+        else
+            for (int j = 0; j < 4; j++)
+                if (column + j < width) row[column + j] = values[j];
     }
 };
 
@@ -54,6 +75,9 @@ static inline tlrs_schedule *tlrs_schedule_of(const tlrs_product *product) {
 tlrs_status tlrs_narrow_make(tlrs_pool *pool, const tlrs_product *product, tlrs_error *err);
 tlrs_status tlrs_wide_make(tlrs_pool *pool, const tlrs_product *product, int terms,
                            tlrs_error *err);
+
+/* It is built for Hopper alone, and completes a product that has dense cores. */
+tlrs_status tlrs_dense_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
 
 enum { TLRS_WIDE_COLUMNS = 32 }; /* a wide block's width is rounded up to a multiple of this */
 

@@ -40,6 +40,7 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
         tlrs_equations_make(pool, &job->loaded, &equations, settings, &focusing->equations, err));
     focusing->response = focusing->equations.r.spectrum[TLRS_SOURCES];
     TLRS_TRY(tlrs_block_make(pool, &spectra, spectra.samples, &focusing->scattered, err));
+    if (settings->add_residual) TLRS_DEVICE_ALLOC(pool, job->device, focusing->direct_energy, width, err);
     TLRS_TRY(tlrs_arrival_loader_make(pool, job, shape->direct, width, shape->direct_samples,
                                       &focusing->direct, err));
     return size_blocks(focusing, err);
@@ -77,9 +78,18 @@ static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
     return size_blocks(f, err);
 }
 
+static void measure_direct(const tlrs_focusing *f) {
+    const tlrs_space *space = &f->equations.space;
+    const tlrs_block direct = f->direct.block;
+    tlrs_device_dot(space->device, direct.samples.count * space->traces, space->width, direct.values,
+                    direct.values, f->direct_energy);
+    tlrs_device_sum(space->device, space->ranks, f->direct_energy, space->width);
+}
+
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err) {
     TLRS_TRY(tlrs_agree(&focusing->job->loaded.group, load_batch(focusing, err), err));
     tlrs_focusing_scatter(focusing);
+    if (focusing->direct_energy) measure_direct(focusing);
     return TLRS_OK;
 }
 
@@ -131,6 +141,7 @@ tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_erro
     } else {
         tlrs_op_apply(e->w_r_star, estimate, rhs);
     }
+    solver->reference = f->direct_energy;
     TLRS_TRY(tlrs_solver_run(solver, err));
 
     /* The solver is done with these blocks, so the fields outlast any use of the scratch. */

@@ -34,6 +34,7 @@ typedef struct {
     /* These spectra lack the gain. The first is R fd, and the second R f+ after a solve, or R (fd +
      * h). */
     tlrs_block scattered, response;
+    double *direct_energy; /* on the device, if residuals are relative to the direct arrivals */
     float *scratch[2]; /* Each is large enough for the window or for the direct arrivals. */
 } tlrs_focusing;
 
@@ -47,7 +48,8 @@ static inline int64_t tlrs_focusing_applications(tlrs_method method, bool free_s
     return tlrs_needs_adjoint(method) ? 4 + free_surface + 4 * iterations : 3 + 2 * iterations;
 }
 
-/* Not collective. */
+/* Not collective. A solver that adds its residual measures that against the direct arrival, since an
+ * image errs by the same share. */
 tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusing_shape *shape,
                                const tlrs_solver_settings *settings, int64_t width,
                                tlrs_focusing *focusing, tlrs_error *err);

@@ -83,6 +83,6 @@ static tlrs_status make_image(tlrs_pool *pool, const tlrs_context *context, tlrs
 tlrs_status tlrs_marchenko_image(const tlrs_context *context, const tlrs_marchenko_options *options,
                                  tlrs_marchenko_summary *summary, tlrs_error *err) {
     tlrs_pool pool = {0};
-    imaging work = {.run = {.options = options, .summary = summary, .spares_points = true}};
+    imaging work = {.run = {.options = options, .summary = summary, .makes_image = true}};
     return tlrs_pool_finish(&pool, make_image(&pool, context, &work.run, err));
 }

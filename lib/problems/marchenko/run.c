@@ -116,6 +116,7 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
     const tlrs_solver_settings settings = {.method = options->method,
                                            .iterations = options->iterations,
                                            .stop = options->stop,
+                                           .add_residual = run->makes_image && options->method == TLRS_GMRES && !options->free_surface,
                                            .marks_growth = true,
                                            .monitor = show_iteration,
                                            .monitor_state = run};
@@ -205,7 +206,7 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
         count_gains(run, &indefinite, &diverged);
     }
     const double total = (double)run->points->count,
-                 spared = run->spares_points ? fmin(total - 1, fmax(1, MOST_DIVERGED * total)) : 0;
+                 spared = run->makes_image ? fmin(total - 1, fmax(1, MOST_DIVERGED * total)) : 0;
     run->tallies.indefinite += indefinite - diverged;
     run->tallies.diverged += diverged;
     if (run->tallies.diverged > spared)

@@ -26,7 +26,7 @@ typedef struct {
     tlrs_aliasing aliasing;
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;
-    bool spares_points; /* A few points that diverge do not end the job. */
+    bool makes_image; /* It needs less of a solve, and a few points that diverge do not end it. */
     bool turned;        /* The batch now has the opposite tilts. */
     struct {
         double residual, unconverged, indefinite;

@@ -16,6 +16,15 @@ static bool needs_own_residuals(const tlrs_mdd_system *system) {
     return system->shape.held_out || tlrs_mdd_is_joint(system->mdd->options);
 }
 
+static bool limits_times(const tlrs_mdd_options *options) {
+    return options->causal || options->mute > 0;
+}
+
+tlrs_core_use tlrs_mdd_core_use(const tlrs_mdd_options *options) {
+    if (options->solver == TLRS_MDD_DIRECT) return TLRS_NO_DENSE_CORES;
+    return limits_times(options) || options->reciprocal ? TLRS_DENSE_CORES : TLRS_ORTHONORMAL_CORES;
+}
+
 static double period_of(const tlrs_mdd_system *system) {
     return tlrs_mdd_period(system->mdd->down, 0.5, NULL);
 }
@@ -79,7 +88,7 @@ static tlrs_status make_prediction(tlrs_pool *pool, tlrs_mdd_system *system, tlr
     const tlrs_mdd_options *options = system->mdd->options;
     const tlrs_loaded_kernel *down = &system->job->loaded;
     const int64_t width = system->shape.width;
-    const bool in_time = options->causal || options->mute > 0, joint = tlrs_mdd_is_joint(options);
+    const bool in_time = limits_times(options), joint = tlrs_mdd_is_joint(options);
     system->data = tlrs_spectrum_space(down, TLRS_SOURCES, width);
     system->spectra = tlrs_spectrum_space(down, TLRS_RECEIVERS, width);
     system->model = in_time ? tlrs_time_space(down, TLRS_RECEIVERS, width, model_samples(system))
@@ -141,6 +150,10 @@ static tlrs_status make_solver(tlrs_pool *pool, tlrs_mdd_system *system, tlrs_er
     const tlrs_op *op =
         system->kept ? TLRS_CHAIN(pool, system->kept, system->prediction) : system->prediction;
     if (tlrs_mdd_is_joint(mdd->options)) op = tlrs_op_joined(pool, op);
+    if (op == &system->mdc.op && system->model.is_spectrum && system->mdc.product.phases.project) {
+        tlrs_between_bases_make(&system->mdc.product, &system->data, &system->reduced);
+        op = &system->reduced.cores;
+    }
     TLRS_TRY(tlrs_op_check(op, err));
     const tlrs_solver_settings settings = {
         .method = mdd->options->solver == TLRS_MDD_CGLS ? TLRS_CGLS : TLRS_LSQR,
@@ -163,16 +176,18 @@ tlrs_status tlrs_mdd_system_make(tlrs_pool *pool, const tlrs_deconvolution *mdd,
     TLRS_ALLOC(pool, system->outside, shape->width, err);
     system->history = system->solver.history;
     system->outcomes = system->solver.outcomes;
-    if (tlrs_mdd_is_joint(mdd->options))
+    if (tlrs_mdd_is_joint(mdd->options) || system->reduced.product)
         TLRS_TRY(tlrs_block_make(pool, &system->spectra, system->spectra.samples,
                                  &system->correlation, err));
     else if (system->model.is_spectrum)
         system->correlation = tlrs_block_in(&system->spectra, system->solver.gradient);
     else
         system->correlation = system->mdc.spectrum[TLRS_RECEIVERS];
-    if (needs_own_residuals(system)) {
+    if (needs_own_residuals(system) || system->reduced.product) {
         TLRS_TRY(tlrs_block_make(pool, &system->data, system->data.samples, &system->up, err));
         TLRS_TRY(tlrs_block_make(pool, &system->data, system->data.samples, &system->misfit, err));
+    }
+    if (needs_own_residuals(system)) {
         TLRS_ALLOC(pool, system->energies, shape->width, err);
         TLRS_ALLOC(pool, system->outcomes, shape->width, err);
         TLRS_RESERVE(pool, system->history, shape->width * system->solver.settings.iterations, err);
@@ -195,14 +210,27 @@ static void settle_scales(const tlrs_mdd_system *system, tlrs_block up) {
     if (reciprocal) tlrs_block_combine(&system->data, factors, up, zeros, up, NULL);
 }
 
+static void load_between_bases(const tlrs_mdd_system *system) {
+    const tlrs_solver *solver = &system->solver;
+    tlrs_between_bases_load(&system->reduced, system->up, system->misfit, solver->rhs);
+    tlrs_op_apply_adjoint(solver->op, tlrs_block_in(solver->op->range, solver->rhs),
+                          tlrs_block_in(solver->op->domain, solver->gradient));
+    tlrs_between_bases_expand(&system->reduced, solver->gradient, system->correlation);
+}
+
 tlrs_status tlrs_mdd_system_load(tlrs_mdd_system *system, const tlrs_span batches[2],
                                  tlrs_error *err) {
-    const tlrs_block up = tlrs_block_in(&system->data, system->solver.rhs);
+    const tlrs_block up =
+        system->reduced.product ? system->up : tlrs_block_in(&system->data, system->solver.rhs);
     system->batch = batches[0];
     TLRS_TRY(tlrs_upgoing_load(system->mdd->up, batches, up, system->correlation.values,
                                system->scales, system->outside, err));
     settle_scales(system, up);
     if (system->mdd->options->mute > 0) set_mute(system);
+    if (system->reduced.product) {
+        load_between_bases(system);
+        return TLRS_OK;
+    }
     if (!needs_own_residuals(system)) {
         tlrs_op_apply_adjoint(system->prediction, up,
                               tlrs_block_in(&system->model, system->solver.gradient));
@@ -233,6 +261,8 @@ static tlrs_status run_solver(tlrs_mdd_system *system, tlrs_error *err) {
 tlrs_status tlrs_mdd_system_solve(tlrs_mdd_system *system, tlrs_error *err) {
     system->measured = 0;
     TLRS_TRY(run_solver(system, err));
+    if (system->reduced.product)
+        tlrs_between_bases_expand(&system->reduced, system->solver.solution, tlrs_mdd_response(system));
     if (needs_own_residuals(system) && system->measured == 0) measure(system, 0);
     for (int64_t c = 0; tlrs_mdd_is_joint(system->mdd->options) && c < system->shape.width; c++) {
         system->outcomes[c].iterations = system->solver.outcomes->iterations;

@@ -9,6 +9,7 @@
 #define TLRS_PROBLEMS_MDD_SYSTEM_H
 
 #include "operator/window.h"
+#include "problems/mdd/between_bases.h"
 #include "problems/mdd/deconvolution.h"
 #include "problems/mdd/direct_batches.h"
 
@@ -31,9 +32,10 @@ typedef struct {
     tlrs_transform *transform; /* at the receivers */
     tlrs_window mute;
     const tlrs_op *prediction, *kept, *held; /* K S W, and a trial's two sets of sources */
+    tlrs_between_bases reduced; /* It has no product unless the solver works there. */
     tlrs_solver solver;
     tlrs_direct_batches batches;
-    tlrs_block up, misfit; /* where the solver's own residuals will not do */
+    tlrs_block up, misfit; /* where the solver's own data or residuals will not do */
     int64_t measured;      /* iterations */
     tlrs_span batch;
 
@@ -52,6 +54,9 @@ static inline bool tlrs_mdd_is_joint(const tlrs_mdd_options *options) {
     return options->reciprocal && options->solver != TLRS_MDD_DIRECT;
 }
 
+/* The form of the kernel that serves the solves of gathers best. */
+tlrs_core_use tlrs_mdd_core_use(const tlrs_mdd_options *options);
+
 /* A trial of the direct solver takes only every so many slices. */
 static inline int64_t tlrs_mdd_trial_step(const tlrs_kernel *down) {
     return tlrs_max(1, down->survey.bin_count / 24);
@@ -69,7 +74,8 @@ tlrs_status tlrs_mdd_system_solve(tlrs_mdd_system *system, tlrs_error *err);
 
 /* x after a solve, in time or in frequency. */
 static inline tlrs_block tlrs_mdd_response(const tlrs_mdd_system *system) {
-    return tlrs_block_in(&system->model, system->solver.solution);
+    return system->reduced.product ? system->correlation
+                                   : tlrs_block_in(&system->model, system->solver.solution);
 }
 
 /* Counts the energy beyond the band, which no solver sees. */

@@ -244,6 +244,7 @@ tlrs_status tlrs_mdd_to_gathers(const tlrs_context *context, tlrs_deconvolution 
         .source_weights = shared.source_weights,
         .other_kernel_bytes = tlrs_upgoing_kernel_bytes(shared.up),
         .needs_fp32_accuracy = true,
+        .cores = tlrs_mdd_core_use(options),
         .total = axes.gathers.count,
         .unit = "virtual sources",
         .output = {.gathers = &axes, .fields = work.fields},

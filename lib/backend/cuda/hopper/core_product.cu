@@ -1,0 +1,266 @@
+/* The product with all dense cores, in one launch. Each block stays on its processor and takes tiles
+ * of two blocks of rows in turn. One thread copies the operands, which lie in memory as the tensor
+ * cores read them, and two warpgroups multiply. */
+#include "backend/cuda/hopper/dense_cores.cuh"
+#include "backend/cuda/hopper/warpgroup.cuh"
+
+namespace hopper {
+namespace {
+
+constexpr int NARROW = 32, WIDE = 128, MULTIPLIERS = 256, ROUNDERS = 256;
+/* The tensor cores truncate their sums, which lose 1e-5 over this many blocks. Longer ones are
+ * taken in segments. */
+constexpr int SEGMENT = 64;
+
+struct launch : core_product {
+    kernel dense;
+    tlrs_product_mode mode;
+    int width;
+    const float *x;
+    float *y;
+
+    __device__ float sign(int column) const {
+        return tlrs_imaginary_sign(mode, width, column, false);
+    }
+    __device__ uint4 *operand_at(int tile, int64_t block, int term) const {
+        return operand + ((tile * dense.block_count[tlrs_input_side(mode)] + block) * dense.terms +
+                          term) * 16 * tile_columns;
+    }
+};
+
+/* A thread has one part of 16 coefficients in one column. Gives their slice. */
+__device__ int load_sixteen(const launch &work, int column, float (&values)[16]) {
+    const int side = tlrs_input_side(work.mode), warp = threadIdx.x / 32;
+    const place at = work.dense.blocks[side][blockIdx.x];
+    const core &slice = work.dense.cores[at.slice];
+    const int first = at.block * EDGE + warp / 2 * 16, order = slice.order[side];
+    const float *from = work.x + (2 * (slice.first[side] + first) + warp % 2) * work.width + column;
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+        values[i] = first + i < order && column < work.width ? from[2 * i * work.width] : 0;
+    return at.slice;
+}
+
+__global__ void __launch_bounds__(ROUNDERS) measure_input(const __grid_constant__ launch work) {
+    __shared__ float peaks[ROUNDERS];
+    const int column = blockIdx.y * 32 + threadIdx.x % 32;
+    float values[16], peak = 0;
+    const int slice = load_sixteen(work, column, values);
+    for (float value : values) peak = fmaxf(peak, fabsf(value));
+    peaks[threadIdx.x] = peak;
+    __syncthreads();
+    if (threadIdx.x >= 32 || column >= work.width) return;
+    for (int i = threadIdx.x; i < ROUNDERS; i += 32) peak = fmaxf(peak, peaks[i]);
+    raise_peak(work.peaks + (int64_t)slice * work.width + column, peak);
+}
+
+__global__ void __launch_bounds__(ROUNDERS) round_input(const __grid_constant__ launch work) {
+    const int column = blockIdx.y * 32 + threadIdx.x % 32, part = threadIdx.x / 32 % 2,
+              run = threadIdx.x / 64, pitch = work.tile_columns;
+    float values[16];
+    const int slice = load_sixteen(work, column, values);
+    const float gain = gain_for(work.peaks[(int64_t)slice * work.width + min(column, work.width - 1)]) *
+                       (part ? work.sign(column) : 1);
+    for (float &value : values) value *= gain;
+    const sixteen rounded(values);
+    uint4 *to = work.operand_at(column / pitch, blockIdx.x, 0) + 8 * part * pitch + column % pitch;
+    to[2 * run * pitch] = rounded.fp16[0];
+    to[(2 * run + 1) * pitch] = rounded.fp16[1];
+    if (work.dense.terms == 1) return;
+    to[(16 + run) * pitch] = rounded.rest;
+    to[(20 + run) * pitch] = rounded.coarse;
+}
+
+template <int COLUMNS> struct pipeline {
+    static constexpr int STAGES = COLUMNS == WIDE ? 3 : 5;
+    struct {
+        char cores[2][BLOCK_BYTES];
+        uint4 operand[2][8][COLUMNS];
+    } stages[STAGES];
+    barrier filled[STAGES], emptied[STAGES];
+};
+
+template <int STAGES> struct turn {
+    int stage = 0, parity = 0;
+
+    __device__ void advance() {
+        if (++stage == STAGES) stage = 0, parity ^= 1;
+    }
+};
+
+/* Calls use(slice, its first block of rows, the tile of columns, the segment's blocks) for this
+ * block's share. Taking the tiles in zigzag order evens out the shares. */
+template <int COLUMNS, class Use> __device__ void visit_segments(const launch &work, Use use) {
+    const int in = tlrs_input_side(work.mode), tiles = (work.width + COLUMNS - 1) / COLUMNS;
+    for (int64_t round = 0;; round++) {
+        const int64_t item =
+            round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+        if (item >= work.dense.pair_count[!in] * tiles) return;
+        const place at = work.dense.pairs[!in][item / tiles];
+        const int blocks = work.dense.cores[at.slice].blocks(in);
+        for (int first = 0; first == 0 || first < blocks; first += SEGMENT)
+            use(at, (int)(item % tiles), first, min(blocks, first + SEGMENT));
+    }
+}
+
+/* The corrections come first, while the sums are too small for their rounding to matter. */
+template <int COLUMNS, bool ADJOINT>
+__device__ void copy_operands(const launch &work, pipeline<COLUMNS> &pipe) {
+    constexpr int IN = ADJOINT ? TLRS_SOURCES : TLRS_RECEIVERS;
+    turn<pipeline<COLUMNS>::STAGES> now;
+    visit_segments<COLUMNS>(work, [&](place at, int tile, int first, int end) {
+        const core slice = work.dense.cores[at.slice];
+        for (int term = work.dense.terms - 1; term >= 0; term--)
+            for (int k = first; k < end; k++, now.advance()) {
+                auto &stage = pipe.stages[now.stage];
+                barrier &filled = pipe.filled[now.stage];
+                pipe.emptied[now.stage].wait(now.parity ^ 1);
+                filled.expect(sizeof stage);
+                for (int i = 0; i < 2; i++) {
+                    const int row = min(at.block + i, slice.blocks(!IN) - 1);
+                    filled.copy(stage.cores[i],
+                                slice.values + slice.offset(term ? 1 + !IN : 0, ADJOINT ? k : row,
+                                                            ADJOINT ? row : k),
+                                BLOCK_BYTES);
+                }
+                filled.copy(stage.operand, work.operand_at(tile, slice.first_block[IN] + k, term),
+                            sizeof stage.operand);
+            }
+    });
+}
+
+template <operand_type TYPE, int COLUMNS, int STAGES>
+__device__ void multiply_stages(pipeline<COLUMNS> &pipe, turn<STAGES> &now, int count,
+                                float (&sums)[2][COLUMNS / 2]) {
+    constexpr int SQUARE = 128, RUN = 16 * EDGE, ALONG = TYPE == FP16_TRANSPOSED ? SQUARE : RUN,
+                  OPERAND_RUN = 16 * COLUMNS;
+#pragma unroll 1
+    for (; count > 0; count--, now.advance()) {
+        const auto &stage = pipe.stages[now.stage];
+        const uint64_t a = describe(shared_address(stage.cores[threadIdx.x / 128]), ALONG,
+                                    SQUARE + RUN - ALONG),
+                       b = describe(shared_address(stage.operand), OPERAND_RUN, SQUARE);
+        pipe.filled[now.stage].wait(now.parity);
+        begin_products(sums);
+#pragma unroll
+        for (int k = 0; k < 8; k += 2) {
+            const uint64_t a_real = a + k * ALONG / 16, a_imaginary = a_real + BLOCK_BYTES / 2 / 16,
+                           b_real = b + k * OPERAND_RUN / 16,
+                           b_imaginary = b_real + 8 * OPERAND_RUN / 16;
+            start_product<TYPE, 1>(sums[0], a_real, b_real);
+            start_product<TYPE, 1>(sums[1], a_real, b_imaginary);
+            start_product<TYPE, -1>(sums[0], a_imaginary, b_imaginary);
+            start_product<TYPE, 1>(sums[1], a_imaginary, b_real);
+        }
+        finish_products(sums);
+        if (threadIdx.x % 32 == 0) pipe.emptied[now.stage].arrive();
+    }
+}
+
+/* A thread has two neighbouring columns out of every eight, in two rows that are eight apart. */
+template <int COLUMNS>
+__device__ void store_sums(const launch &work, place at, int tile, bool adds,
+                           const float (&sums)[2][COLUMNS / 2]) {
+    const int out = !tlrs_input_side(work.mode), width = work.width;
+    const core &slice = work.dense.cores[at.slice];
+    const int row = at.block * EDGE + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4,
+              rows = slice.order[out] - row, first = tile * COLUMNS + threadIdx.x % 4 * 2;
+    const float unit = work.dense.units[at.slice], *peaks = work.peaks + (int64_t)at.slice * width;
+    float *y = work.y + 2 * (slice.first[out] + row) * width;
+#pragma unroll
+    for (int j = 0; j < COLUMNS / 8; j++) {
+        const int column = first + 8 * j;
+        const float gain[2] = {inverse_gain_for(__ldg(peaks + min(column, width - 1))),
+                               inverse_gain_for(__ldg(peaks + min(column + 1, width - 1)))};
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const int part = i % 2, below = i / 2;
+            float *to = y + (16 * below + part) * width + column, values[2];
+            for (int c = 0; c < 2; c++)
+                values[c] = gain[c] * (unit * sums[part][4 * j + 2 * below + c]) *
+                            (part ? work.sign(column + c) : 1);
+            if (8 * below >= rows || column >= width) continue;
+            if (width % 2 == 0 && !adds)
+                *reinterpret_cast<float2 *>(to) = {values[0], values[1]};
+            else
+                for (int c = 0; c < 2; c++)
+                    if (column + c < width) to[c] = values[c] + (adds ? to[c] : 0);
+        }
+    }
+}
+
+template <int COLUMNS, bool ADJOINT>
+__global__ void __launch_bounds__(MULTIPLIERS + 32, 1)
+    multiply_tiles(const __grid_constant__ launch work) {
+    extern __shared__ __align__(128) char shared[];
+    auto &pipe = *reinterpret_cast<pipeline<COLUMNS> *>(shared);
+    if (threadIdx.x < pipe.STAGES) {
+        pipe.filled[threadIdx.x].start(1);
+        pipe.emptied[threadIdx.x].start(MULTIPLIERS / 32);
+    }
+    __syncthreads();
+    if (__shfl_sync(~0U, threadIdx.x, 0) == MULTIPLIERS) {
+        if (threadIdx.x == MULTIPLIERS) copy_operands<COLUMNS, ADJOINT>(work, pipe);
+        return;
+    }
+    turn<pipeline<COLUMNS>::STAGES> now;
+    visit_segments<COLUMNS>(work, [&](place at, int tile, int first, int end) {
+        float sums[2][COLUMNS / 2] = {};
+        multiply_stages<FP8>(pipe, now, (work.dense.terms - 1) * (end - first), sums);
+        multiply_stages<ADJOINT ? FP16_TRANSPOSED : FP16>(pipe, now, end - first, sums);
+        store_sums<COLUMNS>(work, at, tile, first > 0, sums);
+    });
+}
+
+template <int COLUMNS> void run_tiles(tlrs_device *device, const launch &work) {
+    const auto body =
+        work.mode.adjoint ? multiply_tiles<COLUMNS, true> : multiply_tiles<COLUMNS, false>;
+    tlrs_cuda_ok(device, cudaFuncSetAttribute(body, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                              sizeof(pipeline<COLUMNS>)));
+    tlrs_launch(device, body, tlrs_gpu_of(device)->processors, MULTIPLIERS + 32,
+                sizeof(pipeline<COLUMNS>), work);
+}
+
+dim3 input_grid(const launch &work, int64_t columns) {
+    return dim3((unsigned)work.dense.block_count[tlrs_input_side(work.mode)],
+                (unsigned)tlrs_ceil_div(columns, 32));
+}
+
+} // namespace
+
+tlrs_status core_product_make(tlrs_pool *pool, const tlrs_product *product, core_product *work,
+                              tlrs_error *err) {
+    const kernel &dense = kernel_of(product);
+    work->tile_columns = product->width <= 2 * NARROW ? NARROW : WIDE;
+    TLRS_DEVICE_ALLOC(pool, product->packed->device, work->operand,
+                      tlrs_max(dense.block_count[0], dense.block_count[1]) * dense.terms * 16 *
+                          tlrs_round_up(product->width, work->tile_columns),
+                      err);
+    TLRS_DEVICE_ALLOC(pool, product->packed->device, work->peaks,
+                      product->packed->slice_count * product->width, err);
+    return TLRS_OK;
+}
+
+void clear_peaks(const tlrs_product *product, const core_product &work) {
+    tlrs_device *device = product->packed->device;
+    device->ops->zero(device, work.peaks,
+                      product->packed->slice_count * product->width * (int64_t)sizeof(float));
+}
+
+void find_peaks(const tlrs_product *product, const core_product &space, tlrs_product_mode mode,
+                const float *x) {
+    const launch work = {space, kernel_of(product), mode, (int)product->width, x, nullptr};
+    clear_peaks(product, space);
+    tlrs_launch(product->packed->device, measure_input, input_grid(work, work.width), ROUNDERS, 0,
+                work);
+}
+
+void multiply_cores(const tlrs_product *product, const core_product &space, tlrs_product_mode mode,
+                    const float *x, float *y) {
+    tlrs_device *device = product->packed->device;
+    const launch work = {space, kernel_of(product), mode, (int)product->width, x, y};
+    tlrs_launch(device, round_input, input_grid(work, work.width), ROUNDERS, 0, work);
+    (space.tile_columns == WIDE ? run_tiles<WIDE> : run_tiles<NARROW>)(device, work);
+}
+
+} // namespace hopper

@@ -1,0 +1,138 @@
+/* The slices as dense bases and dense cores in fp16, for Hopper's tensor cores. They take more
+ * memory and more arithmetic than the stacks, but hand far less from one phase to the next.
+ *
+ * Between the phases, a side's coefficients are [slice][coefficient][real, imaginary][column]. */
+#ifndef TLRS_BACKEND_CUDA_HOPPER_DENSE_CORES_CUH
+#define TLRS_BACKEND_CUDA_HOPPER_DENSE_CORES_CUH
+
+#include "backend/cuda/tensor_tile.cuh"
+
+#include <cuda_fp8.h>
+
+namespace hopper {
+
+constexpr int EDGE = 64;                     /* of a block of a core */
+constexpr int BLOCK_BYTES = 4 * EDGE * EDGE; /* [real, imaginary][8 runs][row][16 bytes] */
+constexpr float BASIS_GAIN = 128;            /* A basis is stored times this. */
+
+/* One strip's basis, in words: [8 stations][8 vectors][term][vector][station]. */
+struct basis {
+    uint32_t *values;
+    const tlrs_station *station;
+    int64_t first; /* coefficient */
+    int32_t stations, vectors, slice, is_real;
+
+    __device__ int64_t word(int terms, int term, int at, int vector) const {
+        return (((int64_t)(at / 8) * vector_groups() + vector / 8) * terms + term) * 64 +
+               vector % 8 * 8 + at % 8;
+    }
+    __host__ __device__ int vector_groups() const {
+        return (vectors + 7) / 8;
+    }
+};
+
+/* One slice's core, as blocks [source][receiver] in fp16, whose runs lie along the receivers. With
+ * two terms, the corrections in fp8 follow, and then those of the transposed core. */
+struct core {
+    char *values;
+    int64_t first[2], first_block[2]; /* among all slices' coefficients, by side */
+    int32_t order[2];
+
+    __host__ __device__ int blocks(int side) const {
+        return (order[side] + EDGE - 1) / EDGE;
+    }
+    /* Copy 0 is in fp16, and copy 1 + side has the corrections for a product that ends there. */
+    __host__ __device__ int64_t offset(int copy, int source_block, int receiver_block) const {
+        return (((int64_t)copy * blocks(0) + source_block) * blocks(1) + receiver_block) *
+               BLOCK_BYTES;
+    }
+};
+
+/* Some blocks of a slice on one side. */
+struct place {
+    int32_t slice, block;
+};
+
+/* The tables are on the device. */
+struct kernel {
+    int terms;
+    bool weighted; /* The stations' weights are not yet in the bases. */
+    int64_t strips[2], coefficients[2], block_count[2], pair_count[2];
+    const basis *bases[2];
+    const core *cores;
+    float *units;           /* the factor that each stored core lacks */
+    const place *blocks[2]; /* every block, in order */
+    const place *pairs[2];  /* every other block, the longest sums first */
+};
+
+/* The power of two that brings `peak` just below 2^14, and its inverse. */
+__device__ inline float gain_for(float peak) {
+    return __int_as_float((267 - max(14, __float_as_int(peak) >> 23)) << 23);
+}
+
+__device__ inline float inverse_gain_for(float peak) {
+    return __int_as_float((max(14, __float_as_int(peak) >> 23) - 13) << 23);
+}
+
+/* Of floats that are not negative, whose order is that of their bits. */
+__device__ inline void raise_peak(float *peak, float value) {
+    atomicMax(reinterpret_cast<int *>(peak), __float_as_int(value));
+}
+
+/* Sixteen values below 2^14. Rounding both factors to fp16 leaves a product short by
+ * a.coarse b.rest + a.rest b.coarse, for which fp8 is fine enough, and twice as fast. */
+struct sixteen {
+    uint4 fp16[2], coarse, rest;
+
+    __device__ explicit sixteen(const float (&values)[16]) {
+        constexpr float SHIFT = 64;
+        uint32_t words[8], bytes[2][4] = {};
+#pragma unroll
+        for (int i = 0; i < 8; i++) {
+            float2 left = {values[2 * i], values[2 * i + 1]};
+            const float2 whole = {left.x / SHIFT, left.y / SHIFT};
+            words[i] = tensor::split(&left);
+            bytes[0][i / 2] |= to_fp8(whole) << i % 2 * 16;
+            bytes[1][i / 2] |= to_fp8({SHIFT * left.x, SHIFT * left.y}) << i % 2 * 16;
+        }
+        fp16[0] = {words[0], words[1], words[2], words[3]};
+        fp16[1] = {words[4], words[5], words[6], words[7]};
+        coarse = {bytes[0][0], bytes[0][1], bytes[0][2], bytes[0][3]};
+        rest = {bytes[1][0], bytes[1][1], bytes[1][2], bytes[1][3]};
+    }
+
+    __device__ static uint32_t to_fp8(float2 pair) {
+        return __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3);
+    }
+};
+
+inline const kernel &kernel_of(const tlrs_product *product) {
+    return *static_cast<const kernel *>(product->packed->dense_cores);
+}
+
+/* From stations to coefficients on the mode's input side, and back on its output side. Unless it is
+ * NULL, peaks[slice][column] is raised to the largest coefficient. */
+void project(const tlrs_product *product, tlrs_product_mode mode, const float *x,
+             float *coefficients, float *peaks);
+void expand(const tlrs_product *product, tlrs_product_mode mode, const float *coefficients,
+            float *y);
+
+/* The workspace of a product with the cores. */
+struct core_product {
+    int tile_columns;
+    uint4 *operand; /* the input, rounded: [tile of columns][block][term][real, imaginary][run] */
+    float *peaks;   /* [slice][column] */
+};
+
+tlrs_status core_product_make(tlrs_pool *pool, const tlrs_product *product, core_product *work,
+                              tlrs_error *err);
+void clear_peaks(const tlrs_product *product, const core_product &work);
+void find_peaks(const tlrs_product *product, const core_product &work, tlrs_product_mode mode,
+                const float *x);
+/* The peaks must be those of x. */
+void multiply_cores(const tlrs_product *product, const core_product &work, tlrs_product_mode mode,
+                    const float *x, float *y);
+
+} // namespace hopper
+
+#endif
