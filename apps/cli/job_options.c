@@ -24,7 +24,8 @@ void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {
     cli_json_integer(app, "groups", summary->groups);
     cli_json_integer(app, "resumed", summary->resumed);
     cli_json_integer(app, "overlapped_steps", summary->overlapped_steps);
-    if (summary->dense_core_bytes) cli_json_integer(app, "dense_core_bytes", summary->dense_core_bytes);
+    if (summary->dense_core_bytes)
+        cli_json_integer(app, "dense_core_bytes", summary->dense_core_bytes);
     cli_json_integer(app, "peak_host_bytes", tlrs_pools_peak());
     cli_json_number(app, "load_seconds", summary->load_seconds);
     cli_json_number(app, "solve_seconds", summary->solve_seconds);

@@ -54,6 +54,11 @@ typedef struct {
     int64_t least_batch;   /* A narrower one is not worth a group of ranks. */
     int64_t dense_columns; /* Dense products with more columns gain no speed. */
 
+    /* Lets another thread allocate and copy beside. It is NULL where any thread may. */
+    void (*attach)(tlrs_device *);
+    /* Opens the libraries that products will need. Another thread may do this while the kernel is
+     * loaded. It may be NULL. */
+    void (*warm_up)(tlrs_device *);
     /* Zeroed. `staging` asks for host memory that the device copies to and from quickly. */
     void *(*allocate)(tlrs_device *, tlrs_pool *, int64_t bytes, bool staging, tlrs_error *);
     int64_t (*free_memory)(tlrs_device *);
@@ -93,6 +98,7 @@ typedef struct {
     tlrs_status (*make_product)(tlrs_pool *, struct tlrs_product *, tlrs_error *);
     tlrs_status (*make_fft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
     tlrs_status (*make_matrix_dft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
+    tlrs_status (*add_band_window)(tlrs_pool *, struct tlrs_fft *, tlrs_error *); /* may be NULL */
     tlrs_status (*make_algebra)(tlrs_pool *, int64_t fp16_values, struct tlrs_algebra *,
                                 tlrs_error *);
     tlrs_status (*make_tile_algebra)(tlrs_pool *, int64_t side, struct tlrs_tile_algebra *,

@@ -9,6 +9,16 @@ typedef struct {
     float gain[2]; /* on the real and imaginary parts, going to the spectrum */
 } tlrs_fft_bin;
 
+/* y = gain to_spectrum(W to_time(x)) + add, on the samples from -reach to reach. The window has no
+ * centres, `add` may be NULL, and y may be x. */
+typedef struct {
+    int64_t reach;
+    tlrs_window_tables window;
+    float gain;
+    const float *x, *add;
+    float *y;
+} tlrs_window_pass;
+
 /* Time is [sample][signal] and a spectrum [bin][real, imaginary][signal]. Samples are counted
  * modulo the length. to_time is the transpose of to_spectrum. */
 typedef struct tlrs_fft {
@@ -22,6 +32,10 @@ typedef struct tlrs_fft {
                         float *spectrum);
     void (*to_time)(const struct tlrs_fft *, tlrs_span samples, const float *spectrum, float *time);
     void *state;
+    /* The device's add_band_window may set these, for passes of at most that reach. */
+    void (*window)(const struct tlrs_fft *, const tlrs_window_pass *pass);
+    int64_t window_reach;
+    void *window_state;
 } tlrs_fft;
 
 /* Makes the same sums as one product of the device's `multiply`, which skips the samples and bins

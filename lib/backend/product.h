@@ -18,8 +18,8 @@ typedef void tlrs_product_phase(const struct tlrs_product *, tlrs_product_mode m
                                 float *y);
 
 /* A product is these three in turn, where the bases are orthonormal and hold the weights. So each
- * side's projection is the adjoint of its expansion, and keeps the norm of all that the kernel sees.
- * Between them, a side's block is [rows][column]. */
+ * side's projection is the adjoint of its expansion, and keeps the norm of all that the kernel
+ * sees. Between them, a side's block is [rows][column]. */
 typedef struct {
     int64_t rows[2];
     tlrs_product_phase *project, *multiply_cores, *expand;

@@ -192,25 +192,28 @@ tlrs_status tlrs_kernel_open(tlrs_pool *pool, tlrs_names paths, bool lone_part, 
 }
 
 tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
-                              tlrs_factors *factors, tlrs_error *err) {
+                              tlrs_located_slice *located, tlrs_error *err) {
     if (kernel->transpose_of) kernel = kernel->transpose_of;
     const tlrs_kernel_slice *slice = &kernel->slices[index];
-    return kernel->resident ? TLRS_OK
-                            : tlrs_kernel_file_read(pool, slice->file, slice->index, factors, err);
+    return kernel->resident
+               ? TLRS_OK
+               : tlrs_kernel_file_locate(pool, slice->file, slice->index, located, err);
 }
 
 tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
-                               const tlrs_factors *factors, tlrs_matrix *matrix, tlrs_error *err) {
+                               tlrs_located_slice *located, tlrs_matrix *matrix, tlrs_error *err) {
     const tlrs_kernel_slice *slice = &kernel->slices[index];
     if (kernel->transpose_of) {
         tlrs_matrix stored;
-        TLRS_TRY(tlrs_kernel_accept(pool, kernel->transpose_of, index, factors, &stored, err));
+        TLRS_TRY(tlrs_kernel_accept(pool, kernel->transpose_of, index, located, &stored, err));
         return tlrs_matrix_transpose(pool, &stored, slice->file->header.tiling, matrix, err);
     }
     if (kernel->resident) {
         *matrix = kernel->resident[index];
         return TLRS_OK;
     }
+    const tlrs_factors *factors = &located->factors;
+    TLRS_TRY(tlrs_kernel_file_read_values(pool, slice->file, located, err));
     TLRS_TRY(tlrs_kernel_file_check(slice->file, slice->index, factors, err));
     const tlrs_status status =
         tlrs_matrix_adopt(pool, slice->file->header.tiling, factors, matrix, err);
@@ -221,9 +224,9 @@ tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64
 
 tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
                              tlrs_matrix *matrix, tlrs_error *err) {
-    tlrs_factors factors;
-    TLRS_TRY(tlrs_kernel_fetch(pool, kernel, index, &factors, err));
-    return tlrs_kernel_accept(pool, kernel, index, &factors, matrix, err);
+    tlrs_located_slice located;
+    TLRS_TRY(tlrs_kernel_fetch(pool, kernel, index, &located, err));
+    return tlrs_kernel_accept(pool, kernel, index, &located, matrix, err);
 }
 
 tlrs_status tlrs_kernel_outline(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,

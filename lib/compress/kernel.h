@@ -60,9 +60,9 @@ tlrs_status tlrs_kernel_load(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t
 
 /* The two steps of that. The first needs HDF5, and so the caller's thread; the second does not. */
 tlrs_status tlrs_kernel_fetch(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
-                              tlrs_factors *factors, tlrs_error *err);
+                              tlrs_located_slice *located, tlrs_error *err);
 tlrs_status tlrs_kernel_accept(tlrs_pool *pool, const tlrs_kernel *kernel, int64_t index,
-                               const tlrs_factors *factors, tlrs_matrix *matrix, tlrs_error *err);
+                               tlrs_located_slice *located, tlrs_matrix *matrix, tlrs_error *err);
 
 /* For sizing work: gives a matrix that may have only its tiling and its panels. Their ranks may be
  * anything until the slice has been loaded. */

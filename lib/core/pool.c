@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
@@ -77,6 +78,16 @@ static char *take(tlrs_pool *pool, int64_t count, size_t size, usage use, tlrs_e
 void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err) {
     char *memory = take(pool, count, size, ZEROED, err);
     if (memory) prefer_huge_pages(memory, (size_t)count * size);
+    return memory;
+}
+
+void *tlrs_pool_resident(tlrs_pool *pool, int64_t bytes, tlrs_error *err) {
+    const int64_t pages = (bytes + HUGE_PAGE - 1) / HUGE_PAGE;
+    char *memory = tlrs_pool_standby(pool, pages + 1, HUGE_PAGE, err);
+    if (!memory) return NULL;
+    memory = align_up(memory, HUGE_PAGE);
+#pragma omp parallel for
+    for (int64_t page = 0; page < pages; page++) memset(memory + page * HUGE_PAGE, 0, HUGE_PAGE);
     return memory;
 }
 

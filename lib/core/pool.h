@@ -37,7 +37,11 @@ void *tlrs_pool_standby(tlrs_pool *pool, int64_t count, size_t size, tlrs_error 
  * fine. NULL, with TLRS_ENOMEM in *err, on failure or overflow. */
 void *tlrs_pool_alloc(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err);
 
-/* The same, but not zeroed: for scratch of which only a part may be used, and need be resident. */
+/* Zeroed pages of its own, which all threads have made resident. */
+void *tlrs_pool_resident(tlrs_pool *pool, int64_t bytes, tlrs_error *err);
+
+/* As tlrs_pool_alloc, but not zeroed: for scratch of which only a part may be used, and need be
+ * resident. */
 void *tlrs_pool_reserve(tlrs_pool *pool, int64_t count, size_t size, tlrs_error *err);
 
 /* Both point `pointer` at `count` of its elements, or return TLRS_ENOMEM from the caller. */

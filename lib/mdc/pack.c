@@ -7,7 +7,11 @@
 #include <string.h>
 
 enum { STRIP_ALIGNMENT = 128, ARENA_BYTES = 256 << 20 };
-enum { SMALL_SLICE = 2 << 20, MOST_WAITING = 8 << 20 }; /* stored bytes */
+enum {
+    SMALL_SLICE = 2 << 20,
+    SMALL_BESIDE_GPU = 32 << 20,
+    MOST_WAITING = 8 << 20
+}; /* stored bytes */
 enum { MOST_SAMPLED = 8, SAMPLE_BYTES = 64 << 20 };
 
 typedef struct {
@@ -188,9 +192,9 @@ typedef struct {
     arena store;
 } loading;
 
-/* Leaves *data where the slice is to be packed. One thread at a time. */
-static tlrs_status find_memory(tlrs_pool *scratch, loading *load, const tlrs_matrix *matrix,
-                               tlrs_packed_slice *slice, char **data, tlrs_error *err) {
+/* Leaves *data where the slice is to stay. One thread at a time. */
+static tlrs_status find_memory(loading *load, const tlrs_matrix *matrix, tlrs_packed_slice *slice,
+                               char **data, tlrs_error *err) {
     tlrs_packed *packed = load->packed;
     tlrs_device *device = packed->device;
     packed->longest_vector =
@@ -199,22 +203,20 @@ static tlrs_status find_memory(tlrs_pool *scratch, loading *load, const tlrs_mat
         return take_from(load->pool, &load->store, slice->bytes, data, err);
     load->store.device_budget -= slice->bytes;
     slice->on_host = load->store.device_budget < 0;
-    if (slice->on_host)
-        TLRS_STAGING_ALLOC(load->pool, device, *data, slice->bytes, err);
-    else
-        TLRS_ALLOC(scratch, *data, slice->bytes, err);
+    device->ops->attach(device);
+    TLRS_DEVICE_ALLOC_AS(slice->on_host, load->pool, device, *data, slice->bytes, err);
     return TLRS_OK;
 }
 
 static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t position,
-                              const tlrs_factors *factors, tlrs_error *err) {
+                              tlrs_located_slice *located, tlrs_error *err) {
     const tlrs_kernel *kernel = load->request->kernel;
     const int64_t index = load->request->slices[position];
     tlrs_packed *packed = load->packed;
     tlrs_packed_slice *slice = &packed->slices[position];
     tlrs_matrix matrix;
     packing work = {.matrix = &matrix};
-    TLRS_TRY(tlrs_kernel_accept(scratch, kernel, index, factors, &matrix, err));
+    TLRS_TRY(tlrs_kernel_accept(scratch, kernel, index, located, &matrix, err));
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
     for (int side = 0; side < 2; side++)
         work.strips[side] = packed->strips[side] + packed->first_strip[side][position];
@@ -223,23 +225,34 @@ static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t positio
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
     slice->is_real = tlrs_kernel_slice_is_real(kernel, index);
     tlrs_status status;
+    char *home = NULL;
 #pragma omp critical(tlrs_pack)
-    status = find_memory(scratch, load, &matrix, slice, &work.data, err);
+    status = find_memory(load, &matrix, slice, &home, err);
     TLRS_TRY(status);
+    slice->data = work.data = home;
+    if (tlrs_has_own_memory(packed->device) && !slice->on_host)
+        TLRS_ALLOC(scratch, work.data, slice->bytes, err);
     TLRS_TRY(tlrs_parallel_for(tlrs_tile_panel(matrix.tiling, 0, 0), pack_strip, &work, err));
-    slice->data = tlrs_has_own_memory(packed->device) && !slice->on_host
-                      ? tlrs_device_clone(load->pool, packed->device, work.data, slice->bytes, err)
-                      : work.data;
-    return slice->data ? TLRS_OK : TLRS_ENOMEM;
+    if (work.data != home)
+        packed->device->ops->copy_beside(packed->device, home, work.data, slice->bytes);
+    return TLRS_OK;
 }
 
-/* Too small to keep the threads busy by itself. A GPU takes all its slices in turn. */
+/* Whether one thread takes the slice alone. Beside a GPU the host has memory for many at once.
+ * Where slices are streamed they come in turn, so that the same ones always stay on the GPU. */
 static bool is_small(const loading *load, int64_t index) {
-    return !tlrs_has_own_memory(load->packed->device) &&
-           load->request->kernel->slices[index].stored_bytes <= SMALL_SLICE;
+    const int64_t bytes = load->request->kernel->slices[index].stored_bytes;
+    if (!tlrs_has_own_memory(load->packed->device)) return bytes <= SMALL_SLICE;
+    return load->request->device_budget == INT64_MAX && bytes <= SMALL_BESIDE_GPU;
 }
 
-/* This thread reads on while each of the others checks and packs a slice. */
+static int64_t bytes_read(const tlrs_factors *factors) {
+    tlrs_factors read = *factors;
+    for (int p = 0; p < TLRS_PRECISION_COUNT; p++) read.value_count[p] *= read.values[p] != NULL;
+    return tlrs_factors_bytes(&read);
+}
+
+/* This thread finds the slices while each of the others reads, checks and packs one. */
 static tlrs_status pack_small_slices(loading *load, tlrs_error *err) {
     const tlrs_pack_request *request = load->request;
     atomic_bool failed = false;
@@ -249,16 +262,16 @@ static tlrs_status pack_small_slices(loading *load, tlrs_error *err) {
         const int64_t index = request->slices[i];
         if (index < 0 || !is_small(load, index)) continue;
         tlrs_pool scratch = {0};
-        tlrs_factors factors;
+        tlrs_located_slice located = {0};
         tlrs_error mine;
-        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &factors, &mine);
-#pragma omp task firstprivate(i, scratch, factors, mine, status)
+        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &located, &mine);
+#pragma omp task firstprivate(i, scratch, located, mine, status)
         {
-            if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &factors, &mine);
+            if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &located, &mine);
             if (tlrs_pool_finish(&scratch, status) != TLRS_OK && !atomic_exchange(&failed, true))
                 *err = mine;
         }
-        waiting += request->kernel->slices[index].stored_bytes;
+        waiting += bytes_read(&located.factors);
         if (waiting > MOST_WAITING) {
 #pragma omp taskwait
             waiting = 0;
@@ -273,9 +286,9 @@ static tlrs_status pack_large_slices(loading *load, tlrs_error *err) {
         const int64_t index = request->slices[i];
         if (index < 0 || is_small(load, index)) continue;
         tlrs_pool scratch = {0};
-        tlrs_factors factors;
-        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &factors, err);
-        if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &factors, err);
+        tlrs_located_slice located;
+        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &located, err);
+        if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &located, err);
         TLRS_TRY(tlrs_pool_finish(&scratch, status));
     }
     return TLRS_OK;

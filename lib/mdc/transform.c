@@ -132,3 +132,16 @@ void tlrs_transform_to_time(const tlrs_transform *transform, tlrs_span samples,
     if (transform->fft.signals > 0)
         transform->fft.to_time(&transform->fft, samples, spectrum, time);
 }
+
+tlrs_status tlrs_transform_add_window(tlrs_pool *pool, tlrs_transform *transform, tlrs_error *err) {
+    const tlrs_backend *ops = transform->shape.device->ops;
+    if (!ops->add_band_window || transform->shape.ranks->size > 1) return TLRS_OK;
+    return ops->add_band_window(pool, &transform->fft, err);
+}
+
+bool tlrs_transform_window(const tlrs_transform *transform, const tlrs_window_pass *pass) {
+    const tlrs_fft *fft = &transform->fft;
+    if (!fft->window || pass->reach > fft->window_reach) return false;
+    fft->window(fft, pass);
+    return true;
+}

@@ -41,4 +41,10 @@ void tlrs_transform_to_spectrum(const tlrs_transform *transform, tlrs_span sampl
 void tlrs_transform_to_time(const tlrs_transform *transform, tlrs_span samples,
                             const float *spectrum, float *time);
 
+/* Prepares for the next function, where the device has such a pass and the rank is alone. */
+tlrs_status tlrs_transform_add_window(tlrs_pool *pool, tlrs_transform *transform, tlrs_error *err);
+
+/* False, with nothing done, if the pass cannot be made at once. */
+bool tlrs_transform_window(const tlrs_transform *transform, const tlrs_window_pass *pass);
+
 #endif

@@ -31,7 +31,7 @@ typedef struct {
     int64_t iterations, applications; /* the most for any right-hand side */
     double residual;                  /* the worst so far; negative if there is none */
     int64_t batch, groups, resumed;
-    int64_t dense_core_bytes; /* on rank 0 */
+    int64_t dense_core_bytes;           /* on rank 0 */
     int64_t overlapped_steps;           /* of reading and writing, taken during the solves */
     double load_seconds, solve_seconds; /* The second leaves out reading and writing. */
 } tlrs_job_summary;
@@ -86,8 +86,8 @@ typedef struct {
     double other_kernel_bytes;    /* that `load` will take, summed over a group */
     bool needs_fp32_accuracy;     /* It allows a GPU two fp16 values for a float, but never one. */
     tlrs_core_use cores;
-    int64_t total;                /* items */
-    const char *unit;             /* what they are, in the plural */
+    int64_t total;    /* items */
+    const char *unit; /* what they are, in the plural */
     int64_t
         solves_each; /* right-hand sides for an item, such as a gather's output times; 0 for one */
     int64_t columns_each; /* in a product, for a right-hand side: 2 for a pair; 0 for one */

@@ -1,5 +1,7 @@
 /* How a job uses its ranks and its memory: the groups, the kernels and the width of a batch. */
+#include "core/background.h"
 #include "core/outliers.h"
+#include "core/scratch.h"
 #include "run/driver.h"
 
 #include <stdlib.h>
@@ -90,6 +92,20 @@ tlrs_status tlrs_job_load(tlrs_pool *pool, tlrs_job *job, tlrs_pack_request requ
     return load(pool, job, &request, packed, &sampled, err);
 }
 
+static void warm_up(void *state) {
+    tlrs_device *device = state;
+    device->ops->warm_up(device);
+}
+
+static tlrs_status load_and_warm_up(tlrs_pool *pool, tlrs_job *job,
+                                    const tlrs_pack_request *request, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    tlrs_background *beside;
+    TLRS_TRY(tlrs_background_make(scratch, &beside, err));
+    if (job->device->ops->warm_up) tlrs_background_start(beside, warm_up, job->device);
+    return load(pool, job, request, &job->loaded.packed, &job->sampled, err);
+}
+
 static tlrs_status load_kernels(tlrs_pool *pool, tlrs_job *job, double free_bytes,
                                 tlrs_error *err) {
     const tlrs_problem *problem = job->problem;
@@ -127,7 +143,7 @@ static tlrs_status load_kernels(tlrs_pool *pool, tlrs_job *job, double free_byte
         .source_weights = problem->source_weights,
         .spare_accuracy = fmin(tlrs_spare_accuracy(kernel), exact ? TLRS_NEARLY_EXACT : 1),
         .device_budget = job->streams ? (int64_t)resident : INT64_MAX};
-    TLRS_TRY(load(pool, job, &request, &loaded->packed, &job->sampled, err));
+    TLRS_TRY(load_and_warm_up(pool, job, &request, err));
     return problem->steps.load ? problem->steps.load(pool, problem->state, job, err) : TLRS_OK;
 }
 
@@ -208,11 +224,12 @@ static tlrs_status expand_cores(tlrs_pool *pool, tlrs_job *job, tlrs_error *err)
     const tlrs_problem *problem = job->problem;
     tlrs_packed *packed = &job->loaded.packed;
     if (!job->device->ops->expand_cores || problem->cores == TLRS_NO_DENSE_CORES) return TLRS_OK;
-    const int64_t items = tlrs_min(wanted_width(job), tlrs_ceil_div(problem->total, job->group_count));
-    const tlrs_core_request request = {
-        items * solves_each(job) * tlrs_max(1, problem->columns_each),
-        problem->cores == TLRS_ORTHONORMAL_CORES,
-        CORE_SHARE * tlrs_job_free_memory(job, TLRS_DEVICE_MEMORY)};
+    const int64_t items =
+        tlrs_min(wanted_width(job), tlrs_ceil_div(problem->total, job->group_count));
+    const tlrs_core_request request = {items * solves_each(job) *
+                                           tlrs_max(1, problem->columns_each),
+                                       problem->cores == TLRS_ORTHONORMAL_CORES,
+                                       CORE_SHARE * tlrs_job_free_memory(job, TLRS_DEVICE_MEMORY)};
     TLRS_TRY(job->device->ops->expand_cores(pool, packed, &request, err));
     job->resident_bytes += (double)packed->dense_core_bytes;
     job->summary->dense_core_bytes = packed->dense_core_bytes;

@@ -284,14 +284,18 @@ static double *result_of(const fixture *f, const tlrs_product *product, tlrs_pro
     return result;
 }
 
+/* Like the tolerance, the bound is on the whole; one column has the luck of its draw. */
 static void assert_columns_near(const double *found, const double *wanted, int64_t rows,
                                 int64_t width, double bound) {
+    double mean_square = 0;
     for (int64_t c = 0; c < width; c++) {
         double energy = 0, missed = 0;
         for (int64_t i = c; i < rows * width; i += width)
             energy += wanted[i] * wanted[i], missed += pow(found[i] - wanted[i], 2);
-        ck_assert_double_le(sqrt(missed), bound * sqrt(energy));
+        ck_assert_double_le(sqrt(missed / energy), 2 * bound);
+        mean_square += missed / energy / (double)width;
     }
+    ck_assert_double_le(sqrt(mean_square), bound);
 }
 
 /* The reference is the product in fp32. Only Hopper has dense cores. */
@@ -312,7 +316,8 @@ START_TEST(dense_cores_add_no_more_than_the_spare_accuracy) {
         const int in = tlrs_input_side(mode);
         const int64_t taken = 2 * exact.slice_count * exact.trace_count[in],
                       given = 2 * exact.slice_count * exact.trace_count[!in];
-        float *x = test_upload(f.device, test_random_floats(taken * width), taken * width, sizeof *x),
+        float *x = test_upload(f.device, test_random_floats(taken * width), taken * width,
+                               sizeof *x),
               *y, *z;
         const double *wanted = result_of(&f, &plain, plain.apply, mode, x, given, &y);
         assert_columns_near(result_of(&f, dense, dense->apply, mode, x, given, &y), wanted, given,
@@ -370,6 +375,49 @@ START_TEST(cpu_transforms_match_their_definition) {
     }
 }
 
+/* Each size of the kernel, with windows that are shut, stepped, tapered and cut by the reach. */
+START_TEST(a_band_window_matches_its_definition) {
+    enum { LENGTH = 600, SIGNALS = 202, REACH = 90 };
+    const int64_t count = (int64_t[]){13, 150, 256}[_i], size = 2 * count * SIGNALS;
+    tlrs_fft_bin *bins = test_alloc(count, sizeof *bins);
+    float *x = test_random_floats(size), *add = test_random_floats(size), edge[SIGNALS];
+    for (int k = 0; k < count; k++) bins[k] = (tlrs_fft_bin){k, {k ? 0.06F : 0.04F, k ? 0.06F : 0}};
+    for (int i = 0; i < SIGNALS; i++) edge[i] = 0.55F * (float)i - 3;
+    for (int64_t i = 0; i < size; i += 2) x[i] *= 1e-20F, add[i] *= 1e-20F;
+    tlrs_device *device = test_device();
+    tlrs_fft fft = {device, LENGTH, SIGNALS, count, bins, .accuracy = 1e-3};
+    ASSERT_OK(device->ops->add_band_window(&pool, &fft, &err));
+    ck_assert_int_ge(fft.window_reach, REACH);
+    float *y = test_upload(device, x, size, sizeof *x);
+    const tlrs_window_pass pass = {
+        REACH,
+        {test_upload(device, edge, SIGNALS, sizeof *edge), NULL, _i ? 0.1F : 1e30F},
+        -2,
+        y,
+        _i == 1 ? NULL : test_upload(device, add, size, sizeof *add),
+        y};
+    fft.window(&fft, &pass);
+    y = test_download(device, y, size, sizeof *y);
+    for (int i = 0; i < SIGNALS; i++) {
+        double wanted[2 * 256] = {0}, entries[2 * 256], energy = 0, missed = 0;
+        for (int t = -REACH; t <= REACH; t++) {
+            double sample = 0;
+            for (int64_t row = 0; row < 2 * count; row++) {
+                const double phase = 2 * M_PI * bins[row / 2].bin * t / LENGTH;
+                entries[row] = bins[row / 2].gain[row % 2] * (row % 2 ? -sin(phase) : cos(phase));
+                sample += entries[row] * x[row * SIGNALS + i];
+            }
+            sample *= pass.gain * tlrs_window_at(edge[i], pass.window.steepness, (float)abs(t));
+            for (int64_t row = 0; row < 2 * count; row++) wanted[row] += entries[row] * sample;
+        }
+        for (int64_t row = 0, at = i; row < 2 * count; row++, at += SIGNALS) {
+            energy += pow(x[at], 2);
+            missed += pow(wanted[row] + (pass.add ? add[at] : 0) - y[at], 2);
+        }
+        ck_assert_double_lt(sqrt(missed / energy), 9e-4 * fabs(pass.gain));
+    }
+}
+
 START_TEST(the_variants_hold_every_kind_of_panel) {
     fixture f;
     set_up(&f, _i);
@@ -395,9 +443,10 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, mdc_matches_its_definition_and_its_adjoint, 0,
                         test_wants_gpu() ? ALL_VARIANTS : STACKED_VARIANTS);
     if (test_wants_gpu()) {
+        tcase_add_loop_test(tests, a_band_window_matches_its_definition, 0, 3);
         tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0, STACKED_VARIANTS);
-        tcase_add_loop_test(tests, dense_cores_add_no_more_than_the_spare_accuracy, STACKED_VARIANTS,
-                            ALL_VARIANTS);
+        tcase_add_loop_test(tests, dense_cores_add_no_more_than_the_spare_accuracy,
+                            STACKED_VARIANTS, ALL_VARIANTS);
     }
     tcase_add_loop_test(tests, cpu_transforms_match_their_definition, 0,
                         SPANS * LENGTHS * CPU_TRANSFORMS);

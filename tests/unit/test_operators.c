@@ -147,7 +147,7 @@ START_TEST(the_marchenko_systems_are_their_equations) {
     const int kind = _i / WIDTHS;
     const tlrs_equations_shape shape = {
         widths[_i % WIDTHS], SAMPLES.count, SAMPLES.count, kind == 2 ? 1 : 1.5, true,
-        kind == 2,           false};
+        kind == 2,           false,         false};
     const tlrs_solver_settings settings = {.method = kind ? TLRS_LSQR : TLRS_GMRES,
                                            .iterations = 1};
     tlrs_equations *e = test_alloc(1, sizeof *e);
@@ -176,6 +176,32 @@ START_TEST(the_marchenko_systems_are_their_equations) {
     }
     subtract_echo(e, true, plus, minus, tlrs_equations_part(e, wanted.values, TLRS_PLUS));
     ck_assert_double_lt(test_block_misfit(system->domain, y, wanted), 1e-6);
+}
+
+START_TEST(the_system_in_the_band_is_the_spectrum_of_that_in_time) {
+    const tlrs_span samples = {-3, 7};
+    const tlrs_loaded_kernel *loaded = test_loaded_kernel(STATIONS, STATIONS);
+    const tlrs_solver_settings settings = {.method = TLRS_GMRES, .iterations = 1};
+    tlrs_equations *both = test_alloc(2, sizeof *both), *in_time = both, *in_band = both + 1;
+    for (tlrs_equations *e = both; e < both + 2; e++) {
+        const tlrs_equations_shape shape = {widths[_i], samples.count, samples.count, 1.5,
+                                            .in_band = e == in_band};
+        ASSERT_OK(tlrs_equations_make(&pool, loaded, &shape, &settings, e, &err));
+        ASSERT_OK(tlrs_equations_size(e, samples.count, &err));
+        set_windows(&e->window, false);
+        tlrs_equations_use_windows(e, samples);
+        e->gain = GAIN;
+    }
+    in_band->band.time = test_random_block(&in_band->space).values;
+    test_operator(in_band->solver.op);
+    const tlrs_op *spectrum_of =
+        tlrs_op_to_spectrum(&pool, in_time->transform, &in_time->space, &in_band->spectra);
+    const tlrs_block x = test_random_block(&in_time->space),
+                     found = test_random_block(&in_band->spectra),
+                     wanted = test_random_block(&in_band->spectra);
+    tlrs_op_apply(TLRS_CHAIN(&pool, in_band->solver.op, spectrum_of), x, found);
+    tlrs_op_apply(TLRS_CHAIN(&pool, spectrum_of, in_time->solver.op), x, wanted);
+    ck_assert_double_lt(test_block_misfit(&in_band->spectra, found, wanted), 1e-6);
 }
 
 START_TEST(a_window_follows_its_formula) {
@@ -213,6 +239,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_factors_of_mdd_keep_their_contract);
     tcase_add_loop_test(tests, a_filtered_mdc_keeps_its_contract, 0, 2 * WIDTHS);
     tcase_add_loop_test(tests, the_marchenko_systems_are_their_equations, 0, 3 * WIDTHS);
+    tcase_add_loop_test(tests, the_system_in_the_band_is_the_spectrum_of_that_in_time, 0, WIDTHS);
     tcase_add_loop_test(tests, a_window_follows_its_formula, 0, WIDTHS);
     tcase_add_test(tests, the_dot_test_finds_a_wrong_adjoint);
     return suite;

@@ -11,6 +11,17 @@ cublasHandle_t tlrs_cuda_blas(tlrs_device *device) {
     return handle;
 }
 
+/* A failure is left for the first real product to meet, if there is one. */
+void tlrs_cuda_warm_up(tlrs_device *device) {
+    constexpr int SIDE = 256;
+    tlrs_device trial = *device;
+    float *unused = reinterpret_cast<float *>(tlrs_gpu_of(device)->partial_sums);
+    const tlrs_matrix_product product = {SIDE, SIDE,   SIDE,   false,
+                                         0,    unused, unused, unused + SIDE * SIDE};
+    trial.ops->attach(&trial);
+    tlrs_cuda_multiply(&trial, &product);
+}
+
 void tlrs_cuda_close_blas(tlrs_device *device) {
     if (tlrs_gpu_of(device)->blas) TLRS_CUBLAS(device, cublasDestroy, tlrs_cuda_blas(device));
 }

@@ -12,6 +12,7 @@ extern "C" {
 
 /* Seconds. A wait that ends sooner could hide no idle task, and is better spent on the next. */
 static const double BRIEF_WAIT = 50e-6;
+static const int64_t LARGE_STAGING = 16 << 20; /* bytes */
 
 static bool has_failed(const tlrs_device *device) {
     return device->failure.status != TLRS_OK;
@@ -55,6 +56,10 @@ void *tlrs_cuda_symbol(tlrs_device *device, const char *library, int major_versi
     return symbol;
 }
 
+static void attach(tlrs_device *device) {
+    tlrs_cuda_ok(device, cudaSetDevice(tlrs_gpu_of(device)->index));
+}
+
 static void free_on_device(void *memory) {
     cudaFree(memory);
 }
@@ -62,6 +67,11 @@ static void free_on_device(void *memory) {
 static void free_on_host(void *memory) {
     cudaDeviceSynchronize(); /* a failed job may leave a copy under way */
     cudaFreeHost(memory);
+}
+
+static void unpin(void *memory) {
+    cudaDeviceSynchronize();
+    cudaHostUnregister(memory);
 }
 
 static void zero(tlrs_device *device, void *to, int64_t bytes) {
@@ -75,20 +85,33 @@ static void zero_beside(tlrs_device *device, void *to, size_t bytes) {
     tlrs_cuda_ok(device, cudaStreamSynchronize(beside));
 }
 
+static void *refuse(const tlrs_device *device, int64_t bytes, bool staging, cudaError_t result,
+                    tlrs_error *err) {
+    cudaGetLastError();
+    tlrs_error_set(err, TLRS_ENOMEM,
+                   "%s: could not get %.3g GB more of %s memory (%s); lower {batch} or "
+                   "{memory}, or use more ranks",
+                   device->name, 1e-9 * (double)bytes, staging ? "pinned host" : "GPU",
+                   cudaGetErrorString(result));
+    return nullptr;
+}
+
+/* The driver's own allocation takes small pages, and clears them on one thread. */
+static void *pin_pages(tlrs_device *device, tlrs_pool *pool, int64_t bytes, tlrs_error *err) {
+    void *memory = tlrs_pool_resident(pool, bytes, err);
+    if (!memory) return nullptr;
+    const cudaError_t result = cudaHostRegister(memory, (size_t)bytes, cudaHostRegisterDefault);
+    if (result != cudaSuccess) return refuse(device, bytes, true, result, err);
+    return tlrs_pool_defer(pool, unpin, memory, err) == TLRS_OK ? memory : nullptr;
+}
+
 static void *allocate(tlrs_device *device, tlrs_pool *pool, int64_t bytes, bool staging,
                       tlrs_error *err) {
+    if (staging && bytes >= LARGE_STAGING) return pin_pages(device, pool, bytes, err);
     void *memory = nullptr;
     const size_t size = (size_t)tlrs_max(bytes, 1);
     const cudaError_t result = staging ? cudaMallocHost(&memory, size) : cudaMalloc(&memory, size);
-    if (result != cudaSuccess) {
-        cudaGetLastError();
-        tlrs_error_set(err, TLRS_ENOMEM,
-                       "%s: could not get %.3g GB more of %s memory (%s); lower {batch} or "
-                       "{memory}, or use more ranks",
-                       device->name, 1e-9 * (double)bytes, staging ? "pinned host" : "GPU",
-                       cudaGetErrorString(result));
-        return nullptr;
-    }
+    if (result != cudaSuccess) return refuse(device, bytes, staging, result, err);
     if (staging)
         memset(memory, 0, size);
     else
@@ -158,6 +181,8 @@ static tlrs_backend cuda_table() {
     ops.memory = TLRS_DEVICE_MEMORY;
     ops.usual_batch = ops.least_batch = 128;
     ops.dense_columns = 4096;
+    ops.attach = attach;
+    ops.warm_up = tlrs_cuda_warm_up;
     ops.allocate = allocate;
     ops.free_memory = free_memory;
     ops.wait = wait;
@@ -177,6 +202,7 @@ static tlrs_backend cuda_table() {
 #endif
     ops.make_fft = tlrs_cufft_make;
     ops.make_matrix_dft = tlrs_matrix_dft_make;
+    ops.add_band_window = tlrs_cuda_band_window_make;
     ops.make_algebra = tlrs_cuda_algebra_make;
     ops.make_tile_algebra = tlrs_cuda_tile_algebra_make;
     ops.matrix_is_cheaper = matrix_is_cheaper;
@@ -255,6 +281,7 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
     }
     device->identity = identity_of(properties.uuid);
     gpu->shared_bytes = properties.sharedMemPerBlockOptin;
+    gpu->index = index;
     gpu->capability = 10 * properties.major + properties.minor;
     gpu->processors = properties.multiProcessorCount;
     TLRS_DEVICE_ALLOC(pool, device, device->scalars, 3 * TLRS_WIDEST_BLOCK, err);

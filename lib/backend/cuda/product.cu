@@ -99,7 +99,8 @@ tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, t
             const tlrs_strip &strip = work->waves.strips[side][i];
             const tlrs_packed_slice &slice = packed->slices[strip.slice];
             tlrs_strip_task &task = work->host_tasks[side][i];
-            task = tlrs_task_of(strip, slice, slice.on_host ? work->ring[strip.slice % 2] : slice.data, stations);
+            task = tlrs_task_of(strip, slice,
+                                slice.on_host ? work->ring[strip.slice % 2] : slice.data, stations);
             task.slice_slot = (int32_t)work->waves.first_slot[strip.slice];
         }
         work->tasks[side] = static_cast<tlrs_strip_task *>(
@@ -119,8 +120,8 @@ int tlrs_terms_for(const tlrs_packed *packed, int64_t width) {
                                                         : 0;
 }
 
-tlrs_strip_task tlrs_task_of(const tlrs_strip &strip, const tlrs_packed_slice &slice, const char *data,
-                             const tlrs_station *stations) {
+tlrs_strip_task tlrs_task_of(const tlrs_strip &strip, const tlrs_packed_slice &slice,
+                             const char *data, const tlrs_station *stations) {
     tlrs_strip_task task = {};
     static_cast<tlrs_strip &>(task) = strip;
     task.basis_values = data + strip.values;

@@ -74,6 +74,21 @@ __device__ void add_row(const launch &work, int row, int column, float gain,
         }
 }
 
+__device__ void load_four(const tlrs_phase &phase, const float *row, int column, float *values) {
+    if (phase.width % 4 == 0 && column < phase.width)
+        *reinterpret_cast<float4 *>(values) = *reinterpret_cast<const float4 *>(row + column);
+    else
+        for (int j = 0; j < 4; j++) values[j] = column + j < phase.width ? row[column + j] : 0;
+}
+
+__device__ void store_four(const tlrs_phase &phase, float *row, int column, const float *values) {
+    if (phase.width % 4 == 0 && column < phase.width)
+        *reinterpret_cast<float4 *>(row + column) = {values[0], values[1], values[2], values[3]};
+    else
+        for (int j = 0; j < 4; j++)
+            if (column + j < phase.width) row[column + j] = values[j];
+}
+
 /* Calls use(i, four weighted columns of station i) for this warp's share of a strip's input. */
 template <class Use>
 __device__ void visit_input(const launch &work, const tlrs_strip_task &task, const float *x,
@@ -84,7 +99,8 @@ __device__ void visit_input(const launch &work, const tlrs_strip_task &task, con
         alignas(16) float parts[2][4];
         float2 values[4];
         for (int part = 0; part < 2; part++)
-            work.phase.load_four(x + work.phase.offset(task, station.trace) + part * work.phase.plane, column,
+            load_four(work.phase,
+                      x + work.phase.offset(task, station.trace) + part * work.phase.plane, column,
                       parts[part]);
         for (int j = 0; j < 4; j++)
             values[j] = {station.weight * parts[0][j],
@@ -170,7 +186,7 @@ __device__ void scatter(const launch &work, const tlrs_strip_task &task, tlrs_st
     alignas(16) float old[2][8];
     for (int run = 0; phase.a && run < 8; run += 4)
         for (int part = 0; part < 2; part++)
-            phase.load_four(real + part * phase.plane, column_of(column, run), old[part] + run);
+            load_four(phase, real + part * phase.plane, column_of(column, run), old[part] + run);
     for (int run = 0; run < 8; run += 4) {
         const int first = column_of(column, run);
         const float4 unscale = __ldg(reinterpret_cast<const float4 *>(
@@ -191,7 +207,7 @@ __device__ void scatter(const launch &work, const tlrs_strip_task &task, tlrs_st
             }
         }
         for (int part = 0; part < 2; part++)
-            phase.store_four(real + part * phase.plane, first, parts[part]);
+            store_four(phase, real + part * phase.plane, first, parts[part]);
     }
 }
 

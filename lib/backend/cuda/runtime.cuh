@@ -14,10 +14,10 @@ enum { TLRS_PARTIAL_SUMS = 1 << 21 };
 struct tlrs_gpu {
     cudaStream_t stream, beside;
     cudaEvent_t drained, resumed; /* around the time that an idle task keeps the stream empty */
-    int processors, capability; /* The second is 90 for Hopper. */
-    size_t shared_bytes;  /* the most for one block */
-    double *partial_sums; /* [TLRS_PARTIAL_SUMS] */
-    void *blas;           /* made on first use */
+    int index, processors, capability; /* The last is 90 for Hopper. */
+    size_t shared_bytes;               /* the most for one block */
+    double *partial_sums;              /* [TLRS_PARTIAL_SUMS] */
+    void *blas;                        /* made on first use */
 };
 
 static inline tlrs_gpu *tlrs_gpu_of(const tlrs_device *device) {
@@ -75,10 +75,12 @@ tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_
 tlrs_status tlrs_cuda_expand_cores(tlrs_pool *pool, tlrs_packed *packed,
                                    const tlrs_core_request *request, tlrs_error *err);
 tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
+tlrs_status tlrs_cuda_band_window_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
                                    tlrs_error *err);
 tlrs_status tlrs_cuda_tile_algebra_make(tlrs_pool *pool, int64_t side, tlrs_tile_algebra *algebra,
                                         tlrs_error *err);
+void tlrs_cuda_warm_up(tlrs_device *device);
 void tlrs_cuda_close_blas(tlrs_device *device);
 
 #endif

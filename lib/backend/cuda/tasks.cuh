@@ -19,8 +19,8 @@ struct tlrs_strip_task : tlrs_strip {
 };
 
 /* `data` is where the slice will be read, and `stations` the device's copy of the packed ones. */
-tlrs_strip_task tlrs_task_of(const tlrs_strip &strip, const tlrs_packed_slice &slice, const char *data,
-                             const tlrs_station *stations);
+tlrs_strip_task tlrs_task_of(const tlrs_strip &strip, const tlrs_packed_slice &slice,
+                             const char *data, const tlrs_station *stations);
 
 /* How many terms stand for a float on the tensor cores; 0 keeps to fp32 arithmetic. */
 int tlrs_terms_for(const tlrs_packed *packed, int64_t width);
@@ -37,20 +37,6 @@ struct tlrs_phase {
     }
     __device__ float sign(const tlrs_strip_task &task, int column) const {
         return tlrs_imaginary_sign(mode, width, column, task.is_real);
-    }
-    /* Four columns of a row, of which those beyond the width count as zero. */
-    __device__ void load_four(const float *row, int column, float *values) const {
-        if (width % 4 == 0 && column < width)
-            *reinterpret_cast<float4 *>(values) = *reinterpret_cast<const float4 *>(row + column);
-        else
-            for (int j = 0; j < 4; j++) values[j] = column + j < width ? row[column + j] : 0;
-    }
-    __device__ void store_four(float *row, int column, const float *values) const {
-        if (width % 4 == 0 && column < width)
-            *reinterpret_cast<float4 *>(row + column) = {values[0], values[1], values[2], values[3]};
-        else
-            for (int j = 0; j < 4; j++)
-                if (column + j < width) row[column + j] = values[j];
     }
 };
 

@@ -31,6 +31,15 @@ __device__ inline uint32_t split(float2 *value) {
     return word;
 }
 
+/* The power of two that brings `peak` just below 2^exponent, and its inverse. */
+__device__ inline float gain_for(float peak, int exponent = 14) {
+    return __int_as_float((253 + exponent - max(exponent, __float_as_int(peak) >> 23)) << 23);
+}
+
+__device__ inline float inverse_gain_for(float peak, int exponent = 14) {
+    return __int_as_float((max(exponent, __float_as_int(peak) >> 23) + 1 - exponent) << 23);
+}
+
 /* sums[16 x 8] += a[16 x 16] b[16 x 8] */
 __device__ inline void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #if __CUDA_ARCH__ >= 800

@@ -139,6 +139,16 @@ tlrs_status tlrs_h5_commit(tlrs_h5 *file, tlrs_error *err) {
 }
 
 /* A link whose object cannot be opened counts, so that reading it reports why. */
+int tlrs_h5_descriptor(const tlrs_h5 *file) {
+    TLRS_SCRATCH(scratch);
+    int *descriptor;
+    const hid_t access = tlrs_h5_own(scratch, H5Fget_access_plist(file->id));
+    return H5Pget_driver(access) == H5FD_SEC2 &&
+                   H5Fget_vfd_handle(file->id, access, (void **)&descriptor) >= 0
+               ? *descriptor
+               : -1;
+}
+
 bool tlrs_h5_has_dataset(const tlrs_h5 *file, const char *name) {
     if (H5Lexists(file->id, name, H5P_DEFAULT) <= 0) return false;
     hid_t object = H5Oopen(file->id, name, H5P_DEFAULT);

@@ -37,6 +37,9 @@ tlrs_status tlrs_h5_create(tlrs_pool *pool, const tlrs_context *context, const c
 /* Closes the file and gives it its name. */
 tlrs_status tlrs_h5_commit(tlrs_h5 *file, tlrs_error *err);
 
+/* HDF5's own descriptor of the file, for reading at an offset; -1 if it has none. */
+int tlrs_h5_descriptor(const tlrs_h5 *file);
+
 bool tlrs_h5_has_dataset(const tlrs_h5 *file, const char *name);
 bool tlrs_h5_has_attribute(const tlrs_h5 *file, const char *name); /* of the root, as below */
 

@@ -1,8 +1,10 @@
 #include "io/hdf5/kernel_file.h"
 
+#include "core/parallel.h"
 #include "io/checks.h"
 #include "io/hdf5/axes.h"
 #include "io/hdf5/kernel_format.h"
+#include "io/plain_file.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -88,19 +90,56 @@ tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel
     return check_header(pool, file, err);
 }
 
-tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t index,
-                                  tlrs_factors *factors, tlrs_error *err) {
+tlrs_status tlrs_kernel_file_locate(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t index,
+                                    tlrs_located_slice *slice, tlrs_error *err) {
     const tlrs_kernel_header *header = &file->header;
-    *factors = (tlrs_factors){
-        .unit = header->unit[index], .norm = header->norm[index], .error = header->error[index]};
-    return file->decoder->read_slice(pool, file, header->survey.bins[index], false, factors, err);
+    *slice = (tlrs_located_slice){.factors = {.unit = header->unit[index],
+                                              .norm = header->norm[index],
+                                              .error = header->error[index]},
+                                  .descriptor = tlrs_h5_descriptor(file->h5)};
+    return file->decoder->read_slice(pool, file, header->survey.bins[index], false, slice, err);
+}
+
+typedef struct {
+    tlrs_plain_file file;
+    tlrs_span bytes;
+    char *values;
+} reading;
+
+enum { PIECE_BYTES = 1 << 20 };
+
+static tlrs_status read_piece(void *state, int64_t piece, int thread, tlrs_error *err) {
+    (void)thread;
+    const reading *work = state;
+    const int64_t first = piece * PIECE_BYTES;
+    return tlrs_plain_file_read(&work->file, work->bytes.first + first,
+                                tlrs_min(PIECE_BYTES, work->bytes.count - first),
+                                work->values + first, err);
+}
+
+tlrs_status tlrs_kernel_file_read_values(tlrs_pool *pool, const tlrs_kernel_file *file,
+                                         tlrs_located_slice *slice, tlrs_error *err) {
+    tlrs_factors *factors = &slice->factors;
+    for (int type = 0; type < TLRS_PRECISION_COUNT; type++) {
+        if (factors->values[type]) continue;
+        reading work = {
+            {slice->descriptor, INT64_MAX, file->path},
+            .bytes = {slice->offset[type], factors->value_count[type] * tlrs_value_bytes(type)}};
+        TLRS_RESERVE(pool, work.values, work.bytes.count, err);
+        TLRS_TRY(tlrs_parallel_for(tlrs_ceil_div(work.bytes.count, PIECE_BYTES), read_piece, &work,
+                                   err));
+        factors->values[type] = work.values;
+    }
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_kernel_file_read_panels(tlrs_pool *pool, const tlrs_kernel_file *file,
                                          int64_t index, tlrs_factors *factors, tlrs_error *err) {
-    *factors = (tlrs_factors){0};
-    return file->decoder->read_slice(pool, file, file->header.survey.bins[index], true, factors,
-                                     err);
+    tlrs_located_slice slice = {0};
+    TLRS_TRY(
+        file->decoder->read_slice(pool, file, file->header.survey.bins[index], true, &slice, err));
+    *factors = slice.factors;
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_kernel_file_check(const tlrs_kernel_file *file, int64_t index,

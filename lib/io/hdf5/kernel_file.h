@@ -41,9 +41,19 @@ typedef struct {
 tlrs_status tlrs_kernel_file_open(tlrs_pool *pool, const char *path, tlrs_kernel_file *file,
                                   tlrs_error *err);
 
-/* Reads one slice, which may be damaged until tlrs_kernel_file_check has passed it. */
-tlrs_status tlrs_kernel_file_read(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t index,
-                                  tlrs_factors *factors, tlrs_error *err);
+/* A slice whose values may still be in the file. */
+typedef struct {
+    tlrs_factors factors;
+    int descriptor;
+    int64_t offset[TLRS_PRECISION_COUNT]; /* of the arrays that are NULL */
+} tlrs_located_slice;
+
+/* These read one slice, which may be damaged until tlrs_kernel_file_check has passed it. The second
+ * calls no HDF5, so any thread may do it. */
+tlrs_status tlrs_kernel_file_locate(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t index,
+                                    tlrs_located_slice *slice, tlrs_error *err);
+tlrs_status tlrs_kernel_file_read_values(tlrs_pool *pool, const tlrs_kernel_file *file,
+                                         tlrs_located_slice *slice, tlrs_error *err);
 
 /* Reads only the slice's panels, which nothing checks. */
 tlrs_status tlrs_kernel_file_read_panels(tlrs_pool *pool, const tlrs_kernel_file *file,

@@ -9,9 +9,9 @@
 typedef struct tlrs_kernel_decoder {
     /* Fills file->header, and refuses it if it fails its checksum. */
     tlrs_status (*read_header)(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_error *err);
-    /* Fills the arrays of the factors, and their counts. */
+    /* Fills the factors' counts, and their arrays or else the offsets of those. */
     tlrs_status (*read_slice)(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t bin,
-                              bool only_panels, tlrs_factors *factors, tlrs_error *err);
+                              bool only_panels, tlrs_located_slice *slice, tlrs_error *err);
     /* The checksum of the bytes that these factors have on the disk. It calls no HDF5. */
     uint32_t (*checksum)(const tlrs_factors *factors);
 } tlrs_kernel_decoder;

@@ -196,15 +196,38 @@ static tlrs_status read_header(tlrs_pool *pool, tlrs_kernel_file *file, tlrs_err
     return read_noise(pool, file, err);
 }
 
+/* Values that lie in one piece, as they do unless the file was repacked, are left for later. */
+static tlrs_status locate_values(tlrs_pool *pool, const tlrs_h5 *h5, const char *group,
+                                 const array *item, bool can_wait, int64_t *offset,
+                                 tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    char name[NAME_LENGTH];
+    tlrs_h5_array dataset;
+    int64_t shape[2] = {-1, item->columns};
+    snprintf(name, sizeof name, "%s%s", group, item->name);
+    TLRS_TRY(tlrs_h5_array_open(scratch, h5, name, &dataset, err));
+    TLRS_TRY(tlrs_h5_array_expect(&dataset, 2, shape, err));
+    *item->rows = shape[0];
+    *offset = tlrs_h5_array_offset(&dataset);
+    if (shape[0] == 0 || (can_wait && *offset >= 0 && H5Tequal(dataset.type, item->type) > 0))
+        return TLRS_OK;
+    return read_arrays(pool, h5, group, item, 1, err);
+}
+
 static tlrs_status read_slice(tlrs_pool *pool, const tlrs_kernel_file *file, int64_t bin,
-                              bool only_panels, tlrs_factors *factors, tlrs_error *err) {
+                              bool only_panels, tlrs_located_slice *slice, tlrs_error *err) {
     /* The fp16 type stays out of the caller's pool, which a thread that must not call HDF5 may
      * release. */
     TLRS_SCRATCH(scratch);
+    enum { FIRST_VALUES = SLICE_ARRAYS - TYPE_COUNT };
+    tlrs_factors *factors = &slice->factors;
     panel_row *rows;
     const slice_layout layout = layout_of_slice(scratch, bin, factors, &rows);
     TLRS_TRY(read_arrays(pool, file->h5, layout.group, layout.arrays,
-                         only_panels ? 1 : SLICE_ARRAYS, err));
+                         only_panels ? 1 : FIRST_VALUES, err));
+    for (int type = 0; !only_panels && type < TYPE_COUNT; type++)
+        TLRS_TRY(locate_values(pool, file->h5, layout.group, &layout.arrays[FIRST_VALUES + type],
+                               slice->descriptor >= 0, &slice->offset[TYPES[type]], err));
     TLRS_ALLOC(pool, factors->panels, factors->panel_count, err);
     for (int64_t i = 0; i < factors->panel_count; i++) {
         if (rows[i][0] >= KIND_COUNT)

@@ -1,7 +1,7 @@
 #include "problems/marchenko/equations.h"
 
 static const tlrs_op *reduced_system(tlrs_pool *pool, const tlrs_equations *e) {
-    return tlrs_op_difference(pool, tlrs_op_identity(pool, &e->space),
+    return tlrs_op_difference(pool, tlrs_op_identity(pool, e->fields),
                               TLRS_CHAIN(pool, e->w_r_star, e->w, &e->r.op));
 }
 
@@ -36,11 +36,20 @@ tlrs_status tlrs_equations_make(tlrs_pool *pool, const tlrs_loaded_kernel *loade
     tlrs_mdc_shape mdc = {&e->pairs, &e->pairs, shape->most_samples, shape->usual_samples,
                           .paired = true};
     if (e->is_pair) TLRS_TRY(tlrs_mdc_make(pool, loaded, &mdc, &e->r_and_r_star, err));
-    mdc = (tlrs_mdc_shape){&e->space, &e->space, shape->most_samples, shape->usual_samples,
+    e->spectra = tlrs_spectrum_space(loaded, TLRS_RECEIVERS, shape->width);
+    e->fields = shape->in_band ? &e->spectra : &e->space;
+    mdc = (tlrs_mdc_shape){e->fields, e->fields, shape->most_samples, shape->usual_samples,
                            .larger = e->is_pair ? &e->r_and_r_star : NULL};
     TLRS_TRY(tlrs_mdc_make(pool, loaded, &mdc, &e->r, err));
     TLRS_TRY(tlrs_window_make(pool, &e->space, shape->taper, shape->has_centres, &e->window, err));
-    e->w = tlrs_op_scaled(pool, &e->gain, &e->window.op);
+    e->transform = e->r.transform[0];
+    if (shape->in_band) {
+        TLRS_TRY(tlrs_kernel_transform(pool, loaded, TLRS_RECEIVERS, shape->width,
+                                       shape->most_samples, shape->usual_samples, &e->transform,
+                                       err));
+        TLRS_TRY(tlrs_band_window_make(pool, &e->spectra, &e->window, e->transform, &e->band, err));
+    }
+    e->w = tlrs_op_scaled(pool, &e->gain, shape->in_band ? &e->band.op : &e->window.op);
     e->w_r_star = TLRS_CHAIN(pool, e->w, tlrs_op_conjugate(pool, &e->r.op));
     TLRS_TRY(tlrs_op_check(e->w_r_star, err));
     return tlrs_pool_adopt(pool, &e->sized, err);
@@ -64,7 +73,7 @@ void tlrs_equations_use_windows(tlrs_equations *equations, tlrs_span samples) {
 }
 
 tlrs_block tlrs_equations_part(const tlrs_equations *equations, const float *values, int part) {
-    const tlrs_block block = tlrs_block_in(&equations->space, values);
+    const tlrs_block block = tlrs_block_in(equations->fields, values);
     return equations->is_pair ? tlrs_block_part(block, part) : block;
 }
 

@@ -11,7 +11,7 @@
 #ifndef TLRS_PROBLEMS_MARCHENKO_EQUATIONS_H
 #define TLRS_PROBLEMS_MARCHENKO_EQUATIONS_H
 
-#include "operator/window.h"
+#include "mdc/band_window.h"
 #include "run/job.h"
 
 enum { TLRS_PLUS, TLRS_MINUS }; /* the parts of a pair */
@@ -23,12 +23,15 @@ typedef struct {
     bool has_centres;
     bool confined; /* The window is a step, and a pair's unknowns are zero outside it. */
     bool free_surface;
+    bool in_band; /* The reduced equation is solved for the spectrum of `plus`. */
 } tlrs_equations_shape;
 
 /* Its address must not change. */
 typedef struct {
     tlrs_space space;
     tlrs_window window;
+    const tlrs_space *fields; /* of the operators: that space, or the spectra */
+    tlrs_transform *transform;
     tlrs_mdc r; /* The true R is `gain` times this. */
     float gain;
     const tlrs_op *w, *w_r_star; /* Both include the gain. */
@@ -38,6 +41,8 @@ typedef struct {
     bool is_pair, confined, free_surface;
     tlrs_space pairs;
     tlrs_mdc r_and_r_star;
+    tlrs_space spectra;
+    tlrs_band_window band;
 } tlrs_equations;
 
 /* The columns that a right-hand side takes in a product. */

@@ -21,7 +21,17 @@ static tlrs_status size_blocks(tlrs_focusing *f, tlrs_error *err) {
     for (int i = 0; i < 2; i++)
         TLRS_DEVICE_ALLOC(&e->sized, f->job->device, f->scratch[i],
                           samples * e->space.traces * e->space.width, err);
+    e->band.time = f->scratch[0];
     return TLRS_OK;
+}
+
+/* R has no spectra of its own to lend. */
+static tlrs_status make_spectra(tlrs_pool *pool, tlrs_focusing *f, tlrs_error *err) {
+    const tlrs_space *spectra = &f->equations.spectra;
+    f->equations.solver.settings.add_residual = true;
+    TLRS_DEVICE_ALLOC(pool, spectra->device, f->direct_energy, spectra->width, err);
+    TLRS_TRY(tlrs_block_make(pool, spectra, spectra->samples, &f->f_minus, err));
+    return tlrs_block_make(pool, spectra, spectra->samples, &f->response, err);
 }
 
 tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusing_shape *shape,
@@ -34,13 +44,14 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
                                             .usual_samples = shape->window_samples,
                                             .taper = shape->taper / sampling->dt,
                                             .has_centres = shape->tilted,
-                                            .free_surface = shape->free_surface};
+                                            .free_surface = shape->free_surface,
+                                            .in_band = shape->in_band};
     *focusing = (tlrs_focusing){.job = job, .shape = *shape};
     TLRS_TRY(
         tlrs_equations_make(pool, &job->loaded, &equations, settings, &focusing->equations, err));
     focusing->response = focusing->equations.r.spectrum[TLRS_SOURCES];
     TLRS_TRY(tlrs_block_make(pool, &spectra, spectra.samples, &focusing->scattered, err));
-    if (settings->add_residual) TLRS_DEVICE_ALLOC(pool, job->device, focusing->direct_energy, width, err);
+    if (shape->in_band) TLRS_TRY(make_spectra(pool, focusing, err));
     TLRS_TRY(tlrs_arrival_loader_make(pool, job, shape->direct, width, shape->direct_samples,
                                       &focusing->direct, err));
     return size_blocks(focusing, err);
@@ -81,8 +92,8 @@ static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
 static void measure_direct(const tlrs_focusing *f) {
     const tlrs_space *space = &f->equations.space;
     const tlrs_block direct = f->direct.block;
-    tlrs_device_dot(space->device, direct.samples.count * space->traces, space->width, direct.values,
-                    direct.values, f->direct_energy);
+    tlrs_device_dot(space->device, direct.samples.count * space->traces, space->width,
+                    direct.values, direct.values, f->direct_energy);
     tlrs_device_sum(space->device, space->ranks, f->direct_energy, space->width);
 }
 
@@ -107,7 +118,13 @@ static void apply_r_star(const tlrs_focusing *f, tlrs_block x, tlrs_block y) {
 }
 
 void tlrs_focusing_scatter(const tlrs_focusing *focusing) {
-    tlrs_op_apply(&focusing->equations.r.op, reversed_direct(focusing), focusing->scattered);
+    tlrs_block fd = reversed_direct(focusing);
+    if (focusing->shape.in_band) {
+        tlrs_transform_to_spectrum(focusing->equations.transform, fd.samples, fd.values,
+                                   focusing->response.values);
+        fd = focusing->response;
+    }
+    tlrs_op_apply(&focusing->equations.r.op, fd, focusing->scattered);
 }
 
 /* Gives W R fd, in scratch 1. */
@@ -124,11 +141,24 @@ double tlrs_focusing_reflectivity(tlrs_focusing *focusing) {
                                        focusing->direct.count, focusing->job->loaded.unit);
 }
 
+static tlrs_status solve_in_band(tlrs_focusing *f, tlrs_error *err) {
+    tlrs_equations *e = &f->equations;
+    tlrs_op_apply(e->w, f->scattered, f->f_minus);
+    tlrs_op_apply(e->w_r_star, f->f_minus, tlrs_block_in(&e->spectra, e->solver.rhs));
+    e->solver.reference = f->direct_energy;
+    TLRS_TRY(tlrs_solver_run(&e->solver, err));
+    f->coda = tlrs_block_in(&e->spectra, e->solver.solution);
+    e->r.op.apply(&e->r.op,
+                  (tlrs_call){.gain = 1, .x = f->coda, .y = f->response, .add = f->scattered});
+    return TLRS_OK;
+}
+
 tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_error *err) {
     tlrs_focusing *f = focusing;
     tlrs_equations *e = &f->equations;
     tlrs_solver *solver = &e->solver;
     e->gain = (float)(scale * f->job->loaded.unit);
+    if (f->shape.in_band) return solve_in_band(f, err);
     const tlrs_block estimate = first_estimate(f),
                      rhs = tlrs_equations_part(e, solver->rhs, TLRS_PLUS);
     if (e->is_pair) {
@@ -141,7 +171,6 @@ tlrs_status tlrs_focusing_solve(tlrs_focusing *focusing, double scale, tlrs_erro
     } else {
         tlrs_op_apply(e->w_r_star, estimate, rhs);
     }
-    solver->reference = f->direct_energy;
     TLRS_TRY(tlrs_solver_run(solver, err));
 
     /* The solver is done with these blocks, so the fields outlast any use of the scratch. */
@@ -173,9 +202,12 @@ void tlrs_focusing_mute(const tlrs_focusing *focusing, tlrs_block block) {
 }
 
 void tlrs_focusing_green_minus(const tlrs_focusing *focusing, tlrs_block out) {
+    const float gain = focusing->equations.gain;
     tlrs_focusing_to_time(focusing, focusing->response, out);
-    TLRS_FOCUSING_SUM(focusing, out, {out, .gain = focusing->equations.gain},
-                      {focusing->f_minus, .gain = -1});
+    if (focusing->shape.in_band)
+        TLRS_FOCUSING_SUM(focusing, out, {out, .gain = gain, .window_gain = -gain});
+    else
+        TLRS_FOCUSING_SUM(focusing, out, {out, .gain = gain}, {focusing->f_minus, .gain = -1});
     tlrs_focusing_mute(focusing, out);
 }
 

@@ -21,6 +21,10 @@ typedef struct {
     double offset, taper; /* of the window, in seconds */
     bool tilted;          /* The arrivals have their opposites, and the windows their centres. */
     bool free_surface;
+    /* For an image by GMRES, which needs only G-. The fields are spectra, and the solve ends with a
+     * step of the Neumann series. Its residual is relative to the direct arrival, since the image
+     * errs by about that share. It takes neither of the two above. */
+    bool in_band;
     int64_t window_samples, direct_samples; /* as far as they can be foreseen */
 } tlrs_focusing_shape;
 
@@ -30,12 +34,12 @@ typedef struct {
     tlrs_focusing_shape shape;
     tlrs_equations equations;
     tlrs_arrival_loader direct;
-    tlrs_block coda, f_minus; /* after a solve; the coda is m */
+    tlrs_block coda, f_minus; /* after a solve; the coda is m, and in the band f- is only W R fd */
     /* These spectra lack the gain. The first is R fd, and the second R f+ after a solve, or R (fd +
      * h). */
     tlrs_block scattered, response;
-    double *direct_energy; /* on the device, if residuals are relative to the direct arrivals */
-    float *scratch[2]; /* Each is large enough for the window or for the direct arrivals. */
+    double *direct_energy; /* on the device, for a solve in the band */
+    float *scratch[2];     /* Each is large enough for the window or for the direct arrivals. */
 } tlrs_focusing;
 
 /* The samples that the windows of these arrivals reach, within |t| < nt. */
@@ -48,8 +52,7 @@ static inline int64_t tlrs_focusing_applications(tlrs_method method, bool free_s
     return tlrs_needs_adjoint(method) ? 4 + free_surface + 4 * iterations : 3 + 2 * iterations;
 }
 
-/* Not collective. A solver that adds its residual measures that against the direct arrival, since an
- * image errs by the same share. */
+/* Not collective. */
 tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusing_shape *shape,
                                const tlrs_solver_settings *settings, int64_t width,
                                tlrs_focusing *focusing, tlrs_error *err);
@@ -76,8 +79,7 @@ static inline tlrs_block tlrs_focusing_block(const tlrs_focusing *focusing, cons
 
 static inline void tlrs_focusing_to_time(const tlrs_focusing *focusing, tlrs_block spectrum,
                                          tlrs_block out) {
-    tlrs_transform_to_time(focusing->equations.r.transform[0], out.samples, spectrum.values,
-                           out.values);
+    tlrs_transform_to_time(focusing->equations.transform, out.samples, spectrum.values, out.values);
 }
 
 /* to = the sum of up to three tlrs_terms, in the batch's windows. */

@@ -116,12 +116,13 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
     const tlrs_solver_settings settings = {.method = options->method,
                                            .iterations = options->iterations,
                                            .stop = options->stop,
-                                           .add_residual = run->makes_image && options->method == TLRS_GMRES && !options->free_surface,
                                            .marks_growth = true,
                                            .monitor = show_iteration,
                                            .monitor_state = run};
     if (run->times) TLRS_TRY(add_tree(pool, run->times, job, err));
-    return tlrs_focusing_make(pool, job, &run->shape, &settings, job->width, &run->focusing, err);
+    tlrs_focusing_shape shape = run->shape;
+    shape.in_band = run->makes_image && options->method == TLRS_GMRES && !options->free_surface;
+    return tlrs_focusing_make(pool, job, &shape, &settings, job->width, &run->focusing, err);
 }
 
 static tlrs_status load_and_solve(tlrs_marchenko_run *run, tlrs_error *err) {
@@ -178,7 +179,7 @@ static void tally_strength(tlrs_marchenko_run *run) {
     double *strength = &run->tallies.strength, direct[TLRS_WIDEST_BLOCK], echo[TLRS_WIDEST_BLOCK];
     if (*strength >= LEAST_STRENGTH) return;
     tlrs_block_dot(&f->equations.space, f->direct.block, f->direct.block, direct);
-    tlrs_block_dot(&f->equations.space, f->f_minus, f->f_minus, echo);
+    tlrs_block_dot(f->equations.fields, f->f_minus, f->f_minus, echo);
     for (int64_t c = 0; c < f->direct.count; c++)
         *strength = fmax(*strength, sqrt(tlrs_ratio(echo[c], direct[c])));
     tlrs_ranks_max(&f->job->context->ranks, strength, 1);

@@ -27,7 +27,7 @@ typedef struct {
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;
     bool makes_image; /* It needs less of a solve, and a few points that diverge do not end it. */
-    bool turned;        /* The batch now has the opposite tilts. */
+    bool turned;      /* The batch now has the opposite tilts. */
     struct {
         double residual, unconverged, indefinite;
         double strength;      /* the largest |f-| / |fd|, until it is beyond doubt */

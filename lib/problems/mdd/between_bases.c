@@ -24,9 +24,12 @@ void tlrs_between_bases_make(const tlrs_product *product, const tlrs_space *data
         .product = product,
         .data = data};
     for (int side = 0; side < 2; side++)
-        spaces[side] = (tlrs_space){data->device, data->ranks,
+        spaces[side] = (tlrs_space){data->device,
+                                    data->ranks,
                                     .traces = product->phases.rows[side] + (side == TLRS_SOURCES),
-                                    .width = data->width, .samples = {0, 1}, .most_samples = 1};
+                                    .width = data->width,
+                                    .samples = {0, 1},
+                                    .most_samples = 1};
 }
 
 /* The rest is formed, since the difference of two energies would lose a small one. */

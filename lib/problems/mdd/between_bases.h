@@ -2,8 +2,8 @@
  *
  *     C z = Q' up,   x = P z
  *
- * which has the same iterates, in far shorter vectors. One more row of the data holds the norm of what
- * Q cannot reach, so the residuals are the same too. Nothing here is collective. */
+ * which has the same iterates, in far shorter vectors. One more row of the data holds the norm of
+ * what Q cannot reach, so the residuals are the same too. Nothing here is collective. */
 #ifndef TLRS_PROBLEMS_MDD_BETWEEN_BASES_H
 #define TLRS_PROBLEMS_MDD_BETWEEN_BASES_H
 

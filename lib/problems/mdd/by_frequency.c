@@ -96,7 +96,7 @@ tlrs_problem tlrs_by_frequency_start(tlrs_by_frequency *work, tlrs_deconvolution
                           .source_weights = shared.source_weights,
                           .other_kernel_bytes = chooses ? tlrs_upgoing_kernel_bytes(shared.up) : 0,
                           .needs_fp32_accuracy = chooses,
- .cores = TLRS_NO_DENSE_CORES,
+                          .cores = TLRS_NO_DENSE_CORES,
                           .total = work->survey.bin_count,
                           .unit = "frequencies",
                           .item_columns = tlrs_max(tlrs_max(work->survey.sources.count, solved),

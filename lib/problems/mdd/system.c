@@ -262,7 +262,8 @@ tlrs_status tlrs_mdd_system_solve(tlrs_mdd_system *system, tlrs_error *err) {
     system->measured = 0;
     TLRS_TRY(run_solver(system, err));
     if (system->reduced.product)
-        tlrs_between_bases_expand(&system->reduced, system->solver.solution, tlrs_mdd_response(system));
+        tlrs_between_bases_expand(&system->reduced, system->solver.solution,
+                                  tlrs_mdd_response(system));
     if (needs_own_residuals(system) && system->measured == 0) measure(system, 0);
     for (int64_t c = 0; tlrs_mdd_is_joint(system->mdd->options) && c < system->shape.width; c++) {
         system->outcomes[c].iterations = system->solver.outcomes->iterations;

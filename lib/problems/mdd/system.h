@@ -32,7 +32,7 @@ typedef struct {
     tlrs_transform *transform; /* at the receivers */
     tlrs_window mute;
     const tlrs_op *prediction, *kept, *held; /* K S W, and a trial's two sets of sources */
-    tlrs_between_bases reduced; /* It has no product unless the solver works there. */
+    tlrs_between_bases reduced;              /* It has no product unless the solver works there. */
     tlrs_solver solver;
     tlrs_direct_batches batches;
     tlrs_block up, misfit; /* where the solver's own data or residuals will not do */

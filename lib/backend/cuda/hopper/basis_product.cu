@@ -1,6 +1,6 @@
-/* The products with the dense bases. A block takes one strip and 32 columns. It reads its input once,
- * scales each column by a power of two, and keeps it in shared memory as the tensor cores' left
- * operand. Each warp then makes eight rows of the output at a time. */
+/* The products with the dense bases. A block takes one strip and 32 columns. It reads its input
+ * once, scales each column by a power of two, and keeps it in shared memory as the tensor cores'
+ * left operand. Each warp then makes groups of eight rows of the output. */
 #include "backend/cuda/hopper/dense_cores.cuh"
 
 namespace hopper {
@@ -16,24 +16,59 @@ struct launch {
     float *to, *peaks;
 };
 
-/* A row of a spectrum or of coefficients. */
-struct row {
-    int64_t real, imaginary;
-    float weight;
-    bool is_real;
+/* A thread's four columns of a strip's stations or coefficients. If ALIGNED, the width is a
+ * multiple of four. */
+template <bool AT_STATIONS, bool ALIGNED> struct rows {
+    float *real;
+    int64_t to_imaginary;
+    const tlrs_station *stations;
+    int pitch, count, columns;
+    bool weighted, is_real;
+    float sign[4];
+
+    __device__ rows(const launch &work, const basis &strip, const float *values, int column)
+        : stations(strip.station), columns(work.phase.width - column), weighted(work.weighted),
+          is_real(AT_STATIONS && strip.is_real) {
+        const int width = work.phase.width;
+        to_imaginary = AT_STATIONS ? work.phase.plane : width;
+        real = const_cast<float *>(values) + column +
+               2 * to_imaginary * (AT_STATIONS ? strip.slice : strip.first);
+        pitch = AT_STATIONS ? width : 2 * width;
+        count = columns <= 0 ? 0 : AT_STATIONS ? strip.stations : strip.vectors;
+        for (int j = 0; j < 4; j++)
+            sign[j] = tlrs_imaginary_sign(work.phase.mode, width, column + j, is_real);
+    }
+
+    /* A row beyond the last has a negative trace. */
+    __device__ tlrs_station find(int i) const {
+        if (i >= count) return {-1, 0};
+        if (!AT_STATIONS) return {i, 1};
+        const int2 found = __ldg(reinterpret_cast<const int2 *>(stations) + i);
+        return {found.x, weighted ? __int_as_float(found.y) : 1};
+    }
+    __device__ float *at(tlrs_station row, int part) const {
+        return real + part * to_imaginary + (int64_t)row.trace * pitch;
+    }
+    __device__ void load(tlrs_station row, int part, float (&values)[4]) const {
+        const bool wanted = row.trace >= 0 && !(part && is_real);
+        if (ALIGNED) {
+            const float4 four =
+                wanted ? __ldg(reinterpret_cast<float4 *>(at(row, part))) : float4{};
+            values[0] = four.x, values[1] = four.y, values[2] = four.z, values[3] = four.w;
+        }
+        for (int j = 0; !ALIGNED && j < 4; j++)
+            values[j] = wanted && j < columns ? at(row, part)[j] : 0;
+    }
+    /* Only this thread ever adds to these values, so the order of their sums is fixed. */
+    __device__ void store(tlrs_station row, int part, const float (&values)[4], bool adds) const {
+        float *to = at(row, part);
+        const float4 four = {values[0], values[1], values[2], values[3]};
+        if (ALIGNED && row.trace >= 0 && adds) atomicAdd(reinterpret_cast<float4 *>(to), four);
+        if (ALIGNED && row.trace >= 0 && !adds) __stwb(reinterpret_cast<float4 *>(to), four);
+        for (int j = 0; !ALIGNED && j < 4; j++)
+            if (row.trace >= 0 && j < columns) to[j] = values[j] + (adds ? to[j] : 0);
+    }
 };
-
-template <bool AT_STATIONS> __device__ row row_of(const launch &work, const basis &strip, int i) {
-    const int64_t width = work.phase.width, plane = work.phase.plane;
-    if (!AT_STATIONS) return {2 * (strip.first + i) * width, (2 * (strip.first + i) + 1) * width, 1};
-    const tlrs_station station = strip.station[i];
-    const int64_t real = 2 * plane * strip.slice + station.trace * width;
-    return {real, real + plane, work.weighted ? station.weight : 1, strip.is_real != 0};
-}
-
-__device__ float sign_of(const launch &work, const row &at, int column) {
-    return tlrs_imaginary_sign(work.phase.mode, work.phase.width, column, at.is_real);
-}
 
 /* A step is eight rows of the input. A thread has four columns of two of them, which make up two
  * fragments; this order of the threads keeps both the writers and the readers free of conflicts. */
@@ -47,33 +82,23 @@ template <int TERMS, int STEPS> struct input {
     }
 };
 
-template <bool AT_STATIONS, int TERMS, int STEPS>
-__device__ void load_input(const launch &work, const basis &strip, int first, int count,
-                           int first_column, input<TERMS, STEPS> &to) {
+template <bool AT_STATIONS, bool ALIGNED, int TERMS, int STEPS>
+__device__ void load_input(const rows<AT_STATIONS, ALIGNED> &from, int first,
+                           input<TERMS, STEPS> &to) {
     constexpr int OWN = STEPS / WARPS;
-    const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 8, four = threadIdx.x % 8,
-              column = first_column + 4 * four;
-    row rows[OWN][2];
-    alignas(16) float values[OWN][2][2][4], peak[4] = {};
+    const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 8, four = threadIdx.x % 8;
+    tlrs_station row[2 * OWN];
+    float values[2 * OWN][2][4], peak[4] = {}, gain[2][4];
 #pragma unroll
-    for (int i = 0; i < 2 * OWN; i++) {
-        const int k = first + 8 * (i / 2 * WARPS + warp) + i % 2 * 4 + line;
-        rows[i / 2][i % 2] = k < count ? row_of<AT_STATIONS>(work, strip, k) : row{-1};
-    }
+    for (int i = 0; i < 2 * OWN; i++)
+        row[i] = from.find(first + 8 * (i / 2 * WARPS + warp) + i % 2 * 4 + line);
 #pragma unroll
-    for (int i = 0; i < 2 * OWN; i++) {
-        const row &at = rows[i / 2][i % 2];
-        const int wanted = at.real < 0 ? work.phase.width : column;
-        work.phase.load_four(work.from + at.real, wanted, values[i / 2][i % 2][0]);
-        work.phase.load_four(work.from + at.imaginary, wanted, values[i / 2][i % 2][1]);
-    }
+    for (int i = 0; i < 4 * OWN; i++) from.load(row[i / 2], i % 2, values[i / 2][i % 2]);
 #pragma unroll
-    for (int i = 0; i < 8 * OWN; i++) {
-        const row &at = rows[i / 8][i / 4 % 2];
-        float(&parts)[2][4] = values[i / 8][i / 4 % 2];
-        parts[0][i % 4] *= at.weight;
-        parts[1][i % 4] *= at.weight * sign_of(work, at, column + i % 4);
-        peak[i % 4] = fmaxf(peak[i % 4], fmaxf(fabsf(parts[0][i % 4]), fabsf(parts[1][i % 4])));
+    for (int i = 0; i < 16 * OWN; i++) {
+        float &value = values[i / 8][i / 4 % 2][i % 4];
+        if (AT_STATIONS) value *= row[i / 8].weight;
+        peak[i % 4] = fmaxf(peak[i % 4], fabsf(value));
     }
     for (int i = 0; i < 8; i++)
         peak[i % 4] = fmaxf(peak[i % 4], __shfl_xor_sync(~0U, peak[i % 4], 8 << i / 4));
@@ -87,13 +112,15 @@ __device__ void load_input(const launch &work, const basis &strip, int first, in
     if (threadIdx.x < COLUMNS / 4)
         to.unscale[four] = {inverse_gain_for(peak[0]), inverse_gain_for(peak[1]),
                             inverse_gain_for(peak[2]), inverse_gain_for(peak[3])};
+    for (int j = 0; j < 4; j++)
+        gain[0][j] = gain_for(peak[j]), gain[1][j] = gain[0][j] * from.sign[j];
 #pragma unroll
     for (int i = 0; i < 2 * OWN; i++) {
         float2 pairs[4];
         for (int j = 0; j < 4; j++) {
             const int c = i % 2 * 2 + j % 2;
-            pairs[j] = {gain_for(peak[c]) * values[i / 2][j / 2][0][c],
-                        gain_for(peak[c]) * values[i / 2][j / 2][1][c]};
+            const float(&parts)[2][4] = values[i / 2 * 2 + j / 2];
+            pairs[j] = {gain[0][c] * parts[0][c], gain[1][c] * parts[1][c]};
         }
         for (int term = 0; term < TERMS; term++)
             to.fragments[i / 2 * WARPS + warp][term][i % 2][to.thread(line, four)] = {
@@ -103,121 +130,146 @@ __device__ void load_input(const launch &work, const basis &strip, int first, in
     __syncthreads();
 }
 
-/* sums[real, imaginary][fragment] += the input times one step of the basis. */
-__device__ void multiply_step(float (&sums)[2][2][4], const uint4 (&fragments)[2][32], int thread,
+using group_sums = float[2][2][4]; /* [real, imaginary][fragment] */
+
+__device__ void multiply_step(group_sums &sums, const uint4 (&fragments)[2],
                               const uint32_t (&words)[2]) {
     for (int i = 0; i < 2; i++) {
-        const uint4 loaded = fragments[i][thread];
-        const uint32_t left[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
+        const uint32_t left[4] = {fragments[i].x, fragments[i].y, fragments[i].z, fragments[i].w};
         tensor::mma(sums[0][i], left, words[0] ^ 0x80000000, words[1] ^ 0x80000000);
         tensor::mma(sums[1][i], left, __byte_perm(words[0], 0, 0x1032),
                     __byte_perm(words[1], 0, 0x1032));
     }
 }
 
-template <bool EXPANDS, int TERMS, int STEPS>
-__device__ void sum_steps(const basis &strip, const input<TERMS, STEPS> &from, int first, int steps,
-                          int first_output, float (&sums)[2][2][4]) {
-    constexpr int AT_ONCE = 16 / TERMS / (1 + EXPANDS), APART = EXPANDS ? 32 : 4;
+/* An expansion has few steps and many groups, so a warp takes two of those at once. */
+template <bool EXPANDS> constexpr int STEPS = EXPANDS ? 16 : 32;
+template <bool EXPANDS> constexpr int GROUPS = EXPANDS ? 2 : 1;
+
+template <bool EXPANDS, int TERMS>
+__device__ void sum_steps(const basis &strip, const input<TERMS, STEPS<EXPANDS>> &from, int first,
+                          int first_output, group_sums (&sums)[GROUPS<EXPANDS>]) {
+    constexpr int AT_ONCE = (EXPANDS ? 4 : 16) / TERMS, APART = EXPANDS ? 32 : 4;
     const int line = threadIdx.x % 4, four = threadIdx.x % 32 / 4, thread = from.thread(line, four),
-              stride = 64 * TERMS * (EXPANDS ? 1 : strip.vector_groups());
+              along_stations = 64 * TERMS * strip.vector_groups(),
+              stride = EXPANDS ? 64 * TERMS : along_stations,
+              next_group = first_output + 8 < strip.stations ? along_stations : 0,
+              steps =
+                  min(STEPS<EXPANDS>, ((EXPANDS ? strip.vectors : strip.stations) - first + 7) / 8);
     const uint32_t *values =
         strip.values + (EXPANDS ? strip.word(TERMS, 0, first_output + four, first + line)
                                 : strip.word(TERMS, 0, first + line, first_output + four));
 #pragma unroll 1
-    for (int done = 0; done < steps; done += AT_ONCE) {
-        uint32_t words[AT_ONCE][TERMS][2];
+    for (int done = 0; done < steps; done += AT_ONCE, values += AT_ONCE * stride) {
+        uint32_t words[AT_ONCE][GROUPS<EXPANDS>][TERMS][2];
 #pragma unroll
         for (int step = 0; step < AT_ONCE; step++)
-            for (int i = 0; i < 2 * TERMS; i++)
-                words[step][i / 2][i % 2] =
-                    done + step < steps
-                        ? __ldg(values + (done + step) * stride + i / 2 * 64 + i % 2 * APART)
-                        : 0;
+            for (int group = 0; group < GROUPS<EXPANDS>; group++)
+                for (int i = 0; i < 2 * TERMS; i++)
+                    words[step][group][i / 2][i % 2] =
+                        done + step < steps ? __ldg(values + (step * stride + group * next_group) +
+                                                    i / 2 * 64 + i % 2 * APART)
+                                            : 0;
 #pragma unroll
-        for (int step = 0; step < AT_ONCE; step++) {
-            if (done + step >= steps) break;
-            for (int term = 0; term < TERMS; term++)
-                multiply_step(sums, from.fragments[done + step][term], thread, words[step][0]);
-            if (TERMS > 1)
-                multiply_step(sums, from.fragments[done + step][0], thread, words[step][TERMS - 1]);
-        }
+        for (int step = 0; step < AT_ONCE; step++)
+            for (int term = 0; term < TERMS; term++) {
+                const uint4(&both)[2][32] = from.fragments[done + step][term];
+                const uint4 fragments[2] = {both[0][thread], both[1][thread]};
+                for (int group = 0; group < GROUPS<EXPANDS>; group++)
+                    for (int other = 0; term + other < TERMS; other++)
+                        multiply_step(sums[group], fragments, words[step][group][other]);
+            }
     }
 }
 
-/* Stores row i of a thread's two, and raises its peaks. */
-__device__ void store_row(const launch &work, const row &at, int column, const float (&sums)[2][2][4],
-                          int i, float4 unscale, bool adds, float (&peak)[4]) {
-    const float gain[4] = {unscale.x, unscale.y, unscale.z, unscale.w};
+/* Stores row i of a thread's two in a group. */
+template <bool EXPANDS, bool ALIGNED>
+__device__ void store_row(const rows<EXPANDS, ALIGNED> &to, tlrs_station row,
+                          const group_sums &sums, int i, float4 unscale, bool adds,
+                          float (&peak)[4]) {
+    const float gain[4] = {unscale.x, unscale.y, unscale.z, unscale.w},
+                weight = row.weight / BASIS_GAIN;
+#pragma unroll
     for (int part = 0; part < 2; part++) {
-        float *to = work.to + (part ? at.imaginary : at.real);
-        alignas(16) float values[4] = {};
-        if (adds) work.phase.load_four(to, column, values);
+        float values[4];
         for (int j = 0; j < 4; j++) {
-            values[j] += gain[j] * (sums[part][j / 2][j % 2 * 2 + i] * (at.weight / BASIS_GAIN)) *
-                         (part ? sign_of(work, at, column + j) : 1);
-            peak[j] = fmaxf(peak[j], fabsf(values[j]));
+            values[j] =
+                weight * sums[part][j / 2][j % 2 * 2 + i] * (part ? gain[j] * to.sign[j] : gain[j]);
+            if (!EXPANDS) peak[j] = fmaxf(peak[j], fabsf(values[j]));
         }
-        work.phase.store_four(to, column, values);
+        to.store(row, part, values, adds);
     }
 }
 
-template <bool EXPANDS> constexpr int STEPS = EXPANDS ? 16 : 32;
-
-template <bool EXPANDS, int TERMS>
+template <bool EXPANDS, bool ALIGNED, int TERMS>
 __global__ void __launch_bounds__(THREADS, 2 + EXPANDS) multiply_bases(launch work) {
     extern __shared__ uint4 shared[];
+    constexpr int ROWS = 8 * GROUPS<EXPANDS>;
     auto &rounded = *reinterpret_cast<input<TERMS, STEPS<EXPANDS>> *>(shared);
-    const int chunks = (work.phase.width + COLUMNS - 1) / COLUMNS,
-              first_column = blockIdx.x % chunks * COLUMNS, line = threadIdx.x % 4,
+    const int first_column = blockIdx.x * COLUMNS, line = threadIdx.x % 4,
               four = threadIdx.x % 32 / 4, column = first_column + 4 * four;
-    const basis strip = work.bases[blockIdx.x / chunks];
+    const basis strip = work.bases[blockIdx.y];
     const int inputs = EXPANDS ? strip.vectors : strip.stations,
-              outputs = EXPANDS ? strip.stations : strip.vectors;
-    const int bytes = (strip.stations + 7) / 8 * strip.vector_groups() * TERMS * 256;
-    if (threadIdx.x == 0 && first_column == 0 && bytes > 0)
+              outputs = EXPANDS ? strip.stations : strip.vectors,
+              bytes = (strip.stations + 7) / 8 * strip.vector_groups() * TERMS * 256;
+    if (threadIdx.x + blockIdx.x == 0 && bytes > 0)
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(strip.values), "r"(bytes));
     float peak[4] = {};
+#pragma unroll 1
     for (int first = 0; first == 0 || first < inputs; first += 8 * STEPS<EXPANDS>) {
-        load_input<!EXPANDS>(work, strip, first, inputs, first_column, rounded);
-        for (int group = threadIdx.x / 32 * 8; group < outputs; group += 8 * WARPS) {
-            float sums[2][2][4] = {};
-            row rows[2];
-            for (int i = 0; i < 2; i++)
-                rows[i] = row_of<EXPANDS>(work, strip, min(group + 2 * line + i, outputs - 1));
-            sum_steps<EXPANDS>(strip, rounded, first, min(STEPS<EXPANDS>, (inputs - first + 7) / 8),
-                               group, sums);
+        load_input(
+            rows<!EXPANDS, ALIGNED>(work, strip, work.from, first_column + threadIdx.x % 8 * 4),
+            first, rounded);
+        const rows<EXPANDS, ALIGNED> to(work, strip, work.to, column);
+#pragma unroll 1
+        for (int output = threadIdx.x / 32 * ROWS; output < outputs; output += WARPS * ROWS) {
+            group_sums sums[GROUPS<EXPANDS>] = {};
+            tlrs_station row[ROWS / 4];
+            for (int i = 0; i < ROWS / 4; i++)
+                row[i] = to.find(output + i / 2 * 8 + 2 * line + i % 2);
+            sum_steps<EXPANDS>(strip, rounded, first, output, sums);
 #pragma unroll
-            for (int i = 0; i < 2; i++)
-                if (group + 2 * line + i < outputs)
-                    store_row(work, rows[i], column, sums, i, rounded.unscale[four], first > 0, peak);
+            for (int i = 0; i < ROWS / 4; i++)
+                store_row(to, row[i], sums[i / 2], i % 2, rounded.unscale[four], first > 0, peak);
         }
     }
-    if (!work.peaks) return;
-    for (int i = 0; i < 8; i++)
-        peak[i % 4] = fmaxf(peak[i % 4], __shfl_xor_sync(~0U, peak[i % 4], 1 << i / 4));
-    const float own = line == 0 ? peak[0] : line == 1 ? peak[1] : line == 2 ? peak[2] : peak[3];
-    if (own > 0 && column + line < work.phase.width)
-        raise_peak(work.peaks + (int64_t)strip.slice * work.phase.width + column + line, own);
+    if constexpr (!EXPANDS) {
+        for (int i = 0; i < 8; i++)
+            peak[i % 4] = fmaxf(peak[i % 4], __shfl_xor_sync(~0U, peak[i % 4], 1 << i / 4));
+        const float own = line == 0 ? peak[0] : line == 1 ? peak[1] : line == 2 ? peak[2] : peak[3];
+        if (work.peaks && own > 0 && column + line < work.phase.width)
+            raise_peak(work.peaks + (int64_t)strip.slice * work.phase.width + column + line,
+                       own * (float)((inputs - 1) / (8 * STEPS<EXPANDS>)+1));
+    }
+}
+
+template <bool EXPANDS, int TERMS>
+void run_strips(tlrs_device *device, launch work, int64_t strips) {
+    constexpr int64_t TALLEST_GRID = 65535;
+    constexpr int bytes = sizeof(input<TERMS, STEPS<EXPANDS>>);
+    const auto body = work.phase.width % 4 == 0 ? multiply_bases<EXPANDS, true, TERMS>
+                                                : multiply_bases<EXPANDS, false, TERMS>;
+    tlrs_cuda_ok(device,
+                 cudaFuncSetAttribute(body, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    for (; strips > 0; strips -= TALLEST_GRID, work.bases += TALLEST_GRID)
+        tlrs_launch(device, body,
+                    dim3((unsigned)tlrs_ceil_div(work.phase.width, COLUMNS),
+                         (unsigned)tlrs_min(strips, TALLEST_GRID)),
+                    THREADS, bytes, work);
 }
 
 template <bool EXPANDS>
 void run(const tlrs_product *product, tlrs_product_mode mode, const float *from, float *to,
          float *peaks) {
     const kernel &dense = kernel_of(product);
-    tlrs_device *device = product->packed->device;
     const int side = tlrs_input_side(mode) ^ EXPANDS, width = (int)product->width;
-    const launch work = {
-        dense.bases[side], {mode, width, product->packed->trace_count[side] * width, nullptr, nullptr},
-        dense.weighted,    from,
-        to,                peaks};
-    const auto body = dense.terms == 1 ? multiply_bases<EXPANDS, 1> : multiply_bases<EXPANDS, 2>;
-    const int bytes =
-        dense.terms == 1 ? sizeof(input<1, STEPS<EXPANDS>>) : sizeof(input<2, STEPS<EXPANDS>>);
-    tlrs_cuda_ok(device,
-                 cudaFuncSetAttribute(body, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-    tlrs_launch(device, body, (unsigned)(dense.strips[side] * tlrs_ceil_div(width, COLUMNS)), THREADS,
-                bytes, work);
+    const tlrs_phase phase = {mode, width, product->packed->trace_count[side] * width, nullptr,
+                              nullptr};
+    (dense.terms == 1
+         ? run_strips<EXPANDS, 1>
+         : run_strips<EXPANDS, 2>)(product->packed->device,
+                                   {dense.bases[side], phase, dense.weighted, from, to, peaks},
+                                   dense.strips[side]);
 }
 
 } // namespace

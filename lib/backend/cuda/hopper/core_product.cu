@@ -1,6 +1,6 @@
-/* The product with all dense cores, in one launch. Each block stays on its processor and takes tiles
- * of two blocks of rows in turn. One thread copies the operands, which lie in memory as the tensor
- * cores read them, and two warpgroups multiply. */
+/* The product with all dense cores, in one launch. Each block stays on its processor and takes
+ * tiles of two blocks of rows in turn. One thread copies the operands, which lie in memory as the
+ * tensor cores read them, and two warpgroups multiply. */
 #include "backend/cuda/hopper/dense_cores.cuh"
 #include "backend/cuda/hopper/warpgroup.cuh"
 
@@ -23,8 +23,9 @@ struct launch : core_product {
         return tlrs_imaginary_sign(mode, width, column, false);
     }
     __device__ uint4 *operand_at(int tile, int64_t block, int term) const {
-        return operand + ((tile * dense.block_count[tlrs_input_side(mode)] + block) * dense.terms +
-                          term) * 16 * tile_columns;
+        return operand +
+               ((tile * dense.block_count[tlrs_input_side(mode)] + block) * dense.terms + term) *
+                   16 * tile_columns;
     }
 };
 
@@ -59,8 +60,9 @@ __global__ void __launch_bounds__(ROUNDERS) round_input(const __grid_constant__ 
               run = threadIdx.x / 64, pitch = work.tile_columns;
     float values[16];
     const int slice = load_sixteen(work, column, values);
-    const float gain = gain_for(work.peaks[(int64_t)slice * work.width + min(column, work.width - 1)]) *
-                       (part ? work.sign(column) : 1);
+    const float gain =
+        gain_for(work.peaks[(int64_t)slice * work.width + min(column, work.width - 1)]) *
+        (part ? work.sign(column) : 1);
     for (float &value : values) value *= gain;
     const sixteen rounded(values);
     uint4 *to = work.operand_at(column / pitch, blockIdx.x, 0) + 8 * part * pitch + column % pitch;

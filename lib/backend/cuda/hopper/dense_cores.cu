@@ -100,7 +100,8 @@ tlrs_status list_strips(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_packed *
     tlrs_device *device = packed->device;
     const tlrs_station *stations;
     uint32_t *words;
-    TLRS_TRY(upload<tlrs_station>(pool, device, packed->stations, packed->station_count, &stations, err));
+    TLRS_TRY(upload<tlrs_station>(pool, device, packed->stations, packed->station_count, &stations,
+                                  err));
     TLRS_DEVICE_ALLOC(pool, device, words, plan->basis_words, err);
     for (int64_t side = 0, used = 0; side < 2; side++) {
         strip_expansion *strips;
@@ -112,14 +113,16 @@ tlrs_status list_strips(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_packed *
             const tlrs_packed_slice &slice = packed->slices[strip.slice];
             const tlrs_strip_task task = tlrs_task_of(strip, slice, slice.data, stations);
             const int vectors = dense_vectors(packed, dense, strip);
-            bases[i] = {words, task.station, first, strip.stations, vectors, strip.slice, slice.is_real};
+            bases[i] = {words,   task.station, first,        strip.stations,
+                        vectors, strip.slice,  slice.is_real};
             strips[i] = {task, bases[i], used, used + (int64_t)vectors * strip.stations};
             words += words_of(dense, strip.stations, vectors);
             used += (int64_t)vectors * (strip.stations + strip.length);
             first += vectors;
         }
         TLRS_TRY(upload<basis>(pool, device, bases, dense.strips[side], &dense.bases[side], err));
-        TLRS_TRY(upload<strip_expansion>(scratch, device, strips, dense.strips[side], &work->strips[side], err));
+        TLRS_TRY(upload<strip_expansion>(scratch, device, strips, dense.strips[side],
+                                         &work->strips[side], err));
     }
     return TLRS_OK;
 }

@@ -11,6 +11,8 @@
 
 namespace hopper {
 
+using tensor::gain_for, tensor::inverse_gain_for;
+
 constexpr int EDGE = 64;                     /* of a block of a core */
 constexpr int BLOCK_BYTES = 4 * EDGE * EDGE; /* [real, imaginary][8 runs][row][16 bytes] */
 constexpr float BASIS_GAIN = 128;            /* A basis is stored times this. */
@@ -65,15 +67,6 @@ struct kernel {
     const place *pairs[2];  /* every other block, the longest sums first */
 };
 
-/* The power of two that brings `peak` just below 2^14, and its inverse. */
-__device__ inline float gain_for(float peak) {
-    return __int_as_float((267 - max(14, __float_as_int(peak) >> 23)) << 23);
-}
-
-__device__ inline float inverse_gain_for(float peak) {
-    return __int_as_float((max(14, __float_as_int(peak) >> 23) - 13) << 23);
-}
-
 /* Of floats that are not negative, whose order is that of their bits. */
 __device__ inline void raise_peak(float *peak, float value) {
     atomicMax(reinterpret_cast<int *>(peak), __float_as_int(value));
@@ -111,7 +104,7 @@ inline const kernel &kernel_of(const tlrs_product *product) {
 }
 
 /* From stations to coefficients on the mode's input side, and back on its output side. Unless it is
- * NULL, peaks[slice][column] is raised to the largest coefficient. */
+ * NULL, peaks[slice][column] is raised to a bound on the coefficients. */
 void project(const tlrs_product *product, tlrs_product_mode mode, const float *x,
              float *coefficients, float *peaks);
 void expand(const tlrs_product *product, tlrs_product_mode mode, const float *coefficients,

@@ -98,7 +98,8 @@ __global__ void __launch_bounds__(THREADS)
                 scaled(orthonormal ? scale * dense.station[at].weight : 1 / BASIS_GAIN, value);
         }
         if (orthonormal)
-            orthonormalise(columns, dense.stations, v, imaginary ? float2{0, 1} : float2{1, 0}, shares);
+            orthonormalise(columns, dense.stations, v, imaginary ? float2{0, 1} : float2{1, 0},
+                           shares);
         else if (threadIdx.x == 0)
             shares[v] = {BASIS_GAIN * scale, 0};
     }
@@ -174,8 +175,9 @@ __global__ void __launch_bounds__(THREADS)
         float2 sum = {};
         for (const int(&range)[2] : ends)
             for (int k = range[0]; k < range[1]; k++)
-                sum = plus_product(sum, scaled(links[k].scale, left[(int64_t)k * pitch + i]),
-                                   work.vectors[TLRS_RECEIVERS][(int64_t)links[k].target * pitch + j]);
+                sum = plus_product(
+                    sum, scaled(links[k].scale, left[(int64_t)k * pitch + i]),
+                    work.vectors[TLRS_RECEIVERS][(int64_t)links[k].target * pitch + j]);
         if (orthonormal && row.dense.is_real) sum.y = 0;
         tile[(int64_t)i * shape.order[1] + j] = sum;
         largest = fmaxf(largest, fmaxf(fabsf(sum.x), fabsf(sum.y)));
@@ -202,10 +204,12 @@ __global__ void __launch_bounds__(THREADS) round_core(const float2 *from, core s
     for (int part = 0; part < 2; part++) {
         const sixteen rounded(parts[part]);
         const auto at = [&](int copy, int place) -> uint4 & {
-            return reinterpret_cast<uint4 *>(shape.values + shape.offset(copy, blockIdx.y, blockIdx.x))
-                [(8 * part + place) * EDGE + line];
+            return reinterpret_cast<uint4 *>(
+                shape.values +
+                shape.offset(copy, blockIdx.y, blockIdx.x))[(8 * part + place) * EDGE + line];
         };
-        if (out == TLRS_SOURCES) at(0, 2 * run) = rounded.fp16[0], at(0, 2 * run + 1) = rounded.fp16[1];
+        if (out == TLRS_SOURCES)
+            at(0, 2 * run) = rounded.fp16[0], at(0, 2 * run + 1) = rounded.fp16[1];
         if (terms > 1) at(1 + out, run) = rounded.coarse, at(1 + out, 4 + run) = rounded.rest;
     }
     if (threadIdx.x + blockIdx.x + blockIdx.y + out == 0) *unit = gain * inverse_gain_for(*peak);
@@ -231,8 +235,8 @@ void fill_core(const tlrs_packed *packed, const kernel &dense, const expansion &
         tlrs_launch(device, apply_triangles, dim3(strips[side], BLOCKS_A_STRIP), THREADS, 0,
                     own.strips[side], work.bases, !dense.weighted, work.vectors[side], pitch);
     }
-    tlrs_launch(device, sum_tile, dim3(strips[TLRS_RECEIVERS], strips[TLRS_SOURCES]), THREADS, 0, own,
-                shape, pitch, !dense.weighted, work.peaks + slice);
+    tlrs_launch(device, sum_tile, dim3(strips[TLRS_RECEIVERS], strips[TLRS_SOURCES]), THREADS, 0,
+                own, shape, pitch, !dense.weighted, work.peaks + slice);
     tlrs_launch(device, round_core, dim3(shape.blocks(1), shape.blocks(0), dense.terms), THREADS, 0,
                 work.core, shape, dense.terms, work.peaks + slice, packed->slices[slice].gain,
                 dense.units + slice);

@@ -32,11 +32,10 @@ struct barrier {
             : "memory");
     }
     __device__ void copy(void *to, const void *from, int bytes) {
-        asm volatile(
-            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-                "r"(shared_address(to)),
-            "l"(from), "r"(bytes), "r"(shared_address(this))
-            : "memory");
+        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
+                     "[%1], %2, [%3];" ::"r"(shared_address(to)),
+                     "l"(from), "r"(bytes), "r"(shared_address(this))
+                     : "memory");
     }
     __device__ void wait(int parity) {
         asm volatile("{\n.reg .pred done;\nAGAIN:\n"
@@ -85,7 +84,8 @@ __device__ void start_product(float (&sums)[COUNT], uint64_t a, uint64_t b) {
 /* Keeps the compiler from moving a use of the sums past this point. */
 template <int COUNT> __device__ void pin(float (&sums)[2][COUNT]) {
 #pragma unroll
-    for (int i = 0; i < 2 * COUNT; i++) asm volatile("" : "+f"(sums[i / COUNT][i % COUNT])::"memory");
+    for (int i = 0; i < 2 * COUNT; i++)
+        asm volatile("" : "+f"(sums[i / COUNT][i % COUNT])::"memory");
 }
 
 template <int COUNT> __device__ void begin_products(float (&sums)[2][COUNT]) {
