@@ -86,6 +86,9 @@ tlrs_status tlrs_slice_writer_collect(tlrs_slice_writer *writer, const tlrs_rank
                                       tlrs_span slices, tlrs_span sources, int64_t receivers,
                                       tlrs_c32 *rows, tlrs_error *err);
 
+/* Where the slices start in a checkpoint's partial file, or 0 without one. */
+int64_t tlrs_slice_writer_offset(const tlrs_slice_writer *writer);
+
 tlrs_status tlrs_slice_writer_record(tlrs_slice_writer *writer, const tlrs_parameter *parameters,
                                      tlrs_error *err);
 

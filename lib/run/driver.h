@@ -32,7 +32,7 @@ tlrs_status tlrs_output_queue_make(tlrs_pool *pool, tlrs_job *job, tlrs_error *e
 tlrs_status tlrs_output_queue_save(struct tlrs_output_queue *self, const tlrs_progress_note *note,
                                    tlrs_error *err);
 
-/* Collective. Writes all that is left. */
+/* Collective. Writes all that is left, after which rank 0 may commit the sink. */
 tlrs_status tlrs_output_queue_flush(struct tlrs_output_queue *self, tlrs_error *err);
 
 #endif

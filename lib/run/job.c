@@ -128,6 +128,8 @@ static tlrs_status run(tlrs_pool *pool, tlrs_job *job, tlrs_destination destinat
                        tlrs_error *err) {
     const tlrs_context *context = job->context;
     const tlrs_problem *problem = job->problem;
+    TLRS_TRY(tlrs_job_agree(
+        job, tlrs_layout_choose(&problem->output, job->options->fields, &job->left_out, err), err));
     if (context->ranks.rank > 0 || context->estimate) destination = (tlrs_destination){0};
     TLRS_TRY(tlrs_job_agree(
         job, tlrs_sink_open(pool, context, destination, &problem->output, &job->sink, err), err));

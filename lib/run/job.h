@@ -18,9 +18,10 @@
 
 typedef struct {
     tlrs_device_choice device;
-    int64_t batch;  /* most right-hand sides a pass; 0 to choose */
-    int64_t groups; /* 0 to choose */
-    bool exact;     /* trade no accuracy for speed beyond TLRS_NEARLY_EXACT */
+    int64_t batch;      /* most right-hand sides a pass; 0 to choose */
+    int64_t groups;     /* 0 to choose */
+    bool exact;         /* trade no accuracy for speed beyond TLRS_NEARLY_EXACT */
+    const char *fields; /* those to write, such as "data,residual"; NULL for all */
 } tlrs_job_options;
 
 #define TLRS_NEARLY_EXACT 3e-5
@@ -118,6 +119,7 @@ struct tlrs_job {
     bool overlaps;      /* Reading and writing go on during the solves. */
     double spare_bytes; /* that a set-up may still be granted on the device */
     tlrs_sink sink;     /* on rank 0 */
+    uint64_t left_out;  /* a bit for each field that is not wanted */
     struct tlrs_output_queue *queue;
 };
 
@@ -148,6 +150,11 @@ void tlrs_job_report(const tlrs_job *job, double share, double residual);
  * residual, which is one of the tallies. Gives the number in all groups that did not converge. */
 double tlrs_job_tally(const tlrs_job *job, const tlrs_outcome *outcomes, int64_t count,
                       double *worst_residual);
+
+/* Writing a field that is not wanted does nothing, so a problem asks only to spare itself work. */
+static inline bool tlrs_job_wants(const tlrs_job *job, int field) {
+    return !(job->left_out >> field & 1);
+}
 
 /* Both are collective over all ranks, and queue the batch's part of one of the problem's fields.
  * The first takes a block in time, each column times its scale. The second takes

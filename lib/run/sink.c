@@ -1,5 +1,8 @@
 #include "run/sink.h"
 
+#include <stdio.h>
+#include <string.h>
+
 tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field) {
     if (layout->image) return (tlrs_field_shape){1, 1};
     if (layout->by_source)
@@ -14,6 +17,44 @@ tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field) {
         [TLRS_FIELD_PER_TRACE] = {traces, 1},
         [TLRS_FIELD_HISTORY] = {length, 1}};
     return shapes[layout->fields[field].kind];
+}
+
+int64_t tlrs_layout_index(const tlrs_layout *layout, int field, int64_t item, int64_t row) {
+    const tlrs_field_shape shape = tlrs_layout_shape(layout, field);
+    if (!layout->by_source) return (item * shape.rows + row) * shape.length;
+    const int64_t sources = layout->slices->sources.count,
+                  receivers = layout->slices->receivers.count;
+    return ((row / receivers * sources + item) * receivers + row % receivers) * shape.length;
+}
+
+static tlrs_status refuse_field(const tlrs_layout *layout, const char *name, size_t length,
+                                tlrs_error *err) {
+    char known[256] = "";
+    for (const tlrs_field *field = layout->fields; field->name; field++)
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? "," : "",
+                 field->name);
+    return TLRS_FAIL(err, TLRS_EUSAGE, "{fields}: this output has no field '%.*s'; choose from %s",
+                     (int)tlrs_min((int64_t)length, 60), name, known);
+}
+
+tlrs_status tlrs_layout_choose(const tlrs_layout *layout, const char *list, uint64_t *left_out,
+                               tlrs_error *err) {
+    static const char between[] = ", \t/"; /* A name may be written as a dataset's is, "/data". */
+    *left_out = 0;
+    if (!list || !layout->fields) return TLRS_OK;
+    *left_out = UINT64_MAX;
+    list += strspn(list, between);
+    do {
+        const size_t length = strcspn(list, between);
+        const tlrs_field *field = layout->fields;
+        while (field->name &&
+               (strlen(field->name) != length || strncmp(field->name, list, length) != 0))
+            field++;
+        if (!field->name) return refuse_field(layout, list, length, err);
+        *left_out &= ~((uint64_t)1 << (field - layout->fields));
+        list += length + strspn(list + length, between);
+    } while (*list);
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_sink_open(tlrs_pool *pool, const tlrs_context *context, tlrs_destination to,
@@ -40,6 +81,12 @@ tlrs_status tlrs_sink_add(const tlrs_sink *sink, int field, double magnitude, tl
     return sink->image
                ? tlrs_image_writer_add(sink->image, added.name, added.description, added.units, err)
                : tlrs_gather_writer_add(sink->gathers, &added, err);
+}
+
+int64_t tlrs_sink_offset(const tlrs_sink *sink, int field) {
+    if (sink->slices) return tlrs_slice_writer_offset(sink->slices);
+    return sink->gathers ? tlrs_gather_writer_offset(sink->gathers, sink->layout.fields[field].name)
+                         : 0;
 }
 
 tlrs_status tlrs_sink_write(const tlrs_sink *sink, int field, int64_t item, tlrs_span rows,

@@ -1,8 +1,8 @@
 /* Where a job's results go: a file of gathers, an image or slices, or the caller's arrays.
  *
  * A write names its own place in the result, and the sink keeps nothing from one write to the next,
- * so pieces may come in any order and from any writer. Only the output queue decides that all
- * of them are written by rank 0. Nothing here is collective. */
+ * so pieces may come in any order. Only rank 0 has a sink, but any rank may write the values of a
+ * field that has an offset. Nothing here is collective. */
 #ifndef TLRS_RUN_SINK_H
 #define TLRS_RUN_SINK_H
 
@@ -41,6 +41,14 @@ typedef struct {
 
 tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field);
 
+/* The number of floats before that row in a dataset of gathers or slices. */
+int64_t tlrs_layout_index(const tlrs_layout *layout, int field, int64_t item, int64_t row);
+
+/* Reads a list of fields such as "data,residual", and sets the bit of each one that it leaves out.
+ * NULL leaves out none. */
+tlrs_status tlrs_layout_choose(const tlrs_layout *layout, const char *list, uint64_t *left_out,
+                               tlrs_error *err);
+
 typedef struct {
     tlrs_layout layout;
     float *const *arrays;
@@ -55,6 +63,10 @@ tlrs_status tlrs_sink_open(tlrs_pool *pool, const tlrs_context *context, tlrs_de
 
 /* Comes before a field's first write. `magnitude` is as in tlrs_field. */
 tlrs_status tlrs_sink_add(const tlrs_sink *sink, int field, double magnitude, tlrs_error *err);
+
+/* Where an added field starts in the checkpoint's partial file, if it lies there as floats in the
+ * order of tlrs_layout_index. It is 0 for a field that only tlrs_sink_write can write. */
+int64_t tlrs_sink_offset(const tlrs_sink *sink, int field);
 
 /* Writes scale * values into some rows of one item. Slices take no scale. */
 tlrs_status tlrs_sink_write(const tlrs_sink *sink, int field, int64_t item, tlrs_span rows,

@@ -31,7 +31,5 @@ tlrs_status tlrs_h5_fields_find(const tlrs_h5_fields *fields, const char *name,
 }
 
 tlrs_status tlrs_h5_field_refuse(const tlrs_h5_array *field, tlrs_error *err) {
-    return TLRS_FAIL(err, TLRS_ENUMERIC,
-                     "%s: /%s would hold NaN or Inf; check the scale of the inputs",
-                     field->file->path, field->name);
+    return tlrs_output_refuse_values(field->file->path, field->name, err);
 }

@@ -112,6 +112,13 @@ tlrs_status tlrs_gather_writer_write(tlrs_gather_writer *writer, const char *nam
     return write_scaled(field, box, values, scale, err);
 }
 
+int64_t tlrs_gather_writer_offset(const tlrs_gather_writer *writer, const char *name) {
+    const tlrs_h5_array *field;
+    tlrs_error ignored;
+    if (tlrs_h5_fields_find(&writer->fields, name, &field, &ignored) != TLRS_OK) return 0;
+    return tlrs_h5_field_is_single(field) ? field->region : 0;
+}
+
 tlrs_status tlrs_gather_writer_record(tlrs_gather_writer *writer, const tlrs_parameter *parameters,
                                       tlrs_error *err) {
     return tlrs_h5_write_parameters(writer->fields.file, parameters, err);

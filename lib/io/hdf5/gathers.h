@@ -96,6 +96,9 @@ tlrs_status tlrs_gather_writer_write(tlrs_gather_writer *writer, const char *nam
                                      tlrs_span rows, const float *values, double scale,
                                      tlrs_error *err);
 
+/* Where an added field starts in a checkpoint's partial file; 0 without one, or for doubles. */
+int64_t tlrs_gather_writer_offset(const tlrs_gather_writer *writer, const char *name);
+
 tlrs_status tlrs_gather_writer_record(tlrs_gather_writer *writer, const tlrs_parameter *parameters,
                                       tlrs_error *err);
 

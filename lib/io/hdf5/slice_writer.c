@@ -85,6 +85,10 @@ tlrs_status tlrs_slice_writer_collect(tlrs_slice_writer *writer, const tlrs_rank
     return tlrs_agree(ranks, status, err);
 }
 
+int64_t tlrs_slice_writer_offset(const tlrs_slice_writer *writer) {
+    return writer->slices.region;
+}
+
 tlrs_status tlrs_slice_writer_record(tlrs_slice_writer *writer, const tlrs_parameter *parameters,
                                      tlrs_error *err) {
     return tlrs_h5_write_parameters(writer->file, parameters, err);

@@ -192,6 +192,20 @@ bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t byt
     return true;
 }
 
+/* The token takes the place of HDF5's superblock, which the commit writes. */
+tlrs_status tlrs_checkpoint_share(tlrs_checkpoint *checkpoint, tlrs_file_key *key,
+                                  tlrs_error *err) {
+    const char *output = checkpoint->output;
+    snprintf(key->output, sizeof key->output, "%s", output);
+    snprintf(key->path, sizeof key->path, "%s", checkpoint->files.partial);
+    key->token = tlrs_unique_number();
+    TLRS_TRY(
+        tlrs_output_write(output, checkpoint->descriptor, 0, &key->token, sizeof key->token, err));
+    return checkpoint->context->ranks.size > 1
+               ? tlrs_output_sync(output, checkpoint->descriptor, err)
+               : TLRS_OK;
+}
+
 bool tlrs_checkpoint_covers(const tlrs_checkpoint *checkpoint, const char *path) {
     return checkpoint && strcmp(checkpoint->output, path) == 0;
 }
@@ -228,15 +242,11 @@ tlrs_status tlrs_checkpoint_begin(tlrs_checkpoint *checkpoint, tlrs_error *err) 
     return TLRS_OK;
 }
 
-int64_t tlrs_checkpoint_queue_bytes(int64_t free_memory) {
-    return tlrs_max(LEAST_QUEUE, tlrs_min(free_memory / QUEUE_SHARE, LARGEST_QUEUE));
-}
-
 /* Waits for the first region, by when a job has loaded its kernel: the queue then fits in the tenth
  * of the remaining memory that jobs leave unused. */
 static tlrs_status start_queue(tlrs_checkpoint *checkpoint, tlrs_error *err) {
-    const int64_t capacity =
-        tlrs_checkpoint_queue_bytes(tlrs_context_free_memory(checkpoint->context));
+    const int64_t share = tlrs_context_free_memory(checkpoint->context) / QUEUE_SHARE,
+                  capacity = tlrs_max(LEAST_QUEUE, tlrs_min(share, LARGEST_QUEUE));
     return tlrs_write_queue_start(checkpoint->pool, checkpoint->descriptor, &checkpoint->journal,
                                   capacity, checkpoint->context->ranks.stop, &checkpoint->queue,
                                   err);
@@ -275,13 +285,20 @@ static tlrs_status check_free_space(const tlrs_checkpoint *checkpoint, int64_t b
                      partial);
 }
 
-/* A disk that is too small then shows at the start, where the file system can reserve space. */
+/* A disk that is too small then shows at the start, where the file system can reserve space. In
+ * memory that would take longer than the writes, so there the file's holes count as needed. */
 static tlrs_status reserve_space(tlrs_checkpoint *checkpoint, tlrs_span region, tlrs_error *err) {
     const int64_t end = region.first + region.count;
+    const int descriptor = checkpoint->descriptor;
+    struct stat about;
     if (end <= checkpoint->size) return TLRS_OK;
-    TLRS_TRY(check_free_space(checkpoint, end - tlrs_max(region.first, checkpoint->size), err));
-    if (fallocate(checkpoint->descriptor, 0, region.first, region.count) != 0 &&
-        (errno == ENOSPC || errno == EDQUOT || ftruncate(checkpoint->descriptor, end) != 0))
+    const bool sparse = tlrs_file_is_in_memory(descriptor) && fstat(descriptor, &about) == 0;
+    const int64_t held =
+        sparse ? about.st_blocks * S_BLKSIZE : tlrs_max(region.first, checkpoint->size);
+    TLRS_TRY(check_free_space(checkpoint, end - held, err));
+    const bool reserved = !sparse && fallocate(descriptor, 0, region.first, region.count) == 0;
+    const bool full = !sparse && !reserved && (errno == ENOSPC || errno == EDQUOT);
+    if (full || (!reserved && ftruncate(descriptor, end) != 0))
         return tlrs_output_refuse(checkpoint->output, errno, err);
     checkpoint->size = end;
     return TLRS_OK;

@@ -10,6 +10,7 @@
 #define TLRS_IO_OUTPUT_CHECKPOINT_H
 
 #include "core/context.h"
+#include "io/output/shared_file.h"
 
 #define TLRS_IDENTITY_ATTRIBUTE "job_identity"
 
@@ -53,6 +54,10 @@ bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t byt
 /* Whether the next note has exactly this size, which tells two kinds of notes apart. */
 bool tlrs_checkpoint_has_note(const tlrs_checkpoint *checkpoint, int64_t bytes);
 
+/* Lets this and other processes open the partial file, to write the values of its regions. Those of
+ * other processes must be synced before a note counts them, and before the commit. */
+tlrs_status tlrs_checkpoint_share(tlrs_checkpoint *checkpoint, tlrs_file_key *key, tlrs_error *err);
+
 /* For the HDF5 writer. */
 
 bool tlrs_checkpoint_covers(const tlrs_checkpoint *checkpoint, const char *path);
@@ -73,8 +78,5 @@ tlrs_status tlrs_checkpoint_write(tlrs_checkpoint *checkpoint, int64_t offset, c
 
 /* `skeleton` is the descriptor of the closed HDF5 file. Gives the output its name. */
 tlrs_status tlrs_checkpoint_commit(tlrs_checkpoint *checkpoint, int skeleton, tlrs_error *err);
-
-/* The most that waits in memory to be written, where this much is free. */
-int64_t tlrs_checkpoint_queue_bytes(int64_t free_memory);
 
 #endif

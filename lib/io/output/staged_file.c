@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -108,6 +109,17 @@ tlrs_status tlrs_output_write(const char *path, int descriptor, int64_t offset, 
 tlrs_status tlrs_output_sync(const char *path, int descriptor, tlrs_error *err) {
     return fdatasync(descriptor) == 0 || errno == EINVAL ? TLRS_OK
                                                          : tlrs_output_refuse(path, errno, err);
+}
+
+double tlrs_next_sync_time(double start) {
+    static const double PAUSE_FACTOR = 9, LONGEST_PAUSE = 30;
+    const double now = tlrs_seconds();
+    return now + fmin(LONGEST_PAUSE, PAUSE_FACTOR * (now - start));
+}
+
+tlrs_status tlrs_output_refuse_values(const char *path, const char *dataset, tlrs_error *err) {
+    return TLRS_FAIL(err, TLRS_ENUMERIC,
+                     "%s: /%s would hold NaN or Inf; check the scale of the inputs", path, dataset);
 }
 
 tlrs_status tlrs_output_replace(const char *path, int descriptor, const char *finished,

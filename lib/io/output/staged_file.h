@@ -29,6 +29,13 @@ tlrs_status tlrs_output_write(const char *path, int descriptor, int64_t offset, 
 /* Some file systems cannot sync, which is no failure. */
 tlrs_status tlrs_output_sync(const char *path, int descriptor, tlrs_error *err);
 
+/* When to sync again, after a sync that began at `start` and has just ended. Syncing then takes a
+ * tenth of the time at most, unless that would risk much work. */
+double tlrs_next_sync_time(double start);
+
+/* Reports a value that a dataset cannot hold, which is TLRS_ENUMERIC. */
+tlrs_status tlrs_output_refuse_values(const char *path, const char *dataset, tlrs_error *err);
+
 /* Syncs and closes a finished file, and gives it the name and the permissions of `target`. */
 tlrs_status tlrs_output_replace(const char *path, int descriptor, const char *finished,
                                 const char *target, tlrs_error *err);

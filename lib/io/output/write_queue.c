@@ -3,15 +3,11 @@
 #include "core/context.h"
 #include "io/output/staged_file.h"
 
-#include <math.h>
 #include <pthread.h>
 #include <string.h>
 #include <time.h>
 
 enum { STEP = 64, LARGEST_ITEM = 32 << 20, COPY_PIECE = 1 << 20, NAP_NANOSECONDS = 50000000 };
-
-/* Syncing takes a tenth of the thread's time at most, unless that would risk much work. */
-static const double PAUSE_FACTOR = 9, LONGEST_PAUSE = 30;
 
 /* Takes one STEP of the ring, and its data follow. */
 typedef struct {
@@ -49,8 +45,7 @@ static tlrs_status seal(tlrs_write_queue *queue, tlrs_error *err) {
     queue->unsealed.bytes = 0;
     TLRS_TRY(tlrs_output_sync(queue->journal->output, queue->descriptor, err));
     TLRS_TRY(tlrs_journal_seal(queue->journal, extent, err));
-    const double now = tlrs_seconds();
-    queue->seal_time = now + fmin(LONGEST_PAUSE, PAUSE_FACTOR * (now - start));
+    queue->seal_time = tlrs_next_sync_time(start);
     return TLRS_OK;
 }
 

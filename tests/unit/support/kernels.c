@@ -34,7 +34,7 @@ const tlrs_kernel *test_kernel(int64_t sources, int64_t receivers) {
 
 tlrs_job_options test_job_options(int64_t batch, int64_t groups) {
     return (tlrs_job_options){test_wants_gpu() ? TLRS_DEVICE_CUDA : TLRS_DEVICE_CPU, batch, groups,
-                              true};
+                              true, NULL};
 }
 
 static tlrs_status make_nothing(tlrs_pool *own, void *state, tlrs_job *job, tlrs_error *why) {
