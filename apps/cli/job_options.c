@@ -15,6 +15,8 @@ const cli_option cli_job_options[] = {
     {"groups", .incidental = true, CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
      .help = "groups of ranks, each with a copy of the kernel and a share of the right-hand sides "
              "[from the memory]"},
+    {"fields", .if_given = true, CLI_TEXT(tlrs_job_options, fields, "NAMES"),
+     .help = "the fields to write, such as data,residual [all]"},
     {0}};
 
 void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {

@@ -37,6 +37,8 @@ static tlrs_status check_options(const tlrs_mdd_options *options, tlrs_error *er
             err, TLRS_EUSAGE,
             "{upside-down} has no equation for each source that {source-weights} could "
             "weigh; import only the good shots instead");
+    if (options->job.fields && options->form == TLRS_MDD_KERNEL)
+        return TLRS_FAIL(err, TLRS_EUSAGE, "a kernel has no fields to choose; leave out {fields}");
     if (options->tolerance > 0 && options->form != TLRS_MDD_KERNEL)
         return TLRS_FAIL(err, TLRS_EUSAGE,
                          "{tol} is that of a compressed result; add {to} kernel, or leave it out");

@@ -157,8 +157,9 @@ static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
     const tlrs_span own[2] = {tlrs_job_batch(job), tlrs_job_next_batch(job)},
                     all[2] = {{0, system->shape.width}};
     if (solves) TLRS_TRY(tlrs_mdd_system_load(system, is_joint(work) ? all : own, err));
-    TLRS_TRY(write_field(work, job, ADJOINT, batch_of(work, job, system->correlation),
-                         job->loaded.unit, err));
+    if (tlrs_job_wants(job, ADJOINT))
+        TLRS_TRY(write_field(work, job, ADJOINT, batch_of(work, job, system->correlation),
+                             job->loaded.unit, err));
     if (solves) TLRS_TRY(tlrs_mdd_system_solve(system, err));
     tally(work, job);
     const tlrs_block response = batch_of(work, job, tlrs_mdd_response(system));
