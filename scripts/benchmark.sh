@@ -6,6 +6,7 @@
 #   gpu        products beside the published method, and whole programs, with that kernel on a GPU
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
 #   overlap    mdd-invert on such a kernel, with and without its files overlapping the solves
+#   output     mdd-invert to 24 GB of gathers on a GPU, beside plain parallel writes
 #   direct     direct MDD and its triangular routines, on a GPU
 #   srme       seis-srme on all of carpet's shots, and seis-check, on a GPU
 #   compress   every tenth slice, beside full SVDs
@@ -17,7 +18,7 @@
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,18s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,19s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
@@ -115,6 +116,19 @@ stage_overlap() {
         done
     done
     rm up.h5
+}
+
+stage_output() {
+    make_filled 1e-2
+    local mdd=(mdd-invert --down filled1e-2.tlr --up filled1e-2.tlr --virtual-sources 4644:5156 --stop 0 --device cuda) fields
+    for fields in residual data,residual data,adjoint,residual; do
+        rm -f result.h5
+        measure "${mdd[@]}" --fields "$fields" -o result.h5
+    done
+    local bytes
+    bytes=$(stat -c %s result.h5)
+    rm result.h5
+    peers writes "$bytes"
 }
 
 stage_direct() {

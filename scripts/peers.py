@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
-"""The parts of benchmark.sh that need Python: peak memory, full SVDs, and PyLops side by side."""
+"""The parts of benchmark.sh that need Python: peak memory, plain writes, full SVDs, and PyLops."""
 
 import json
 import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from numpy.typing import NDArray
 SHOWN = ("ranks", "groups", "batch", "stored_bytes", "error", "solve_seconds", "seconds")
 # Its saveRt only costs time: a copy of the kernel for 22 adjoint products.
 PYLOPS_SETTINGS = (("scipy", True), ("numpy", True), ("numpy", False))
+WRITE_BYTES = 8 << 20
 TILE_STEP = 13  # every so many tiles are timed; an SVD's time hardly depends on the values
 
 
@@ -27,6 +30,27 @@ def measure(*command: str) -> None:
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6
     figures = ", ".join(f"{key} {summary[key]:.4g}" for key in SHOWN if key in summary)
     print(f"$ {' '.join(command[:-2])}\n  {figures}, peak {peak:.0f} MB")
+
+
+def write_share(descriptor: int, offsets: range) -> None:
+    piece = bytes([1]) * WRITE_BYTES
+    for offset in offsets:
+        if os.pwrite(descriptor, piece, offset) < WRITE_BYTES:
+            sys.exit("the disk is full; use a larger one")
+    os.fdatasync(descriptor)
+
+
+def writes(size: str) -> None:
+    """Every core writes its share of that many bytes, in the working folder."""
+    cores, offsets = len(os.sched_getaffinity(0)), range(0, int(size), WRITE_BYTES)
+    for count in (1, cores):
+        with ExitStack() as stack, ThreadPoolExecutor(cores) as threads:
+            files = [stack.enter_context(tempfile.TemporaryFile(dir=".")) for _ in range(count)]
+            descriptors = [files[core % count].fileno() for core in range(cores)]
+            start = time.perf_counter()
+            list(threads.map(write_share, descriptors, [offsets[i::cores] for i in range(cores)]))
+            seconds = time.perf_counter() - start
+        print(f"plain writes by {cores} threads to {count} file(s): {seconds:.2f} s")
 
 
 def time_svds(tiles: list[NDArray[np.complex64]]) -> float:
@@ -118,6 +142,7 @@ def compare(result: str, check: str) -> None:
 if __name__ == "__main__":
     actions: dict[str, Any] = {
         "measure": measure,
+        "writes": writes,
         "svd": svd,
         "marchenko": marchenko,
         "compare": compare,
