@@ -62,6 +62,7 @@ typedef struct tlrs_packed {
     int64_t *first_strip[2];   /* [slice_count + 1] */
     tlrs_station *stations;
     int64_t station_count;
+    int64_t unused_bytes;    /* that were allocated with the slices */
     const void *dense_cores; /* the back end's own; may be NULL */
     int64_t dense_core_bytes;
 } tlrs_packed;

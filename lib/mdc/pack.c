@@ -167,20 +167,41 @@ static void place_strips(const tlrs_kernel *kernel, int64_t part, const packing 
         }
 }
 
-/* Where slices are put. On the CPU they share large allocations, which get huge pages. */
+/* Empties the tiles of the strips that have no live receiver. The matrix gets panels of its own. */
+static tlrs_status drop_dead_tiles(tlrs_pool *scratch, const bool *live, tlrs_matrix *matrix,
+                                   tlrs_error *err) {
+    const tlrs_tiling *tiling = matrix->tiling, *receivers = &tiling[TLRS_RECEIVERS];
+    tlrs_panel *panels;
+    TLRS_ALLOC(scratch, panels, matrix->factors.panel_count, err);
+    matrix->factors.panels = memcpy(panels, matrix->factors.panels,
+                                    (size_t)matrix->factors.panel_count * sizeof *panels);
+    for (int64_t strip = 0; strip < receivers->tile_count; strip++) {
+        bool is_live = false;
+        for (int64_t i = receivers->tile_start[strip]; i < receivers->tile_start[strip + 1]; i++)
+            is_live = is_live || live[receivers->station[i]];
+        for (int64_t row = 0; !is_live && row < tiling[TLRS_SOURCES].tile_count; row++)
+            panels[tlrs_tile_panel(tiling, row, strip)] = (tlrs_panel){.kind = TLRS_PANEL_ABSENT};
+    }
+    return TLRS_OK;
+}
+
+/* Where slices are put. They share large allocations, which get huge pages and are quick to make.
+ */
 typedef struct {
     int64_t device_budget, expected; /* bytes: still allowed on a GPU, and still to come */
     char *next;
     int64_t left;
 } arena;
 
-static tlrs_status take_from(tlrs_pool *pool, arena *store, int64_t bytes, char **data,
-                             tlrs_error *err) {
+static tlrs_status take_from(tlrs_pool *pool, tlrs_packed *packed, arena *store, int64_t bytes,
+                             char **data, tlrs_error *err) {
     if (!store->next || bytes > store->left) {
         store->left = tlrs_max(bytes, tlrs_min(store->expected, ARENA_BYTES));
-        TLRS_ALLOC(pool, store->next, store->left, err);
+        TLRS_DEVICE_ALLOC(pool, packed->device, store->next, store->left, err);
+        packed->unused_bytes += store->left;
     }
     *data = store->next;
+    packed->unused_bytes -= bytes;
     store->next += bytes, store->left -= bytes, store->expected -= bytes;
     return TLRS_OK;
 }
@@ -199,11 +220,12 @@ static tlrs_status find_memory(loading *load, const tlrs_matrix *matrix, tlrs_pa
     tlrs_device *device = packed->device;
     packed->longest_vector =
         tlrs_max(packed->longest_vector, tlrs_padded((int32_t)tlrs_largest_tile(matrix->tiling)));
-    if (!tlrs_has_own_memory(device))
-        return take_from(load->pool, &load->store, slice->bytes, data, err);
+    if (device->ops->attach) device->ops->attach(device);
+    if (!tlrs_has_own_memory(device) ||
+        (load->request->device_budget == INT64_MAX && slice->bytes <= SMALL_BESIDE_GPU))
+        return take_from(load->pool, packed, &load->store, slice->bytes, data, err);
     load->store.device_budget -= slice->bytes;
     slice->on_host = load->store.device_budget < 0;
-    device->ops->attach(device);
     TLRS_DEVICE_ALLOC_AS(slice->on_host, load->pool, device, *data, slice->bytes, err);
     return TLRS_OK;
 }
@@ -217,6 +239,8 @@ static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t positio
     tlrs_matrix matrix;
     packing work = {.matrix = &matrix};
     TLRS_TRY(tlrs_kernel_accept(scratch, kernel, index, located, &matrix, err));
+    if (load->request->live_receivers)
+        TLRS_TRY(drop_dead_tiles(scratch, load->request->live_receivers, &matrix, err));
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
     for (int side = 0; side < 2; side++)
         work.strips[side] = packed->strips[side] + packed->first_strip[side][position];

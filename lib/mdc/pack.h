@@ -12,8 +12,11 @@ typedef struct {
     const int64_t *trace[2]; /* each station's trace in the blocks; NULL for its own number */
     bool weighted;           /* by the receivers' weights */
     const double *source_weights; /* at most 1, in the kernel's order; NULL for none */
-    int64_t device_budget;        /* bytes; slices beyond it stay on the host and are streamed */
-    double spare_accuracy;        /* the relative error that a faster path may add */
+    /* By receiver: those at which the input may be other than zero; NULL for all. The adjoint is
+     * then right only there. */
+    const bool *live_receivers;
+    int64_t device_budget; /* bytes; slices beyond it stay on the host and are streamed */
+    double spare_accuracy; /* the relative error that a faster path may add */
 } tlrs_pack_request;
 
 /* The most that is allowed: a tenth of the tolerance. */

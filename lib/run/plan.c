@@ -77,6 +77,7 @@ static tlrs_status load(tlrs_pool *pool, tlrs_job *job, const tlrs_pack_request 
     tlrs_estimate *estimate = job->context->estimate;
     TLRS_TRY(estimate ? tlrs_pack_sample(pool, job->device, request, packed, sampled, err)
                       : tlrs_pack(pool, job->device, request, packed, err));
+    if (tlrs_has_own_memory(job->device)) job->resident_bytes += (double)packed->unused_bytes;
     for (int64_t i = 0; i < request->count; i++) {
         if (!packed->slices[i].on_host) job->resident_bytes += (double)packed->slices[i].bytes;
         if (estimate && request->slices[i] >= 0)

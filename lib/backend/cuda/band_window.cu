@@ -23,6 +23,7 @@ struct launch {
     float gain;
     const float *x, *add;
     float *y;
+    int variant;
 };
 
 /* In fp16 values. An odd number of 16 bytes keeps the reads free of conflicts. */
@@ -96,6 +97,8 @@ __device__ void weigh(const launch &work, float2 edge, int first, bool is_open,
 
 template <int BINS>
 __device__ void window_signals(const launch &work, uint32_t table, int64_t signal) {
+    if (work.variant & 1) __syncthreads();
+    if (work.variant & 4) asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128));
     const bool present = signal < work.signals;
     const int own_bin = threadIdx.x % 4 * 2, bins = present ? work.bins - own_bin : 0;
     const int64_t pitch = 2 * work.signals,
@@ -104,6 +107,17 @@ __device__ void window_signals(const launch &work, uint32_t table, int64_t signa
         present ? *reinterpret_cast<const float2 *>(work.window.edge + signal) : float2{};
     uint32_t spectra[BINS / STEP][4], squares[4];
     const float2 unscale = load_spectra<BINS>(work.x + first, pitch, bins, spectra);
+    if (work.variant & 2) {
+        const int64_t next = signal - threadIdx.x / 4 * 2 + gridDim.x * (threads_for(BINS) / 2);
+        for (int i = threadIdx.x; i < work.bins * (threads_for(BINS) / 64);
+             i += threads_for(BINS)) {
+            const int64_t at = next + i % (threads_for(BINS) / 64) * 32;
+            if (at < work.signals)
+                asm volatile("prefetch.global.L2 [%0];" ::"l"(work.x +
+                                                              i / (threads_for(BINS) / 64) * pitch +
+                                                              blockIdx.y * work.signals + at));
+        }
+    }
     float sums[BINS / 8][4] = {};
 #pragma unroll 1
     for (int t = 0; t <= work.reach && __any_sync(~0U, (float)t < fmaxf(edge.x, edge.y));
@@ -173,6 +187,7 @@ int bytes_for(int padded_bins, int samples) {
 void apply(const tlrs_fft *fft, const tlrs_window_pass *pass) {
     const workspace *space = static_cast<workspace *>(fft->window_state);
     launch work = space->base;
+    work.variant = getenv("VARIANT") ? atoi(getenv("VARIANT")) : 0;
     work.reach = (int)pass->reach;
     work.window = pass->window;
     work.gain *= pass->gain;

@@ -139,25 +139,34 @@ struct turn {
     float *to;
 };
 
-template <bool FROM_SHORT> __global__ void turn_tiles(turn work) {
+template <bool FROM_SHORT> __global__ void __launch_bounds__(THREADS) turn_tiles(turn work) {
+    constexpr int ROWS = THREADS / 32;
     __shared__ float tile[32][33];
-    const int64_t pairs = work.middles * work.shorts, first_pair = 32 * (int64_t)blockIdx.x;
+    __shared__ int64_t starts[2][32]; /* of the tile's pairs, in the long and in the short array */
+    const int64_t first_pair = 32 * (int64_t)blockIdx.x;
+    const int pairs = (int)min((int64_t)32, work.middles * work.shorts - first_pair);
+    if (threadIdx.y == 0) {
+        const int64_t j = (first_pair + threadIdx.x) / work.shorts,
+                      k = first_pair + threadIdx.x - j * work.shorts;
+        starts[0][threadIdx.x] = (k * work.middles + j) * work.long_pitch;
+        starts[1][threadIdx.x] = j * work.short_pitch + k;
+    }
+    __syncthreads();
     for (int64_t first_long = 32 * blockIdx.y; first_long < work.longs;
          first_long += 32 * gridDim.y)
+#pragma unroll
         for (int writing = 0; writing < 2; writing++) {
             const bool on_short = FROM_SHORT != (writing == 1);
-            for (int row = threadIdx.y; row < 32; row += blockDim.y) {
-                const int across = on_short ? threadIdx.x : row,
+#pragma unroll
+            for (int first_row = 0; first_row < 32; first_row += ROWS) {
+                const int row = first_row + threadIdx.y, across = on_short ? threadIdx.x : row,
                           along = on_short ? row : threadIdx.x;
-                const int64_t pair = first_pair + across, i = first_long + along,
-                              j = pair / work.shorts, k = pair % work.shorts;
-                if (pair >= pairs || i >= work.longs) continue;
-                const int64_t at = on_short ? (i * work.middles + j) * work.short_pitch + k
-                                            : (k * work.middles + j) * work.long_pitch + i;
-                if (writing)
-                    work.to[at] = tile[along][across];
-                else
-                    tile[along][across] = work.from[at];
+                const int64_t i = first_long + along,
+                              at = starts[on_short][across] +
+                                   (on_short ? i * work.middles * work.short_pitch : i);
+                const bool inside = across < pairs && i < work.longs;
+                if (!writing) tile[along][across] = inside ? __ldg(work.from + at) : 0;
+                if (writing && inside) work.to[at] = tile[along][across];
             }
             __syncthreads();
         }
@@ -183,7 +192,7 @@ void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const floa
                           ? turn{shape[0], shape[1], shape[2], from_pitch, to_pitch, from, to}
                           : turn{shape[2], shape[1], shape[0], to_pitch, from_pitch, from, to};
     const dim3 grid((unsigned)tlrs_ceil_div(work.middles * work.shorts, 32),
-                    (unsigned)tlrs_min(1024, tlrs_ceil_div(work.longs, 32)));
+                    (unsigned)tlrs_min(1024, tlrs_ceil_div(work.longs, 128)));
     tlrs_launch(device, from_short ? turn_tiles<true> : turn_tiles<false>, grid, dim3(32, 8), 0,
                 work);
 }

@@ -25,7 +25,9 @@ tlrs_direct_solver tlrs_mdd_direct_solver(const tlrs_deconvolution *mdd,
 }
 
 tlrs_status tlrs_mdd_load(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
-    return tlrs_upgoing_assign(pool, ((tlrs_deconvolution *)state)->up, job, err);
+    const tlrs_deconvolution *mdd = state;
+    return tlrs_upgoing_assign(pool, mdd->up, job,
+                               !tlrs_mdd_chooses(mdd->options) && !mdd->options->reciprocal, err);
 }
 
 static tlrs_status make_sigma(tlrs_pool *pool, tlrs_deconvolution *work, tlrs_job *job,

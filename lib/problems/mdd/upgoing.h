@@ -57,8 +57,10 @@ tlrs_status tlrs_upgoing_reorder(tlrs_pool *pool, const tlrs_upgoing *up, const 
 /* What a group takes for the field's own kernel; 0 if it is not one. */
 double tlrs_upgoing_kernel_bytes(const tlrs_upgoing *up);
 
-/* For the job's `load`: chooses this rank's slices, and loads those of a kernel. */
-tlrs_status tlrs_upgoing_assign(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job, tlrs_error *err);
+/* For the job's `load`: chooses this rank's slices, and loads those of a kernel. If only the listed
+ * virtual sources will be loaded, the tiles of the others are left out. */
+tlrs_status tlrs_upgoing_assign(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job, bool only_listed,
+                                tlrs_error *err);
 
 /* For a set-up, which replaces any earlier one. The space is that of the spectra at the sources. */
 tlrs_status tlrs_upgoing_make(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job,

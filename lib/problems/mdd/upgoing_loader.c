@@ -13,8 +13,8 @@ double tlrs_upgoing_kernel_bytes(const tlrs_upgoing *up) {
 }
 
 static tlrs_status load_picker(tlrs_pool *pool, const tlrs_upgoing *up, tlrs_job *job,
-                               const int64_t *slices, int64_t count, column_picker *picker,
-                               tlrs_error *err) {
+                               const int64_t *slices, int64_t count, const bool *live,
+                               column_picker *picker, tlrs_error *err) {
     int64_t *source_trace;
     float *gain;
     TLRS_ALLOC(pool, source_trace, up->survey->sources.count, err);
@@ -27,6 +27,7 @@ static tlrs_status load_picker(tlrs_pool *pool, const tlrs_upgoing *up, tlrs_job
         .slices = slices,
         .trace = {source_trace, NULL},
         .source_weights = weights,
+        .live_receivers = live,
         .spare_accuracy = fmin(TLRS_NEARLY_EXACT, tlrs_spare_accuracy(&up->kernel))};
     TLRS_TRY(tlrs_job_load(pool, job, request, &picker->packed, err));
     TLRS_ALLOC(pool, gain, count, err);
@@ -39,7 +40,8 @@ static tlrs_status load_picker(tlrs_pool *pool, const tlrs_upgoing *up, tlrs_job
     return picker->row_gain ? TLRS_OK : TLRS_ENOMEM;
 }
 
-tlrs_status tlrs_upgoing_assign(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job, tlrs_error *err) {
+tlrs_status tlrs_upgoing_assign(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job, bool only_listed,
+                                tlrs_error *err) {
     const tlrs_survey *down = &up->down->survey;
     const tlrs_ranks *group = &job->loaded.group;
     up->job = job;
@@ -53,9 +55,13 @@ tlrs_status tlrs_upgoing_assign(tlrs_pool *pool, tlrs_upgoing *up, tlrs_job *job
         if (tlrs_survey_find_bin(down, up->survey->bins[i]) < 0 &&
             tlrs_zigzag(seen++, group->size) == group->rank)
             beyond[up->counts[OUTSIDE]++] = i;
+    bool *live = NULL;
+    if (only_listed) TLRS_ALLOC(pool, live, up->survey->receivers.count, err);
+    for (int64_t i = 0; live && i < up->listed.stations.count; i++)
+        live[up->listed.column[i]] = true;
     for (int part = INSIDE; up->kind == TLRS_FILE_KERNEL && part <= OUTSIDE; part++)
         TLRS_TRY(load_picker(pool, up, job, part == INSIDE ? up->indices : beyond, up->counts[part],
-                             &up->pickers[part], err));
+                             live, &up->pickers[part], err));
     return TLRS_OK;
 }
 

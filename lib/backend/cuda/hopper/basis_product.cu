@@ -1,6 +1,6 @@
-/* The products with the dense bases. A block takes one strip and 32 columns. It reads its input
- * once, scales each column by a power of two, and keeps it in shared memory as the tensor cores'
- * left operand. Each warp then makes groups of eight rows of the output. */
+/* The products with the dense bases. A block takes one strip and some chunks of 32 columns. It
+ * reads its input once, scales each column by a power of two, and keeps it in shared memory as the
+ * tensor cores' left operand. Each warp then makes groups of eight rows of the output. */
 #include "backend/cuda/hopper/dense_cores.cuh"
 
 namespace hopper {
@@ -16,41 +16,39 @@ struct launch {
     float *to, *peaks;
 };
 
-/* A thread's four columns of a strip's stations or coefficients. If ALIGNED, the width is a
- * multiple of four. */
+/* One of a strip's stations or coefficients. A row beyond the last has a negative trace. */
+template <bool AT_STATIONS>
+__device__ tlrs_station find_row(const launch &work, const basis &strip, int i) {
+    if (!AT_STATIONS) return {i < strip.vectors ? i : -1, 1};
+    const int2 found =
+        __ldg(reinterpret_cast<const int2 *>(strip.station) + min(i, strip.stations - 1));
+    return {i < strip.stations ? found.x : -1, work.weighted ? __int_as_float(found.y) : 1};
+}
+
+/* A thread's four columns of those rows. If ALIGNED, the width is a multiple of four. */
 template <bool AT_STATIONS, bool ALIGNED> struct rows {
     float *real;
     int64_t to_imaginary;
-    const tlrs_station *stations;
-    int pitch, count, columns;
-    bool weighted, is_real;
+    int pitch, columns;
+    bool is_real;
     float sign[4];
 
     __device__ rows(const launch &work, const basis &strip, const float *values, int column)
-        : stations(strip.station), columns(work.phase.width - column), weighted(work.weighted),
-          is_real(AT_STATIONS && strip.is_real) {
+        : columns(work.phase.width - column), is_real(AT_STATIONS && strip.is_real) {
         const int width = work.phase.width;
         to_imaginary = AT_STATIONS ? work.phase.plane : width;
         real = const_cast<float *>(values) + column +
                2 * to_imaginary * (AT_STATIONS ? strip.slice : strip.first);
         pitch = AT_STATIONS ? width : 2 * width;
-        count = columns <= 0 ? 0 : AT_STATIONS ? strip.stations : strip.vectors;
         for (int j = 0; j < 4; j++)
             sign[j] = tlrs_imaginary_sign(work.phase.mode, width, column + j, is_real);
     }
 
-    /* A row beyond the last has a negative trace. */
-    __device__ tlrs_station find(int i) const {
-        if (i >= count) return {-1, 0};
-        if (!AT_STATIONS) return {i, 1};
-        const int2 found = __ldg(reinterpret_cast<const int2 *>(stations) + i);
-        return {found.x, weighted ? __int_as_float(found.y) : 1};
-    }
     __device__ float *at(tlrs_station row, int part) const {
         return real + part * to_imaginary + (int64_t)row.trace * pitch;
     }
     __device__ void load(tlrs_station row, int part, float (&values)[4]) const {
-        const bool wanted = row.trace >= 0 && !(part && is_real);
+        const bool wanted = row.trace >= 0 && columns > 0 && !(part && is_real);
         if (ALIGNED) {
             const float4 four =
                 wanted ? __ldg(reinterpret_cast<float4 *>(at(row, part))) : float4{};
@@ -63,10 +61,11 @@ template <bool AT_STATIONS, bool ALIGNED> struct rows {
     __device__ void store(tlrs_station row, int part, const float (&values)[4], bool adds) const {
         float *to = at(row, part);
         const float4 four = {values[0], values[1], values[2], values[3]};
-        if (ALIGNED && row.trace >= 0 && adds) atomicAdd(reinterpret_cast<float4 *>(to), four);
-        if (ALIGNED && row.trace >= 0 && !adds) __stwb(reinterpret_cast<float4 *>(to), four);
+        const bool wanted = row.trace >= 0 && columns > 0;
+        if (ALIGNED && wanted && adds) atomicAdd(reinterpret_cast<float4 *>(to), four);
+        if (ALIGNED && wanted && !adds) __stwb(reinterpret_cast<float4 *>(to), four);
         for (int j = 0; !ALIGNED && j < 4; j++)
-            if (row.trace >= 0 && j < columns) to[j] = values[j] + (adds ? to[j] : 0);
+            if (wanted && j < columns) to[j] = values[j] + (adds ? to[j] : 0);
     }
 };
 
@@ -83,15 +82,18 @@ template <int TERMS, int STEPS> struct input {
 };
 
 template <bool AT_STATIONS, bool ALIGNED, int TERMS, int STEPS>
-__device__ void load_input(const rows<AT_STATIONS, ALIGNED> &from, int first,
+__device__ void load_input(const launch &work, const basis &strip, int first_column, int first,
                            input<TERMS, STEPS> &to) {
+    const rows<AT_STATIONS, ALIGNED> from(work, strip, work.from,
+                                          first_column + threadIdx.x % 8 * 4);
     constexpr int OWN = STEPS / WARPS;
     const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 8, four = threadIdx.x % 8;
     tlrs_station row[2 * OWN];
     float values[2 * OWN][2][4], peak[4] = {}, gain[2][4];
 #pragma unroll
     for (int i = 0; i < 2 * OWN; i++)
-        row[i] = from.find(first + 8 * (i / 2 * WARPS + warp) + i % 2 * 4 + line);
+        row[i] = find_row<AT_STATIONS>(work, strip,
+                                       first + 8 * (i / 2 * WARPS + warp) + i % 2 * 4 + line);
 #pragma unroll
     for (int i = 0; i < 4 * OWN; i++) from.load(row[i / 2], i % 2, values[i / 2][i % 2]);
 #pragma unroll
@@ -142,43 +144,29 @@ __device__ void multiply_step(group_sums &sums, const uint4 (&fragments)[2],
     }
 }
 
-/* An expansion has few steps and many groups, so a warp takes two of those at once. */
-template <bool EXPANDS> constexpr int STEPS = EXPANDS ? 16 : 32;
-template <bool EXPANDS> constexpr int GROUPS = EXPANDS ? 2 : 1;
+/* An expansion has short sums, so its block has room for more columns. */
+template <bool EXPANDS, int TERMS> struct shape {
+    static constexpr int STEPS = EXPANDS ? 16 : 32 / TERMS, CHUNKS = EXPANDS ? 4 / TERMS : 1;
+    static constexpr int BLOCKS = EXPANDS && TERMS == 1 ? 3 : 2; /* on a processor */
+    using chunk = input<TERMS, STEPS>;
+};
 
-template <bool EXPANDS, int TERMS>
-__device__ void sum_steps(const basis &strip, const input<TERMS, STEPS<EXPANDS>> &from, int first,
-                          int first_output, group_sums (&sums)[GROUPS<EXPANDS>]) {
-    constexpr int AT_ONCE = (EXPANDS ? 4 : 16) / TERMS, APART = EXPANDS ? 32 : 4;
-    const int line = threadIdx.x % 4, four = threadIdx.x % 32 / 4, thread = from.thread(line, four),
-              along_stations = 64 * TERMS * strip.vector_groups(),
-              stride = EXPANDS ? 64 * TERMS : along_stations,
-              next_group = first_output + 8 < strip.stations ? along_stations : 0,
-              steps =
-                  min(STEPS<EXPANDS>, ((EXPANDS ? strip.vectors : strip.stations) - first + 7) / 8);
-    const uint32_t *values =
-        strip.values + (EXPANDS ? strip.word(TERMS, 0, first_output + four, first + line)
-                                : strip.word(TERMS, 0, first + line, first_output + four));
-#pragma unroll 1
-    for (int done = 0; done < steps; done += AT_ONCE, values += AT_ONCE * stride) {
-        uint32_t words[AT_ONCE][GROUPS<EXPANDS>][TERMS][2];
+/* The basis comes in pairs of steps. Long sums test for their end less often. */
+template <bool EXPANDS, int TERMS, int STEPS>
+__device__ void sum_steps(const input<TERMS, STEPS> &from, const uint4 (&words)[STEPS / 2][TERMS],
+                          int pairs, group_sums &sums) {
+    const int thread = from.thread(threadIdx.x % 4, threadIdx.x % 32 / 4);
 #pragma unroll
-        for (int step = 0; step < AT_ONCE; step++)
-            for (int group = 0; group < GROUPS<EXPANDS>; group++)
-                for (int i = 0; i < 2 * TERMS; i++)
-                    words[step][group][i / 2][i % 2] =
-                        done + step < steps ? __ldg(values + (step * stride + group * next_group) +
-                                                    i / 2 * 64 + i % 2 * APART)
-                                            : 0;
-#pragma unroll
-        for (int step = 0; step < AT_ONCE; step++)
-            for (int term = 0; term < TERMS; term++) {
-                const uint4(&both)[2][32] = from.fragments[done + step][term];
-                const uint4 fragments[2] = {both[0][thread], both[1][thread]};
-                for (int group = 0; group < GROUPS<EXPANDS>; group++)
-                    for (int other = 0; term + other < TERMS; other++)
-                        multiply_step(sums[group], fragments, words[step][group][other]);
+    for (int step = 0; step < STEPS; step++) {
+        if (step % (EXPANDS ? 2 : 16) == 0 && step / 2 >= pairs) return;
+        for (int term = 0; term < TERMS; term++) {
+            const uint4(&both)[2][32] = from.fragments[step][term];
+            const uint4 left[2] = {both[0][thread], both[1][thread]};
+            for (int other = 0; term + other < TERMS; other++) {
+                const uint4 pair = words[step / 2][other];
+                multiply_step(sums, left, {step % 2 ? pair.z : pair.x, step % 2 ? pair.w : pair.y});
             }
+        }
     }
 }
 
@@ -201,61 +189,85 @@ __device__ void store_row(const rows<EXPANDS, ALIGNED> &to, tlrs_station row,
     }
 }
 
+/* The peak of a sum of several passes is at most so many times the largest of any. */
+__device__ void report_peaks(const launch &work, int slice, int column, int passes,
+                             float (&peak)[4]) {
+    const int line = threadIdx.x % 4;
+    for (int i = 0; i < 8; i++)
+        peak[i % 4] = fmaxf(peak[i % 4], __shfl_xor_sync(~0U, peak[i % 4], 1 << i / 4));
+    const float own = line == 0 ? peak[0] : line == 1 ? peak[1] : line == 2 ? peak[2] : peak[3];
+    if (work.peaks && own > 0 && column + line < work.phase.width)
+        raise_peak(work.peaks + (int64_t)slice * work.phase.width + column + line,
+                   own * (float)passes);
+}
+
 template <bool EXPANDS, bool ALIGNED, int TERMS>
-__global__ void __launch_bounds__(THREADS, 2 + EXPANDS) multiply_bases(launch work) {
+__global__ void __launch_bounds__(THREADS, shape<EXPANDS, TERMS>::BLOCKS)
+    multiply_bases(launch work) {
+    using sizes = shape<EXPANDS, TERMS>;
+    constexpr int STEPS = sizes::STEPS;
     extern __shared__ uint4 shared[];
-    constexpr int ROWS = 8 * GROUPS<EXPANDS>;
-    auto &rounded = *reinterpret_cast<input<TERMS, STEPS<EXPANDS>> *>(shared);
-    const int first_column = blockIdx.x * COLUMNS, line = threadIdx.x % 4,
-              four = threadIdx.x % 32 / 4, column = first_column + 4 * four;
+    auto *rounded = reinterpret_cast<typename sizes::chunk *>(shared);
+    const int first_column = blockIdx.x * sizes::CHUNKS * COLUMNS, four = threadIdx.x % 32 / 4,
+              chunks = !EXPANDS ? 1
+                                : min(sizes::CHUNKS,
+                                      (work.phase.width - first_column + COLUMNS - 1) / COLUMNS);
     const basis strip = work.bases[blockIdx.y];
-    const int inputs = EXPANDS ? strip.vectors : strip.stations,
-              outputs = EXPANDS ? strip.stations : strip.vectors,
-              bytes = (strip.stations + 7) / 8 * strip.vector_groups() * TERMS * 256;
-    if (threadIdx.x + blockIdx.x == 0 && bytes > 0)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(strip.values), "r"(bytes));
+    const fragments matrix = EXPANDS ? strip.expansion : strip.projection;
+    if (threadIdx.x + blockIdx.x == 0 && matrix.size(TERMS) > 0)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(matrix.words),
+                     "r"(4 * (int)matrix.size(TERMS)));
     float peak[4] = {};
 #pragma unroll 1
-    for (int first = 0; first == 0 || first < inputs; first += 8 * STEPS<EXPANDS>) {
-        load_input(
-            rows<!EXPANDS, ALIGNED>(work, strip, work.from, first_column + threadIdx.x % 8 * 4),
-            first, rounded);
-        const rows<EXPANDS, ALIGNED> to(work, strip, work.to, column);
+    for (int first = 0; first == 0 || first < matrix.inputs; first += 8 * STEPS) {
 #pragma unroll 1
-        for (int output = threadIdx.x / 32 * ROWS; output < outputs; output += WARPS * ROWS) {
-            group_sums sums[GROUPS<EXPANDS>] = {};
-            tlrs_station row[ROWS / 4];
-            for (int i = 0; i < ROWS / 4; i++)
-                row[i] = to.find(output + i / 2 * 8 + 2 * line + i % 2);
-            sum_steps<EXPANDS>(strip, rounded, first, output, sums);
+        for (int chunk = 0; chunk < chunks; chunk++)
+            load_input<!EXPANDS, ALIGNED>(work, strip, first_column + chunk * COLUMNS, first,
+                                          rounded[chunk]);
+        const int pairs = (matrix.inputs - first + 15) / 16;
+#pragma unroll 1
+        for (int group = threadIdx.x / 32; 8 * group < matrix.outputs; group += WARPS) {
+            const uint4 *stored =
+                reinterpret_cast<uint4 *>(matrix.words + matrix.start(TERMS, group, first / 16)) +
+                threadIdx.x % 32;
+            uint4 words[STEPS / 2][TERMS];
+            tlrs_station row[2];
 #pragma unroll
-            for (int i = 0; i < ROWS / 4; i++)
-                store_row(to, row[i], sums[i / 2], i % 2, rounded.unscale[four], first > 0, peak);
+            for (int i = 0; i < STEPS / 2 * TERMS; i++)
+                words[i / TERMS][i % TERMS] = i / TERMS < pairs ? __ldcg(stored + 32 * i) : uint4{};
+            for (int i = 0; i < 2; i++)
+                row[i] = find_row<EXPANDS>(work, strip, 8 * group + threadIdx.x % 4 * 2 + i);
+#pragma unroll 1
+            for (int chunk = 0; chunk < chunks; chunk++) {
+                const rows<EXPANDS, ALIGNED> to(work, strip, work.to,
+                                                first_column + chunk * COLUMNS + 4 * four);
+                group_sums sums = {};
+                sum_steps<EXPANDS>(rounded[chunk], words, pairs, sums);
+#pragma unroll
+                for (int i = 0; i < 2; i++)
+                    store_row(to, row[i], sums, i, rounded[chunk].unscale[four], first > 0, peak);
+            }
         }
     }
-    if constexpr (!EXPANDS) {
-        for (int i = 0; i < 8; i++)
-            peak[i % 4] = fmaxf(peak[i % 4], __shfl_xor_sync(~0U, peak[i % 4], 1 << i / 4));
-        const float own = line == 0 ? peak[0] : line == 1 ? peak[1] : line == 2 ? peak[2] : peak[3];
-        if (work.peaks && own > 0 && column + line < work.phase.width)
-            raise_peak(work.peaks + (int64_t)strip.slice * work.phase.width + column + line,
-                       own * (float)((inputs - 1) / (8 * STEPS<EXPANDS>)+1));
-    }
+    if (!EXPANDS)
+        report_peaks(work, strip.slice, first_column + 4 * four,
+                     (matrix.inputs - 1) / (8 * STEPS) + 1, peak);
 }
 
 template <bool EXPANDS, int TERMS>
 void run_strips(tlrs_device *device, launch work, int64_t strips) {
+    using sizes = shape<EXPANDS, TERMS>;
     constexpr int64_t TALLEST_GRID = 65535;
-    constexpr int bytes = sizeof(input<TERMS, STEPS<EXPANDS>>);
+    const int64_t chunks = tlrs_ceil_div(work.phase.width, COLUMNS);
     const auto body = work.phase.width % 4 == 0 ? multiply_bases<EXPANDS, true, TERMS>
                                                 : multiply_bases<EXPANDS, false, TERMS>;
-    tlrs_cuda_ok(device,
-                 cudaFuncSetAttribute(body, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    tlrs_cuda_ok(device, cudaFuncSetAttribute(body, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                              sizes::CHUNKS * sizeof(typename sizes::chunk)));
     for (; strips > 0; strips -= TALLEST_GRID, work.bases += TALLEST_GRID)
         tlrs_launch(device, body,
-                    dim3((unsigned)tlrs_ceil_div(work.phase.width, COLUMNS),
+                    dim3((unsigned)tlrs_ceil_div(chunks, sizes::CHUNKS),
                          (unsigned)tlrs_min(strips, TALLEST_GRID)),
-                    THREADS, bytes, work);
+                    THREADS, tlrs_min(chunks, sizes::CHUNKS) * sizeof(typename sizes::chunk), work);
 }
 
 template <bool EXPANDS>

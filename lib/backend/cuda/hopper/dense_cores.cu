@@ -26,8 +26,8 @@ int dense_vectors(const tlrs_packed *packed, const kernel &dense, const tlrs_str
     return strip.length * (!dense.weighted && packed->slices[strip.slice].is_real ? 2 : 1);
 }
 
-int64_t words_of(const kernel &dense, int stations, int vectors) {
-    return (int64_t)tlrs_padded(stations) * tlrs_padded(vectors) * dense.terms;
+int64_t words_of(const kernel &dense, int inputs, int outputs) {
+    return fragments{nullptr, inputs, outputs}.size(dense.terms);
 }
 
 int64_t bytes_of(const kernel &dense, const core &shape) {
@@ -47,7 +47,8 @@ void measure_slice(const tlrs_packed *packed, int64_t slice, layout *plan) {
             shape.order[side] += vectors;
             lengths += strip.length;
             plan->pitch[slice] = std::max(plan->pitch[slice], vectors);
-            plan->basis_words += words_of(dense, strip.stations, vectors);
+            plan->basis_words +=
+                words_of(dense, strip.stations, vectors) + words_of(dense, vectors, strip.stations);
             plan->basis_scratch += (int64_t)vectors * (strip.stations + strip.length);
             plan->stack_values += (double)tlrs_vector_total(strip.stack) * strip.length;
         }
@@ -113,10 +114,13 @@ tlrs_status list_strips(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_packed *
             const tlrs_packed_slice &slice = packed->slices[strip.slice];
             const tlrs_strip_task task = tlrs_task_of(strip, slice, slice.data, stations);
             const int vectors = dense_vectors(packed, dense, strip);
-            bases[i] = {words,   task.station, first,        strip.stations,
-                        vectors, strip.slice,  slice.is_real};
+            const fragments projection = {words, strip.stations, vectors},
+                            expansion = {words + projection.size(dense.terms), vectors,
+                                         strip.stations};
+            bases[i] = {projection,     expansion, task.station, first,
+                        strip.stations, vectors,   strip.slice,  slice.is_real};
             strips[i] = {task, bases[i], used, used + (int64_t)vectors * strip.stations};
-            words += words_of(dense, strip.stations, vectors);
+            words = expansion.words + expansion.size(dense.terms);
             used += (int64_t)vectors * (strip.stations + strip.length);
             first += vectors;
         }

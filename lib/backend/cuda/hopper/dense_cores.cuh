@@ -17,20 +17,29 @@ constexpr int EDGE = 64;                     /* of a block of a core */
 constexpr int BLOCK_BYTES = 4 * EDGE * EDGE; /* [real, imaginary][8 runs][row][16 bytes] */
 constexpr float BASIS_GAIN = 128;            /* A basis is stored times this. */
 
-/* One strip's basis, in words: [8 stations][8 vectors][term][vector][station]. */
+/* A matrix as a warp reads it, in words: [8 outputs][16 inputs][term][thread][4]. */
+struct fragments {
+    uint32_t *words;
+    int32_t inputs, outputs;
+
+    __host__ __device__ int64_t start(int terms, int group, int pair) const {
+        return ((int64_t)group * ((inputs + 15) / 16) + pair) * terms * 128;
+    }
+    __host__ __device__ int64_t size(int terms) const {
+        return start(terms, (outputs + 7) / 8, 0);
+    }
+    __device__ uint32_t &at(int terms, int term, int input, int output) const {
+        return words[start(terms, output / 8, input / 16) + term * 128 + output % 8 * 16 +
+                     input % 4 * 4 + input % 16 / 4];
+    }
+};
+
+/* One strip's basis, once for each direction. */
 struct basis {
-    uint32_t *values;
+    fragments projection, expansion;
     const tlrs_station *station;
     int64_t first; /* coefficient */
     int32_t stations, vectors, slice, is_real;
-
-    __device__ int64_t word(int terms, int term, int at, int vector) const {
-        return (((int64_t)(at / 8) * vector_groups() + vector / 8) * terms + term) * 64 +
-               vector % 8 * 8 + at % 8;
-    }
-    __host__ __device__ int vector_groups() const {
-        return (vectors + 7) / 8;
-    }
 };
 
 /* One slice's core, as blocks [source][receiver] in fp16, whose runs lie along the receivers. With

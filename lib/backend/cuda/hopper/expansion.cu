@@ -106,8 +106,9 @@ __global__ void __launch_bounds__(THREADS)
     __syncthreads();
     for (int i = threadIdx.x; i < dense.vectors * dense.stations; i += THREADS) {
         float2 value = scaled(BASIS_GAIN, columns[i]);
+        const int at = i % dense.stations, v = i / dense.stations;
         for (int term = 0; term < terms; term++)
-            dense.values[dense.word(terms, term, i % dense.stations, i / dense.stations)] =
+            dense.projection.at(terms, term, at, v) = dense.expansion.at(terms, term, v, at) =
                 tensor::split(&value);
     }
 }
