@@ -23,7 +23,6 @@ struct launch {
     float gain;
     const float *x, *add;
     float *y;
-    int variant;
 };
 
 /* In fp16 values. An odd number of 16 bytes keeps the reads free of conflicts. */
@@ -46,36 +45,46 @@ template <bool TRANSPOSED> __device__ void load_squares(uint32_t (&squares)[4], 
                      : "r"(address));
 }
 
-/* A thread has two neighbouring signals, and two bins out of every eight. */
-__device__ int bin_of(int i) {
-    return i / 2 * 8 + i % 2;
-}
+/* In memory, a thread has two neighbouring signals, and two bins out of every eight. */
+struct walk {
+    const float *at;
+    int64_t pitch;
+    int bins; /* from the thread's first on */
 
-__device__ float2 load_pair(const float *first, int64_t pitch, int i, int bins) {
-    return bin_of(i) < bins ? *reinterpret_cast<const float2 *>(first + bin_of(i) * pitch)
-                            : float2{};
-}
+    /* Calls must come in order of i. */
+    __device__ float2 *next(int i) {
+        const float *own = at;
+        at += i % 2 ? 7 * pitch : pitch;
+        return reinterpret_cast<float2 *>(const_cast<float *>(own));
+    }
+    __device__ bool has(int i) const {
+        return i / 2 * 8 + i % 2 < bins;
+    }
+    __device__ float2 load(int i) {
+        const float2 *own = next(i);
+        return has(i) ? __ldcs(own) : float2{};
+    }
+};
 
 /* Gives the factor that the rounded values lack. */
-template <int BINS>
-__device__ float2 load_spectra(const float *first, int64_t pitch, int bins,
-                               uint32_t (&rounded)[BINS / STEP][4]) {
+template <int BINS> __device__ float2 load_spectra(walk from, uint32_t (&rounded)[BINS / STEP][4]) {
     float2 values[BINS / 4], peak = {};
 #pragma unroll
-    for (int i = 0; i < BINS / 4; i++) values[i] = load_pair(first, pitch, i, bins);
+    for (int i = 0; i < BINS / 4; i++) values[i] = from.load(i);
 #pragma unroll
     for (float2 value : values)
         peak = {fmaxf(peak.x, fabsf(value.x)), fmaxf(peak.y, fabsf(value.y))};
-    for (int apart = 1; apart < 4; apart *= 2)
+    for (int apart = 8; apart < 32; apart *= 2)
         peak = {fmaxf(peak.x, __shfl_xor_sync(~0U, peak.x, apart)),
                 fmaxf(peak.y, __shfl_xor_sync(~0U, peak.y, apart))};
     const float2 gain = {tensor::gain_for(peak.x, INPUT_EXPONENT),
                          tensor::gain_for(peak.y, INPUT_EXPONENT)};
 #pragma unroll
     for (int i = 0; i < BINS / 4; i += 2) {
-        rounded[i / 4][i % 4] = tensor::to_word({gain.x * values[i].x, gain.x * values[i + 1].x});
-        rounded[i / 4][i % 4 + 1] =
-            tensor::to_word({gain.y * values[i].y, gain.y * values[i + 1].y});
+        rounded[i / 4][i % 4] = tensor::to_fragment_order(
+            tensor::to_word({gain.x * values[i].x, gain.x * values[i + 1].x}));
+        rounded[i / 4][i % 4 + 1] = tensor::to_fragment_order(
+            tensor::to_word({gain.y * values[i].y, gain.y * values[i + 1].y}));
     }
     return {tensor::inverse_gain_for(peak.x, INPUT_EXPONENT),
             tensor::inverse_gain_for(peak.y, INPUT_EXPONENT)};
@@ -97,38 +106,26 @@ __device__ void weigh(const launch &work, float2 edge, int first, bool is_open,
 
 template <int BINS>
 __device__ void window_signals(const launch &work, uint32_t table, int64_t signal) {
-    if (work.variant & 1) __syncthreads();
-    if (work.variant & 4) asm volatile("bar.sync %0, 128;" ::"r"(1 + threadIdx.x / 128));
     const bool present = signal < work.signals;
-    const int own_bin = threadIdx.x % 4 * 2, bins = present ? work.bins - own_bin : 0;
+    const int own_bin = threadIdx.x % 32 / 8 * 2, bins = present ? work.bins - own_bin : 0;
     const int64_t pitch = 2 * work.signals,
                   first = own_bin * pitch + blockIdx.y * work.signals + signal;
-    const float2 edge =
-        present ? *reinterpret_cast<const float2 *>(work.window.edge + signal) : float2{};
+    float2 edge = present ? *reinterpret_cast<const float2 *>(work.window.edge + signal) : float2{};
     uint32_t spectra[BINS / STEP][4], squares[4];
-    const float2 unscale = load_spectra<BINS>(work.x + first, pitch, bins, spectra);
-    if (work.variant & 2) {
-        const int64_t next = signal - threadIdx.x / 4 * 2 + gridDim.x * (threads_for(BINS) / 2);
-        for (int i = threadIdx.x; i < work.bins * (threads_for(BINS) / 64);
-             i += threads_for(BINS)) {
-            const int64_t at = next + i % (threads_for(BINS) / 64) * 32;
-            if (at < work.signals)
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(work.x +
-                                                              i / (threads_for(BINS) / 64) * pitch +
-                                                              blockIdx.y * work.signals + at));
-        }
-    }
+    const float2 unscale = load_spectra<BINS>({work.x + first, pitch, bins}, spectra);
+    edge = {tensor::to_fragment_order(edge.x), tensor::to_fragment_order(edge.y)};
     float sums[BINS / 8][4] = {};
 #pragma unroll 1
     for (int t = 0; t <= work.reach && __any_sync(~0U, (float)t < fmaxf(edge.x, edge.y));
          t += STEP, table += 2 * STEP * pitch_for(BINS)) {
-        float samples[2][4] = {};
+        float samples[2][4] = {}, more[2][4] = {};
 #pragma unroll
         for (int k = 0; k < BINS / STEP; k++) {
             load_squares<false>(squares, table + 2 * STEP * k);
-            tensor::mma(samples[0], spectra[k], squares[0], squares[1]);
-            tensor::mma(samples[1], spectra[k], squares[2], squares[3]);
+            tensor::mma(k % 2 ? more[0] : samples[0], spectra[k], squares[0], squares[1]);
+            tensor::mma(k % 2 ? more[1] : samples[1], spectra[k], squares[2], squares[3]);
         }
+        for (int i = 0; i < 8; i++) samples[i / 4][i % 4] += more[i / 4][i % 4];
         const float left = fminf(edge.x, edge.y) - (float)(t + STEP - 1);
         weigh(work, edge, t,
               __all_sync(~0U, t + STEP - 1 <= work.reach && left * work.window.steepness >= 1),
@@ -144,17 +141,20 @@ __device__ void window_signals(const launch &work, uint32_t table, int64_t signa
             tensor::mma(sums[2 * k + 1], weighed, squares[1], squares[3]);
         }
     }
+    walk add = {work.add + first, pitch, work.add ? bins : 0}, to = {work.y + first, pitch, bins};
     float2 added[BINS / 8];
 #pragma unroll
     for (int i = 0; i < BINS / 4; i++) {
 #pragma unroll
         for (int j = 0; j < BINS / 8; j++)
-            if (i % (BINS / 8) == 0)
-                added[j] = load_pair(work.add + first, pitch, i + j, work.add ? bins : 0);
-        if (bin_of(i) < bins)
-            __stwb(reinterpret_cast<float2 *>(work.y + first + bin_of(i) * pitch),
-                   {work.gain * sums[i / 2][i % 2] * unscale.x + added[i % (BINS / 8)].x,
-                    work.gain * sums[i / 2][2 + i % 2] * unscale.y + added[i % (BINS / 8)].y});
+            if (i % (BINS / 8) == 0) added[j] = add.load(i + j);
+        const float2 result = {work.gain * tensor::to_memory_order(sums[i / 2][i % 2]) * unscale.x +
+                                   added[i % (BINS / 8)].x,
+                               work.gain * tensor::to_memory_order(sums[i / 2][2 + i % 2]) *
+                                       unscale.y +
+                                   added[i % (BINS / 8)].y};
+        float2 *place = to.next(i);
+        if (to.has(i)) __stwb(place, result);
     }
 }
 
@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(threads_for(BINS), 1) window_spectra(const lau
         (uint32_t)__cvta_generic_to_shared(table + (lane / 16 * 8 + lane % 8) * ROW + lane / 8 % 2);
     for (int64_t first = (int64_t)blockIdx.x * SIGNALS; first < work.signals;
          first += gridDim.x * SIGNALS)
-        window_signals<BINS>(work, own, first + threadIdx.x / 4 * 2);
+        window_signals<BINS>(work, own, first + threadIdx.x / 32 * 16 + lane % 8 * 2);
 }
 
 struct workspace {
@@ -187,7 +187,6 @@ int bytes_for(int padded_bins, int samples) {
 void apply(const tlrs_fft *fft, const tlrs_window_pass *pass) {
     const workspace *space = static_cast<workspace *>(fft->window_state);
     launch work = space->base;
-    work.variant = getenv("VARIANT") ? atoi(getenv("VARIANT")) : 0;
     work.reach = (int)pass->reach;
     work.window = pass->window;
     work.gain *= pass->gain;

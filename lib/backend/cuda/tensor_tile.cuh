@@ -40,6 +40,16 @@ __device__ inline float inverse_gain_for(float peak, int exponent = 14) {
     return __int_as_float((max(exponent, __float_as_int(peak) >> 23) + 1 - exponent) << 23);
 }
 
+/* The tensor cores give neighbouring threads different rows, but memory is fastest where eight of
+ * them share one. These pass a value to the thread that has its place in the other order. */
+template <class Value> __device__ Value to_memory_order(Value value) {
+    return __shfl_sync(~0U, value, threadIdx.x % 8 * 4 + threadIdx.x % 32 / 8);
+}
+
+template <class Value> __device__ Value to_fragment_order(Value value) {
+    return __shfl_sync(~0U, value, threadIdx.x % 4 * 8 + threadIdx.x % 32 / 4);
+}
+
 /* sums[16 x 8] += a[16 x 16] b[16 x 8] */
 __device__ inline void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #if __CUDA_ARCH__ >= 800

@@ -181,8 +181,8 @@ __device__ void store_row(const rows<EXPANDS, ALIGNED> &to, tlrs_station row,
     for (int part = 0; part < 2; part++) {
         float values[4];
         for (int j = 0; j < 4; j++) {
-            values[j] =
-                weight * sums[part][j / 2][j % 2 * 2 + i] * (part ? gain[j] * to.sign[j] : gain[j]);
+            values[j] = weight * tensor::to_memory_order(sums[part][j / 2][j % 2 * 2 + i]) *
+                        (part ? gain[j] * to.sign[j] : gain[j]);
             if (!EXPANDS) peak[j] = fmaxf(peak[j], fabsf(values[j]));
         }
         to.store(row, part, values, adds);
@@ -192,9 +192,9 @@ __device__ void store_row(const rows<EXPANDS, ALIGNED> &to, tlrs_station row,
 /* The peak of a sum of several passes is at most so many times the largest of any. */
 __device__ void report_peaks(const launch &work, int slice, int column, int passes,
                              float (&peak)[4]) {
-    const int line = threadIdx.x % 4;
+    const int line = threadIdx.x % 32 / 8;
     for (int i = 0; i < 8; i++)
-        peak[i % 4] = fmaxf(peak[i % 4], __shfl_xor_sync(~0U, peak[i % 4], 1 << i / 4));
+        peak[i % 4] = fmaxf(peak[i % 4], __shfl_xor_sync(~0U, peak[i % 4], 8 << i / 4));
     const float own = line == 0 ? peak[0] : line == 1 ? peak[1] : line == 2 ? peak[2] : peak[3];
     if (work.peaks && own > 0 && column + line < work.phase.width)
         raise_peak(work.peaks + (int64_t)slice * work.phase.width + column + line,
@@ -208,7 +208,7 @@ __global__ void __launch_bounds__(THREADS, shape<EXPANDS, TERMS>::BLOCKS)
     constexpr int STEPS = sizes::STEPS;
     extern __shared__ uint4 shared[];
     auto *rounded = reinterpret_cast<typename sizes::chunk *>(shared);
-    const int first_column = blockIdx.x * sizes::CHUNKS * COLUMNS, four = threadIdx.x % 32 / 4,
+    const int first_column = blockIdx.x * sizes::CHUNKS * COLUMNS, four = threadIdx.x % 8,
               chunks = !EXPANDS ? 1
                                 : min(sizes::CHUNKS,
                                       (work.phase.width - first_column + COLUMNS - 1) / COLUMNS);
@@ -236,7 +236,7 @@ __global__ void __launch_bounds__(THREADS, shape<EXPANDS, TERMS>::BLOCKS)
             for (int i = 0; i < STEPS / 2 * TERMS; i++)
                 words[i / TERMS][i % TERMS] = i / TERMS < pairs ? __ldcg(stored + 32 * i) : uint4{};
             for (int i = 0; i < 2; i++)
-                row[i] = find_row<EXPANDS>(work, strip, 8 * group + threadIdx.x % 4 * 2 + i);
+                row[i] = find_row<EXPANDS>(work, strip, 8 * group + threadIdx.x % 32 / 8 * 2 + i);
 #pragma unroll 1
             for (int chunk = 0; chunk < chunks; chunk++) {
                 const rows<EXPANDS, ALIGNED> to(work, strip, work.to,
