@@ -1,5 +1,8 @@
 #include "problems/marchenko/focusing.h"
 
+/* By about this much, the last step of a solve in the band lowers its residual. */
+static const double LAST_STEP_GAIN = 3;
+
 tlrs_span tlrs_window_samples(const tlrs_survey *survey, const tlrs_arrival *arrivals,
                               int64_t count, double offset) {
     const tlrs_sampling *sampling = &survey->sampling;
@@ -29,7 +32,7 @@ static tlrs_status size_blocks(tlrs_focusing *f, tlrs_error *err) {
 static tlrs_status make_spectra(tlrs_pool *pool, tlrs_focusing *f, tlrs_error *err) {
     const tlrs_space *spectra = &f->equations.spectra;
     f->equations.solver.settings.add_residual = true;
-    TLRS_DEVICE_ALLOC(pool, spectra->device, f->direct_energy, spectra->width, err);
+    TLRS_DEVICE_ALLOC(pool, spectra->device, f->reference, spectra->width, err);
     TLRS_TRY(tlrs_block_make(pool, spectra, spectra->samples, &f->f_minus, err));
     return tlrs_block_make(pool, spectra, spectra->samples, &f->response, err);
 }
@@ -89,18 +92,19 @@ static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
     return size_blocks(f, err);
 }
 
-static void measure_direct(const tlrs_focusing *f) {
+static void set_reference(const tlrs_focusing *f) {
     const tlrs_space *space = &f->equations.space;
-    const tlrs_block direct = f->direct.block;
-    tlrs_device_dot(space->device, direct.samples.count * space->traces, space->width,
-                    direct.values, direct.values, f->direct_energy);
-    tlrs_device_sum(space->device, space->ranks, f->direct_energy, space->width);
+    double energy[TLRS_WIDEST_BLOCK];
+    tlrs_block_dot(space, f->direct.block, f->direct.block, energy);
+    for (int64_t c = 0; c < space->width; c++) energy[c] *= LAST_STEP_GAIN * LAST_STEP_GAIN;
+    tlrs_device_transfer(space->device, f->reference, energy,
+                         space->width * (int64_t)sizeof *energy);
 }
 
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err) {
     TLRS_TRY(tlrs_agree(&focusing->job->loaded.group, load_batch(focusing, err), err));
     tlrs_focusing_scatter(focusing);
-    if (focusing->direct_energy) measure_direct(focusing);
+    if (focusing->reference) set_reference(focusing);
     return TLRS_OK;
 }
 
@@ -145,7 +149,7 @@ static tlrs_status solve_in_band(tlrs_focusing *f, tlrs_error *err) {
     tlrs_equations *e = &f->equations;
     tlrs_op_apply(e->w, f->scattered, f->f_minus);
     tlrs_op_apply(e->w_r_star, f->f_minus, tlrs_block_in(&e->spectra, e->solver.rhs));
-    e->solver.reference = f->direct_energy;
+    e->solver.reference = f->reference;
     TLRS_TRY(tlrs_solver_run(&e->solver, err));
     f->coda = tlrs_block_in(&e->spectra, e->solver.solution);
     e->r.op.apply(&e->r.op,

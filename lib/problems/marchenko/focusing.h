@@ -38,8 +38,8 @@ typedef struct {
     /* These spectra lack the gain. The first is R fd, and the second R f+ after a solve, or R (fd +
      * h). */
     tlrs_block scattered, response;
-    double *direct_energy; /* on the device, for a solve in the band */
-    float *scratch[2];     /* Each is large enough for the window or for the direct arrivals. */
+    double *reference; /* on the device, for a solve in the band */
+    float *scratch[2]; /* Each is large enough for the window or for the direct arrivals. */
 } tlrs_focusing;
 
 /* The samples that the windows of these arrivals reach, within |t| < nt. */
