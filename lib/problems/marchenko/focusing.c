@@ -7,6 +7,7 @@ tlrs_span tlrs_window_samples(const tlrs_survey *survey, const tlrs_arrival *arr
                               int64_t count, double offset) {
     const tlrs_sampling *sampling = &survey->sampling;
     double longest = 0;
+#pragma omp parallel for reduction(max : longest) if (count * survey->receivers.count > 1 << 14)
     for (const tlrs_arrival *arrival = arrivals; arrival < arrivals + count; arrival++)
         for (int64_t r = 0; r < survey->receivers.count; r++) {
             if (arrival->traveltime[r] > longest) longest = arrival->traveltime[r];
