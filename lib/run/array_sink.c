@@ -191,16 +191,6 @@ static tlrs_status add_field(const tlrs_job *job, int field, tlrs_error *err) {
     return TLRS_OK;
 }
 
-/* In floats, where a row of an item lies in its field. */
-static int64_t place_of(const tlrs_layout *layout, int field, int64_t item, int64_t row) {
-    const tlrs_field_shape shape = tlrs_layout_shape(layout, field);
-    if (layout->image) return tlrs_points_index(layout->image, item);
-    if (!layout->by_source) return (item * shape.rows + row) * shape.length;
-    const int64_t receivers = layout->slices->receivers.count;
-    return 2 *
-           ((row / receivers * layout->slices->sources.count + item) * receivers + row % receivers);
-}
-
 static tlrs_status make_room(array_sink *self, tlrs_device *device, int64_t floats,
                              tlrs_error *err) {
     if (floats <= self->capacity) return TLRS_OK;
@@ -267,9 +257,11 @@ static tlrs_status write_batch(const tlrs_job *job, int field, tlrs_span rows, c
         /* A spectrum has its true size already. */
         TLRS_TRY(scale_items(job, layout->fields[field].name, count, size,
                              scales && !layout->slices ? scales + first : NULL, err));
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0, item = batch.first + first; i < count; i++, item++)
             tlrs_device_copy(device,
-                             result + place_of(layout, field, batch.first + first + i, rows.first),
+                             result + (layout->image
+                                           ? tlrs_points_index(layout->image, item)
+                                           : tlrs_layout_index(layout, field, item, rows.first)),
                              self->staging + i * size, bytes);
     }
     return TLRS_OK;

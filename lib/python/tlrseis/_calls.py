@@ -193,7 +193,7 @@ class Arguments:
         elif isinstance(value, Mapping):
             self.add_datasets(name, value, large)
         elif isinstance(value, list | tuple) and value and all(map(is_text, value)):
-            for path in value:
-                self.add_text(name, path)
+            for text in [",".join(value)] if name == "fields" else value:
+                self.add_text(name, text)
         else:
             (self.add_samples if large else self.add_array)(name, value)
