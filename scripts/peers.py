@@ -152,7 +152,7 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
         spectrum = np.zeros((nt // 2 + 1, G.shape[1], nv), complex)
         first = G.shape[2] // 2 - 8
         spectrum[bins] = data["slices"][:, :, first : first + nv]
-    G *= np.float32(dt * dr * np.sqrt(nt))  # PyLops would otherwise widen it to double precision.
+    G *= np.float32(dt * dr * np.sqrt(nt))
     d = np.fft.irfft(spectrum, nt, axis=0).astype(np.float32).ravel()
 
     def solve(operator: Any) -> tuple[Any, float]:
@@ -162,19 +162,26 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
 
     common = {"nt": nt, "nv": nv, "twosided": nt % 2 == 1, "prescaled": True}
     ours, compressing = timed(tlrseis.pylops.MDC, G, device="cpu", progress=False, **common)
-    (found, *_), seconds = solve(ours)
     print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
-    print(f"  ours: {seconds:.2f} s, after {compressing:.2f} s for {ours.kernel}")
-    for matmul, keeps in ((False, True), (True, True), (False, False)):
-        settings = {"usematmul": matmul, "saveGt": keeps, "fftengine": "scipy", "workers": -1}
+    print(f"  compressing takes {compressing:.1f} s, for {ours.kernel}")
+    solve(ours)
+    tuned = {"fftengine": "scipy", "workers": -1}
+    for label, settings in (
+        ("tuned", tuned),
+        ("tuned, matmul", tuned | {"usematmul": True}),
+        ("defaults", {}),
+    ):
+        if not settings:  # Unless told that G is prescaled, PyLops widens it as it scales it.
+            G = G.astype((np.sqrt(nt) * G[:1, :1]).dtype)
         operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
+        (found, *_), before = solve(ours)
         (wanted, *_), theirs = solve(operator)
+        seconds = (before + solve(ours)[1]) / 2
         del operator
         print(
-            f"  PyLops, usematmul={matmul}, saveGt={keeps}: {theirs:.2f} s after {making:.2f} s; "
-            f"{theirs / seconds:.1f} times ours, {(theirs + making) / (seconds + compressing):.1f} "
-            f"with both set-ups; results differ by "
-            f"{np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
+            f"  PyLops, {label}, {G.dtype}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
+            f"{seconds:.2f} s; {(theirs + making) / (seconds + compressing):.1f} times with both "
+            f"set-ups; they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
         )
 
 
