@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The parts of benchmark.sh that need Python: peak memory, full SVDs, and PyLops side by side."""
+"""The parts of benchmark.sh that need Python: peak memory, plain writes, full SVDs, and PyLops."""
 
 import importlib
 import json
@@ -7,8 +7,10 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from numpy.typing import NDArray
 SHOWN = ("ranks", "groups", "batch", "stored_bytes", "error", "solve_seconds", "seconds")
 # Its saveRt only costs time: a copy of the kernel for 22 adjoint products.
 PYLOPS_SETTINGS = (("scipy", True), ("numpy", True), ("numpy", False))
+WRITE_BYTES = 8 << 20
 TILE_STEP = 13  # every so many tiles are timed; an SVD's time hardly depends on the values
 
 
@@ -28,6 +31,27 @@ def measure(*command: str) -> None:
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6
     figures = ", ".join(f"{key} {summary[key]:.4g}" for key in SHOWN if key in summary)
     print(f"$ {' '.join(command[:-2])}\n  {figures}, peak {peak:.0f} MB")
+
+
+def write_share(descriptor: int, offsets: range) -> None:
+    piece = bytes([1]) * WRITE_BYTES
+    for offset in offsets:
+        if os.pwrite(descriptor, piece, offset) < WRITE_BYTES:
+            sys.exit("the disk is full; use a larger one")
+    os.fdatasync(descriptor)
+
+
+def writes(size: str) -> None:
+    """Every core writes its share of that many bytes, in the working folder."""
+    cores, offsets = len(os.sched_getaffinity(0)), range(0, int(size), WRITE_BYTES)
+    for count in (1, cores):
+        with ExitStack() as stack, ThreadPoolExecutor(cores) as threads:
+            files = [stack.enter_context(tempfile.TemporaryFile(dir=".")) for _ in range(count)]
+            descriptors = [files[core % count].fileno() for core in range(cores)]
+            start = time.perf_counter()
+            list(threads.map(write_share, descriptors, [offsets[i::cores] for i in range(cores)]))
+            seconds = time.perf_counter() - start
+        print(f"plain writes by {cores} threads to {count} file(s): {seconds:.2f} s")
 
 
 def time_svds(tiles: list[NDArray[np.complex64]]) -> float:
@@ -128,7 +152,7 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
         spectrum = np.zeros((nt // 2 + 1, G.shape[1], nv), complex)
         first = G.shape[2] // 2 - 8
         spectrum[bins] = data["slices"][:, :, first : first + nv]
-    G *= np.float32(dt * dr * np.sqrt(nt))  # PyLops would otherwise widen it to double precision.
+    G *= np.float32(dt * dr * np.sqrt(nt))
     d = np.fft.irfft(spectrum, nt, axis=0).astype(np.float32).ravel()
 
     def solve(operator: Any) -> tuple[Any, float]:
@@ -138,19 +162,26 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
 
     common = {"nt": nt, "nv": nv, "twosided": nt % 2 == 1, "prescaled": True}
     ours, compressing = timed(tlrseis.pylops.MDC, G, device="cpu", progress=False, **common)
-    (found, *_), seconds = solve(ours)
     print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
-    print(f"  ours: {seconds:.2f} s, after {compressing:.2f} s for {ours.kernel}")
-    for matmul, keeps in ((False, True), (True, True), (False, False)):
-        settings = {"usematmul": matmul, "saveGt": keeps, "fftengine": "scipy", "workers": -1}
+    print(f"  compressing takes {compressing:.1f} s, for {ours.kernel}")
+    solve(ours)
+    tuned = {"fftengine": "scipy", "workers": -1}
+    for label, settings in (
+        ("tuned", tuned),
+        ("tuned, matmul", tuned | {"usematmul": True}),
+        ("defaults", {}),
+    ):
+        if not settings:  # Unless told that G is prescaled, PyLops widens it as it scales it.
+            G = G.astype((np.sqrt(nt) * G[:1, :1]).dtype)
         operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
+        (found, *_), before = solve(ours)
         (wanted, *_), theirs = solve(operator)
+        seconds = (before + solve(ours)[1]) / 2
         del operator
         print(
-            f"  PyLops, usematmul={matmul}, saveGt={keeps}: {theirs:.2f} s after {making:.2f} s; "
-            f"{theirs / seconds:.1f} times ours, {(theirs + making) / (seconds + compressing):.1f} "
-            f"with both set-ups; results differ by "
-            f"{np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
+            f"  PyLops, {label}, {G.dtype}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
+            f"{seconds:.2f} s; {(theirs + making) / (seconds + compressing):.1f} times with both "
+            f"set-ups; they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
         )
 
 
@@ -187,6 +218,7 @@ def compare(result: str, check: str) -> None:
 if __name__ == "__main__":
     actions: dict[str, Any] = {
         "measure": measure,
+        "writes": writes,
         "svd": svd,
         "marchenko": marchenko,
         "mdd": mdd,

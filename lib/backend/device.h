@@ -31,8 +31,16 @@ typedef struct {
     float *c;
 } tlrs_matrix_product;
 
+/* Dense cores are a second form of a kernel, in which wide products are faster. */
+typedef struct {
+    int64_t width;     /* of the products that are foreseen */
+    bool orthonormal;  /* asks for the phases of product.h */
+    double most_bytes; /* that they may take, while they are made too */
+} tlrs_core_request;
+
 struct tlrs_algebra;
 struct tlrs_fft;
+struct tlrs_packed;
 struct tlrs_product;
 struct tlrs_tile_algebra;
 
@@ -46,6 +54,11 @@ typedef struct {
     int64_t least_batch;   /* A narrower one is not worth a group of ranks. */
     int64_t dense_columns; /* Dense products with more columns gain no speed. */
 
+    /* Lets another thread allocate and copy beside. It is NULL where any thread may. */
+    void (*attach)(tlrs_device *);
+    /* Opens the libraries that products will need. Another thread may do this while the kernel is
+     * loaded. It may be NULL. */
+    void (*warm_up)(tlrs_device *);
     /* Zeroed. `staging` asks for host memory that the device copies to and from quickly. */
     void *(*allocate)(tlrs_device *, tlrs_pool *, int64_t bytes, bool staging, tlrs_error *);
     int64_t (*free_memory)(tlrs_device *);
@@ -77,10 +90,15 @@ typedef struct {
     /* Takes one step of a solver's scalar recurrence, for all columns. */
     void (*step)(tlrs_device *, const tlrs_recurrence *recurrence, tlrs_step step);
 
+    /* Gives the slices dense cores, unless those would be too large or no faster. It is NULL where
+     * they never are. */
+    tlrs_status (*expand_cores)(tlrs_pool *, struct tlrs_packed *, const tlrs_core_request *,
+                                tlrs_error *);
     /* Each of these completes an object whose shape is set; see product.h, fft.h and dense.h. */
     tlrs_status (*make_product)(tlrs_pool *, struct tlrs_product *, tlrs_error *);
     tlrs_status (*make_fft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
     tlrs_status (*make_matrix_dft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
+    tlrs_status (*add_band_window)(tlrs_pool *, struct tlrs_fft *, tlrs_error *); /* may be NULL */
     tlrs_status (*make_algebra)(tlrs_pool *, int64_t fp16_values, struct tlrs_algebra *,
                                 tlrs_error *);
     tlrs_status (*make_tile_algebra)(tlrs_pool *, int64_t side, struct tlrs_tile_algebra *,

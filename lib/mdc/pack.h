@@ -5,6 +5,7 @@
 #include "backend/packed.h"
 #include "compress/kernel.h"
 
+/* run/kept_kernel.c compares these, so it must know every member that shapes the slices. */
 typedef struct {
     const tlrs_kernel *kernel;
     int64_t count;
@@ -12,8 +13,11 @@ typedef struct {
     const int64_t *trace[2]; /* each station's trace in the blocks; NULL for its own number */
     bool weighted;           /* by the receivers' weights */
     const double *source_weights; /* at most 1, in the kernel's order; NULL for none */
-    int64_t device_budget;        /* bytes; slices beyond it stay on the host and are streamed */
-    double spare_accuracy;        /* the relative error that a faster path may add */
+    /* By receiver: those at which the input may be other than zero; NULL for all. The adjoint is
+     * then right only there. */
+    const bool *live_receivers;
+    int64_t device_budget; /* bytes; slices beyond it stay on the host and are streamed */
+    double spare_accuracy; /* the relative error that a faster path may add */
     bool paired; /* for one real slice with real factors and no spare accuracy; see tlrs_strip */
 } tlrs_pack_request;
 

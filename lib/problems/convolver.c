@@ -53,6 +53,7 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     tlrs_convolver *self = state;
     const tlrs_convolver_shape *shape = &self->shape;
     const int64_t width = job->width, traces = tlrs_max(traces_at(self, 0), traces_at(self, 1));
+    self->own.packed = job->loaded.packed; /* with any dense cores */
     for (int side = 0; side < 2; side++) {
         const tlrs_space *space = &self->spaces[side];
         self->spaces[side] = tlrs_spectrum_space(&self->own, side, width);

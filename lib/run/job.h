@@ -18,9 +18,10 @@
 
 typedef struct {
     tlrs_device_choice device;
-    int64_t batch;  /* most right-hand sides a pass; 0 to choose */
-    int64_t groups; /* 0 to choose */
-    bool exact;     /* trade no accuracy for speed beyond TLRS_NEARLY_EXACT */
+    int64_t batch;      /* most right-hand sides a pass; 0 to choose */
+    int64_t groups;     /* 0 to choose */
+    bool exact;         /* trade no accuracy for speed beyond TLRS_NEARLY_EXACT */
+    const char *fields; /* those to write, such as "data,residual"; NULL for all */
 } tlrs_job_options;
 
 #define TLRS_NEARLY_EXACT 3e-5
@@ -31,6 +32,7 @@ typedef struct {
     int64_t iterations, applications; /* the most for any right-hand side */
     double residual;                  /* the worst so far; negative if there is none */
     int64_t batch, groups, resumed;
+    int64_t dense_core_bytes;           /* on rank 0 */
     int64_t overlapped_steps;           /* of reading and writing, taken during the solves */
     double load_seconds, solve_seconds; /* The second leaves out reading and writing. */
 } tlrs_job_summary;
@@ -72,6 +74,9 @@ typedef struct {
     tlrs_work *review;
 } tlrs_steps;
 
+/* Whether the kernel gets dense cores, where the device offers them and they fit. */
+typedef enum { TLRS_DENSE_CORES, TLRS_ORTHONORMAL_CORES, TLRS_NO_DENSE_CORES } tlrs_core_use;
+
 /* All that the driver knows of a problem. */
 typedef struct {
     tlrs_steps steps;
@@ -81,8 +86,9 @@ typedef struct {
     const double *source_weights; /* on the rows of the kernel, at most 1; NULL for none */
     double other_kernel_bytes;    /* that `load` will take, summed over a group */
     bool needs_fp32_accuracy;     /* It allows a GPU two fp16 values for a float, but never one. */
-    int64_t total;                /* items */
-    const char *unit;             /* what they are, in the plural */
+    tlrs_core_use cores;
+    int64_t total;    /* items */
+    const char *unit; /* what they are, in the plural */
     int64_t
         solves_each; /* right-hand sides for an item, such as a gather's output times; 0 for one */
     int64_t columns_each; /* in a product, for a right-hand side: 2 for a pair; 0 for one */
@@ -118,6 +124,7 @@ struct tlrs_job {
     bool overlaps;      /* Reading and writing go on during the solves. */
     double spare_bytes; /* that a set-up may still be granted on the device */
     tlrs_sink sink;     /* on rank 0 */
+    uint64_t left_out;  /* a bit for each field that is not wanted */
     struct tlrs_output_queue *queue;
 };
 
@@ -148,6 +155,11 @@ void tlrs_job_report(const tlrs_job *job, double share, double residual);
  * residual, which is one of the tallies. Gives the number in all groups that did not converge. */
 double tlrs_job_tally(const tlrs_job *job, const tlrs_outcome *outcomes, int64_t count,
                       double *worst_residual);
+
+/* Writing a field that is not wanted does nothing, so a problem asks only to spare itself work. */
+static inline bool tlrs_job_wants(const tlrs_job *job, int field) {
+    return !(job->left_out >> field & 1);
+}
 
 /* Both are collective over all ranks, and queue the batch's part of one of the problem's fields.
  * The first takes a block in time, each column times its scale. The second takes

@@ -38,7 +38,7 @@ static tlrs_status list_request(tlrs_pool *pool, const tlrs_pack_request *reques
     const int64_t stations[] = {survey->sources.count, survey->receivers.count};
     const double heaviest =
         tlrs_pack_unit(request->kernel, true) / tlrs_pack_unit(request->kernel, false);
-    *length = 2 + request->count + 2 * (stations[0] + stations[1]);
+    *length = 2 + request->count + 2 * stations[0] + 3 * stations[1];
     TLRS_ALLOC(pool, *list, *length, err);
     double *next = *list;
     *next++ = request->kernel->transpose_of != NULL;
@@ -52,6 +52,8 @@ static tlrs_status list_request(tlrs_pool *pool, const tlrs_pack_request *reques
             else
                 *next++ = request->weighted ? (float)(survey->receiver_weight[i] / heaviest) : 1;
         }
+    for (int64_t i = 0; i < stations[TLRS_RECEIVERS]; i++)
+        *next++ = !request->live_receivers || request->live_receivers[i];
     return TLRS_OK;
 }
 

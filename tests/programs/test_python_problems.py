@@ -94,6 +94,7 @@ def test_mdd_of_slices_and_kernels(run, folder, tmp_path, agrees, to_device):
     assert misfit(list(kernel), host(slices["slices"])) < 2e-4
     written = tlrseis.mdd(down, up, iterations=4, output=tmp_path / "file.h5")
     assert not written
+    assert set(tlrseis.mdd(down, up, fields=["data", "residual"])) & {"data", "adjoint"} == {"data"}
     assert written.summary["iterations"] == 4
     assert (
         misfit(load(tmp_path / "file.h5")["data"], tlrseis.mdd(down, up, iterations=4)["data"])
