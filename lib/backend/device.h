@@ -29,6 +29,8 @@ typedef struct {
     double accuracy; /* relative error that may be traded for speed */
     const float *a, *b;
     float *c;
+    float *workspace; /* It may be of any size, and saves time at most. */
+    int64_t workspace_floats;
 } tlrs_matrix_product;
 
 /* Dense cores are a second form of a kernel, in which wide products are faster. */
@@ -82,6 +84,8 @@ typedef struct {
     void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch,
                       float *to, int64_t to_pitch);
     void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
+    /* The floats that would serve products of up to that size. It is NULL where none need any. */
+    int64_t (*multiply_workspace)(const tlrs_device *, const tlrs_matrix_product *largest);
     void (*mix)(tlrs_device *, const tlrs_mix *mix);
     /* out(t)[i] = amplitude[i] pulse(t - delay[i]), for each of a row's signals. It is NULL where
      * the host's own threads are as fast. */

@@ -6,6 +6,8 @@
 typedef struct {
     float *table; /* [length + fft->most_samples][bin][real, imaginary] */
     double accuracy;
+    float *spare;
+    int64_t spare_floats;
 } workspace;
 
 static void multiply(const tlrs_fft *fft, tlrs_span samples, bool forward, const float *from,
@@ -23,7 +25,9 @@ static void multiply(const tlrs_fft *fft, tlrs_span samples, bool forward, const
                                          .a = space->table +
                                               tlrs_wrap(samples.first, fft->length) * parts,
                                          .b = from,
-                                         .c = to};
+                                         .c = to,
+.workspace = space->spare,
+.workspace_floats = space->spare_floats};
     fft->device->ops->multiply(fft->device, &product);
 }
 
@@ -62,6 +66,10 @@ tlrs_status tlrs_matrix_dft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err
     workspace *space;
     TLRS_ALLOC(pool, space, 1, err);
     space->accuracy = fft->accuracy;
+    const int64_t side = tlrs_max(2 * fft->bin_count, fft->most_samples);
+    const tlrs_matrix_product largest = {side, fft->signals, side, .accuracy = fft->accuracy};
+    if (fft->device->ops->multiply_workspace) space->spare_floats = fft->device->ops->multiply_workspace(fft->device, &largest);
+    TLRS_DEVICE_ALLOC(pool, fft->device, space->spare, space->spare_floats, err);
     fft->to_spectrum = to_spectrum;
     fft->to_time = to_time;
     fft->state = space;

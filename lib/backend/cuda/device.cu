@@ -193,6 +193,7 @@ static tlrs_backend cuda_table() {
     ops.dot = tlrs_cuda_dot;
     ops.swap_axes = tlrs_cuda_swap_axes;
     ops.multiply = tlrs_cuda_multiply;
+    ops.multiply_workspace = tlrs_cuda_multiply_workspace;
     ops.mix = tlrs_cuda_mix;
     ops.place_pulses = tlrs_cuda_pulses;
     ops.step = tlrs_cuda_step;
