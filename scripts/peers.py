@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The parts of benchmark.sh that need Python: peak memory, full SVDs, and PyLops side by side."""
+"""The parts of benchmark.sh that need Python: peak memory, full SVDs, PyLops, velocity models."""
 
 import json
 import os
@@ -115,11 +115,31 @@ def compare(result: str, check: str) -> None:
     print(f"they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.2e}")
 
 
+def lens(kind: str, output: str) -> None:
+    """A model of 181 x 121 x 111 nodes under `carpet`: compacting sediments that dip a little, and
+    a tilted lens off the centre, within the image. The smooth lens is 10 % slow, like gas, so it
+    focuses the waves. The sharp one is 20 % fast, like a carbonate bank, and has head waves."""
+    axes = {
+        "x": np.linspace(-1080, 1080, 181),
+        "y": np.linspace(-1080, 1080, 121),
+        "z": np.linspace(0, 1100, 111),
+    }
+    x, y, z = np.meshgrid(*axes.values(), indexing="ij")
+    plan = (x - 120 + 1j * (y + 80)) * np.exp(-0.5j)
+    depth = z - 450 - 0.1 * plan.real
+    squared = (plan.real / 400) ** 2 + (plan.imag / 280) ** 2 + (depth / 120) ** 2
+    contrast = {"smooth": -0.1 * np.exp(-squared), "sharp": 0.2 * (squared < 1)}[kind]
+    velocity = (1950 + 0.8 * z + 0.05 * x + 0.03 * y) * (1 + contrast)
+    with h5py.File(output, "w") as file:
+        file.update(axes, data=velocity.astype(np.float32))
+
+
 if __name__ == "__main__":
     actions: dict[str, Any] = {
         "measure": measure,
         "svd": svd,
         "marchenko": marchenko,
         "compare": compare,
+        "lens": lens,
     }
     actions[sys.argv[1]](*sys.argv[2:])

@@ -52,6 +52,8 @@ tlrs_status cli_marchenko_run(cli_app *app, const cli_marchenko *arguments,
     cli_json_number(app, "window_taper", summary.window_taper);
     if (options.direct.grid) cli_json_integer(app, "diverged_points", summary.diverged);
     if (summary.eikonal_solves > 0) cli_json_integer(app, "eikonal_solves", summary.eikonal_solves);
+    if (summary.eikonal_solves > 0)
+        cli_json_number(app, "eikonal_seconds", summary.eikonal_seconds);
     if (options.scale == 0) cli_json_number(app, "scale_sharpness", summary.sharpness);
     return TLRS_OK;
 }

@@ -6,6 +6,7 @@
 #ifndef TLRS_BACKEND_DEVICE_H
 #define TLRS_BACKEND_DEVICE_H
 
+#include "backend/eikonal.h"
 #include "backend/mix.h"
 #include "backend/recurrence.h"
 #include "core/context.h"
@@ -74,6 +75,9 @@ typedef struct {
      * the host's own threads are as fast. */
     void (*place_pulses)(tlrs_device *, tlrs_pulse pulse, const float *delay,
                          const float *amplitude, int64_t signals, tlrs_block out);
+    /* Solves the eikonal equation for teams of sources, and tells how many it can take at once. */
+    void (*eikonal)(tlrs_device *, const tlrs_eikonal_sweeps *sweeps);
+    int64_t (*eikonal_workers)(const tlrs_device *);
     /* Takes one step of a solver's scalar recurrence, for all columns. */
     void (*step)(tlrs_device *, const tlrs_recurrence *recurrence, tlrs_step step);
 

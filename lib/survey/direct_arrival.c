@@ -266,7 +266,7 @@ tlrs_traveltimes *tlrs_arrivals_traveltimes(tlrs_arrivals *direct) {
 tlrs_status tlrs_arrivals_count(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t points,
                                 tlrs_error *err) {
     const double bytes =
-        (double)tlrs_min(points, direct->times.threads) * direct->times.solve_bytes;
+        (double)tlrs_min(points, direct->times.solver.threads) * direct->times.solve_bytes;
     return tlrs_pool_count(pool, TLRS_HOST_MEMORY, bytes, err) ? TLRS_OK : TLRS_ENOMEM;
 }
 

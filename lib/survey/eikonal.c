@@ -6,6 +6,7 @@
 #include "core/neighbours.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { UNSEEN, TRIAL, SEEDED, KNOWN }; /* a seeded node is in the heap with its final value */
 enum { MOST_ADDED_NODES = 256 };       /* along an axis that the model lacks */
@@ -30,6 +31,7 @@ typedef struct {
     const tlrs_velocity_grid *model;
     tlrs_lattice grid; /* the model's, widened where it lacks an axis that the paths need */
     int64_t stride[3], model_stride[3];
+    int64_t model_first; /* the model's node at the grid's first */
     double source[3];
     node *nodes;
     heap_entry *heap;
@@ -72,8 +74,8 @@ double tlrs_velocity_at(const tlrs_velocity_grid *model, const double xyz[3]) {
     return velocity;
 }
 
-static double straight_mean_slowness(const tlrs_velocity_grid *model, const double from[3],
-                                     const double to[3]) {
+double tlrs_straight_mean_slowness(const tlrs_velocity_grid *model, const double from[3],
+                                   const double to[3]) {
     enum { STEPS = 16 };
     double sum = 0;
     for (int step = 0; step < STEPS; step++) {
@@ -200,7 +202,7 @@ static double solve(const slope slopes[3], double slowness) {
 
 static void update(march *m, int64_t number, const int64_t index[3]) {
     site at = {number, index, .earliest = INFINITY};
-    int64_t in_model = 0;
+    int64_t in_model = m->model_first;
     for (int axis = 0; axis < 3; axis++) {
         at.offset[axis] =
             m->grid.first[axis] + (double)index[axis] * m->grid.step[axis] - m->source[axis];
@@ -238,7 +240,7 @@ static void seed(march *m) {
         index_of(&m->grid, cell.node[corner], index);
         for (int axis = 0; axis < 3; axis++)
             xyz[axis] = m->grid.first[axis] + (double)index[axis] * m->grid.step[axis];
-        offer(m, cell.node[corner], straight_mean_slowness(m->model, m->source, xyz),
+        offer(m, cell.node[corner], tlrs_straight_mean_slowness(m->model, m->source, xyz),
               tlrs_distance(m->source, xyz), SEEDED);
     }
 }
@@ -320,6 +322,49 @@ static tlrs_status run(tlrs_pool *scratch, march *m, const tlrs_stations *statio
         traveltime[i] = mean * tlrs_distance(m->source, stations->xyz + 3 * i);
     }
     return TLRS_OK;
+}
+
+static int list_node(const march *m, int64_t number, const int64_t shift[3],
+                     tlrs_eikonal_seed *seeds, int count) {
+    int64_t index[3];
+    index_of(&m->grid, number, index);
+    for (int axis = 0; axis < 3; axis++)
+        seeds[count].at[axis] = (int8_t)(index[axis] - shift[axis]);
+    seeds[count].mean_slowness = (float)m->nodes[number].mean_slowness;
+    return count + 1;
+}
+
+/* It marches in a box about the source, which is exact until the wave reaches a face of it. */
+int tlrs_eikonal_seeds(const tlrs_velocity_grid *model, const double source[3],
+                       const int32_t nearest[3], tlrs_eikonal_seed seeds[TLRS_EIKONAL_SEEDS]) {
+    enum { REACH = 6, SIDE = 2 * REACH + 1, CORNERS = 8 };
+    node nodes[SIDE * SIDE * SIDE] = {0};
+    heap_entry heap[SIDE * SIDE * SIDE];
+    march m = {model, model->grid, .source = {source[0], source[1], source[2]}, .nodes = nodes,
+               .heap = heap};
+    int64_t shift[3];
+    for (int64_t axis = 2, stride = 1, model_stride = 1; axis >= 0; axis--) {
+        const int64_t first = tlrs_max(0, nearest[axis] - REACH);
+        shift[axis] = nearest[axis] - first;
+        m.grid.first[axis] += (double)first * m.grid.step[axis];
+        m.grid.count[axis] = tlrs_min(m.grid.count[axis], nearest[axis] + REACH + 1) - first;
+        m.stride[axis] = stride;
+        m.model_stride[axis] = model_stride;
+        m.model_first += first * model_stride;
+        stride *= m.grid.count[axis];
+        model_stride *= model->grid.count[axis];
+    }
+    seed(&m);
+    int count = 0;
+    for (bool inside = true; inside && m.heap_count > 0 && count < TLRS_EIKONAL_SEEDS - CORNERS;) {
+        count = list_node(&m, heap[0].node, shift, seeds, count);
+        for (int axis = 0; axis < 3; axis++) inside &= abs(seeds[count - 1].at[axis]) < REACH;
+        advance(&m);
+    }
+    for (int64_t i = 0; i < m.heap_count; i++)
+        if (nodes[heap[i].node].state == SEEDED)
+            count = list_node(&m, heap[i].node, shift, seeds, count);
+    return count;
 }
 
 /* Where the velocity depends on depth alone, every station can be turned into one vertical plane.

@@ -2,6 +2,7 @@
 #ifndef TLRS_SURVEY_EIKONAL_H
 #define TLRS_SURVEY_EIKONAL_H
 
+#include "backend/eikonal.h"
 #include "core/survey.h"
 
 /* Node (i, j, k) is number (i * count[1] + j) * count[2] + k. Steps are above 0. */
@@ -31,6 +32,10 @@ typedef struct {
 
 double tlrs_velocity_at(const tlrs_velocity_grid *model, const double xyz[3]);
 
+/* The mean slowness along a straight path, from 16 samples. */
+double tlrs_straight_mean_slowness(const tlrs_velocity_grid *model, const double from[3],
+                                   const double to[3]);
+
 /* The step of an axis that a model lacks, when the solver adds one of this length. */
 double tlrs_eikonal_added_step(const tlrs_lattice *model, double length);
 
@@ -40,5 +45,10 @@ double tlrs_eikonal_added_step(const tlrs_lattice *model, double length);
 tlrs_status tlrs_eikonal_traveltimes(tlrs_pool *scratch, const tlrs_velocity_grid *model,
                                      const double source[3], const tlrs_stations *stations,
                                      double *traveltime, tlrs_error *err);
+
+/* The nodes that the marching reaches first in a model with all three axes, placed from the node
+ * `nearest` to the source. Gives their number. Thread-safe. */
+int tlrs_eikonal_seeds(const tlrs_velocity_grid *model, const double source[3],
+                       const int32_t nearest[3], tlrs_eikonal_seed seeds[TLRS_EIKONAL_SEEDS]);
 
 #endif

@@ -1,9 +1,8 @@
 #include "survey/traveltime_nodes.h"
 
-#include "core/neighbours.h"
 #include "core/scratch.h"
 
-enum { SOLVES_BETWEEN_STOPS = 8 }; /* on each thread */
+enum { TURNS_BETWEEN_STOPS = 8 }; /* of every thread, or of a whole device */
 
 static int64_t bucket_count(const tlrs_traveltime_nodes *nodes) {
     return 2 * nodes->capacity + 1;
@@ -49,41 +48,24 @@ void tlrs_traveltime_nodes_ask(tlrs_traveltime_nodes *nodes, const int32_t at[3]
     *bucket = ++nodes->count;
 }
 
-static tlrs_status solve_node(const tlrs_traveltime_nodes *nodes, int64_t slot, tlrs_error *err) {
-    TLRS_SCRATCH(scratch);
-    const tlrs_stations *stations = nodes->stations;
-    double xyz[3], *time;
-    TLRS_ALLOC(scratch, time, stations->count, err);
-    tlrs_point_lattice_place(&nodes->lattice, nodes->at[slot], xyz);
-    TLRS_TRY(tlrs_eikonal_traveltimes(scratch, nodes->model, xyz, stations, time, err));
-    for (int64_t i = 0; i < stations->count; i++) {
-        const double distance = tlrs_distance(xyz, stations->xyz + 3 * i);
-        row(nodes, slot)[i] =
-            (float)(distance > 0 ? time[i] / distance : 1 / tlrs_velocity_at(nodes->model, xyz));
-    }
-    return TLRS_OK;
-}
-
 static tlrs_status solve_slots(tlrs_traveltime_nodes *nodes, tlrs_span slots, tlrs_error *err) {
-    tlrs_status status = TLRS_OK;
-#pragma omp parallel for schedule(dynamic) num_threads(nodes->threads)
-    for (int64_t slot = slots.first; slot < slots.first + slots.count; slot++) {
-        tlrs_error own;
-        if (solve_node(nodes, slot, &own) == TLRS_OK) continue;
-#pragma omp critical(tlrs_nodes_failure)
-        {
-            *err = own;
-            status = own.status;
-        }
+    TLRS_SCRATCH(scratch);
+    tlrs_eikonal_source *sources;
+    TLRS_ALLOC(scratch, sources, slots.count, err);
+    for (int64_t i = 0; i < slots.count; i++) {
+        tlrs_point_lattice_place(&nodes->lattice, nodes->at[slots.first + i], sources[i].xyz);
+        sources[i].mean_slowness = row(nodes, slots.first + i);
     }
-    nodes->solves += slots.count;
-    return status;
+    return tlrs_eikonal_batch_solve(nodes->solver, sources, slots.count, err);
 }
 
 tlrs_status tlrs_traveltime_nodes_solve(tlrs_traveltime_nodes *nodes, const tlrs_ranks *ranks,
                                         tlrs_error *err) {
-    const int64_t most =
-        (int64_t)tlrs_ranks_least(ranks, nodes->threads) * ranks->size * SOLVES_BETWEEN_STOPS;
+    const tlrs_eikonal_batch *solver = nodes->solver;
+    const int64_t turn = solver->device ? tlrs_eikonal_batch_width(solver->sweeps.workers)
+                                        : solver->threads,
+                  most = (int64_t)tlrs_ranks_least(ranks, (double)turn) * ranks->size *
+                         TURNS_BETWEEN_STOPS;
     while (nodes->solved < nodes->count) {
         const int64_t count = tlrs_min(most, nodes->count - nodes->solved);
         tlrs_span share = tlrs_share(count, ranks->rank, ranks->size);

@@ -4,6 +4,7 @@
 #define TLRS_SURVEY_TRAVELTIME_NODES_H
 
 #include "core/ranks.h"
+#include "survey/eikonal_batch.h"
 #include "survey/point_lattice.h"
 
 typedef struct {
@@ -11,11 +12,10 @@ typedef struct {
     const tlrs_velocity_grid *model;
     const tlrs_stations *stations;
     tlrs_point_lattice lattice;
-    int threads;
+    tlrs_eikonal_batch *solver;
 
     int64_t capacity, count;
     int64_t solved;       /* The slots from here on have been asked for since the last solve. */
-    int64_t solves;       /* that this rank has made */
     int32_t (*at)[3];     /* [slot] */
     float *mean_slowness; /* [slot][station]: the traveltime over the distance */
     int64_t *buckets;     /* a hash table of slots, each plus 1 */

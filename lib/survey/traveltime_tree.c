@@ -152,14 +152,23 @@ tlrs_status tlrs_traveltime_tree_grow(tlrs_traveltime_tree *tree, const tlrs_ran
     return TLRS_OK;
 }
 
+/* A grid's point may be a node of another cell. */
+bool tlrs_traveltime_tree_serves(const tlrs_traveltime_tree *tree, int64_t point) {
+    int32_t at[3];
+    tlrs_point_lattice_find(&tree->nodes.lattice, point, at);
+    return leaf_at(tree, at)->state == SMOOTH ||
+           (!points_of(tree)->xyz && tlrs_traveltime_nodes_find(&tree->nodes, at));
+}
+
 bool tlrs_traveltime_tree_look_up(const tlrs_traveltime_tree *tree, int64_t point,
                                   double *traveltime) {
     int32_t at[3];
     double xyz[3];
+    if (!tlrs_traveltime_tree_serves(tree, point)) return false;
     tlrs_point_lattice_find(&tree->nodes.lattice, point, at);
     tlrs_points_at(points_of(tree), point, xyz);
     const branch *part = leaf_at(tree, at);
-    const tlrs_box own = {{at[0], at[1], at[2]}, {at[0], at[1], at[2]}}; /* It may be a node. */
+    const tlrs_box own = {{at[0], at[1], at[2]}, {at[0], at[1], at[2]}};
     const tlrs_cell cell = tlrs_cell_of(part->state == SMOOTH ? &part->box : &own);
     return tlrs_cell_interpolate(&cell, &tree->nodes, at, xyz, traveltime);
 }

@@ -28,6 +28,9 @@ tlrs_status tlrs_traveltime_tree_make(tlrs_pool *pool, double bytes, tlrs_travel
 tlrs_status tlrs_traveltime_tree_grow(tlrs_traveltime_tree *tree, const tlrs_ranks *ranks,
                                       tlrs_span points, tlrs_error *err);
 
+/* Whether a point, whose cell has been made, needs no solve of its own. */
+bool tlrs_traveltime_tree_serves(const tlrs_traveltime_tree *tree, int64_t point);
+
 /* Fills traveltime[station], or gives false if the point needs a solve of its own. Thread-safe. */
 bool tlrs_traveltime_tree_look_up(const tlrs_traveltime_tree *tree, int64_t point,
                                   double *traveltime);

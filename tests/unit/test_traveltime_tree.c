@@ -1,4 +1,5 @@
 /* Shared traveltimes against a solve for each point, on any number of ranks. */
+#include "support/devices.h"
 #include "support/harness.h"
 #include "support/layouts.h"
 #include "survey/traveltimes.h"
@@ -55,36 +56,51 @@ static tlrs_points scattered(int64_t count) {
     return points;
 }
 
-/* Goes through the points as a job does, and checks every `every`th. Gives the solves of one pass,
- * with the tree's summed over the ranks. */
+static tlrs_span span_of(const tlrs_points *points, int64_t first, int64_t count) {
+    first = tlrs_min(first, points->count);
+    return (tlrs_span){first, tlrs_min(count, points->count - first)};
+}
+
+/* Goes through the points as a job does, with a batch for each rank in a round, and checks every
+ * `every`th. Gives the solves of all ranks, less the one with which sweeps start. */
 static int64_t solves_for(tlrs_velocity velocity, tlrs_points points, int64_t rows, int64_t every,
                           double nodes) {
+    enum { WIDTH = 12 };
+    const int64_t period = WIDTH * context.ranks.size;
     tlrs_stations stations = layout_grid(21, 40, rows, 40);
     for (int64_t i = 0; i < stations.count; i++) stations.xyz[3 * i + 2] = 7.0 * (double)(i % 5);
     tlrs_traveltimes times = {&velocity, &stations, &points, .threads = 1};
     double *shared = test_alloc(stations.count, sizeof *shared),
            *own = test_alloc(stations.count, sizeof *own), xyz[3], worst = 0;
-    ASSERT_OK(tlrs_traveltimes_fit(&pool, &times, 0, 1e9, &err));
+    ASSERT_OK(tlrs_traveltimes_fit(&pool, &times, test_device(), 0, (double[]){1e9, 1e9}, &err));
+    const int64_t first_solves = tlrs_traveltimes_solves(&times);
     const double bytes =
         fmin(tlrs_traveltimes_tree_bytes(&times),
              (nodes + context.ranks.rank) * tlrs_traveltime_tree_node_bytes(&stations));
-    if (bytes > 0) ASSERT_OK(tlrs_traveltimes_add_tree(&pool, &times, bytes, &err));
-    for (int64_t point = 0; point < points.count; point++) {
-        const tlrs_span ahead = {point, tlrs_min(64, points.count - point)};
-        if (point % 32 == 0) ASSERT_OK(tlrs_traveltimes_share(&times, &context.ranks, ahead, &err));
-        const int64_t lone = times.lone_solves;
-        if (tlrs_traveltimes_of(&times, point, 0, shared, &err) != TLRS_OK) ck_abort();
-        if (point % every != 0 || times.lone_solves > lone) continue;
-        tlrs_points_at(&points, point, xyz);
-        ASSERT_OK(tlrs_velocity_traveltimes(&velocity, xyz, &stations, own, &err));
-        for (int64_t i = 0; i < stations.count; i++)
-            if (!(fabs(shared[i] - own[i]) <= worst)) worst = fabs(shared[i] - own[i]);
+    if (bytes > 0) ASSERT_OK(tlrs_traveltimes_add_tree(&pool, &times, bytes, WIDTH, &err));
+    for (int64_t first = 0; first < points.count; first += period) {
+        const int64_t start = first + WIDTH * context.ranks.rank;
+        const tlrs_point_rounds rounds = {span_of(&points, first, 2 * period),
+                                          span_of(&points, start, WIDTH),
+                                          span_of(&points, start + period, WIDTH)};
+        ASSERT_OK(tlrs_traveltimes_share(&times, &context.ranks, rounds, &err));
+        for (int64_t point = start; point < start + rounds.batch.count; point++) {
+            const int64_t lone = times.lone_solves;
+            if (tlrs_traveltimes_of(&times, point, 0, shared, &err) != TLRS_OK) ck_abort();
+            if (point % every != 0 || times.lone_solves > lone) continue;
+            tlrs_points_at(&points, point, xyz);
+            ASSERT_OK(tlrs_velocity_traveltimes(&velocity, xyz, &stations, own, &err));
+            for (int64_t i = 0; i < stations.count; i++)
+                if (!(fabs(shared[i] - own[i]) <= worst)) worst = fabs(shared[i] - own[i]);
+        }
     }
     ck_assert_double_lt(worst, PROMISED);
-    if (!times.tree) return tlrs_traveltimes_solves(&times);
-    double solves = (double)times.tree->nodes.solves;
+    ck_assert_int_eq(times.workers > 0, velocity.model.grid.count[1] > 1);
+    if (times.workers > 0) ck_assert_int_eq(times.lone_solves + times.solver.marched, first_solves);
+    double solves = (double)(tlrs_traveltimes_solves(&times) - first_solves);
+    if (times.tables) return (int64_t)solves;
     tlrs_ranks_sum(&context.ranks, &solves, 1);
-    return (int64_t)solves + times.lone_solves;
+    return (int64_t)solves;
 }
 
 START_TEST(a_smooth_model_takes_few_solves) {
@@ -103,6 +119,13 @@ END_TEST
 START_TEST(a_sharp_lens_is_met_with_no_more_solves_than_points) {
     const tlrs_points points = grid_of("200:600:10,0,20:420:10");
     ck_assert_int_le(solves_for(model_of(sharp_lens, 41, 1), points, 1, 1, 1e6), points.count);
+}
+END_TEST
+
+START_TEST(points_in_a_sharp_volume_are_swept_once_each) {
+    const tlrs_points points = grid_of("200:600:20,10:70:20,120:360:20");
+    ck_assert_int_le(solves_for(model_of(sharp_lens, 41, 5), points, 3, 11, _i ? 0.5 : 1e6),
+                     points.count);
 }
 END_TEST
 
@@ -142,6 +165,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, a_smooth_model_takes_few_solves, 0, 2);
     tcase_add_test(cases, a_volume_takes_few_solves);
     tcase_add_test(cases, a_sharp_lens_is_met_with_no_more_solves_than_points);
+    tcase_add_loop_test(cases, points_in_a_sharp_volume_are_swept_once_each, 0, 2);
     tcase_add_test(cases, a_body_between_the_nodes_is_found);
     tcase_add_test(cases, a_small_tree_forgets_the_depths_that_are_done);
     tcase_add_test(cases, without_memory_each_point_is_solved_alone);

@@ -209,6 +209,8 @@ tlrs_status tlrs_cpu_open(tlrs_pool *pool, tlrs_device *device, tlrs_error *err)
                                      .swap_axes = tlrs_cpu_swap_axes,
                                      .multiply = multiply,
                                      .mix = tlrs_cpu_mix,
+                                     .eikonal = tlrs_cpu_eikonal,
+                                     .eikonal_workers = tlrs_cpu_eikonal_workers,
                                      .step = step,
                                      .make_product = tlrs_cpu_product_make,
                                      .make_fft = tlrs_fftw_make,

@@ -8,6 +8,8 @@
 
 void tlrs_cpu_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
                         int64_t from_pitch, float *to, int64_t to_pitch);
+void tlrs_cpu_eikonal(tlrs_device *device, const tlrs_eikonal_sweeps *sweeps);
+int64_t tlrs_cpu_eikonal_workers(const tlrs_device *device);
 void tlrs_cpu_mix(tlrs_device *device, const tlrs_mix *mix);
 tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
 tlrs_status tlrs_fftw_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);

@@ -169,6 +169,8 @@ static tlrs_backend cuda_table() {
     ops.swap_axes = tlrs_cuda_swap_axes;
     ops.multiply = tlrs_cuda_multiply;
     ops.mix = tlrs_cuda_mix;
+    ops.eikonal = tlrs_cuda_eikonal;
+    ops.eikonal_workers = tlrs_cuda_eikonal_workers;
     ops.place_pulses = tlrs_cuda_pulses;
     ops.step = tlrs_cuda_step;
     ops.make_product = tlrs_cuda_product_make;

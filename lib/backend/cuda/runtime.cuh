@@ -67,6 +67,8 @@ void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_arrays
 void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
                          int64_t from_pitch, float *to, int64_t to_pitch);
 void tlrs_cuda_multiply(tlrs_device *device, const tlrs_matrix_product *product);
+void tlrs_cuda_eikonal(tlrs_device *device, const tlrs_eikonal_sweeps *sweeps);
+int64_t tlrs_cuda_eikonal_workers(const tlrs_device *device);
 void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix);
 void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
                       const float *amplitude, int64_t signals, tlrs_block out);

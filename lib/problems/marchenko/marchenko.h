@@ -23,6 +23,7 @@ typedef struct {
     tlrs_job_summary job;
     double scale, window_offset, window_taper;
     int64_t eikonal_solves; /* of this run, on all ranks */
+    double eikonal_seconds; /* that the shared ones took */
     int64_t diverged;       /* points of an image */
     double sharpness;       /* of a scan's minimum: the relative rise 10 % to either side */
 } tlrs_marchenko_summary;

@@ -39,13 +39,14 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
     tlrs_arrival *arrival;
     const int64_t last =
         run->planes ? run->planes->latest : farthest_point(run->points, &survey->receivers);
+    const double free_bytes[] = {tlrs_job_free_memory(job, TLRS_HOST_MEMORY),
+                                 tlrs_job_free_memory(job, TLRS_DEVICE_MEMORY)};
     if (run->times)
-        TLRS_TRY(tlrs_traveltimes_fit(pool, run->times, last,
-                                      tlrs_job_free_memory(job, TLRS_HOST_MEMORY), err));
+        TLRS_TRY(tlrs_traveltimes_fit(pool, run->times, job->device, last, free_bytes, err));
     TLRS_TRY(tlrs_arrivals_alloc(pool, shape->direct, 1, &arrival, err));
     const double start = tlrs_seconds();
     TLRS_TRY(tlrs_arrivals_prepare(shape->direct, (tlrs_span){last, 1}, arrival, err));
-    run->arrival_seconds = tlrs_seconds() - start;
+    run->arrival_seconds = tlrs_seconds() - start + (run->times ? run->times->sweep_seconds : 0);
     const tlrs_span own =
         tlrs_clip_span(arrival->samples, 1 - survey->sampling.nt, survey->sampling.nt);
     const int64_t from_the_start = own.first + own.count + (run->planes ? run->planes->lead : 0);
@@ -107,7 +108,7 @@ static tlrs_status add_tree(tlrs_pool *pool, tlrs_traveltimes *times, tlrs_job *
                                         tlrs_traveltime_tree_node_bytes(times->stations));
     if (most == 0) return TLRS_OK;
     return tlrs_traveltimes_add_tree(pool, times, least + tlrs_job_grant_on_host(job, most - least),
-                                     err);
+                                     job->width, err);
 }
 
 tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_job *job,
@@ -189,9 +190,9 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
     double indefinite, diverged;
     bool mended = false;
     run->turned = turned;
-    if (run->times)
-        TLRS_TRY(tlrs_traveltimes_share(run->times, &job->context->ranks, tlrs_job_two_rounds(job),
-                                        err));
+    const tlrs_point_rounds rounds = {tlrs_job_two_rounds(job), tlrs_job_batch(job),
+                                      tlrs_job_next_batch(job)};
+    if (run->times) TLRS_TRY(tlrs_traveltimes_share(run->times, &job->context->ranks, rounds, err));
     const tlrs_status status = tlrs_job_agree(job, load_and_solve(run, err), err);
     tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
@@ -236,6 +237,7 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
     double solves = run->times ? (double)tlrs_traveltimes_solves(run->times) : 0;
     tlrs_ranks_sum(&job->context->ranks, &solves, 1);
     run->summary->eikonal_solves = (int64_t)solves;
+    run->summary->eikonal_seconds = run->times ? run->times->seconds : 0;
     run->summary->diverged = (int64_t)run->tallies.diverged;
     if (run->tallies.diverged > 0)
         tlrs_warn(
