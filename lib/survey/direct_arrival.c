@@ -135,30 +135,49 @@ static void warn_if_above(const tlrs_arrivals *self) {
     }
 }
 
+static double record_length(const tlrs_arrivals *self) {
+    return (double)self->survey.sampling.nt * self->survey.sampling.dt;
+}
+
 /* Times like these come from wrong units or a fill value, and not from a deep point. */
+TLRS_VECTORISED static bool is_far_beyond(const tlrs_arrivals *self, const tlrs_arrival *arrival,
+                                          double range[2]) {
+    const double *time = arrival->traveltime;
+    const int64_t count = self->survey.stations.count;
+    double earliest = INFINITY, latest = 0;
+#pragma omp simd reduction(min : earliest) reduction(max : latest)
+    for (int64_t i = 0; i < count; i++) {
+        earliest = time[i] < earliest ? time[i] : earliest;
+        latest = time[i] > latest ? time[i] : latest;
+    }
+    range[0] = earliest;
+    range[1] = latest;
+    return earliest > MOST_EARLIEST_RECORDS * record_length(self) ||
+           latest > MOST_LATEST_RECORDS * record_length(self);
+}
+
 static tlrs_status refuse_if_far_beyond(const tlrs_arrivals *self, const tlrs_arrival *arrival,
                                         tlrs_error *err) {
-    const double record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
-    double earliest = INFINITY, latest = 0;
-    for (const double *time = arrival->traveltime;
-         time < arrival->traveltime + self->survey.stations.count; time++) {
-        earliest = *time < earliest ? *time : earliest;
-        latest = *time > latest ? *time : latest;
-    }
-    if (earliest <= MOST_EARLIEST_RECORDS * record && latest <= MOST_LATEST_RECORDS * record)
-        return TLRS_OK;
+    double range[2];
+    if (!is_far_beyond(self, arrival, range)) return TLRS_OK;
     return TLRS_FAIL(
         err, TLRS_EDATA,
         "%s: %s %" PRId64
         " has traveltimes from %.3g to %.3g s, far beyond the record of %s, which "
         "ends at %.3g s; give times in seconds, places in metres and velocities in m/s",
-        self->points.name, self->noun, arrival->point, earliest, latest, self->survey.name, record);
+        self->points.name, self->noun, arrival->point, range[0], range[1], self->survey.name,
+        record_length(self));
 }
 
 /* A sum over stations aliases once neighbours are more than half a period apart. */
+static bool is_aliased(const tlrs_arrivals *self, const tlrs_arrival *arrival, double *moveout) {
+    *moveout = tlrs_aperture_moveout(&self->aperture, arrival->traveltime);
+    return *moveout * self->top_frequency > 0.5;
+}
+
 static void warn_if_sparse(tlrs_arrivals *self, const tlrs_arrival *arrival) {
-    double moveout = tlrs_aperture_moveout(&self->aperture, arrival->traveltime);
-    self->warned_of_sparse = moveout * self->top_frequency > 0.5;
+    double moveout;
+    self->warned_of_sparse = is_aliased(self, arrival, &moveout);
     if (self->warned_of_sparse)
         tlrs_warn(
             self->context,
@@ -170,19 +189,25 @@ static void warn_if_sparse(tlrs_arrivals *self, const tlrs_arrival *arrival) {
 
 /* A reflection from the point's depth takes twice its earliest traveltime. A tilted wave goes down
  * as the opposite one comes up. */
+static bool is_late(const tlrs_arrivals *self, const tlrs_arrival *arrival, double *two_way) {
+    const double *down = arrival->opposite ? arrival->opposite : arrival->traveltime,
+                 record = record_length(self);
+    double least = INFINITY;
+    for (int64_t i = 0; i < self->survey.stations.count && least > record; i++)
+        least = fmin(least, down[i] + arrival->traveltime[i]);
+    *two_way = least;
+    return least > record;
+}
+
 static void warn_if_late(tlrs_arrivals *self, const tlrs_arrival *arrival) {
-    const double *down = arrival->opposite ? arrival->opposite : arrival->traveltime;
-    double earliest = INFINITY,
-           record = (double)self->survey.sampling.nt * self->survey.sampling.dt;
-    for (int64_t i = 0; i < self->survey.stations.count && 2 * earliest > record; i++)
-        earliest = fmin(earliest, (down[i] + arrival->traveltime[i]) / 2);
-    self->warned_of_late = 2 * earliest > record;
+    double two_way;
+    self->warned_of_late = is_late(self, arrival, &two_way);
     if (self->warned_of_late)
         tlrs_warn(self->context,
                   "%s: %s %" PRId64 " has a two-way time of %.3g s, but the record of %s ends "
                   "at %.3g s; check the units, or keep to shallower %s",
-                  self->points.name, self->noun, arrival->point, 2 * earliest, self->survey.name,
-                  record, self->planes ? "levels" : "points");
+                  self->points.name, self->noun, arrival->point, two_way, self->survey.name,
+                  record_length(self), self->planes ? "levels" : "points");
 }
 
 static void warn_if_grazing(tlrs_arrivals *self, const tlrs_arrival *arrival) {
@@ -289,26 +314,42 @@ static tlrs_status prepare_one(tlrs_arrivals *self, int64_t point, tlrs_arrival 
     return TLRS_OK;
 }
 
+/* Whether the arrival would be refused, or be the first to get some warning. Thread-safe. */
+static bool is_doubtful(const tlrs_arrivals *self, const tlrs_arrival *arrival) {
+    double unused[2];
+    return is_far_beyond(self, arrival, unused) ||
+           (!self->warned_of_sparse && is_aliased(self, arrival, unused)) ||
+           (!self->warned_of_late && is_late(self, arrival, unused)) ||
+           (!self->warned_of_grazing && arrival->grazing > MOST_GRAZING);
+}
+
+/* The threads also look for doubts, which would otherwise take longer than all the rest. */
 static tlrs_status prepare_in_threads(tlrs_arrivals *self, tlrs_span points, tlrs_arrival *arrivals,
-                                      tlrs_error *err) {
+                                      bool *doubts, tlrs_error *err) {
     tlrs_status status = TLRS_OK;
-#pragma omp parallel for schedule(dynamic) num_threads(self->times.threads)
+    bool found = false;
+#pragma omp parallel for schedule(dynamic) num_threads(self->times.threads) reduction(|| : found)
     for (int64_t i = 0; i < points.count; i++) {
         tlrs_error own;
-        if (prepare_one(self, points.first + i, &arrivals[i], &own) == TLRS_OK) continue;
+        if (prepare_one(self, points.first + i, &arrivals[i], &own) == TLRS_OK) {
+            found = found || is_doubtful(self, &arrivals[i]);
+            continue;
+        }
 #pragma omp critical(tlrs_arrivals_failure)
         {
             *err = own;
             status = own.status;
         }
     }
+    *doubts = found;
     return status;
 }
 
 tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_arrival *arrivals,
                                   tlrs_error *err) {
-    if (!direct->recorded) TLRS_TRY(prepare_in_threads(direct, points, arrivals, err));
-    for (int64_t i = 0; i < points.count; i++) {
+    bool doubts = true;
+    if (!direct->recorded) TLRS_TRY(prepare_in_threads(direct, points, arrivals, &doubts, err));
+    for (int64_t i = 0; doubts && i < points.count; i++) {
         if (direct->recorded) TLRS_TRY(prepare_one(direct, points.first + i, &arrivals[i], err));
         TLRS_TRY(refuse_if_far_beyond(direct, &arrivals[i], err));
         if (!direct->warned_of_sparse) warn_if_sparse(direct, &arrivals[i]);

@@ -107,25 +107,33 @@ static tlrs_span pulse_span(const tlrs_point_source *source, double time) {
     return (tlrs_span){before - source->pulse.reach + 1, 2 * source->pulse.reach};
 }
 
-void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stations *stations,
-                                tlrs_arrival *arrival) {
+TLRS_VECTORISED void tlrs_point_source_describe(const tlrs_point_source *source,
+                                                const tlrs_stations *stations,
+                                                tlrs_arrival *arrival) {
+    const double xyz[] = {arrival->xyz[0], arrival->xyz[1], arrival->xyz[2]},
+                 *places = stations->xyz, *traveltime = arrival->traveltime,
+                 least = source->dimensions > 1 ? LEAST_DISTANCE : 0,
+                 spreads_from = source->dimensions == 3 ? 0 : INFINITY;
+    const int64_t count = stations->count;
+    float *amplitude = arrival->amplitude;
     double earliest = INFINITY, latest = 0, largest = 0;
-    for (int64_t i = 0; i < stations->count; i++) {
-        double distance = tlrs_distance(arrival->xyz, stations->xyz + 3 * i);
-        if (distance < LEAST_DISTANCE && source->dimensions > 1) {
-            arrival->amplitude[i] = 0;
-            continue;
-        }
-        if (source->dimensions == 3) arrival->amplitude[i] /= (float)distance;
-        if (arrival->amplitude[i] > largest) largest = arrival->amplitude[i];
-        if (arrival->traveltime[i] < earliest) earliest = arrival->traveltime[i];
-        if (arrival->traveltime[i] > latest) latest = arrival->traveltime[i];
+#pragma omp simd reduction(min : earliest) reduction(max : latest, largest)
+    for (int64_t i = 0; i < count; i++) {
+        const double distance = tlrs_distance(xyz, places + 3 * i), time = traveltime[i],
+                     divisor = distance < least           ? INFINITY
+                               : distance >= spreads_from ? distance
+                                                          : 1,
+                     early = distance < least ? INFINITY : time, late = distance < least ? 0 : time;
+        const double own = amplitude[i] /= (float)divisor;
+        largest = own > largest ? own : largest;
+        earliest = early < earliest ? early : earliest;
+        latest = late > latest ? late : latest;
     }
     arrival->scale = source->wavelet->scale;
     arrival->samples = (tlrs_span){0, 0};
     if (largest == 0) return;
     if (source->dimensions == 3) {
-        for (int64_t i = 0; i < stations->count; i++) arrival->amplitude[i] /= (float)largest;
+        for (int64_t i = 0; i < count; i++) amplitude[i] /= (float)largest;
         arrival->scale *= largest * source->pulse_scale / (4 * M_PI);
     } else {
         arrival->scale *=

@@ -49,8 +49,8 @@ static double lagrange_weight(const int32_t *nodes, int apart, int i, int32_t at
  * parabola through the others. Of a smooth time they miss by one cubic, and the parabolas of the
  * halves do eight times better. The rest of the miss is a kink's, which may be larger between the
  * nodes, and so counts several times. */
-static double line_miss(const tlrs_cell *cell, const tlrs_traveltime_nodes *nodes, int axis,
-                        const int32_t first[3]) {
+TLRS_VECTORISED static double line_miss(const tlrs_cell *cell, const tlrs_traveltime_nodes *nodes,
+                                        int axis, const int32_t first[3]) {
     const int32_t *along = cell->at[axis];
     const float *values[TLRS_CELL_SIDE];
     double weight[2][3], cubic[2] = {1, 1}, xyz[2][3], worst = 0;
@@ -65,17 +65,20 @@ static double line_miss(const tlrs_cell *cell, const tlrs_traveltime_nodes *node
             cubic[node / 2] *= at[axis] - along[coarse];
         }
     }
-    const double size = fmax(fabs(cubic[0]), fabs(cubic[1]));
-    for (int64_t i = 0; i < nodes->stations->count; i++) {
-        double miss[2], distance = 0;
-        for (int k = 0; k < 2; k++) {
-            miss[k] = (weight[k][0] * values[0][i] + weight[k][1] * values[2][i] +
-                       weight[k][2] * values[4][i] - values[2 * k + 1][i]) *
-                      size / cubic[k];
-            distance = fmax(distance, tlrs_distance(xyz[k], nodes->stations->xyz + 3 * i));
-        }
-        worst = fmax(worst, distance * (fabs(miss[0] + miss[1]) / 2 +
-                                        KINK_WEIGHT * fabs(miss[0] - miss[1])));
+    const double size = fmax(fabs(cubic[0]), fabs(cubic[1])),
+                 gain[] = {size / cubic[0], size / cubic[1]}, *stations = nodes->stations->xyz;
+    const int64_t count = nodes->stations->count;
+#pragma omp simd reduction(max : worst)
+    for (int64_t i = 0; i < count; i++) {
+        const double low = gain[0] * (weight[0][0] * values[0][i] + weight[0][1] * values[2][i] +
+                                      weight[0][2] * values[4][i] - values[1][i]),
+                     high = gain[1] * (weight[1][0] * values[0][i] + weight[1][1] * values[2][i] +
+                                       weight[1][2] * values[4][i] - values[3][i]),
+                     miss = fabs(low + high) / 2 + KINK_WEIGHT * fabs(low - high),
+                     to_low = tlrs_distance(xyz[0], stations + 3 * i),
+                     to_high = tlrs_distance(xyz[1], stations + 3 * i),
+                     seconds = miss * (to_low > to_high ? to_low : to_high);
+        worst = seconds > worst ? seconds : worst;
     }
     return worst;
 }

@@ -3,9 +3,11 @@
 #include "support/devices.h"
 #include "support/harness.h"
 #include "support/layouts.h"
-#include "survey/eikonal_batch.h"
+#include "survey/traveltimes.h"
 
-#include <string.h>
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 enum { SOURCES = 21 }; /* The last team is not full. */
 
@@ -128,6 +130,79 @@ START_TEST(a_section_or_long_cells_are_left_to_the_marching) {
 }
 END_TEST
 
+/* The largest difference between a job's times at every so many points and their own solves. */
+static double worst_miss(tlrs_eikonal_batch *solver, const tlrs_points *points, const double *times,
+                         int64_t kept_every, int64_t every) {
+    const tlrs_stations *stations = solver->stations;
+    const int64_t count = tlrs_ceil_div(points->count, kept_every * every);
+    tlrs_eikonal_source *sources = test_alloc(count, sizeof *sources);
+    double worst = 0;
+    for (int64_t i = 0; i < count; i++) {
+        tlrs_points_at(points, i * every * kept_every, sources[i].xyz);
+        sources[i].mean_slowness = test_alloc(stations->count, sizeof(float));
+    }
+    ASSERT_OK(tlrs_eikonal_batch_solve(solver, sources, count, &err));
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t k = 0; k < stations->count; k++) {
+            const double miss = fabs(times[i * every * stations->count + k] -
+                                     sources[i].mean_slowness[k] *
+                                         tlrs_distance(sources[i].xyz, stations->xyz + 3 * k));
+            if (!(miss <= worst)) worst = miss;
+        }
+    return worst;
+}
+
+/* Goes through the points as a job does, and gives the times of every so many. */
+static double *job_times(tlrs_traveltimes *times, int64_t every) {
+    enum { WIDTH = 128 };
+    const int64_t total = times->points->count, stations = times->stations->count;
+    double *kept = test_alloc(tlrs_ceil_div(total, every) * stations, sizeof *kept),
+           *spare = test_alloc(times->threads * stations, sizeof *spare);
+    ASSERT_OK(tlrs_traveltimes_fit(&pool, times, test_device(), 0, (double[]){2e10, 6e10}, &err));
+    ASSERT_OK(
+        tlrs_traveltimes_add_tree(&pool, times, tlrs_traveltimes_tree_bytes(times), WIDTH, &err));
+    for (tlrs_span batch = {0, tlrs_min(WIDTH, total)}, next; batch.count > 0; batch = next) {
+        next.first = batch.first + batch.count;
+        next.count = tlrs_min(WIDTH, total - next.first);
+        const tlrs_point_rounds rounds = {{batch.first, batch.count + next.count}, batch, next};
+        ASSERT_OK(tlrs_traveltimes_share(times, &context.ranks, rounds, &err));
+#pragma omp parallel for num_threads(times->threads)
+        for (int64_t point = batch.first; point < next.first; point++) {
+            const int thread = omp_get_thread_num();
+            double *time =
+                point % every ? spare + thread * stations : kept + point / every * stations;
+            if (tlrs_traveltimes_of(times, point, thread, time, &err) != TLRS_OK) abort();
+        }
+    }
+    return kept;
+}
+
+/* For the benchmark: the points of TLRS_TEST_GRID under carpet's stations, in TLRS_TEST_MODEL. */
+START_TEST(a_whole_volume_keeps_the_promise) {
+    enum { KEPT_EVERY = 47, MARCHED = 32 };
+    tlrs_stations stations = layout_grid(99, 20, 99, 20);
+    tlrs_points points = {0};
+    tlrs_velocity velocity;
+    for (int64_t i = 0; i < 3 * stations.count; i++) stations.xyz[i] -= i % 3 < 2 ? 980 : 0;
+    ASSERT_OK(tlrs_velocity_open(&pool, getenv("TLRS_TEST_MODEL"), &velocity, &err));
+    ASSERT_OK(tlrs_grid_parse(&pool, "grid", getenv("TLRS_TEST_GRID"), &points.grid, &err));
+    points.count = tlrs_grid_size(&points.grid);
+    tlrs_traveltimes times = {&velocity, &stations, &points, .threads = omp_get_max_threads()};
+    const double start = tlrs_seconds(), *kept = job_times(&times, KEPT_EVERY);
+    printf("%ld points in %.2f s: %ld solves, %ld unsettled, and the tree take %.2f s\n",
+           (long)points.count, tlrs_seconds() - start, (long)tlrs_traveltimes_solves(&times),
+           (long)times.solver.marched, times.seconds);
+    fflush(stdout);
+    tlrs_eikonal_batch marching = {&velocity.model, &stations, .threads = times.threads};
+    const double swept = worst_miss(&times.solver, &points, kept, KEPT_EVERY, 1),
+                 marched = worst_miss(&marching, &points, kept, KEPT_EVERY,
+                                      points.count / KEPT_EVERY / MARCHED + 1);
+    printf("most ms from a point's own sweeps %.3f, and from its marching %.3f\n", 1e3 * swept,
+           1e3 * marched);
+    ck_assert_double_lt(fmax(swept, marched), 5e-4);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("sweeps");
     TCase *cases = test_case(suite, "sweeps");
@@ -135,5 +210,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_result_does_not_depend_on_the_team);
     tcase_add_test(cases, the_planned_bytes_are_those_taken);
     tcase_add_loop_test(cases, a_section_or_long_cells_are_left_to_the_marching, 0, 2);
+    if (getenv("TLRS_TEST_MODEL") && getenv("TLRS_TEST_GRID"))
+        tcase_add_test(test_case(suite, "volume"), a_whole_volume_keeps_the_promise);
     return suite;
 }
