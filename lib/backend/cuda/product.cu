@@ -125,7 +125,7 @@ tlrs_strip_task tlrs_task_of(const tlrs_strip &strip, const tlrs_packed_slice &s
     tlrs_strip_task task = {};
     static_cast<tlrs_strip &>(task) = strip;
     task.basis_values = data + strip.values;
-    task.stack_values = task.basis_values + tlrs_vector_bytes(strip.basis, strip.stations);
+    task.stack_values = task.basis_values + tlrs_basis_bytes(&strip);
     task.basis_links = reinterpret_cast<const tlrs_link *>(data) + strip.first_link;
     task.links = task.basis_links + tlrs_vector_total(strip.basis);
     task.station = stations + strip.first_station;
