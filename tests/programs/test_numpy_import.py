@@ -71,7 +71,7 @@ def test_a_square_survey_leaves_a_doubt(imported, tmp_path):
         ({"R": R, "Q": R}, "both R and Q"),
         ({"R": R + 0j}, "give frequency slices to tlr-compress"),
         ({"R": np.where(R > 2, np.nan, R)}, "NaN"),
-        ({"R": R, "t": AXES["t"] ** 2}, "does not rise evenly"),
+        ({"R": R, "t": np.arange(21.0) ** 2}, "does not rise evenly"),
         ({"R": R[..., :20]}, "of 21 times"),
         ({"R": R[:0]}, "R"),
     ],
