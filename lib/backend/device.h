@@ -6,6 +6,7 @@
 #ifndef TLRS_BACKEND_DEVICE_H
 #define TLRS_BACKEND_DEVICE_H
 
+#include "backend/eikonal.h"
 #include "backend/mix.h"
 #include "backend/recurrence.h"
 #include "core/context.h"
@@ -29,6 +30,8 @@ typedef struct {
     double accuracy; /* relative error that may be traded for speed */
     const float *a, *b;
     float *c;
+    float *workspace; /* It may be of any size, and saves time at most. */
+    int64_t workspace_floats;
 } tlrs_matrix_product;
 
 /* Dense cores are a second form of a kernel, in which wide products are faster. */
@@ -82,11 +85,16 @@ typedef struct {
     void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch,
                       float *to, int64_t to_pitch);
     void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
+    /* The floats that would serve products of up to that size. It is NULL where none need any. */
+    int64_t (*multiply_workspace)(const tlrs_device *, const tlrs_matrix_product *largest);
     void (*mix)(tlrs_device *, const tlrs_mix *mix);
     /* out(t)[i] = amplitude[i] pulse(t - delay[i]), for each of a row's signals. It is NULL where
      * the host's own threads are as fast. */
     void (*place_pulses)(tlrs_device *, tlrs_pulse pulse, const float *delay,
                          const float *amplitude, int64_t signals, tlrs_block out);
+    /* Solves the eikonal equation for teams of sources, and tells how many it can take at once. */
+    void (*eikonal)(tlrs_device *, const tlrs_eikonal_sweeps *sweeps);
+    int64_t (*eikonal_workers)(const tlrs_device *);
     /* Takes one step of a solver's scalar recurrence, for all columns. */
     void (*step)(tlrs_device *, const tlrs_recurrence *recurrence, tlrs_step step);
 
