@@ -197,7 +197,8 @@ def call(device: str, *kernel: str) -> None:
         inside[count] = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     with tlrseis.open(kernel, device=device) as opened:
         for count, figures in inside.items():
-            x = arrays.random.rand(count, opened.shape[2], opened.nfft).astype("float32")
+            shape = (count, opened.shape[2], opened.nfft)
+            x = arrays.asarray(np.random.default_rng(0).random(shape, np.float32))
             ours = float(np.median([timed(opened.apply, x)[1] for _ in range(54)][3:])) / count
             mdc, bare = figures["in_time_seconds_per_rhs"], figures["seconds_per_rhs"]
             print(

@@ -79,11 +79,11 @@ stage_packages() {
     demo_job "$scratch/deb/usr"
 }
 
-# test_installed NAME REQUIREMENT: in a fresh environment, away from the sources and the build.
+# test_installed NAME REQUIREMENT...: in a fresh environment, away from the sources and the build.
 test_installed() {
     local env=$scratch/$1 copy=$scratch/$1-tests
     python3 -m venv "$env"
-    "$env/bin/pip" install --quiet --disable-pip-version-check --no-compile "$2" mpi4py pytest xarray
+    "$env/bin/pip" install --quiet --disable-pip-version-check --no-compile "${@:2}" mpi4py pytest xarray
     mkdir -p "$copy/tests"
     cp -r docs pyproject.toml "$copy"
     cp -r tests/programs "$copy/tests"
@@ -98,7 +98,7 @@ stage_python() {
     "$VENV/bin/python" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$scratch" .
     test_installed wheel "$(echo "$scratch"/tlrseis-*.whl)[pylops,plot]"
     git clone --quiet --bare . "$scratch/tlrseis.git"
-    test_installed git "tlrseis[pylops,plot] @ git+file://$scratch/tlrseis.git"
+    test_installed git "git+file://$scratch/tlrseis.git" h5py matplotlib pylops
 }
 
 stage_conda() {

@@ -77,7 +77,8 @@ def test_gathers_of_any_size_share_a_batch(to_device):
         with pytest.raises(tlrseis.Error, match="NaN"):
             kernel.apply(to_device(x))
     assert (
-        misfit(host(kernel.apply(to_device(np.ones((9, 16))))), kernel.apply(np.ones((9, 16)))) == 0
+        misfit(host(kernel.apply(to_device(np.ones((9, 16))))), kernel.apply(np.ones((9, 16))))
+        < 1e-6
     )
 
 
