@@ -185,7 +185,7 @@ static tlrs_status convolve(const tlrs_convolver *self, const tlrs_convolution *
     const int64_t width = self->job.width;
     const float *input = self->spectra[side].values;
     tlrs_device *device = self->job.device;
-    double energy[TLRS_WIDEST_BLOCK], gains[TLRS_WIDEST_BLOCK];
+    double energy[TLRS_WIDEST_BLOCK], gains[TLRS_WIDEST_BLOCK] = {0};
     bool ordinary = fabs(unit) > 1e-30 && fabs(unit) < 1e30;
     load(self, call, side, batch);
     tlrs_device_dot(device, tlrs_space_rows(&self->spaces[side]), width, input, input,
