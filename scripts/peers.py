@@ -138,7 +138,10 @@ def timed(work: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
 
 
 def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") -> None:
-    """One PyLops script, with its own MDC and with ours. Neither is given coordinates."""
+    """One PyLops script, with its own MDC and with ours. Neither is given coordinates.
+
+    G is prescaled, or PyLops would widen it to double precision and take longer.
+    """
     import pylops
     import tlrseis
 
@@ -165,21 +168,15 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
     print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
     print(f"  compressing takes {compressing:.1f} s, for {ours.kernel}")
     solve(ours)
-    tuned = {"fftengine": "scipy", "workers": -1}
-    for label, settings in (
-        ("tuned", tuned),
-        ("tuned, matmul", tuned | {"usematmul": True}),
-        ("defaults", {}),
-    ):
-        if not settings:  # Unless told that G is prescaled, PyLops widens it as it scales it.
-            G = G.astype((np.sqrt(nt) * G[:1, :1]).dtype)
+    for matmul in (False, True):
+        settings = {"usematmul": matmul, "fftengine": "scipy", "workers": -1}
         operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
         (found, *_), before = solve(ours)
         (wanted, *_), theirs = solve(operator)
         seconds = (before + solve(ours)[1]) / 2
         del operator
         print(
-            f"  PyLops, {label}, {G.dtype}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
+            f"  PyLops, {matmul=}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
             f"{seconds:.2f} s; {(theirs + making) / (seconds + compressing):.1f} times with both "
             f"set-ups; they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
         )
