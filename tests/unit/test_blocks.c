@@ -107,7 +107,7 @@ static void apply_square(const tlrs_op *op, tlrs_call call) {
 
 /* With a workspace, Hopper takes three products in TF32. The columns then need two turns. */
 START_TEST(a_matrix_product_keeps_its_accuracy) {
-    enum { ROWS = 67, INNER = 70, COLUMNS = 4099, SPARE = 3 * INNER * (ROWS + 1 + 4096) };
+    enum { ROWS = 67, INNER = 70, COLUMNS = 4099, SPARE = 3 * (INNER + 2) * (ROWS + 4096) };
     tlrs_device *device = test_device();
     const float *a = test_random_floats((int64_t)ROWS * INNER),
                 *b = test_random_floats((int64_t)INNER * COLUMNS);

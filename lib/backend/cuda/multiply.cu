@@ -16,41 +16,51 @@ bool gains_by_splitting(const tlrs_device *device, const tlrs_matrix_product &pr
            tlrs_min(product.rows, product.inner) >= LEAST_SPLIT_SIDE;
 }
 
+/* The fastest kernels need rows of whole 16 bytes. */
 int64_t aligned(int64_t count) {
     return tlrs_round_up(count, 4);
 }
 
-/* A factor is from[k inner_pitch + i outer_pitch]. It is written three times over the inner index,
- * with what TF32 loses of it in place `rest`, and what TF32 keeps in the other two. */
-struct factor {
-    const float *from;
-    int64_t inner_pitch, outer_pitch, count, pitch;
-    int rest;
-    float *to;
+struct pitches {
+    int64_t inner, outer;
 };
 
-__global__ void __launch_bounds__(THREADS) split_factor(factor work, int inner) {
+/* A factor is written three times over its padded inner index, with what TF32 loses of it in place
+ * `rest`, and what TF32 keeps in the other two. */
+struct factor {
+    const float *from;
+    float *to;
+    pitches from_pitch, to_pitch;
+    int64_t count;
+    int rest;
+};
+
+__global__ void __launch_bounds__(THREADS) split_factor(factor work, int inner, int padded) {
     constexpr int AT_ONCE = 4;
     const int64_t first = (int64_t)blockIdx.x * AT_ONCE * THREADS + threadIdx.x;
-    for (int k = blockIdx.y; k < inner; k += gridDim.y) {
+    for (int k = blockIdx.y; k < padded; k += gridDim.y) {
         float values[AT_ONCE];
-        for (int j = 0; j < AT_ONCE; j++)
-            values[j] = work.from[k * work.inner_pitch +
-                                  min(first + j * THREADS, work.count - 1) * work.outer_pitch];
+        for (int j = 0; j < AT_ONCE; j++) {
+            const int64_t i = first + j * THREADS;
+            values[j] = k < inner && i < work.count
+                            ? work.from[k * work.from_pitch.inner + i * work.from_pitch.outer]
+                            : 0;
+        }
         for (int j = 0; j < AT_ONCE && first + j * THREADS < work.count; j++) {
             const float kept = __uint_as_float((__float_as_uint(values[j]) + 0x1000) & ~0x1fffU);
             for (int place = 0; place < 3; place++)
-                work.to[(place * inner + k) * work.pitch + first + j * THREADS] =
+                work.to[(place * padded + k) * work.to_pitch.inner +
+                        (first + j * THREADS) * work.to_pitch.outer] =
                     place == work.rest ? values[j] - kept : kept;
         }
     }
 }
 
 void split(tlrs_device *device, const factor &work, int64_t inner) {
-    tlrs_launch(
-        device, split_factor,
-        dim3((unsigned)tlrs_ceil_div(work.count, 4 * THREADS), (unsigned)tlrs_min(inner, 65535)),
-        THREADS, 0, work, (int)inner);
+    tlrs_launch(device, split_factor,
+                dim3((unsigned)tlrs_ceil_div(work.count, 4 * THREADS),
+                     (unsigned)tlrs_min(aligned(inner), 65535)),
+                THREADS, 0, work, (int)inner, (int)aligned(inner));
 }
 
 /* cuBLAS is column-major, so it forms the transposed product. The pitches are those of a, b and c.
@@ -72,17 +82,22 @@ void call_blas(tlrs_device *device, const tlrs_matrix_product &product, const in
 void multiply_split(tlrs_device *device, const tlrs_matrix_product &whole, int64_t step) {
     const int64_t rows = whole.rows, inner = whole.inner;
     tlrs_matrix_product part = whole;
-    float *a = whole.workspace, *b = a + 3 * inner * aligned(rows);
-    part.inner *= 3, part.transposed = true, part.a = a, part.b = b;
+    part.inner = 3 * aligned(inner);
+    float *a = whole.workspace, *b = a + part.inner * rows;
+    part.transposed = false, part.a = a, part.b = b;
     split(device,
-          {whole.a, whole.transposed ? rows : 1, whole.transposed ? 1 : inner, rows, aligned(rows),
-           0, a},
+          {whole.a,
+           a,
+           whole.transposed ? pitches{rows, 1} : pitches{1, inner},
+           {1, part.inner},
+           rows,
+           0},
           inner);
     for (int64_t first = 0; first < whole.columns; first += step) {
         part.columns = tlrs_min(step, whole.columns - first);
         part.c = whole.c + first;
-        split(device, {whole.b + first, whole.columns, 1, part.columns, step, 1, b}, inner);
-        call_blas(device, part, {aligned(rows), step, whole.columns}, true);
+        split(device, {whole.b + first, b, {whole.columns, 1}, {step, 1}, part.columns, 1}, inner);
+        call_blas(device, part, {part.inner, step, whole.columns}, true);
     }
 }
 
@@ -90,16 +105,15 @@ void multiply_split(tlrs_device *device, const tlrs_matrix_product &whole, int64
 
 int64_t tlrs_cuda_multiply_workspace(const tlrs_device *device,
                                      const tlrs_matrix_product *largest) {
-    const int64_t columns =
-        aligned(largest->rows) + tlrs_min(aligned(largest->columns), SPLIT_COLUMNS);
+    const int64_t columns = largest->rows + tlrs_min(aligned(largest->columns), SPLIT_COLUMNS);
     return gains_by_splitting(device, *largest)
-               ? tlrs_min(MOST_WORKSPACE, 3 * largest->inner * columns)
+               ? tlrs_min(MOST_WORKSPACE, 3 * aligned(largest->inner) * columns)
                : 0;
 }
 
 void tlrs_cuda_multiply(tlrs_device *device, const tlrs_matrix_product *product) {
-    const int64_t room = product->workspace_floats / tlrs_max(1, 3 * product->inner) -
-                         aligned(product->rows),
+    const int64_t room = product->workspace_floats / tlrs_max(1, 3 * aligned(product->inner)) -
+                         product->rows,
                   step = tlrs_min(room / 4 * 4, tlrs_min(aligned(product->columns), SPLIT_COLUMNS));
     if (gains_by_splitting(device, *product) &&
         step >= tlrs_min(product->columns, SPLIT_COLUMNS / 8))

@@ -1,4 +1,4 @@
-/* The products with the dense bases. A block takes one strip and some chunks of 32 columns. It
+/* The products with the dense bases. A block takes one strip and two chunks of 32 columns. It
  * reads its input once, scales each column by a power of two, and keeps it in shared memory as the
  * tensor cores' left operand. Each warp then makes groups of eight rows of the output. */
 #include "backend/cuda/hopper/dense_cores.cuh"
@@ -6,7 +6,7 @@
 namespace hopper {
 namespace {
 
-constexpr int THREADS = 256, WARPS = THREADS / 32, COLUMNS = 32;
+constexpr int THREADS = 256, WARPS = THREADS / 32, COLUMNS = 32, CHUNKS = 2;
 
 struct launch {
     const basis *bases;
@@ -51,7 +51,7 @@ template <bool AT_STATIONS, bool ALIGNED> struct rows {
         const bool wanted = row.trace >= 0 && columns > 0 && !(part && is_real);
         if (ALIGNED) {
             const float4 four =
-                wanted ? __ldg(reinterpret_cast<float4 *>(at(row, part))) : float4{};
+                wanted ? __ldcs(reinterpret_cast<float4 *>(at(row, part))) : float4{};
             values[0] = four.x, values[1] = four.y, values[2] = four.z, values[3] = four.w;
         }
         for (int j = 0; !ALIGNED && j < 4; j++)
@@ -63,7 +63,9 @@ template <bool AT_STATIONS, bool ALIGNED> struct rows {
         const float4 four = {values[0], values[1], values[2], values[3]};
         const bool wanted = row.trace >= 0 && columns > 0;
         if (ALIGNED && wanted && adds) atomicAdd(reinterpret_cast<float4 *>(to), four);
-        if (ALIGNED && wanted && !adds) __stwb(reinterpret_cast<float4 *>(to), four);
+        if (ALIGNED && wanted && !adds && AT_STATIONS) __stcs(reinterpret_cast<float4 *>(to), four);
+        if (ALIGNED && wanted && !adds && !AT_STATIONS)
+            __stwb(reinterpret_cast<float4 *>(to), four);
         for (int j = 0; !ALIGNED && j < 4; j++)
             if (wanted && j < columns) to[j] = values[j] + (adds ? to[j] : 0);
     }
@@ -144,9 +146,9 @@ __device__ void multiply_step(group_sums &sums, const uint4 (&fragments)[2],
     }
 }
 
-/* An expansion has short sums, so its block has room for more columns. */
+/* An expansion has short sums, and so needs fewer registers. */
 template <bool EXPANDS, int TERMS> struct shape {
-    static constexpr int STEPS = EXPANDS ? 16 : 32 / TERMS, CHUNKS = EXPANDS ? 4 / TERMS : 1;
+    static constexpr int STEPS = EXPANDS ? 16 : 32 / TERMS;
     static constexpr int BLOCKS = EXPANDS && TERMS == 1 ? 3 : 2; /* on a processor */
     using chunk = input<TERMS, STEPS>;
 };
@@ -208,16 +210,13 @@ __global__ void __launch_bounds__(THREADS, shape<EXPANDS, TERMS>::BLOCKS)
     constexpr int STEPS = sizes::STEPS;
     extern __shared__ uint4 shared[];
     auto *rounded = reinterpret_cast<typename sizes::chunk *>(shared);
-    const int first_column = blockIdx.x * sizes::CHUNKS * COLUMNS, four = threadIdx.x % 8,
-              chunks = !EXPANDS ? 1
-                                : min(sizes::CHUNKS,
-                                      (work.phase.width - first_column + COLUMNS - 1) / COLUMNS);
+    const int first_column = blockIdx.x * CHUNKS * COLUMNS, four = threadIdx.x % 8,
+              chunks = min(CHUNKS, (work.phase.width - first_column + COLUMNS - 1) / COLUMNS);
     const basis strip = work.bases[blockIdx.y];
     const fragments matrix = EXPANDS ? strip.expansion : strip.projection;
-    if (threadIdx.x + blockIdx.x == 0 && matrix.size(TERMS) > 0)
+    if (chunks == 1 && threadIdx.x + blockIdx.x == 0 && matrix.size(TERMS) > 0)
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(matrix.words),
                      "r"(4 * (int)matrix.size(TERMS)));
-    float peak[4] = {};
 #pragma unroll 1
     for (int first = 0; first == 0 || first < matrix.inputs; first += 8 * STEPS) {
 #pragma unroll 1
@@ -242,16 +241,17 @@ __global__ void __launch_bounds__(THREADS, shape<EXPANDS, TERMS>::BLOCKS)
                 const rows<EXPANDS, ALIGNED> to(work, strip, work.to,
                                                 first_column + chunk * COLUMNS + 4 * four);
                 group_sums sums = {};
+                float peak[4] = {};
                 sum_steps<EXPANDS>(rounded[chunk], words, pairs, sums);
 #pragma unroll
                 for (int i = 0; i < 2; i++)
                     store_row(to, row[i], sums, i, rounded[chunk].unscale[four], first > 0, peak);
+                if (!EXPANDS)
+                    report_peaks(work, strip.slice, first_column + chunk * COLUMNS + 4 * four,
+                                 (matrix.inputs - 1) / (8 * STEPS) + 1, peak);
             }
         }
     }
-    if (!EXPANDS)
-        report_peaks(work, strip.slice, first_column + 4 * four,
-                     (matrix.inputs - 1) / (8 * STEPS) + 1, peak);
 }
 
 template <bool EXPANDS, int TERMS>
@@ -262,12 +262,12 @@ void run_strips(tlrs_device *device, launch work, int64_t strips) {
     const auto body = work.phase.width % 4 == 0 ? multiply_bases<EXPANDS, true, TERMS>
                                                 : multiply_bases<EXPANDS, false, TERMS>;
     tlrs_cuda_ok(device, cudaFuncSetAttribute(body, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                              sizes::CHUNKS * sizeof(typename sizes::chunk)));
+                                              CHUNKS * sizeof(typename sizes::chunk)));
     for (; strips > 0; strips -= TALLEST_GRID, work.bases += TALLEST_GRID)
-        tlrs_launch(device, body,
-                    dim3((unsigned)tlrs_ceil_div(chunks, sizes::CHUNKS),
-                         (unsigned)tlrs_min(strips, TALLEST_GRID)),
-                    THREADS, tlrs_min(chunks, sizes::CHUNKS) * sizeof(typename sizes::chunk), work);
+        tlrs_launch(
+            device, body,
+            dim3((unsigned)tlrs_ceil_div(chunks, CHUNKS), (unsigned)tlrs_min(strips, TALLEST_GRID)),
+            THREADS, tlrs_min(chunks, CHUNKS) * sizeof(typename sizes::chunk), work);
 }
 
 template <bool EXPANDS>

@@ -38,7 +38,8 @@ __device__ int load_sixteen(const launch &work, int column, float (&values)[16])
     const float *from = work.x + (2 * (slice.first[side] + first) + warp % 2) * work.width + column;
 #pragma unroll
     for (int i = 0; i < 16; i++)
-        values[i] = first + i < order && column < work.width ? from[2 * i * work.width] : 0;
+        values[i] =
+            first + i < order && column < work.width ? __ldcs(from + 2 * i * work.width) : 0;
     return at.slice;
 }
 
