@@ -12,13 +12,14 @@
 #   compress   every tenth slice, beside full SVDs
 #   compress-gpu  every third slice, on the CPU and on a GPU
 #   cpu        products with those slices on this machine's cores
+#   cpu-quick  one right-hand side on a filled kernel, with AVX2 and with the widest instructions
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
 #   pylops     whole Marchenko runs beside PyLops
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last stage.
 set -euo pipefail
-(($# >= 2)) || { sed -n '2,19s/^# \?//p' "$0" >&2; exit 2; }
+(($# >= 2)) || { sed -n '2,20s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
 PATH=$(cd "${TLRS_BIN:-$scripts/../build/bin}" && pwd):$PATH
 python=${PYTHON:-python3}
@@ -194,6 +195,12 @@ stage_cpu() {
     make_tenth
     show tlr-bench tenth.tlr --device cpu --baseline --memory 8G
     show tlr-bench tenth.tlr --device cpu --rhs 64 --dense --repeats 7 --memory 8G
+}
+
+stage_cpu-quick() {
+    make_filled 1e-2
+    TLRS_CPU_KERNELS=avx2 show tlr-bench filled1e-2.tlr --device cpu --repeats 31
+    show tlr-bench filled1e-2.tlr --device cpu --repeats 31
 }
 
 stage_ranks() {

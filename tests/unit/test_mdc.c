@@ -9,6 +9,7 @@
 #include "support/harness.h"
 
 #include <complex.h>
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -262,6 +263,30 @@ START_TEST(an_update_is_a_product_and_a_combination) {
     }
 }
 
+/* One thread takes whole slices, and more threads than slices take strips. The variants have one
+ * column and two. */
+START_TEST(the_threads_change_no_bit_of_a_narrow_product) {
+    fixture f;
+    if (context.ranks.size > 1) return;
+    set_up(&f, _i ? 5 : 0);
+    const int threads = omp_get_max_threads();
+    const int64_t floats = 2 * f.packed.slice_count * SOURCES * f.is.width;
+    const float *x = test_random_floats(floats);
+    float *results[2];
+    for (int way = 0; way < 2; way++) {
+        float *y = results[way] = test_alloc(3 * floats, sizeof *y);
+        omp_set_num_threads(way ? BINS + 1 : 1);
+        ASSERT_OK(tlrs_product_make(&pool, &f.packed, f.is.width, &f.product, &err));
+        f.product.apply(&f.product, TLRS_ADJOINT, x, y);
+        memcpy(y + floats, x, (size_t)floats * sizeof *x);
+        if (f.product.round_trip)
+            f.product.round_trip(&f.product, (double[]){1, 2}, x, (double[]){-1, 0}, y + floats,
+                                 y + 2 * floats);
+    }
+    omp_set_num_threads(threads);
+    ck_assert(memcmp(results[0], results[1], 3 * (size_t)floats * sizeof *x) == 0);
+}
+
 enum { SPANS = 6, LENGTHS = 3, CPU_TRANSFORMS = 2 };
 
 /* Spans of both parities, an empty one, and one that laps the circle; ragged in every direction.
@@ -330,6 +355,8 @@ Suite *test_suite(void) {
     if (test_wants_gpu())
         tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0,
                             sizeof variants / sizeof *variants);
+    else
+        tcase_add_loop_test(tests, the_threads_change_no_bit_of_a_narrow_product, 0, 2);
     tcase_add_loop_test(tests, cpu_transforms_match_their_definition, 0,
                         SPANS * LENGTHS * CPU_TRANSFORMS);
     tcase_add_loop_test(tests, the_variants_hold_every_kind_of_panel, 1, 3);

@@ -5,11 +5,17 @@
 
 #include "backend/packed.h"
 
+/* The vectors that a thread will read next, and has not yet asked the cache for. */
+typedef struct {
+    const char *next, *end;
+} tlrs_read_ahead;
+
 /* A basis or a stack. */
 typedef struct {
     const char *values;
     const int32_t *count; /* by precision */
     int64_t length;       /* padded */
+    tlrs_read_ahead *ahead;
 } tlrs_stack;
 
 /* Complex [group][row][column], with the kernel's own number of columns to a group. */

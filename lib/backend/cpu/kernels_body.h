@@ -4,12 +4,7 @@
 
 #include <string.h>
 
-enum {
-    AT_ONCE = 4,       /* vectors that share each load of a single column */
-    READ_AHEAD = 4096, /* bytes */
-    LINKS_AHEAD = 64,
-    GROUP = 2 * LANES /* floats in a row of a wide group */
-};
+enum { GROUP = 2 * LANES }; /* floats in a row of a wide group */
 
 INLINE vec load_stored(int precision, const char *vector, int64_t part) {
     if (precision == TLRS_INT8) return load_int8(vector + part);
@@ -17,99 +12,7 @@ INLINE vec load_stored(int precision, const char *vector, int64_t part) {
                                   : load((const float *)vector + part);
 }
 
-/* The last vector stands in for any that a final, short set lacks. */
-INLINE void point_at(const char *values, int64_t pitch, int64_t first, int64_t count,
-                     const char **vectors) {
-    UNROLL for (int v = 0; v < AT_ONCE; v++) vectors[v] =
-        values + tlrs_min(first + v, count - 1) * pitch;
-}
-
-/* Short vectors read side by side defeat the hardware's prefetcher. */
-INLINE void read_ahead(int precision, const char *set, int64_t part) {
-    const int64_t part_bytes = tlrs_value_bytes(precision) / 2;
-    UNROLL for (int64_t line = 0; line < part_bytes * AT_ONCE * LANES; line += 64)
-        __builtin_prefetch(set + READ_AHEAD + part * part_bytes * AT_ONCE + line);
-}
-
-INLINE void project_run(int precision, const char *values, int64_t count, int64_t parts,
-                        const float *for_real, const float *for_imaginary, const tlrs_link *links,
-                        float *out) {
-    for (int64_t first = 0; first < count; first += AT_ONCE) {
-        const char *vectors[AT_ONCE];
-        vec sums[2 * AT_ONCE] = {0};
-        __builtin_prefetch(links + first + LINKS_AHEAD);
-        point_at(values, parts * tlrs_value_bytes(precision) / 2, first, count, vectors);
-        for (int64_t i = 0; i < parts; i += LANES) {
-            const vec real = load(for_real + i), imaginary = load(for_imaginary + i);
-            read_ahead(precision, vectors[0], i);
-            UNROLL for (int64_t v = 0; v < AT_ONCE; v++) {
-                const vec stored = load_stored(precision, vectors[v], i);
-                sums[2 * v] += stored * real;
-                sums[2 * v + 1] += stored * imaginary;
-            }
-        }
-        float results[2 * AT_ONCE];
-        sum_each(sums, results);
-        for (int64_t v = 0; v < tlrs_min(AT_ONCE, count - first); v++) {
-            const tlrs_link link = links[first + v];
-            out[2 * (int64_t)link.target] = link.scale * results[2 * v];
-            out[2 * (int64_t)link.target + 1] = link.scale * results[2 * v + 1];
-        }
-    }
-}
-
-static void project_narrow(const tlrs_stack *stack, const tlrs_operand *in, const tlrs_link *links,
-                           const tlrs_operand *out, float *scratch) {
-    const int64_t parts = 2 * stack->length;
-    float *for_real = scratch, *for_imaginary = scratch + parts;
-    for (int64_t i = 0; i < parts; i += LANES) {
-        store(for_real + i, load(in->values + i) * alternate(1, -1));
-        store(for_imaginary + i, swap_parts(load(in->values + i)));
-    }
-    const char *values = stack->values;
-    UNROLL for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
-        project_run(p, values, stack->count[p], parts, for_real, for_imaginary, links, out->values);
-        values += stack->count[p] * stack->length * tlrs_value_bytes(p);
-        links += stack->count[p];
-    }
-}
-
-INLINE void expand_run(int precision, const char *values, int64_t count, int64_t parts,
-                       const float *weights, float *by_real, float *by_imaginary) {
-    for (int64_t first = 0; first < count; first += AT_ONCE) {
-        const char *vectors[AT_ONCE];
-        float weight[2 * AT_ONCE];
-        point_at(values, parts * tlrs_value_bytes(precision) / 2, first, count, vectors);
-        UNROLL for (int64_t i = 0; i < 2L * AT_ONCE; i++) weight[i] =
-            first + i / 2 < count ? weights[2 * first + i] : 0;
-        for (int64_t i = 0; i < parts; i += LANES) {
-            vec real = load(by_real + i), imaginary = load(by_imaginary + i);
-            read_ahead(precision, vectors[0], i);
-            UNROLL for (int64_t v = 0; v < AT_ONCE; v++) {
-                const vec stored = load_stored(precision, vectors[v], i);
-                real += stored * weight[2 * v];
-                imaginary += stored * weight[2 * v + 1];
-            }
-            store(by_real + i, real);
-            store(by_imaginary + i, imaginary);
-        }
-    }
-}
-
-static void expand_narrow(const tlrs_stack *stack, const tlrs_operand *in, const tlrs_operand *out,
-                          float *scratch) {
-    const int64_t parts = 2 * stack->length;
-    const char *values = stack->values;
-    const float *weights = in->values;
-    memset(scratch, 0, 2 * (size_t)parts * sizeof *scratch);
-    UNROLL for (int p = 0; p < TLRS_PRECISION_COUNT; p++) {
-        expand_run(p, values, stack->count[p], parts, weights, scratch, scratch + parts);
-        values += stack->count[p] * stack->length * tlrs_value_bytes(p);
-        weights += 2L * stack->count[p];
-    }
-    for (int64_t i = 0; i < parts; i += LANES)
-        store(out->values + i, join(load(scratch + i), load(scratch + parts + i)));
-}
+#include "backend/cpu/narrow_body.h"
 
 /* An odd number of cache lines, so that a column of decoded vectors spreads over the cache. */
 INLINE int64_t decoded_pitch(const tlrs_stack *stack) {

@@ -1,256 +1,139 @@
-/* The product on the CPU: every strip of every slice is a task, scheduled dynamically. */
-#include "backend/cpu/kernels.h"
+/* The product on the CPU. Its tasks, scheduled dynamically, are whole slices for a few columns, if
+ * there are enough slices for the threads, and otherwise strips. */
 #include "backend/cpu/parts.h"
+#include "backend/cpu/strip.h"
 #include "core/flush_to_zero.h"
 #include "core/parallel.h"
+#include "core/scratch.h"
 
 #include <omp.h>
-#include <string.h>
+#include <stdlib.h>
 
 enum {
-    PASS_COLUMNS = 64,    /* of a wide block at a time, so that a strip's operands stay in cache */
     WAVE_BYTES = 8 << 20, /* of slots, to keep them in the last-level cache */
     STRIPS_PER_THREAD = 4
 };
 
+/* The busiest thread's share of whole slices, over the mean, beyond which strips are as fast. */
+static const double MOST_IMBALANCE = 1.08;
+
 typedef struct {
-    const tlrs_stack_kernels *kernels;
-    int64_t groups, pass_groups;
+    tlrs_strip_workspace strips;
+    int64_t *slice_order; /* largest first; NULL if the tasks are strips, in waves */
     tlrs_waves waves;
-    float
-        *slots[2][2]; /* by direction; waves take turns, so one is filled as the last is emptied */
-    float *scratch;
-    int64_t operand_size, scratch_size;
 } workspace;
 
-/* One strip and some of the columns. */
-typedef struct {
-    const tlrs_product *product;
-    const tlrs_stack_kernels *kernels;
-    const tlrs_strip *strip;
-    const tlrs_packed_slice *slice;
-    const tlrs_station *stations;
-    const tlrs_link *basis_links, *links;
-    tlrs_stack basis, stack;
-    tlrs_operand at_stations, core, slots;
-    float *scratch;
-    int64_t first_column, columns, plane; /* a plane is the real or imaginary part of a slice */
-    float sign[PASS_COLUMNS];
-    const double *a, *b; /* for a narrow result that is added to y; or NULL */
-} pass;
-
-static pass start_pass(const tlrs_product *product, tlrs_product_mode mode, tlrs_side side,
-                       const tlrs_strip *strip, int64_t wave, int64_t group) {
-    const workspace *space = product->state;
-    const tlrs_packed *packed = product->packed;
-    const tlrs_packed_slice *slice = &packed->slices[strip->slice];
-    const int64_t row = 2 * space->kernels->columns,
-                  groups = tlrs_min(space->pass_groups, space->groups - group);
-    const int64_t slot_pitch = row * space->waves.most_slots;
-    float *scratch = space->scratch + omp_get_thread_num() * space->scratch_size;
-    pass work = {
-        .product = product,
-        .kernels = space->kernels,
-        .strip = strip,
-        .slice = slice,
-        .stations = packed->stations + strip->first_station,
-        .basis_links = (const tlrs_link *)slice->data + strip->first_link,
-        .basis = {slice->data + strip->values, strip->basis, tlrs_padded(strip->stations)},
-        .stack = {slice->data + strip->values + tlrs_vector_bytes(strip->basis, strip->stations),
-                  strip->stack, tlrs_padded(strip->length)},
-        .at_stations = {scratch, row * (tlrs_padded(strip->stations) + TLRS_SPARE_ROWS), groups},
-        .core = {scratch + space->operand_size,
-                 row * (tlrs_padded(strip->length) + TLRS_SPARE_ROWS), groups},
-        .slots = {space->slots[mode.adjoint][wave % 2] + group * slot_pitch +
-                      row * space->waves.first_slot[strip->slice],
-                  slot_pitch, groups},
-        .scratch = scratch + 2 * space->operand_size,
-        .first_column = group * space->kernels->columns,
-        .plane = packed->trace_count[side] * product->width};
-    work.links = work.basis_links + tlrs_vector_total(strip->basis);
-    work.columns = tlrs_min(groups * space->kernels->columns, product->width - work.first_column);
-    if (!strip->has_basis) work.core = work.at_stations;
-    for (int64_t c = 0; c < work.columns; c++)
-        work.sign[c] =
-            tlrs_imaginary_sign(mode, product->width, work.first_column + c, slice->is_real);
-    return work;
-}
-
-static float *row_of(const pass *work, const tlrs_operand *operand, int64_t group, int64_t row) {
-    return operand->values + group * operand->group_pitch + 2 * work->kernels->columns * row;
-}
-
-static void zero_padding(const pass *work, const tlrs_operand *operand, int32_t rows) {
-    for (int64_t group = 0; group < operand->groups; group++)
-        memset(row_of(work, operand, group, rows), 0,
-               2 * sizeof(float) * (size_t)(work->kernels->columns * (tlrs_padded(rows) - rows)));
-}
-
-static int64_t offset_of(const pass *work, int64_t station) {
-    return 2 * work->plane * work->strip->slice +
-           work->stations[station].trace * work->product->width + work->first_column;
-}
-
-static void gather_column(const pass *work, const float *x) {
-    const int64_t width = work->product->width, plane = work->plane;
-    const float sign = work->sign[0];
-    float *restrict to = work->at_stations.values;
-    x += 2 * plane * work->strip->slice + work->first_column;
-    for (const tlrs_station *at = work->stations, *end = at + work->strip->stations; at < end;
-         at++) {
-        *to++ = at->weight * x[at->trace * width];
-        *to++ = at->weight * sign * x[plane + at->trace * width];
+static void run_side(const tlrs_strip_workspace *space, const tlrs_phase *doing, int64_t slice) {
+    const tlrs_packed *packed = space->packed;
+    const int64_t *range = packed->first_strip[doing->side] + slice;
+    if (range[0] == range[1]) return;
+    const tlrs_strip *first = &packed->strips[doing->side][range[0]],
+                     *last = &packed->strips[doing->side][range[1] - 1];
+    tlrs_strip_task task = tlrs_strip_task_start(packed, first, last, omp_get_thread_num(), 0);
+    for (const tlrs_strip *strip = first; strip <= last; strip++) {
+        if (strip < last) tlrs_strip_prefetch(space, doing, strip + 1);
+        tlrs_strip_run(space, doing, strip, &task);
     }
 }
 
-static void scatter_column(const pass *work, float *restrict y) {
-    const int64_t width = work->product->width, plane = work->plane;
-    const float gain = work->slice->gain * (work->a ? (float)work->a[work->first_column] : 1),
-                keep = work->b ? (float)work->b[work->first_column] : 0, sign = work->sign[0];
-    const float *from = work->at_stations.values;
-    y += 2 * plane * work->strip->slice + work->first_column;
-    for (const tlrs_station *at = work->stations, *end = at + work->strip->stations; at < end;
-         at++, from += 2) {
-        float *real = y + at->trace * width, *imaginary = real + plane;
-        *real = gain * at->weight * from[0] + (keep != 0 ? keep * *real : 0);
-        *imaginary = gain * at->weight * sign * from[1] + (keep != 0 ? keep * *imaginary : 0);
-    }
+/* A slice's slots never leave the thread's buffer, and each side is read from end to end. */
+static void run_slices(const workspace *space, const tlrs_phase *phases, int count) {
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t turn = 0; turn < space->strips.packed->slice_count; turn++)
+        for (int p = 0; p < count; p++)
+            run_side(&space->strips, &phases[p], space->slice_order[turn]);
 }
 
-TLRS_VECTORISED static void gather(const pass *work, const float *x) {
-    enum { AHEAD = 4 };
-    const int64_t columns = work->kernels->columns, stations = work->strip->stations;
-    for (int64_t i = 0; i < stations; i++) {
-        const float *real = x + offset_of(work, i), *imaginary = real + work->plane,
-                    weight = work->stations[i].weight;
-        const float *later = x + offset_of(work, tlrs_min(i + AHEAD, stations - 1));
-        for (int64_t c = 0; c < work->columns; c += 16)
-            __builtin_prefetch(later + c), __builtin_prefetch(later + work->plane + c);
-        for (int64_t group = 0, first = 0; first < work->columns; group++, first += columns) {
-            float *restrict row = row_of(work, &work->at_stations, group, i);
-            const int64_t count = tlrs_min(columns, work->columns - first);
-            for (int64_t c = 0; c < count; c++) {
-                row[2 * c] = weight * real[first + c];
-                row[2 * c + 1] = weight * work->sign[first + c] * imaginary[first + c];
-            }
-            for (int64_t c = 2 * count; c < 2 * columns; c++) row[c] = 0;
-        }
-    }
-}
-
-TLRS_VECTORISED static void scatter(const pass *work, float *y) {
-    const int64_t columns = work->kernels->columns;
-    for (int64_t i = 0; i < work->strip->stations; i++) {
-        float *restrict real = y + offset_of(work, i), *restrict imaginary = real + work->plane;
-        const float weight = work->slice->gain * work->stations[i].weight;
-        for (int64_t group = 0, first = 0; first < work->columns; group++, first += columns) {
-            const float *row = row_of(work, &work->at_stations, group, i);
-            for (int64_t c = 0; c < tlrs_min(columns, work->columns - first); c++) {
-                real[first + c] = weight * row[2 * c];
-                imaginary[first + c] = weight * work->sign[first + c] * row[2 * c + 1];
+/* A pipeline: in step s, phase p works on wave s - p. Waves take two buffers of slots in turns, so
+ * that one is filled as the last is emptied. */
+static void run_waves(const workspace *space, const tlrs_phase *phases, int count) {
+    const tlrs_waves *waves = &space->waves;
+    for (int64_t step = 0; step < waves->count + count - 1; step++) {
+        for (int64_t wave = tlrs_max(0, step - count + 1); wave <= tlrs_min(step, waves->count - 1);
+             wave++) {
+            const tlrs_phase *doing = &phases[step - wave];
+            const tlrs_span strips =
+                tlrs_wave_strips(space->strips.packed, waves, doing->side, wave);
+#pragma omp for schedule(dynamic) nowait
+            for (int64_t i = strips.first; i < strips.first + strips.count; i++) {
+                const tlrs_strip *strip = &waves->strips[doing->side][i];
+                tlrs_strip_task task = tlrs_strip_task_start(
+                    space->strips.packed, strip, strip, wave % 2, waves->first_slot[strip->slice]);
+                tlrs_strip_run(&space->strips, doing, strip, &task);
             }
         }
+#pragma omp barrier
     }
 }
 
-static void project_strip(const pass *work, const float *x) {
-    const tlrs_strip *strip = work->strip;
-    zero_padding(work, &work->at_stations, strip->stations);
-    (work->kernels->columns == 1 ? gather_column : gather)(work, x);
-    if (strip->has_basis) {
-        work->kernels->project(&work->basis, &work->at_stations, work->basis_links, &work->core,
-                               work->scratch);
-        zero_padding(work, &work->core, strip->length);
-    }
-    work->kernels->project(&work->stack, &work->core, work->links, &work->slots, work->scratch);
-    const tlrs_link *link = work->links + tlrs_vector_total(strip->stack);
-    for (int32_t tile = 0; tile < strip->dense_tiles; tile++)
-        for (int32_t k = 0; k < strip->length; k++, link++)
-            for (int64_t group = 0; group < work->core.groups; group++) {
-                const float *from = row_of(work, &work->core, group, k);
-                float *restrict to = row_of(work, &work->slots, group, link->target);
-                for (int64_t c = 0; c < 2 * work->kernels->columns; c++)
-                    to[c] = TLRS_UNIT_PEAK * link->scale * from[c];
-            }
-}
-
-static void expand_strip(const pass *work, float *y) {
-    const tlrs_strip *strip = work->strip;
-    const int64_t row = 2 * work->kernels->columns;
-    tlrs_operand slots = work->slots;
-    slots.values += row * strip->first_slot;
-    work->kernels->expand(&work->stack, &slots, &work->core, work->scratch);
-    for (int64_t group = 0; group < slots.groups; group++) {
-        float *restrict core = row_of(work, &work->core, group, 0);
-        const float *from = row_of(work, &slots, group, tlrs_vector_total(strip->stack));
-        for (int32_t tile = 0; tile < strip->dense_tiles; tile++, from += row * strip->length)
-            for (int64_t i = 0; i < row * strip->length; i++) core[i] += TLRS_UNIT_PEAK * from[i];
-        for (int32_t k = 0; strip->has_basis && k < strip->length; k++)
-            for (int64_t c = 0; c < row; c++) core[k * row + c] *= work->basis_links[k].scale;
-    }
-    if (strip->has_basis)
-        work->kernels->expand(&work->basis, &work->core, &work->at_stations, work->scratch);
-    (work->kernels->columns == 1 ? scatter_column : scatter)(work, y);
-}
-
-/* What happens to each strip of one side: it expands into `result`, then projects `input`. */
-typedef struct {
-    tlrs_side side;
-    float *result;
-    const float *input;
-    tlrs_product_mode expanding, projecting;
-    const double *a, *b;
-} phase;
-
-static void run_strip(const tlrs_product *product, const phase *doing, const tlrs_strip *strip,
-                      int64_t wave) {
-    const workspace *space = product->state;
-    for (int64_t group = 0; doing->result && group < space->groups; group += space->pass_groups) {
-        pass work = start_pass(product, doing->expanding, doing->side, strip, wave, group);
-        work.a = doing->a;
-        work.b = doing->b;
-        expand_strip(&work, doing->result);
-    }
-    for (int64_t group = 0; doing->input && group < space->groups; group += space->pass_groups) {
-        const pass work = start_pass(product, doing->projecting, doing->side, strip, wave, group);
-        project_strip(&work, doing->input);
-    }
-}
-
-/* A pipeline: in step s, phase p works on wave s - p. */
-static void run_phases(const tlrs_product *product, const phase *phases, int count) {
+static void run_phases(const tlrs_product *product, const tlrs_phase *phases, int count) {
     const workspace *space = product->state;
 #pragma omp parallel
     {
         const unsigned before = tlrs_flush_to_zero_begin();
-        for (int64_t step = 0; step < space->waves.count + count - 1; step++) {
-            for (int64_t wave = tlrs_max(0, step - count + 1);
-                 wave <= tlrs_min(step, space->waves.count - 1); wave++) {
-                const phase *doing = &phases[step - wave];
-                const tlrs_span strips =
-                    tlrs_wave_strips(product->packed, &space->waves, doing->side, wave);
-#pragma omp for schedule(dynamic) nowait
-                for (int64_t i = strips.first; i < strips.first + strips.count; i++)
-                    run_strip(product, doing, &space->waves.strips[doing->side][i], wave);
-            }
-#pragma omp barrier
-        }
+        (space->slice_order ? run_slices : run_waves)(space, phases, count);
         tlrs_flush_to_zero_end(before);
     }
 }
 
 static void apply(const tlrs_product *product, tlrs_product_mode mode, const float *x, float *y) {
-    const phase phases[] = {{tlrs_input_side(mode), .input = x, .projecting = mode},
-                            {!tlrs_input_side(mode), .result = y, .expanding = mode}};
+    const tlrs_phase phases[] = {{tlrs_input_side(mode), .input = x, .projecting = mode},
+                                 {!tlrs_input_side(mode), .result = y, .expanding = mode}};
     run_phases(product, phases, 2);
 }
 
 static void round_trip(const tlrs_product *product, const double *a, const float *x,
                        const double *b, float *u, float *y) {
-    const phase phases[] = {{TLRS_RECEIVERS, .input = x, .projecting = TLRS_FORWARD},
-                            {TLRS_SOURCES, u, u, TLRS_FORWARD, TLRS_ADJOINT, a, b},
-                            {TLRS_RECEIVERS, .result = y, .expanding = TLRS_ADJOINT}};
+    const tlrs_phase phases[] = {{TLRS_RECEIVERS, .input = x, .projecting = TLRS_FORWARD},
+                                 {TLRS_SOURCES, u, u, TLRS_FORWARD, TLRS_ADJOINT, a, b},
+                                 {TLRS_RECEIVERS, .result = y, .expanding = TLRS_ADJOINT}};
     run_phases(product, phases, 3);
+}
+
+static int larger_first(const void *a, const void *b, void *slices) {
+    const tlrs_packed_slice *all = slices;
+    const int64_t first = all[*(const int64_t *)a].bytes, second = all[*(const int64_t *)b].bytes;
+    return (first < second) - (first > second);
+}
+
+/* Sets the order of the slices, if taking them whole keeps the threads nearly equally busy. */
+static tlrs_status order_slices(tlrs_pool *pool, const tlrs_packed *packed, workspace *space,
+                                tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    const int threads = tlrs_thread_count();
+    int64_t *order, *loads, total = 0, heaviest = 0;
+    TLRS_ALLOC(pool, order, packed->slice_count, err);
+    TLRS_ALLOC(scratch, loads, threads, err);
+    for (int64_t i = 0; i < packed->slice_count; i++) order[i] = i;
+    qsort_r(order, (size_t)packed->slice_count, sizeof *order, larger_first, packed->slices);
+    for (int64_t i = 0; i < packed->slice_count; i++) {
+        const tlrs_packed_slice *slice = &packed->slices[order[i]];
+        int lightest = 0;
+        for (int t = 1; t < threads; t++) lightest = loads[t] < loads[lightest] ? t : lightest;
+        loads[lightest] += slice->bytes;
+        total += slice->bytes;
+        heaviest = tlrs_max(heaviest, loads[lightest]);
+        space->strips.most_slots = tlrs_max(space->strips.most_slots, slice->slots);
+    }
+    if ((double)(heaviest * threads) <= MOST_IMBALANCE * (double)total) space->slice_order = order;
+    return TLRS_OK;
+}
+
+static tlrs_status make_slots(tlrs_pool *pool, bool wide, workspace *space, tlrs_error *err) {
+    tlrs_strip_workspace *strips = &space->strips;
+    const int64_t slot_floats = 2 * strips->kernels->columns * strips->groups;
+    int64_t buffers = tlrs_thread_count();
+    if (!space->slice_order) {
+        TLRS_TRY(tlrs_waves_make(
+            pool, strips->packed, WAVE_BYTES / (slot_floats * (int64_t)sizeof(float)),
+            (int64_t)STRIPS_PER_THREAD * tlrs_thread_count(), &space->waves, err));
+        strips->most_slots = space->waves.most_slots;
+        buffers = tlrs_min(2, space->waves.count);
+    }
+    const int64_t size = buffers * strips->most_slots * slot_floats;
+    TLRS_DEVICE_ALLOC(pool, strips->packed->device, strips->slots[0], wide ? size : 2 * size, err);
+    strips->slots[1] = strips->slots[0] + (wide ? 0 : size);
+    return TLRS_OK;
 }
 
 tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err) {
@@ -260,22 +143,19 @@ tlrs_status tlrs_cpu_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_e
     TLRS_TRY(tlrs_cpu_kernels_choose(&kernels, err));
     TLRS_ALLOC(pool, space, 1, err);
     const bool wide = 2 * product->width > kernels->wide.columns;
-    space->kernels = wide ? &kernels->wide : &kernels->narrow;
-    const int64_t row = 2 * space->kernels->columns;
-    space->groups = tlrs_ceil_div(product->width, space->kernels->columns);
-    space->pass_groups = wide ? tlrs_min(space->groups, PASS_COLUMNS / space->kernels->columns) : 1;
-    TLRS_TRY(tlrs_waves_make(pool, packed,
-                             WAVE_BYTES / (row * space->groups * (int64_t)sizeof(float)),
-                             (int64_t)STRIPS_PER_THREAD * tlrs_thread_count(), &space->waves, err));
-    for (int turn = 0; turn < tlrs_min(2, space->waves.count); turn++) {
-        const int64_t size = space->waves.most_slots * row * space->groups;
-        TLRS_DEVICE_ALLOC(pool, packed->device, space->slots[0][turn], size, err);
-        space->slots[1][turn] = space->slots[0][turn];
-        if (!wide) TLRS_DEVICE_ALLOC(pool, packed->device, space->slots[1][turn], size, err);
-    }
-    space->operand_size = space->pass_groups * row * (packed->longest_vector + TLRS_SPARE_ROWS);
-    space->scratch_size = 2 * space->operand_size + tlrs_kernel_scratch(packed->longest_vector);
-    TLRS_ALLOC(pool, space->scratch, space->scratch_size * tlrs_thread_count(), err);
+    tlrs_strip_workspace *strips = &space->strips;
+    *strips = (tlrs_strip_workspace){.packed = packed,
+                                     .width = product->width,
+                                     .kernels = wide ? &kernels->wide : &kernels->narrow};
+    const int64_t columns = strips->kernels->columns;
+    strips->groups = tlrs_ceil_div(product->width, columns);
+    strips->pass_groups = wide ? tlrs_min(strips->groups, TLRS_PASS_COLUMNS / columns) : 1;
+    if (!wide) TLRS_TRY(order_slices(pool, packed, space, err));
+    TLRS_TRY(make_slots(pool, wide, space, err));
+    strips->operand_size =
+        strips->pass_groups * 2 * columns * (packed->longest_vector + TLRS_SPARE_ROWS);
+    strips->scratch_size = 2 * strips->operand_size + tlrs_kernel_scratch(packed->longest_vector);
+    TLRS_ALLOC(pool, strips->scratch, strips->scratch_size * tlrs_thread_count(), err);
     product->apply = apply;
     product->round_trip = wide ? NULL : round_trip; /* wide blocks are not bound by memory */
     product->state = space;
