@@ -7,7 +7,11 @@
 #include <string.h>
 
 enum { STRIP_ALIGNMENT = 128, ARENA_BYTES = 256 << 20 };
-enum { SMALL_SLICE = 2 << 20, MOST_WAITING = 8 << 20 }; /* stored bytes */
+enum {
+    SMALL_SLICE = 2 << 20,
+    SMALL_BESIDE_GPU = 32 << 20,
+    MOST_WAITING = 8 << 20
+}; /* stored bytes */
 enum { MOST_SAMPLED = 8, SAMPLE_BYTES = 64 << 20 };
 
 typedef struct {
@@ -163,20 +167,41 @@ static void place_strips(const tlrs_kernel *kernel, int64_t part, const packing 
         }
 }
 
-/* Where slices are put. On the CPU they share large allocations, which get huge pages. */
+/* Empties the tiles of the strips that have no live receiver. The matrix gets panels of its own. */
+static tlrs_status drop_dead_tiles(tlrs_pool *scratch, const bool *live, tlrs_matrix *matrix,
+                                   tlrs_error *err) {
+    const tlrs_tiling *tiling = matrix->tiling, *receivers = &tiling[TLRS_RECEIVERS];
+    tlrs_panel *panels;
+    TLRS_ALLOC(scratch, panels, matrix->factors.panel_count, err);
+    matrix->factors.panels = memcpy(panels, matrix->factors.panels,
+                                    (size_t)matrix->factors.panel_count * sizeof *panels);
+    for (int64_t strip = 0; strip < receivers->tile_count; strip++) {
+        bool is_live = false;
+        for (int64_t i = receivers->tile_start[strip]; i < receivers->tile_start[strip + 1]; i++)
+            is_live = is_live || live[receivers->station[i]];
+        for (int64_t row = 0; !is_live && row < tiling[TLRS_SOURCES].tile_count; row++)
+            panels[tlrs_tile_panel(tiling, row, strip)] = (tlrs_panel){.kind = TLRS_PANEL_ABSENT};
+    }
+    return TLRS_OK;
+}
+
+/* Where slices are put. They share large allocations, which get huge pages and are quick to make.
+ */
 typedef struct {
     int64_t device_budget, expected; /* bytes: still allowed on a GPU, and still to come */
     char *next;
     int64_t left;
 } arena;
 
-static tlrs_status take_from(tlrs_pool *pool, arena *store, int64_t bytes, char **data,
-                             tlrs_error *err) {
+static tlrs_status take_from(tlrs_pool *pool, tlrs_packed *packed, arena *store, int64_t bytes,
+                             char **data, tlrs_error *err) {
     if (!store->next || bytes > store->left) {
         store->left = tlrs_max(bytes, tlrs_min(store->expected, ARENA_BYTES));
-        TLRS_ALLOC(pool, store->next, store->left, err);
+        TLRS_DEVICE_ALLOC(pool, packed->device, store->next, store->left, err);
+        packed->unused_bytes += store->left;
     }
     *data = store->next;
+    packed->unused_bytes -= bytes;
     store->next += bytes, store->left -= bytes, store->expected -= bytes;
     return TLRS_OK;
 }
@@ -188,33 +213,34 @@ typedef struct {
     arena store;
 } loading;
 
-/* Leaves *data where the slice is to be packed. One thread at a time. */
-static tlrs_status find_memory(tlrs_pool *scratch, loading *load, const tlrs_matrix *matrix,
-                               tlrs_packed_slice *slice, char **data, tlrs_error *err) {
+/* Leaves *data where the slice is to stay. One thread at a time. */
+static tlrs_status find_memory(loading *load, const tlrs_matrix *matrix, tlrs_packed_slice *slice,
+                               char **data, tlrs_error *err) {
     tlrs_packed *packed = load->packed;
     tlrs_device *device = packed->device;
     packed->longest_vector =
         tlrs_max(packed->longest_vector, tlrs_padded((int32_t)tlrs_largest_tile(matrix->tiling)));
-    if (!tlrs_has_own_memory(device))
-        return take_from(load->pool, &load->store, slice->bytes, data, err);
+    if (device->ops->attach) device->ops->attach(device);
+    if (!tlrs_has_own_memory(device) ||
+        (load->request->device_budget == INT64_MAX && slice->bytes <= SMALL_BESIDE_GPU))
+        return take_from(load->pool, packed, &load->store, slice->bytes, data, err);
     load->store.device_budget -= slice->bytes;
     slice->on_host = load->store.device_budget < 0;
-    if (slice->on_host)
-        TLRS_STAGING_ALLOC(load->pool, device, *data, slice->bytes, err);
-    else
-        TLRS_ALLOC(scratch, *data, slice->bytes, err);
+    TLRS_DEVICE_ALLOC_AS(slice->on_host, load->pool, device, *data, slice->bytes, err);
     return TLRS_OK;
 }
 
 static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t position,
-                              const tlrs_factors *factors, tlrs_error *err) {
+                              tlrs_located_slice *located, tlrs_error *err) {
     const tlrs_kernel *kernel = load->request->kernel;
     const int64_t index = load->request->slices[position];
     tlrs_packed *packed = load->packed;
     tlrs_packed_slice *slice = &packed->slices[position];
     tlrs_matrix matrix;
     packing work = {.matrix = &matrix};
-    TLRS_TRY(tlrs_kernel_accept(scratch, kernel, index, factors, &matrix, err));
+    TLRS_TRY(tlrs_kernel_accept(scratch, kernel, index, located, &matrix, err));
+    if (load->request->live_receivers)
+        TLRS_TRY(drop_dead_tiles(scratch, load->request->live_receivers, &matrix, err));
     TLRS_ALLOC(scratch, work.slot, matrix.factors.panel_count, err);
     for (int side = 0; side < 2; side++)
         work.strips[side] = packed->strips[side] + packed->first_strip[side][position];
@@ -223,23 +249,34 @@ static tlrs_status pack_slice(tlrs_pool *scratch, loading *load, int64_t positio
     slice->gain = matrix.factors.norm > 0 ? (float)(matrix.factors.unit / kernel->norm) : 0;
     slice->is_real = tlrs_kernel_slice_is_real(kernel, index);
     tlrs_status status;
+    char *home = NULL;
 #pragma omp critical(tlrs_pack)
-    status = find_memory(scratch, load, &matrix, slice, &work.data, err);
+    status = find_memory(load, &matrix, slice, &home, err);
     TLRS_TRY(status);
+    slice->data = work.data = home;
+    if (tlrs_has_own_memory(packed->device) && !slice->on_host)
+        TLRS_ALLOC(scratch, work.data, slice->bytes, err);
     TLRS_TRY(tlrs_parallel_for(tlrs_tile_panel(matrix.tiling, 0, 0), pack_strip, &work, err));
-    slice->data = tlrs_has_own_memory(packed->device) && !slice->on_host
-                      ? tlrs_device_clone(load->pool, packed->device, work.data, slice->bytes, err)
-                      : work.data;
-    return slice->data ? TLRS_OK : TLRS_ENOMEM;
+    if (work.data != home)
+        packed->device->ops->copy_beside(packed->device, home, work.data, slice->bytes);
+    return TLRS_OK;
 }
 
-/* Too small to keep the threads busy by itself. A GPU takes all its slices in turn. */
+/* Whether one thread takes the slice alone. Beside a GPU the host has memory for many at once.
+ * Where slices are streamed they come in turn, so that the same ones always stay on the GPU. */
 static bool is_small(const loading *load, int64_t index) {
-    return !tlrs_has_own_memory(load->packed->device) &&
-           load->request->kernel->slices[index].stored_bytes <= SMALL_SLICE;
+    const int64_t bytes = load->request->kernel->slices[index].stored_bytes;
+    if (!tlrs_has_own_memory(load->packed->device)) return bytes <= SMALL_SLICE;
+    return load->request->device_budget == INT64_MAX && bytes <= SMALL_BESIDE_GPU;
 }
 
-/* This thread reads on while each of the others checks and packs a slice. */
+static int64_t bytes_read(const tlrs_factors *factors) {
+    tlrs_factors read = *factors;
+    for (int p = 0; p < TLRS_PRECISION_COUNT; p++) read.value_count[p] *= read.values[p] != NULL;
+    return tlrs_factors_bytes(&read);
+}
+
+/* This thread finds the slices while each of the others reads, checks and packs one. */
 static tlrs_status pack_small_slices(loading *load, tlrs_error *err) {
     const tlrs_pack_request *request = load->request;
     atomic_bool failed = false;
@@ -249,16 +286,16 @@ static tlrs_status pack_small_slices(loading *load, tlrs_error *err) {
         const int64_t index = request->slices[i];
         if (index < 0 || !is_small(load, index)) continue;
         tlrs_pool scratch = {0};
-        tlrs_factors factors;
+        tlrs_located_slice located = {0};
         tlrs_error mine;
-        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &factors, &mine);
-#pragma omp task firstprivate(i, scratch, factors, mine, status)
+        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &located, &mine);
+#pragma omp task firstprivate(i, scratch, located, mine, status)
         {
-            if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &factors, &mine);
+            if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &located, &mine);
             if (tlrs_pool_finish(&scratch, status) != TLRS_OK && !atomic_exchange(&failed, true))
                 *err = mine;
         }
-        waiting += request->kernel->slices[index].stored_bytes;
+        waiting += bytes_read(&located.factors);
         if (waiting > MOST_WAITING) {
 #pragma omp taskwait
             waiting = 0;
@@ -273,9 +310,9 @@ static tlrs_status pack_large_slices(loading *load, tlrs_error *err) {
         const int64_t index = request->slices[i];
         if (index < 0 || is_small(load, index)) continue;
         tlrs_pool scratch = {0};
-        tlrs_factors factors;
-        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &factors, err);
-        if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &factors, err);
+        tlrs_located_slice located;
+        tlrs_status status = tlrs_kernel_fetch(&scratch, request->kernel, index, &located, err);
+        if (status == TLRS_OK) status = pack_slice(&scratch, load, i, &located, err);
         TLRS_TRY(tlrs_pool_finish(&scratch, status));
     }
     return TLRS_OK;

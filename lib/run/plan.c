@@ -1,5 +1,7 @@
 /* How a job uses its ranks and its memory: the groups, the kernels and the width of a batch. */
+#include "core/background.h"
 #include "core/outliers.h"
+#include "core/scratch.h"
 #include "run/driver.h"
 
 #include <stdlib.h>
@@ -7,6 +9,7 @@
 
 enum { STREAMED_BATCH = 1024 };         /* It takes this many to hide a streamed kernel's copies. */
 static const double KERNEL_SHARE = 0.7; /* of the memory, beyond which batches get too narrow */
+static const double CORE_SHARE = 0.4;   /* of what the kernels leave, for dense cores */
 static const double USABLE = 0.9; /* of what is free; the rest is for the file's write queue */
 static const double AMPLE = 1e15; /* bytes, for a dry run without a limit */
 
@@ -74,6 +77,7 @@ static tlrs_status load(tlrs_pool *pool, tlrs_job *job, const tlrs_pack_request 
     tlrs_estimate *estimate = job->context->estimate;
     TLRS_TRY(estimate ? tlrs_pack_sample(pool, job->device, request, packed, sampled, err)
                       : tlrs_pack(pool, job->device, request, packed, err));
+    if (tlrs_has_own_memory(job->device)) job->resident_bytes += (double)packed->unused_bytes;
     for (int64_t i = 0; i < request->count; i++) {
         if (!packed->slices[i].on_host) job->resident_bytes += (double)packed->slices[i].bytes;
         if (estimate && request->slices[i] >= 0)
@@ -87,6 +91,20 @@ tlrs_status tlrs_job_load(tlrs_pool *pool, tlrs_job *job, tlrs_pack_request requ
     int64_t sampled;
     request.device_budget = job->streams ? 0 : INT64_MAX;
     return load(pool, job, &request, packed, &sampled, err);
+}
+
+static void warm_up(void *state) {
+    tlrs_device *device = state;
+    device->ops->warm_up(device);
+}
+
+static tlrs_status load_and_warm_up(tlrs_pool *pool, tlrs_job *job,
+                                    const tlrs_pack_request *request, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    tlrs_background *beside;
+    TLRS_TRY(tlrs_background_make(scratch, &beside, err));
+    if (job->device->ops->warm_up) tlrs_background_start(beside, warm_up, job->device);
+    return load(pool, job, request, &job->loaded.packed, &job->sampled, err);
 }
 
 static tlrs_status load_kernels(tlrs_pool *pool, tlrs_job *job, double free_bytes,
@@ -126,7 +144,7 @@ static tlrs_status load_kernels(tlrs_pool *pool, tlrs_job *job, double free_byte
         .source_weights = problem->source_weights,
         .spare_accuracy = fmin(tlrs_spare_accuracy(kernel), exact ? TLRS_NEARLY_EXACT : 1),
         .device_budget = job->streams ? (int64_t)resident : INT64_MAX};
-    TLRS_TRY(load(pool, job, &request, &loaded->packed, &job->sampled, err));
+    TLRS_TRY(load_and_warm_up(pool, job, &request, err));
     return problem->steps.load ? problem->steps.load(pool, problem->state, job, err) : TLRS_OK;
 }
 
@@ -203,6 +221,22 @@ static int64_t wanted_width(const tlrs_job *job) {
                         (solves_each(job) * tlrs_max(1, job->problem->columns_each)));
 }
 
+static tlrs_status expand_cores(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
+    const tlrs_problem *problem = job->problem;
+    tlrs_packed *packed = &job->loaded.packed;
+    if (!job->device->ops->expand_cores || problem->cores == TLRS_NO_DENSE_CORES) return TLRS_OK;
+    const int64_t items =
+        tlrs_min(wanted_width(job), tlrs_ceil_div(problem->total, job->group_count));
+    const tlrs_core_request request = {items * solves_each(job) *
+                                           tlrs_max(1, problem->columns_each),
+                                       problem->cores == TLRS_ORTHONORMAL_CORES,
+                                       CORE_SHARE * tlrs_job_free_memory(job, TLRS_DEVICE_MEMORY)};
+    TLRS_TRY(job->device->ops->expand_cores(pool, packed, &request, err));
+    job->resident_bytes += (double)packed->dense_core_bytes;
+    job->summary->dense_core_bytes = packed->dense_core_bytes;
+    return TLRS_OK;
+}
+
 /* The batches are made equal, in the eights in which the products work. */
 static tlrs_status settle_width(tlrs_job *job, tlrs_error *err) {
     const int64_t columns = job->problem->item_columns,
@@ -274,6 +308,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
         tlrs_ranks_split(pool, &context->ranks, (int)job->group_index, &job->loaded.group, err));
     if (estimate) job->loaded.group.size = (int)(job->rank_count / job->group_count);
     TLRS_TRY(tlrs_job_agree(job, load_kernels(pool, job, free_bytes, err), err));
+    TLRS_TRY(tlrs_job_agree(job, expand_cores(pool, job, err), err));
     TLRS_TRY(settle_width(job, err));
     job->summary->device = job->device->ops->name;
     job->summary->batch = job->width;
