@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from jobs import datasets, interrupt
-from surveys import misfit
+from surveys import misfit, read
 
 BLOCK = 8192
 
@@ -82,7 +82,8 @@ def test_each_block_has_one_writer_who_syncs_it(run, jobs, tmp_path, mock, devic
     job, out = jobs["mdc-apply"], tmp_path / "out.h5"
     command = (job.program, *job.args, "--batch", 20, "--groups", groups, *device, "-o", out)
     run(*command, ranks=3, env={**mock, "TLRS_OVERLAP": overlap})
-    job.check(out)
+    bound = job.bound if "cpu" in device else 1e-3  # A GPU's batches use its tensor cores.
+    assert misfit(read(out), read(job.reference)) < bound
     writers, written, last = defaultdict(set), np.zeros(3), {}
     for call, rank, offset, size in calls(tmp_path):
         last[rank] = call
@@ -100,7 +101,7 @@ def test_each_block_has_one_writer_who_syncs_it(run, jobs, tmp_path, mock, devic
 def test_a_rank_that_sees_another_file_sends_its_share(run, jobs, tmp_path, mock):
     job, out, other = jobs["mdc-apply"], tmp_path / "out.h5", tmp_path / "other"
     other.write_text("another node's file")
-    command = (job.program, *job.args, "--batch", 50, "--groups", 2, "-o", out)
+    command = (job.program, *job.args, "--batch", 50, "--groups", 2, "--device", "cpu", "-o", out)
     run(*command, ranks=2, env={**mock, "OTHER": str(other)})
     job.check(out)
     assert other.read_text() == "another node's file"
