@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """What benchmark.sh needs Python for: peak memory, plain writes, SVDs, PyLops and models."""
 
+import importlib
 import json
 import os
 import resource
@@ -131,6 +132,79 @@ def marchenko(slices: str, kernel: str, points: str, peak: str, scale: str) -> N
         )
 
 
+def timed(work: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(*arguments, **options), time.perf_counter() - start
+
+
+def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") -> None:
+    """One PyLops script, with its own MDC and with ours. Neither is given coordinates.
+
+    G is prescaled, or PyLops would widen it to double precision and take longer.
+    """
+    import pylops
+    import tlrseis
+
+    nv = int(virtual_sources)
+    with h5py.File(down) as file, h5py.File(up) as data:
+        dt, nt, dr = file.attrs["dt"], int(file.attrs["nfft"]), file["receiver_weight"][0]
+        bins = np.rint(file["frequency"][()] * nt * dt).astype(int)
+        G = np.zeros((bins[-1] + 1, *file["slices"].shape[1:]), np.complex64)
+        for index, position in enumerate(bins):
+            G[position] = file["slices"][index] / np.float32(np.sqrt(nt))
+        spectrum = np.zeros((nt // 2 + 1, G.shape[1], nv), complex)
+        first = G.shape[2] // 2 - 8
+        spectrum[bins] = data["slices"][:, :, first : first + nv]
+    G *= np.float32(dt * dr * np.sqrt(nt))
+    d = np.fft.irfft(spectrum, nt, axis=0).astype(np.float32).ravel()
+
+    def solve(operator: Any) -> tuple[Any, float]:
+        return timed(
+            pylops.optimization.basic.lsqr, operator, d, niter=int(iterations), calc_var=False
+        )
+
+    common = {"nt": nt, "nv": nv, "twosided": nt % 2 == 1, "prescaled": True}
+    ours, compressing = timed(tlrseis.pylops.MDC, G, device="cpu", progress=False, **common)
+    print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
+    print(f"  compressing takes {compressing:.1f} s, for {ours.kernel}")
+    solve(ours)
+    for matmul in (False, True):
+        settings = {"usematmul": matmul, "fftengine": "scipy", "workers": -1}
+        operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
+        (found, *_), before = solve(ours)
+        (wanted, *_), theirs = solve(operator)
+        seconds = (before + solve(ours)[1]) / 2
+        del operator
+        print(
+            f"  PyLops, {matmul=}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
+            f"{seconds:.2f} s; {(theirs + making) / (seconds + compressing):.1f} times with both "
+            f"set-ups; they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
+        )
+
+
+def call(device: str, *kernel: str) -> None:
+    """A call from Python on the device's own arrays, beside the same MDC within the library."""
+    import tlrseis
+
+    arrays = importlib.import_module("cupy" if device == "cuda" else "numpy")
+    inside = {}
+    for count in (1, 16):
+        command = ["tlr-bench", *kernel, "--device", device, "--rhs", str(count), "--in-time"]
+        command += ["--exact-products", "--json", "--quiet"]
+        inside[count] = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    with tlrseis.open(kernel, device=device) as opened:
+        for count, figures in inside.items():
+            shape = (count, opened.shape[2], opened.nfft)
+            x = arrays.asarray(np.random.default_rng(0).random(shape, np.float32))
+            ours = float(np.median([timed(opened.apply, x)[1] for _ in range(54)][3:])) / count
+            mdc, bare = figures["in_time_seconds_per_rhs"], figures["seconds_per_rhs"]
+            print(
+                f"{count:2} gather(s), each: apply {1e3 * ours:.4f} ms; the MDC within the library "
+                f"{1e3 * mdc:.4f} ms ({ours / mdc - 1:+.1%}); its product without transforms "
+                f"{1e3 * bare:.4f} ms"
+            )
+
+
 def compare(result: str, check: str) -> None:
     """The second file holds the start of the first."""
     with h5py.File(result) as whole, h5py.File(check) as part:
@@ -164,6 +238,8 @@ if __name__ == "__main__":
         "writes": writes,
         "svd": svd,
         "marchenko": marchenko,
+        "mdd": mdd,
+        "call": call,
         "compare": compare,
         "lens": lens,
     }

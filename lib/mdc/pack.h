@@ -5,6 +5,7 @@
 #include "backend/packed.h"
 #include "compress/kernel.h"
 
+/* run/kept_kernel.c compares these, so it must know every member that shapes the slices. */
 typedef struct {
     const tlrs_kernel *kernel;
     int64_t count;

@@ -10,9 +10,8 @@ string(REPLACE "(" "" exports "${exports}")
 set(exports_file ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 file(CONFIGURE OUTPUT ${exports_file} CONTENT "{ global: ${exports}; local: *; };\n")
 
-get_target_property(api_sources tlrseis_internal SOURCES)
-list(FILTER api_sources INCLUDE REGEX "/api/[^/]+\\.c$")
-add_library(tlrseis SHARED ${api_sources})
+# CMake wants one source. The linker takes the rest from the static library, by the exports' names.
+add_library(tlrseis SHARED ${PROJECT_SOURCE_DIR}/lib/api/guards.c)
 target_link_libraries(tlrseis PRIVATE tlrseis_internal)
 target_include_directories(tlrseis INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib/include>)
 list(TRANSFORM exports PREPEND "LINKER:--undefined=" OUTPUT_VARIABLE keep_exports)
@@ -22,18 +21,24 @@ set_target_properties(tlrseis PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports_file}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tlrseis)
-install(TARGETS tlrseis EXPORT tlrseis INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES ${header} TYPE INCLUDE)
-install(EXPORT tlrseis NAMESPACE tlrseis:: FILE tlrseisConfig.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(tlrseisConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseisConfigVersion.cmake DESTINATION ${package_folder})
+if(SKBUILD)
+  # A wheel holds no links, so the library's one file takes the soname.
+  set_target_properties(tlrseis PROPERTIES VERSION 0)
+  install(TARGETS tlrseis LIBRARY DESTINATION tlrseis NAMELINK_SKIP)
+else()
+  set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tlrseis)
+  install(TARGETS tlrseis EXPORT tlrseis INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(FILES ${header} TYPE INCLUDE)
+  install(EXPORT tlrseis NAMESPACE tlrseis:: FILE tlrseisConfig.cmake DESTINATION ${package_folder})
+  write_basic_package_version_file(tlrseisConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseisConfigVersion.cmake DESTINATION ${package_folder})
 
-file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(tlrseis.pc.in tlrseis.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseis.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(tlrseis.pc.in tlrseis.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tlrseis.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/scripts/slurm DESTINATION share/tlrseis
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/scripts/slurm DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/tlrseis
         USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN *.sh)
 
 # Installs a script as a program, with its --help as its manual page.

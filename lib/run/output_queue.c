@@ -3,6 +3,7 @@
  *
  * All ranks queue the same entries, at the same places of a ring on the device, so they all wait
  * for the same entry when the ring is full. */
+#include "run/array_sink.h"
 #include "run/output_route.h"
 
 typedef struct {
@@ -155,6 +156,7 @@ static tlrs_status queue_batch(tlrs_job *job, int field, tlrs_span rows, const f
     const tlrs_span batch = tlrs_job_batch(job);
     const int64_t length = tlrs_layout_shape(&job->problem->output, field).length;
     if (!tlrs_job_wants(job, field)) return TLRS_OK;
+    if (job->sink.caller) return tlrs_array_sink_write(job, field, rows, values, scales, err);
     device->ops->wait(device);
     const double start = tlrs_device_clock(device);
     if (job->round == 0) TLRS_TRY(add_field(job, field, scales, err));
