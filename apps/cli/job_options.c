@@ -15,6 +15,8 @@ const cli_option cli_job_options[] = {
     {"groups", .incidental = true, CLI_INTEGER(tlrs_job_options, groups, 1, DBL_MAX),
      .help = "groups of ranks, each with a copy of the kernel and a share of the right-hand sides "
              "[from the memory]"},
+    {"fields", .if_given = true, CLI_TEXT(tlrs_job_options, fields, "NAMES"),
+     .help = "the fields to write, such as data,residual [all]"},
     {0}};
 
 void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {
@@ -24,6 +26,8 @@ void cli_json_job(cli_app *app, const tlrs_job_summary *summary) {
     cli_json_integer(app, "groups", summary->groups);
     cli_json_integer(app, "resumed", summary->resumed);
     cli_json_integer(app, "overlapped_steps", summary->overlapped_steps);
+    if (summary->dense_core_bytes)
+        cli_json_integer(app, "dense_core_bytes", summary->dense_core_bytes);
     cli_json_integer(app, "peak_host_bytes", tlrs_pools_peak());
     cli_json_number(app, "load_seconds", summary->load_seconds);
     cli_json_number(app, "solve_seconds", summary->solve_seconds);

@@ -26,8 +26,8 @@ typedef struct {
     tlrs_aliasing aliasing;
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;
-    bool spares_points; /* A few points that diverge do not end the job. */
-    bool turned;        /* The batch now has the opposite tilts. */
+    bool makes_image; /* It needs less of a solve, and a few points that diverge do not end it. */
+    bool turned;      /* The batch now has the opposite tilts. */
     struct {
         double residual, unconverged, indefinite;
         double strength;      /* the largest |f-| / |fd|, until it is beyond doubt */
