@@ -11,11 +11,15 @@
 #define TLRS_EACH_AXIS _Pragma("unroll") for (int axis = 0; axis < 3; axis++)
 #define TLRS_QUOTIENT __fdividef
 #define TLRS_INVERSE_ROOT rsqrtf
+#define TLRS_SQUARE_ROOT(a) ((a)*rsqrtf(a))
+#define TLRS_OWNS_ALL_NODES false
 #else
 #define TLRS_LANE_INLINE static inline __attribute__((always_inline))
 #define TLRS_EACH_AXIS _Pragma("GCC unroll 3") for (int axis = 0; axis < 3; axis++)
 #define TLRS_QUOTIENT(a, b) ((a) / (b))
 #define TLRS_INVERSE_ROOT(a) (1 / sqrtf(a))
+#define TLRS_SQUARE_ROOT sqrtf
+#define TLRS_OWNS_ALL_NODES true
 #endif
 
 /* A node of one lane. */
@@ -52,6 +56,22 @@ TLRS_LANE_INLINE float tlrs_eikonal_tagged(float value, bool seed) {
     tlrs_eikonal_stored stored = {value};
     stored.bits = (stored.bits & ~1U) | seed;
     return stored.value;
+}
+
+/* `a` if `first` is 1, and `b` if it is 0. A compiler would make a branch of the plain form. */
+TLRS_LANE_INLINE float tlrs_eikonal_either(int first, float a, float b) {
+    const tlrs_eikonal_stored one = {a};
+    tlrs_eikonal_stored chosen = {b};
+    chosen.bits ^= (chosen.bits ^ one.bits) & (uint32_t)-first;
+    return chosen.value;
+}
+
+/* A thread that has the team to itself stores in any case, which lets it take all lanes at once. */
+TLRS_LANE_INLINE void tlrs_eikonal_store_if(int wanted, float *place, float value) {
+    if (TLRS_OWNS_ALL_NODES)
+        *place = tlrs_eikonal_either(wanted, value, *place);
+    else if (wanted)
+        *place = value;
 }
 
 /* Whether the lane, which has this value at this place, has a node there that is to be updated. */
@@ -133,7 +153,7 @@ TLRS_LANE_INLINE float tlrs_eikonal_root(const tlrs_eikonal_slopes *slopes, floa
         c += slopes->rest[axis] * slopes->rest[axis];
     }
     const float discriminant = b * b - a * c;
-    return TLRS_QUOTIENT(discriminant * TLRS_INVERSE_ROOT(discriminant) - b, a);
+    return TLRS_QUOTIENT(TLRS_SQUARE_ROOT(discriminant) - b, a);
 }
 
 /* The mean slowness of a node that the wave clearly reaches along all three axes, as it does most.
@@ -227,36 +247,36 @@ TLRS_LANE_INLINE float tlrs_eikonal_general(const tlrs_eikonal_site *site, float
     return least;
 }
 
-/* Makes the neighbours pending that are later than `time`, or so little earlier that they may lie
+/* If `wanted` is 1, makes the neighbours pending that are later than `time`, or so little earlier that they may lie
  * on the floor of a valley. Bit 2 * axis of the result stands for one below that was not pending
  * before, and the next bit for one above. */
-TLRS_LANE_INLINE int tlrs_eikonal_alert(const tlrs_eikonal_site *site, float time) {
+TLRS_LANE_INLINE int tlrs_eikonal_alert(const tlrs_eikonal_site *site, int wanted, float time) {
     int alerted = 0;
     TLRS_EACH_AXIS {
         const int64_t apart = tlrs_eikonal_apart(site, axis, 1);
         const float below = site->value[-apart], above = site->value[apart],
                     step = site->grid->step[axis], squared = site->squared + 4 * step * step;
         const int to_below =
-                      (below > 0) &
+                      wanted & (below > 0) &
                       (below * below * (squared + tlrs_eikonal_further(site, axis, -1)) > time),
                   to_above =
-                      (above > 0) &
+                      wanted & (above > 0) &
                       (above * above * (squared + tlrs_eikonal_further(site, axis, 1)) > time);
-        if (to_below) site->value[-apart] = -below;
-        if (to_above) site->value[apart] = -above;
+        tlrs_eikonal_store_if(to_below, site->value - apart, -below);
+        tlrs_eikonal_store_if(to_above, site->value + apart, -above);
         alerted |= (to_below | to_above << 1) << 2 * axis;
     }
     return alerted;
 }
 
 /* Gives a pending node its new value, and returns the bits of tlrs_eikonal_alert. */
-TLRS_LANE_INLINE int tlrs_eikonal_accept(const tlrs_eikonal_site *site, bool pending, float mean,
+TLRS_LANE_INLINE int tlrs_eikonal_accept(const tlrs_eikonal_site *site, int pending, float mean,
                                          tlrs_eikonal_tolerance tolerance, float horizon) {
-    const float old = fabsf(*site->value), time = (mean < old ? mean : old) * site->distance,
-                rounding = 3e-7F * time, least = mean < old ? tolerance.fall : tolerance.rise;
-    const int changes = pending & (fabsf(mean - old) * site->distance > least + rounding);
-    if (pending) *site->value = changes ? tlrs_eikonal_tagged(mean, false) : old;
-    return tlrs_eikonal_alert(site, changes & (time < horizon) ? time * time : INFINITY);
+    const float old = fabsf(*site->value), time = tlrs_eikonal_either(mean < old, mean, old) * site->distance,
+                rounding = 3e-7F * time, change = (mean - old) * site->distance;
+    const int changes = pending & ((-change > tolerance.fall + rounding) | (change > tolerance.rise + rounding));
+    tlrs_eikonal_store_if(pending, site->value, tlrs_eikonal_either(changes, tlrs_eikonal_tagged(mean, false), old));
+    return tlrs_eikonal_alert(site, changes & (time < horizon), time * time);
 }
 
 /* The site of seed `number` of a team, and its place. Its value is NULL if there is no such seed.

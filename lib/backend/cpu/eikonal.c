@@ -17,27 +17,20 @@ typedef struct {
 } worker;
 
 /* Sets the bits of the neighbours that tlrs_eikonal_alert names. */
-TLRS_LANE_INLINE void mark(const worker *self, const int32_t at[3], int alerted) {
+TLRS_LANE_INLINE void mark(const tlrs_eikonal_grid *grid, uint32_t *pending, const int32_t at[3], int alerted) {
 #pragma GCC unroll 6
     for (int which = 0; which < 6; which++) {
         int32_t next[] = {at[0], at[1], at[2]};
         next[which / 2] += which % 2 * 2 - 1;
-        if (alerted >> which & 1)
-            self->pending[tlrs_eikonal_word(&self->grid, next)] |=
-                tlrs_eikonal_bit(&self->grid, next[1]);
+        if (alerted >> which & 1) pending[tlrs_eikonal_word(grid, next)] |= tlrs_eikonal_bit(grid, next[1]);
     }
 }
 
-static float general(const worker *self, int lane, const int32_t at[3], float *values,
-                     float slowness) {
-    const tlrs_eikonal_site site = tlrs_eikonal_site_at(&self->grid, &self->team, lane, at, values);
-    return tlrs_eikonal_general(&site, slowness, true);
-}
-
-TLRS_VECTORISED static void visit(worker *restrict self, const int32_t at[restrict 3],
+TLRS_VECTORISED static void visit(worker *restrict self, int32_t x, int32_t y, int32_t z,
                                   tlrs_eikonal_tolerance tolerance) {
-    const tlrs_eikonal_grid *grid = &self->grid;
+    const tlrs_eikonal_grid copy = self->grid, *grid = &copy; /* No store can change a copy. */
     const tlrs_eikonal_team *team = &self->team;
+    const int32_t at[] = {x, y, z};
     const int32_t number = tlrs_eikonal_number(grid, at);
     float *values = self->values + (int64_t)number * LANES, slowness[LANES], mean[LANES];
     int pending[LANES], any = 0, unclear = 0, alerted = 0;
@@ -55,9 +48,12 @@ TLRS_VECTORISED static void visit(worker *restrict self, const int32_t at[restri
         mean[lane] = tlrs_eikonal_oblique(&site, slowness[lane]);
         unclear |= pending[lane] & (mean[lane] == 0);
     }
-    for (int lane = 0; unclear && lane < LANES; lane++)
-        if (pending[lane] && mean[lane] == 0)
-            mean[lane] = general(self, lane, at, values, slowness[lane]);
+#pragma GCC unroll 1
+    for (int lane = 0; unclear && lane < LANES; lane++) {
+        if (!pending[lane] || mean[lane] != 0) continue;
+        const tlrs_eikonal_site site = tlrs_eikonal_site_at(grid, team, lane, at, values);
+        mean[lane] = tlrs_eikonal_general(&site, slowness[lane], true);
+    }
 #pragma GCC ivdep
     for (int lane = 0; lane < LANES; lane++) {
         const tlrs_eikonal_site site = tlrs_eikonal_site_at(grid, team, lane, at, values);
@@ -66,7 +62,7 @@ TLRS_VECTORISED static void visit(worker *restrict self, const int32_t at[restri
         self->alerted[lane] |= own;
         alerted |= own;
     }
-    mark(self, at, alerted);
+    mark(grid, self->pending, at, alerted);
 }
 
 static void sweep_row(worker *self, const tlrs_eikonal_pass *pass, int32_t at[3]) {
@@ -77,7 +73,7 @@ static void sweep_row(worker *self, const tlrs_eikonal_pass *pass, int32_t at[3]
         if (*word == 0) j += pass->direction[1] > 0 ? __builtin_clz(bit) : __builtin_ctz(bit);
         if (!(*word & bit)) continue;
         *word &= ~bit;
-        visit(self, at, pass->tolerance);
+        visit(self, at[0], at[1], at[2], pass->tolerance);
     }
 }
 
@@ -104,7 +100,7 @@ static void start(const worker *self, const tlrs_eikonal_seed *seeds) {
             tlrs_eikonal_seed_site(&self->grid, &self->team, seeds, number, self->values, at);
         if (!site.value) continue;
         *site.value = tlrs_eikonal_tagged(seeds[number].mean_slowness, true);
-        mark(self, at, tlrs_eikonal_alert(&site, 0));
+        mark(&self->grid, self->pending, at, tlrs_eikonal_alert(&site, 1, 0));
     }
 }
 

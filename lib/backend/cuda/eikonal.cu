@@ -45,7 +45,7 @@ TLRS_LANE_INLINE void start(const worker &self, const tlrs_eikonal_seed *seeds) 
                                                                   seeds, number, self.values, at);
             if (!site.value) continue;
             if (phase == 0) *site.value = tlrs_eikonal_tagged(seeds[number].mean_slowness, true);
-            for (int bits = phase ? tlrs_eikonal_alert(&site, 0) : 0; bits; bits &= bits - 1)
+            for (int bits = phase ? tlrs_eikonal_alert(&site, 1, 0) : 0; bits; bits &= bits - 1)
                 mark(self, at, __ffs(bits) - 1);
         }
         __syncthreads();
