@@ -46,16 +46,26 @@ TLRS_LANE_INLINE tlrs_eikonal_site tlrs_eikonal_site_at(const tlrs_eikonal_grid 
     return site;
 }
 
-/* The last bit of a value tells whether it is a seed's, which never changes. */
+/* A few values carry a tag in their last three bits, and all others end in 0. A seed never changes.
+ * A node that has come out earlier than a neighbour which it was made from is tagged with that
+ * one's axis, so that the two do not lower each other in turn. */
+enum { TLRS_EIKONAL_SEED = 1, TLRS_EIKONAL_AFTER = 3 /* plus twice the axis */ };
+
 typedef union {
     float value;
     uint32_t bits;
 } tlrs_eikonal_stored;
 
-TLRS_LANE_INLINE float tlrs_eikonal_tagged(float value, bool seed) {
+TLRS_LANE_INLINE float tlrs_eikonal_tagged(float value, uint32_t tag) {
     tlrs_eikonal_stored stored = {value};
-    stored.bits = (stored.bits & ~1U) | seed;
+    stored.bits = (stored.bits & (tag ? ~7U : ~1U)) | tag;
     return stored.value;
+}
+
+/* The result is even for a value without a tag. */
+TLRS_LANE_INLINE uint32_t tlrs_eikonal_tag_of(float value) {
+    const tlrs_eikonal_stored stored = {value};
+    return stored.bits & 7;
 }
 
 /* `a` if `first` is 1, and `b` if it is 0. A compiler would make a branch of the plain form. */
@@ -78,8 +88,7 @@ TLRS_LANE_INLINE void tlrs_eikonal_store_if(int wanted, float *place, float valu
 TLRS_LANE_INLINE bool tlrs_eikonal_is_pending(const tlrs_eikonal_grid *grid,
                                               const tlrs_eikonal_team *team, int lane,
                                               const int32_t at[3], float value) {
-    const tlrs_eikonal_stored stored = {value};
-    int pending = (stored.bits & 0x80000001U) == 0x80000000U;
+    int pending = (value < 0) & (tlrs_eikonal_tag_of(value) != TLRS_EIKONAL_SEED);
     TLRS_EACH_AXIS pending &=
         (uint32_t)(at[axis] + team->nearest[axis][lane]) < (uint32_t)grid->count[axis];
     return pending;
@@ -109,13 +118,27 @@ typedef struct {
     float near, far, near_time, far_time;
 } tlrs_eikonal_upwind;
 
-TLRS_LANE_INLINE tlrs_eikonal_upwind tlrs_eikonal_upwind_of(const tlrs_eikonal_site *site,
-                                                            int axis) {
+/* A neighbour's squared time; with `tags`, infinite if that neighbour was made from this node. */
+TLRS_LANE_INLINE float tlrs_eikonal_time_beside(const tlrs_eikonal_site *site, int axis, int side,
+                                                bool tags) {
+    const int64_t apart = tlrs_eikonal_apart(site, axis, side);
+    const float near = site->value[apart];
+    if (tags && tlrs_eikonal_tag_of(near) == TLRS_EIKONAL_AFTER + 2U * axis) {
+        const float own = *site->value, far = site->value[2 * apart];
+        if (own * own * site->squared <
+            far * far * (site->squared + tlrs_eikonal_further(site, axis, 2.0F * (float)side)))
+            return INFINITY;
+    }
+    return near * near * (site->squared + tlrs_eikonal_further(site, axis, (float)side));
+}
+
+TLRS_LANE_INLINE tlrs_eikonal_upwind tlrs_eikonal_upwind_of(const tlrs_eikonal_site *site, int axis,
+                                                            bool tags) {
     const int64_t apart = tlrs_eikonal_apart(site, axis, 1);
     const float below = fabsf(site->value[-apart]), above = fabsf(site->value[apart]),
                 far_below = site->value[-2 * apart], far_above = site->value[2 * apart],
-                below_time = below * below * (site->squared + tlrs_eikonal_further(site, axis, -1)),
-                above_time = above * above * (site->squared + tlrs_eikonal_further(site, axis, 1));
+                below_time = tlrs_eikonal_time_beside(site, axis, -1, tags),
+                above_time = tlrs_eikonal_time_beside(site, axis, 1, tags);
     const bool from_below = below_time <= above_time;
     tlrs_eikonal_upwind wind;
     wind.back = from_below ? -1.0F : 1.0F;
@@ -161,17 +184,19 @@ TLRS_LANE_INLINE float tlrs_eikonal_root(const tlrs_eikonal_slopes *slopes, floa
 TLRS_LANE_INLINE float tlrs_eikonal_oblique(const tlrs_eikonal_site *site, float slowness) {
     tlrs_eikonal_slopes slopes;
     float base = 0, latest = 0;
+    uint32_t tags = 0;
     TLRS_EACH_AXIS {
-        const tlrs_eikonal_upwind wind = tlrs_eikonal_upwind_of(site, axis);
+        const tlrs_eikonal_upwind wind = tlrs_eikonal_upwind_of(site, axis, false);
+        tags |= tlrs_eikonal_tag_of(wind.near);
         if (axis == 0) base = wind.near;
         latest = wind.near_time > latest ? wind.near_time : latest;
         tlrs_eikonal_upwind_slope(site, axis, wind, base, &slopes);
     }
     const float root = tlrs_eikonal_root(&slopes, slowness), mean = base + root;
-    int clear = latest < mean * mean * site->squared;
+    int clear = (latest < mean * mean * site->squared) & (tags % 2 == 0);
     TLRS_EACH_AXIS clear &= slopes.rest[axis] + slopes.gain[axis] * root >=
                             mean * site->inverse * site->grid->step[axis];
-    return clear ? mean : 0;
+    return tlrs_eikonal_tagged(clear ? mean : 0, 0);
 }
 
 /* A node back along the ray, from which the slope on the floor of a valley is taken. */
@@ -201,15 +226,16 @@ TLRS_LANE_INLINE float tlrs_eikonal_level_gain(const tlrs_eikonal_site *site, in
 }
 
 /* The mean slowness of any node. As in the marching, the neighbours join in order of time for as
- * long as they are earlier than the node, and the least value holds. A few nodes need those that
- * lie diagonally beside them; without `diagonals` they give 0. */
+ * long as they are earlier than the node, and the least value holds. Where the wave cannot have
+ * come from all of them, the latest are left unused. A few nodes need those that lie diagonally
+ * beside them; without `diagonals` they give 0. */
 TLRS_LANE_INLINE float tlrs_eikonal_general(const tlrs_eikonal_site *site, float slowness,
                                             bool diagonals) {
     tlrs_eikonal_upwind winds[3], first = {0, 0, 0, INFINITY, 0};
     float step = 0, offset = 0, least = INFINITY;
     int64_t apart = 0;
     TLRS_EACH_AXIS {
-        winds[axis] = tlrs_eikonal_upwind_of(site, axis);
+        winds[axis] = tlrs_eikonal_upwind_of(site, axis, true);
         if (!(winds[axis].near_time < first.near_time)) continue;
         first = winds[axis];
         step = site->grid->step[axis];
@@ -217,7 +243,8 @@ TLRS_LANE_INLINE float tlrs_eikonal_general(const tlrs_eikonal_site *site, float
         apart = tlrs_eikonal_apart(site, axis, first.back < 0 ? -1 : 1);
     }
     const float base = first.near;
-    float known = first.near_time;
+    float known = first.near_time, used = known;
+    uint32_t tag = 0;
     if (!diagonals && first.far_time > known) return 0;
     while (known < least * least * site->squared) {
         const bool has_far = first.far_time <= known;
@@ -226,30 +253,37 @@ TLRS_LANE_INLINE float tlrs_eikonal_general(const tlrs_eikonal_site *site, float
                                             has_far ? first.far : first.near,
                                             site->squared + length * (length + 2 * offset)};
         tlrs_eikonal_slopes slopes;
-        float next = INFINITY;
+        float next = INFINITY, previous = -INFINITY;
         TLRS_EACH_AXIS {
-            if (winds[axis].near_time <= known) {
+            const float time = winds[axis].near_time;
+            if (time > known && time < next) next = time;
+            if (time < used && time > previous) previous = time;
+            if (time <= used) {
                 tlrs_eikonal_upwind_slope(site, axis, winds[axis], base, &slopes);
                 continue;
             }
             slopes.gain[axis] = tlrs_eikonal_level_gain(site, axis, behind, known);
             slopes.rest[axis] = slopes.gain[axis] * base;
-            next = winds[axis].near_time < next ? winds[axis].near_time : next;
         }
-        const float root = tlrs_eikonal_root(&slopes, slowness), mean = base + root;
+        const float root = tlrs_eikonal_root(&slopes, slowness);
+        float mean = base + root;
         int causal = mean > 0;
         TLRS_EACH_AXIS causal &= slopes.rest[axis] + slopes.gain[axis] * root >= 0;
-        if (causal && mean < least) least = mean;
-        if (least == INFINITY) /* Only at a violent contrast is a plain step needed. */
-            least = (sqrtf(fabsf(known)) + slowness * step) * site->inverse;
-        known = next;
+        used = previous;
+        if (!causal && previous > -INFINITY) continue;
+        if (!causal) /* Only at a violent contrast is a plain step needed. */
+            mean = (sqrtf(fabsf(first.near_time)) + slowness * step) * site->inverse;
+        least = mean < least ? mean : least;
+        TLRS_EACH_AXIS if (winds[axis].near_time == known && least * least * site->squared < known)
+            tag = TLRS_EIKONAL_AFTER + 2 * axis;
+        known = used = next;
     }
-    return least;
+    return tlrs_eikonal_tagged(least, tag);
 }
 
-/* If `wanted` is 1, makes the neighbours pending that are later than `time`, or so little earlier that they may lie
- * on the floor of a valley. Bit 2 * axis of the result stands for one below that was not pending
- * before, and the next bit for one above. */
+/* If `wanted` is 1, makes the neighbours pending that are later than `time`, or so little earlier
+ * that they may lie on the floor of a valley. Bit 2 * axis of the result stands for one below that
+ * was not pending before, and the next bit for one above. */
 TLRS_LANE_INLINE int tlrs_eikonal_alert(const tlrs_eikonal_site *site, int wanted, float time) {
     int alerted = 0;
     TLRS_EACH_AXIS {
@@ -272,10 +306,12 @@ TLRS_LANE_INLINE int tlrs_eikonal_alert(const tlrs_eikonal_site *site, int wante
 /* Gives a pending node its new value, and returns the bits of tlrs_eikonal_alert. */
 TLRS_LANE_INLINE int tlrs_eikonal_accept(const tlrs_eikonal_site *site, int pending, float mean,
                                          tlrs_eikonal_tolerance tolerance, float horizon) {
-    const float old = fabsf(*site->value), time = tlrs_eikonal_either(mean < old, mean, old) * site->distance,
+    const float old = fabsf(*site->value),
+                time = tlrs_eikonal_either(mean < old, mean, old) * site->distance,
                 rounding = 3e-7F * time, change = (mean - old) * site->distance;
-    const int changes = pending & ((-change > tolerance.fall + rounding) | (change > tolerance.rise + rounding));
-    tlrs_eikonal_store_if(pending, site->value, tlrs_eikonal_either(changes, tlrs_eikonal_tagged(mean, false), old));
+    const int changes =
+        pending & ((-change > tolerance.fall + rounding) | (change > tolerance.rise + rounding));
+    tlrs_eikonal_store_if(pending, site->value, tlrs_eikonal_either(changes, mean, old));
     return tlrs_eikonal_alert(site, changes & (time < horizon), time * time);
 }
 

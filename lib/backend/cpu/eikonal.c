@@ -99,7 +99,7 @@ static void start(const worker *self, const tlrs_eikonal_seed *seeds) {
         const tlrs_eikonal_site site =
             tlrs_eikonal_seed_site(&self->grid, &self->team, seeds, number, self->values, at);
         if (!site.value) continue;
-        *site.value = tlrs_eikonal_tagged(seeds[number].mean_slowness, true);
+        *site.value = tlrs_eikonal_tagged(seeds[number].mean_slowness, TLRS_EIKONAL_SEED);
         mark(&self->grid, self->pending, at, tlrs_eikonal_alert(&site, 1, 0));
     }
 }

@@ -44,7 +44,7 @@ TLRS_LANE_INLINE void start(const worker &self, const tlrs_eikonal_seed *seeds) 
             const tlrs_eikonal_site site = tlrs_eikonal_seed_site(self.grid, &self.shared->team,
                                                                   seeds, number, self.values, at);
             if (!site.value) continue;
-            if (phase == 0) *site.value = tlrs_eikonal_tagged(seeds[number].mean_slowness, true);
+            if (phase == 0) *site.value = tlrs_eikonal_tagged(seeds[number].mean_slowness, TLRS_EIKONAL_SEED);
             for (int bits = phase ? tlrs_eikonal_alert(&site, 1, 0) : 0; bits; bits &= bits - 1)
                 mark(self, at, __ffs(bits) - 1);
         }
