@@ -26,8 +26,13 @@
 typedef struct {
     const tlrs_eikonal_grid *grid;
     float *value;
+    float own, below[3], above[3];               /* as they were stored there and beside it */
     float offset[3], squared, distance, inverse; /* from the source */
 } tlrs_eikonal_site;
+
+TLRS_LANE_INLINE int32_t tlrs_eikonal_apart(const tlrs_eikonal_site *site, int axis, int steps) {
+    return steps * TLRS_EIKONAL_LANES * (axis == 1 ? 1 : site->grid->stride[axis]);
+}
 
 /* `values` are the team's at this place. */
 TLRS_LANE_INLINE tlrs_eikonal_site tlrs_eikonal_site_at(const tlrs_eikonal_grid *grid,
@@ -36,8 +41,11 @@ TLRS_LANE_INLINE tlrs_eikonal_site tlrs_eikonal_site_at(const tlrs_eikonal_grid 
     tlrs_eikonal_site site;
     site.grid = grid;
     site.value = values + lane;
+    site.own = *site.value;
     site.squared = 0;
     TLRS_EACH_AXIS {
+        site.below[axis] = site.value[tlrs_eikonal_apart(&site, axis, -1)];
+        site.above[axis] = site.value[tlrs_eikonal_apart(&site, axis, 1)];
         site.offset[axis] = (float)at[axis] * grid->step[axis] - team->offset[axis][lane];
         site.squared += site.offset[axis] * site.offset[axis];
     }
@@ -102,10 +110,6 @@ TLRS_LANE_INLINE int32_t tlrs_eikonal_own_node(const tlrs_eikonal_grid *grid,
     return (uint32_t)node < (uint32_t)grid->size ? node : 0;
 }
 
-TLRS_LANE_INLINE int64_t tlrs_eikonal_apart(const tlrs_eikonal_site *site, int axis, int steps) {
-    return (int64_t)steps * TLRS_EIKONAL_LANES * (axis == 1 ? 1 : site->grid->stride[axis]);
-}
-
 /* What so many steps along an axis add to the squared distance. */
 TLRS_LANE_INLINE float tlrs_eikonal_further(const tlrs_eikonal_site *site, int axis, float steps) {
     const float length = steps * site->grid->step[axis];
@@ -121,10 +125,10 @@ typedef struct {
 /* A neighbour's squared time; with `tags`, infinite if that neighbour was made from this node. */
 TLRS_LANE_INLINE float tlrs_eikonal_time_beside(const tlrs_eikonal_site *site, int axis, int side,
                                                 bool tags) {
-    const int64_t apart = tlrs_eikonal_apart(site, axis, side);
-    const float near = site->value[apart];
+    const int32_t apart = tlrs_eikonal_apart(site, axis, side);
+    const float near = side < 0 ? site->below[axis] : site->above[axis];
     if (tags && tlrs_eikonal_tag_of(near) == TLRS_EIKONAL_AFTER + 2U * axis) {
-        const float own = *site->value, far = site->value[2 * apart];
+        const float own = site->own, far = site->value[2 * apart];
         if (own * own * site->squared <
             far * far * (site->squared + tlrs_eikonal_further(site, axis, 2.0F * (float)side)))
             return INFINITY;
@@ -134,8 +138,8 @@ TLRS_LANE_INLINE float tlrs_eikonal_time_beside(const tlrs_eikonal_site *site, i
 
 TLRS_LANE_INLINE tlrs_eikonal_upwind tlrs_eikonal_upwind_of(const tlrs_eikonal_site *site, int axis,
                                                             bool tags) {
-    const int64_t apart = tlrs_eikonal_apart(site, axis, 1);
-    const float below = fabsf(site->value[-apart]), above = fabsf(site->value[apart]),
+    const int32_t apart = tlrs_eikonal_apart(site, axis, 1);
+    const float below = fabsf(site->below[axis]), above = fabsf(site->above[axis]),
                 far_below = site->value[-2 * apart], far_above = site->value[2 * apart],
                 below_time = tlrs_eikonal_time_beside(site, axis, -1, tags),
                 above_time = tlrs_eikonal_time_beside(site, axis, 1, tags);
@@ -208,7 +212,7 @@ typedef struct {
 /* The gain of level_slope in survey/eikonal.c, from the nodes that are no later than `known`. */
 TLRS_LANE_INLINE float tlrs_eikonal_level_gain(const tlrs_eikonal_site *site, int axis,
                                                tlrs_eikonal_behind behind, float known) {
-    const int64_t apart = tlrs_eikonal_apart(site, axis, 1);
+    const int32_t apart = tlrs_eikonal_apart(site, axis, 1);
     const float below = fabsf(behind.value[-apart]), above = fabsf(behind.value[apart]),
                 below_time =
                     below * below * (behind.squared + tlrs_eikonal_further(site, axis, -1)),
@@ -233,7 +237,7 @@ TLRS_LANE_INLINE float tlrs_eikonal_general(const tlrs_eikonal_site *site, float
                                             bool diagonals) {
     tlrs_eikonal_upwind winds[3], first = {0, 0, 0, INFINITY, 0};
     float step = 0, offset = 0, least = INFINITY;
-    int64_t apart = 0;
+    int32_t apart = 0;
     TLRS_EACH_AXIS {
         winds[axis] = tlrs_eikonal_upwind_of(site, axis, true);
         if (!(winds[axis].near_time < first.near_time)) continue;
@@ -287,8 +291,8 @@ TLRS_LANE_INLINE float tlrs_eikonal_general(const tlrs_eikonal_site *site, float
 TLRS_LANE_INLINE int tlrs_eikonal_alert(const tlrs_eikonal_site *site, int wanted, float time) {
     int alerted = 0;
     TLRS_EACH_AXIS {
-        const int64_t apart = tlrs_eikonal_apart(site, axis, 1);
-        const float below = site->value[-apart], above = site->value[apart],
+        const int32_t apart = tlrs_eikonal_apart(site, axis, 1);
+        const float below = site->below[axis], above = site->above[axis],
                     step = site->grid->step[axis], squared = site->squared + 4 * step * step;
         const int to_below =
                       wanted & (below > 0) &
@@ -306,7 +310,7 @@ TLRS_LANE_INLINE int tlrs_eikonal_alert(const tlrs_eikonal_site *site, int wante
 /* Gives a pending node its new value, and returns the bits of tlrs_eikonal_alert. */
 TLRS_LANE_INLINE int tlrs_eikonal_accept(const tlrs_eikonal_site *site, int pending, float mean,
                                          tlrs_eikonal_tolerance tolerance, float horizon) {
-    const float old = fabsf(*site->value),
+    const float old = fabsf(site->own),
                 time = tlrs_eikonal_either(mean < old, mean, old) * site->distance,
                 rounding = 3e-7F * time, change = (mean - old) * site->distance;
     const int changes =

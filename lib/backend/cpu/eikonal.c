@@ -17,12 +17,14 @@ typedef struct {
 } worker;
 
 /* Sets the bits of the neighbours that tlrs_eikonal_alert names. */
-TLRS_LANE_INLINE void mark(const tlrs_eikonal_grid *grid, uint32_t *pending, const int32_t at[3], int alerted) {
+TLRS_LANE_INLINE void mark(const tlrs_eikonal_grid *grid, uint32_t *pending, const int32_t at[3],
+                           int alerted) {
 #pragma GCC unroll 6
     for (int which = 0; which < 6; which++) {
         int32_t next[] = {at[0], at[1], at[2]};
         next[which / 2] += which % 2 * 2 - 1;
-        if (alerted >> which & 1) pending[tlrs_eikonal_word(grid, next)] |= tlrs_eikonal_bit(grid, next[1]);
+        if (alerted >> which & 1)
+            pending[tlrs_eikonal_word(grid, next)] |= tlrs_eikonal_bit(grid, next[1]);
     }
 }
 
