@@ -228,7 +228,7 @@ tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
     tlrs_arrivals *self = *direct;
     self->context = context;
     self->times = (tlrs_traveltimes){&self->velocity, &self->survey.stations, &self->points,
-                                     .threads = tlrs_thread_count()};
+                                     .threads = tlrs_thread_count(), .context = context};
     self->survey = *survey;
     self->noun = options->levels ? "plane wave" : "point";
     TLRS_TRY(options->gathers

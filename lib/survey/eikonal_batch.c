@@ -11,19 +11,42 @@ enum { TEAMS_A_WORKER = 4 };          /* in one call, since some take much longe
 static const double MOST_NODES = 1e9; /* Positions then fit 32 bits. */
 static const double HORIZON_MARGIN = 1.25; /* over the straight paths to the stations' corners */
 
-/* In longer cells, a node's time often falls below that of a neighbour which it was made from. Only
- * the marching remembers which came first, and the two methods part by 0.5 ms at a contrast. */
-static const double MOST_STEP_RATIO = 6;
+/* The marching's stencils switch where two times tie, and at a contrast its result then jumps.
+ * Sweeps round differently, so they may take the other side. Within these limits on the cells'
+ * shape, and on the delay that a jump in slowness makes over the longest step, the two stay within
+ * 0.5 ms. */
+static const double MOST_STEP_RATIO = 10, MOST_JUMP_SECONDS = 2.5e-3;
 
-static bool can_be_swept(const tlrs_lattice *model) {
-    double nodes = 1;
-    for (int axis = 0; axis < 3; axis++) {
-        if (model->count[axis] < 2) return false;
-        for (int other = 0; other < 3; other++)
-            if (model->step[axis] > MOST_STEP_RATIO * model->step[other]) return false;
-        nodes *= (double)(model->count[axis] + 2 * (axis == 2 ? EMPTY_PLANES : 1));
+static double largest_slowness_jump(const tlrs_velocity_grid *model) {
+    const int64_t *count = model->grid.count, stride[] = {count[1] * count[2], count[2], 1};
+    float largest = 0;
+#pragma omp parallel for reduction(max : largest)
+    for (int64_t row = 0; row < count[0] * count[1]; row++) {
+        const float *own = model->velocity + row * count[2];
+        const bool last[] = {row / count[1] + 1 == count[0], row % count[1] + 1 == count[1], false};
+        for (int axis = 0; axis < 3; axis++)
+            for (int64_t k = 0; !last[axis] && k < count[2] - (axis == 2); k++) {
+                const float jump = fabsf(1 / own[k] - 1 / own[k + stride[axis]]);
+                largest = jump > largest ? jump : largest;
+            }
     }
-    return nodes < MOST_NODES;
+    return largest;
+}
+
+tlrs_sweep_verdict tlrs_eikonal_sweep_verdict(const tlrs_velocity_grid *model) {
+    const tlrs_lattice *grid = &model->grid;
+    double nodes = 1, longest = 0, shortest = INFINITY;
+    for (int axis = 0; axis < 3; axis++) {
+        if (grid->count[axis] < 2) return TLRS_WRONG_SHAPE;
+        nodes *= (double)(grid->count[axis] + 2 * (axis == 2 ? EMPTY_PLANES : 1));
+        longest = fmax(longest, grid->step[axis]);
+        shortest = fmin(shortest, grid->step[axis]);
+    }
+    if (nodes > MOST_NODES) return TLRS_WRONG_SHAPE;
+    return longest > MOST_STEP_RATIO * shortest ||
+                   longest * largest_slowness_jump(model) > MOST_JUMP_SECONDS
+               ? TLRS_TOO_ROUGH
+               : TLRS_SWEEPABLE;
 }
 
 static tlrs_eikonal_grid grid_of(const tlrs_lattice *model) {
@@ -46,7 +69,6 @@ static int32_t node_number(const tlrs_eikonal_grid *grid, const int32_t at[3]) {
 }
 
 double tlrs_eikonal_batch_bytes(const tlrs_eikonal_batch *batch, int64_t workers) {
-    if (!can_be_swept(&batch->model->grid)) return INFINITY;
     const tlrs_eikonal_grid grid = grid_of(&batch->model->grid);
     const double stations = (double)batch->stations->count,
                  worker = 4.0 * (double)(tlrs_eikonal_values(&grid) + tlrs_eikonal_words(&grid)),

@@ -26,8 +26,15 @@ typedef struct {
     int64_t solves, marched;
 } tlrs_eikonal_batch;
 
-/* The device's memory that so many workers take. It is infinite for a model that cannot be swept,
- * which is one that lacks an axis, has very long cells, or has about a billion nodes. */
+typedef enum {
+    TLRS_SWEEPABLE,
+    TLRS_WRONG_SHAPE, /* It lacks an axis, or has a billion nodes. */
+    TLRS_TOO_ROUGH    /* Sweeps would not be sure to agree with the marching. */
+} tlrs_sweep_verdict;
+
+tlrs_sweep_verdict tlrs_eikonal_sweep_verdict(const tlrs_velocity_grid *model);
+
+/* The device's memory that so many workers take. */
 double tlrs_eikonal_batch_bytes(const tlrs_eikonal_batch *batch, int64_t workers);
 
 /* Has the device sweep from now on. A counting pool only counts. */

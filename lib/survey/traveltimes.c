@@ -28,6 +28,13 @@ static void choose_workers(tlrs_traveltimes *times, const double free_bytes[2]) 
     const double bytes = on_host ? free_bytes[TLRS_HOST_MEMORY] / 2 - threads * times->solve_bytes
                                  : free_bytes[TLRS_DEVICE_MEMORY] / 4;
     if (times->points->count < LEAST_SWEPT_POINTS) return;
+    const tlrs_sweep_verdict verdict = tlrs_eikonal_sweep_verdict(&times->velocity->model);
+    if (verdict == TLRS_TOO_ROUGH && times->context)
+        tlrs_note(times->context,
+                  "%s: its cells are too long for its contrasts, so traveltimes take a far slower "
+                  "method; to save time, smooth the model or make its steps shorter and more alike",
+                  times->velocity->name);
+    if (verdict != TLRS_SWEEPABLE) return;
     times->workers = tlrs_min(device->ops->eikonal_workers(device), times->points->count);
     while (times->workers > 0 && tlrs_eikonal_batch_bytes(&times->solver, times->workers) > bytes)
         times->workers--;

@@ -9,11 +9,12 @@
 
 /* Its address must not change. */
 typedef struct {
-    /* The owner sets these four. At first, each point is solved for alone. */
+    /* The owner sets these five. At first, each point is solved for alone. */
     const tlrs_velocity *velocity;
     const tlrs_stations *stations;
     const tlrs_points *points;
     int threads; /* that may call tlrs_traveltimes_of at once */
+    const tlrs_context *context; /* for notes; may be NULL */
 
     double solve_bytes; /* that each of the solver's threads takes while it marches */
     tlrs_eikonal_batch solver;

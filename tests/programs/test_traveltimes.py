@@ -13,6 +13,12 @@ def speed(xyz):
     return 1600 + xyz @ GRADIENT
 
 
+def gradient_times(points):
+    slope, distance = np.linalg.norm(GRADIENT), np.linalg.norm(points[:, None] - STATIONS, axis=2)
+    ratio = (slope * distance) ** 2 / (2 * speed(points)[:, None] * speed(STATIONS))
+    return np.arccosh(1 + ratio) / slope
+
+
 @pytest.fixture(scope="module")
 def job(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("traveltimes")
@@ -36,9 +42,7 @@ def test_a_list_of_points_gets_the_times_of_a_gradient(run, job, tmp_path, devic
     out = tmp_path / "g.h5"
     summary = run("marchenko-invert", *job, "--points", tmp_path / "points.txt", *device, "-o", out)
     assert 0 < summary["eikonal_solves"] < 100
-    slope, distance = np.linalg.norm(GRADIENT), np.linalg.norm(points[:, None] - STATIONS, axis=2)
-    ratio = (slope * distance) ** 2 / (2 * speed(points)[:, None] * speed(STATIONS))
-    assert read(out, "traveltime") == pytest.approx(np.arccosh(1 + ratio) / slope, abs=1e-4)
+    assert read(out, "traveltime") == pytest.approx(gradient_times(points), abs=1e-4)
 
 
 def test_ranks_share_the_solves_of_an_image(run, job, tmp_path, device, monkeypatch):
@@ -49,6 +53,25 @@ def test_ranks_share_the_solves_of_an_image(run, job, tmp_path, device, monkeypa
     # Each rank also solves for one point, to size its batch.
     assert shared["eikonal_solves"] - 3 == alone["eikonal_solves"] - 1 < 100
     assert misfit(read(tmp_path / "three.h5"), read(tmp_path / "one.h5")) < 1e-4
+
+
+def test_a_swept_volume_is_the_same_in_any_batches(run, job, tmp_path, device, monkeypatch):
+    """A resumed job, or one on other ranks, puts each source in another team."""
+    axes = {"x": np.arange(0, 401, 8.0), "y": np.arange(-16, 17, 8.0), "z": np.arange(0, 201, 8.0)}
+    nodes = np.stack(np.meshgrid(*axes.values(), indexing="ij"), -1)
+    with h5py.File(tmp_path / "v.h5", "w") as file:
+        file.update(axes, data=speed(nodes))
+    points = np.random.default_rng(0).uniform([20, -9, 50], [380, 9, 150], (60, 3))
+    np.savetxt(tmp_path / "points.txt", points)
+    given = (*job[:3], tmp_path / "v.h5", *job[4:], "--points", tmp_path / "points.txt", *device)
+    alone = run("marchenko-invert", *given, "-o", tmp_path / "one.h5")
+    monkeypatch.setenv("TLRS_OVERLAP", "1")
+    apart = ("--groups", 2, "--batch", 4, "-o", tmp_path / "two.h5")
+    shared = run("marchenko-invert", *given, *apart, ranks=2)
+    assert shared["eikonal_solves"] - 2 == alone["eikonal_solves"] - 1 == len(points)
+    times = read(tmp_path / "one.h5", "traveltime")
+    assert np.array_equal(read(tmp_path / "two.h5", "traveltime"), times)
+    assert times == pytest.approx(gradient_times(points), abs=1e-4)
 
 
 def test_a_far_point_leaves_a_depth_table_as_fine(run, job, tmp_path, device):

@@ -120,13 +120,18 @@ START_TEST(the_planned_bytes_are_those_taken) {
 }
 END_TEST
 
-START_TEST(a_section_or_long_cells_are_left_to_the_marching) {
-    const tlrs_lattice grids[] = {{{9, 1, 9}, {0, 0, 0}, {40, 40, 40}},
-                                  {{9, 9, 9}, {0, 0, 0}, {40, 40, 4}}};
-    const tlrs_velocity_grid model = {grids[_i], NULL};
-    const tlrs_stations stations = uneven_stations();
-    const tlrs_eikonal_batch batch = {&model, &stations, .threads = 1};
-    ck_assert_double_infinite(tlrs_eikonal_batch_bytes(&batch, 1));
+START_TEST(sections_long_cells_and_violent_contrasts_are_left_to_the_marching) {
+    const struct {
+        double (*speed)(const double xyz[3]);
+        tlrs_lattice grid;
+        tlrs_sweep_verdict verdict;
+    } cases[] = {{sharp_lens, BOX, TLRS_SWEEPABLE},
+                 {sharp_lens, {{9, 9, 9}, {0, 0, 0}, {40, 40, 40}}, TLRS_TOO_ROUGH},
+                 {slow_hollow, BOX, TLRS_TOO_ROUGH},
+                 {gradient, {{9, 9, 9}, {0, 0, 0}, {40, 40, 3}}, TLRS_TOO_ROUGH},
+                 {gradient, {{9, 1, 9}, {0, 0, 0}, {40, 40, 40}}, TLRS_WRONG_SHAPE}};
+    const tlrs_velocity_grid model = model_of(cases[_i].speed, cases[_i].grid);
+    ck_assert_int_eq(tlrs_eikonal_sweep_verdict(&model), cases[_i].verdict);
 }
 END_TEST
 
@@ -209,7 +214,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, sweeps_agree_with_the_marching, 0, 5);
     tcase_add_test(cases, a_result_does_not_depend_on_the_team);
     tcase_add_test(cases, the_planned_bytes_are_those_taken);
-    tcase_add_loop_test(cases, a_section_or_long_cells_are_left_to_the_marching, 0, 2);
+    tcase_add_loop_test(cases, sections_long_cells_and_violent_contrasts_are_left_to_the_marching, 0, 5);
     if (getenv("TLRS_TEST_MODEL") && getenv("TLRS_TEST_GRID"))
         tcase_add_test(test_case(suite, "volume"), a_whole_volume_keeps_the_promise);
     return suite;

@@ -20,6 +20,10 @@ static double sharp_lens(double x, double z) {
     return 1800 + 0.6 * z + (lens_radius(x, z) < 1 ? -500 : 0);
 }
 
+static double fast_lens(double x, double z) {
+    return 1800 + 0.6 * z + (lens_radius(x, z) < 1 ? 400 : 0);
+}
+
 /* One node of the model is slow, and lies between those of the first cells. */
 static double small_body(double x, double z) {
     return x == 500 && z == 480 ? 1800 : 2200;
@@ -124,7 +128,7 @@ END_TEST
 
 START_TEST(points_in_a_sharp_volume_are_swept_once_each) {
     const tlrs_points points = grid_of("200:600:20,10:70:20,120:360:20");
-    ck_assert_int_le(solves_for(model_of(sharp_lens, 41, 5), points, 3, 11, _i ? 0.5 : 1e6),
+    ck_assert_int_le(solves_for(model_of(fast_lens, 41, 5), points, 3, 11, _i ? 0.5 : 1e6),
                      points.count);
 }
 END_TEST
