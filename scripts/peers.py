@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The parts of benchmark.sh that need Python: peak memory, plain writes, SVDs, PyLops, models."""
+"""What benchmark.sh needs Python for: peak memory, plain writes, SVDs, PyLops and models."""
 
 import json
 import os

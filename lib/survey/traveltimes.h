@@ -13,7 +13,7 @@ typedef struct {
     const tlrs_velocity *velocity;
     const tlrs_stations *stations;
     const tlrs_points *points;
-    int threads; /* that may call tlrs_traveltimes_of at once */
+    int threads;                 /* that may call tlrs_traveltimes_of at once */
     const tlrs_context *context; /* for notes; may be NULL */
 
     double solve_bytes; /* that each of the solver's threads takes while it marches */

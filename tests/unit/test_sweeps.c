@@ -214,7 +214,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, sweeps_agree_with_the_marching, 0, 5);
     tcase_add_test(cases, a_result_does_not_depend_on_the_team);
     tcase_add_test(cases, the_planned_bytes_are_those_taken);
-    tcase_add_loop_test(cases, sections_long_cells_and_violent_contrasts_are_left_to_the_marching, 0, 5);
+    tcase_add_loop_test(cases, sections_long_cells_and_violent_contrasts_are_left_to_the_marching,
+                        0, 5);
     if (getenv("TLRS_TEST_MODEL") && getenv("TLRS_TEST_GRID"))
         tcase_add_test(test_case(suite, "volume"), a_whole_volume_keeps_the_promise);
     return suite;
