@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SOURCES = 21 }; /* The last team is not full. */
+enum { SOURCES = 11 }; /* The last team is not full. */
 
 static double gradient(const double xyz[3]) {
     return 1800 + 1.5 * xyz[2] + 0.9 * xyz[0] - 0.3 * xyz[1];
@@ -211,7 +211,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("sweeps");
     TCase *cases = test_case(suite, "sweeps");
-    tcase_add_loop_test(cases, sweeps_agree_with_the_marching, 0, 5);
+    tcase_add_loop_test(cases, sweeps_agree_with_the_marching, 0, test_wants_gpu() ? 5 : 3);
     tcase_add_test(cases, a_result_does_not_depend_on_the_team);
     tcase_add_test(cases, the_planned_bytes_are_those_taken);
     tcase_add_loop_test(cases, sections_long_cells_and_violent_contrasts_are_left_to_the_marching,

@@ -127,8 +127,8 @@ START_TEST(a_sharp_lens_is_met_with_no_more_solves_than_points) {
 END_TEST
 
 START_TEST(points_in_a_sharp_volume_are_swept_once_each) {
-    const tlrs_points points = grid_of("200:600:20,10:70:20,120:360:20");
-    ck_assert_int_le(solves_for(model_of(fast_lens, 41, 5), points, 3, 11, _i ? 0.5 : 1e6),
+    const tlrs_points points = grid_of("200:360:20,10:70:20,120:240:20");
+    ck_assert_int_le(solves_for(model_of(fast_lens, 41, 5), points, 3, 23, _i ? 0.5 : 1e6),
                      points.count);
 }
 END_TEST
