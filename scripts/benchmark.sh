@@ -4,6 +4,8 @@
 #   carpet     makes all 150 slices of carpet, at each of TOLERANCES (1e-2 3e-2), and sizes them;
 #              then times a pass over them on the CPU
 #   gpu        products beside the published method, and whole programs, with that kernel on a GPU
+#   jobs       whole jobs and wide products on a GPU, beside the programs in TLRS_BEFORE if that is set
+#   seabed     an ocean-bottom survey of the published size, from slices to a deconvolved kernel
 #   gpu-quick  the products alone, on kernels filled from the shapes in data/carpet
 #   overlap    mdd-invert on such a kernel, with and without its files overlapping the solves
 #   call       products from Python on CuPy arrays, beside those within the library
@@ -94,6 +96,62 @@ stage_gpu() {
     "${image[@]}" --grid -465:465:30,0,100:1045:15 --device cuda -o result.h5
     "${image[@]}" --grid -465,0,100:325:15 --device cpu -o check.h5
     peers compare result.h5 check.h5
+}
+
+# compared COMMAND...: times the program, and then the earlier one, whose result is before.h5.
+compared() {
+    rm -f result.h5 before.h5
+    measure "$@" -o result.h5
+    [[ -z ${TLRS_BEFORE:-} ]] || measure "$TLRS_BEFORE/$1" "${@:2}" -o before.h5
+}
+
+# The earlier program gets a part of each volume that spans its depths.
+stage_jobs() {
+    make_carpet
+    local kernel=(carpet1e-2/*.tlr) columns bench kind velocity
+    for columns in 1 8 32 128 512; do
+        for bench in tlr-bench ${TLRS_BEFORE:+"$TLRS_BEFORE/tlr-bench"}; do
+            echo "$bench, $columns right-hand side(s)"
+            "$bench" "${kernel[@]}" --device cuda --rhs "$columns" --repeats 31 --json --quiet
+        done
+    done
+    local mdd=(mdd-invert --down "${kernel[@]}" --up "${kernel[@]}" --stop 0 --device cuda)
+    echo "mdd-invert: one virtual source, three times, and then 512"
+    for _ in 1 2 3; do compared "${mdd[@]}" --virtual-sources 4644; done
+    compared "${mdd[@]}" --virtual-sources 4644:5156
+    rm -f result.h5 before.h5
+    local image=(marchenko-image --reflection "${kernel[@]}" --wavelet ricker:20 --device cuda)
+    for kind in ${MODELS:-constant smooth sharp}; do
+        velocity=2400
+        [[ $kind == constant ]] || { velocity=$kind.h5 && peers lens "$kind" "$velocity"; }
+        echo "marchenko-image: 100,000 points, $kind"
+        measure "${image[@]}" --velocity "$velocity" --grid "-490:490:20,-390:390:20,100:1080:20" -o "image-$kind.h5"
+        [[ -n ${TLRS_BEFORE:-} && $kind != sharp ]] || continue
+        local part="-490:490:140,-310:290:40,100:1080:40"
+        [[ $kind == constant ]] || part="-290:290:580,-190:190:380,100:1080:40"
+        measure "$TLRS_BEFORE/${image[0]}" "${image[@]:1}" --velocity "$velocity" --grid "$part" -o before.h5
+        peers compare-images "image-$kind.h5" before.h5
+    done
+}
+
+# Every tenth slice takes 46 GB for the two fields.
+stage_seabed() {
+    local field bin
+    seis-synth seabed --sources 217x120 --receivers 177x90 --spacing 20 --every 10 -o seabed --quiet
+    for field in down up; do
+        measure tlr-compress "seabed/$field.h5" -o "$field.tlr" --device cuda
+    done
+    local mdd=(mdd-invert --down down.tlr --up up.tlr --solver direct --damp 0.03 --to kernel --device cuda -o result.tlr)
+    measure "${mdd[@]}"
+    tlr-info result.tlr --slices
+    echo "the slice nearest 25 Hz alone"
+    for bin in "" ${TLRS_BEFORE:+"$TLRS_BEFORE/"}; do
+        for field in down up; do
+            measure "${bin}tlr-compress" "seabed/$field.h5" -o "$field.tlr" --fmin 23 --fmax 27
+        done
+        measure "$bin${mdd[0]}" "${mdd[@]:1}"
+    done
+    rm -r seabed
 }
 
 make_filled() {

@@ -213,6 +213,19 @@ def compare(result: str, check: str) -> None:
     print(f"they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.2e}")
 
 
+def compare_images(result: str, check: str) -> None:
+    """The second image has some of the first one's points."""
+    with h5py.File(result) as whole, h5py.File(check) as part:
+        wanted = part["data"][()].astype(float)
+        places = [np.abs(whole[axis][()][:, None] - part[axis][()]).argmin(0) for axis in "xyz"]
+        found = whole["data"][()][np.ix_(*places)]
+        iterations = whole["iterations_taken"][()].mean()
+    difference = np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+    print(
+        f"{wanted.size} points differ by {difference:.2e}; {iterations:.2f} iterations on average"
+    )
+
+
 def lens(kind: str, output: str) -> None:
     """A model of 181 x 121 x 111 nodes under `carpet`: compacting sediments that dip a little, and
     a tilted lens off the centre, within the image. The smooth lens is 10 % slow, like gas, so it
@@ -241,6 +254,7 @@ if __name__ == "__main__":
         "mdd": mdd,
         "call": call,
         "compare": compare,
+        "compare-images": compare_images,
         "lens": lens,
     }
     actions[sys.argv[1]](*sys.argv[2:])

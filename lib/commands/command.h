@@ -41,6 +41,8 @@ typedef struct cli_option {
     bool if_given;    /* --resume heeds it only if it is given, so progress from before it existed
                          holds. */
     bool may_be_auto; /* An integer or a number may be the word auto, which gives CLI_AUTO. */
+    ptrdiff_t
+        to_given; /* Unless 0, a bool this far from the field is set if the option is given. */
     const char *help;
     const struct cli_option *group; /* a shared table, which fills the struct at `offset` */
 } cli_option;
@@ -59,6 +61,8 @@ typedef struct cli_option {
 #define CLI_INPUT(type, field, shown) CLI_FIELD(CLI_KIND_INPUT, type, field, shown)
 #define CLI_INPUTS(type, field, shown) CLI_FIELD(CLI_KIND_INPUTS, type, field, shown)
 #define CLI_OUTPUT(type, field, shown) CLI_FIELD(CLI_KIND_OUTPUT, type, field, shown)
+#define CLI_NOTES_GIVEN(type, field, flag)                                                         \
+    .to_given = (ptrdiff_t)offsetof(type, flag) - (ptrdiff_t)offsetof(type, field)
 #define CLI_GROUP(type, field, table) .group = (table), .offset = offsetof(type, field)
 
 typedef struct {

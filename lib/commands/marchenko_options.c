@@ -22,7 +22,9 @@ const cli_option cli_marchenko_options[] = {
     {"iterations", CLI_INTEGER(cli_marchenko, options.iterations, 1, 100000), .preset = "30",
      .help = "most steps"},
     {"stop", CLI_NUMBER(cli_marchenko, options.stop, "REL", 0, 1), .preset = "1e-3",
-     .help = "end a point at this relative residual"},
+     CLI_NOTES_GIVEN(cli_marchenko, options.stop, options.stop_is_given),
+     .help = "end a point at this relative residual; without it, an image ends at about that "
+             "relative error"},
     {CLI_GROUP(cli_marchenko, options.job, cli_job_options)},
     {0}};
 

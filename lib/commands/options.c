@@ -144,6 +144,7 @@ static tlrs_status mark_given(struct cli_bound *bound, tlrs_error *err) {
         return TLRS_FAIL(err, TLRS_EUSAGE, "%s is given twice; keep one",
                          cli_option_label(option).text);
     bound->given = true;
+    if (option->to_given) *(bool *)((char *)bound->field + option->to_given) = true;
     return TLRS_OK;
 }
 

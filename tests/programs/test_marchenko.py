@@ -454,6 +454,18 @@ def test_the_image_is_the_correlation_with_the_direct_arrival(
         assert misfit(image, wanted.reshape(3, 2, 3)) < 1e-4
 
 
+def test_an_image_stops_on_what_it_needs(syncline, device):
+    images, iterations = [], []
+    for options in ((), ("--batch", 5), ("--stop", 1e-3)):
+        job = (*syncline.MADE, "--grid", "0,0,200:1200:100", "--scale", 2, *device, *options)
+        syncline(*job, program="marchenko-image")
+        images.append(read(syncline.out))
+        iterations.append(read(syncline.out, "iterations_taken").sum())
+    assert misfit(images[0], images[2]) < 3e-3
+    assert misfit(images[0], images[1]) < 1e-3
+    assert iterations[0] < 0.6 * iterations[2]
+
+
 @pytest.mark.gpu
 def test_the_fast_image_agrees_with_the_cpu(syncline, gpu):
     images = []

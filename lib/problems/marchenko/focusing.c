@@ -32,8 +32,9 @@ static tlrs_status size_blocks(tlrs_focusing *f, tlrs_error *err) {
 /* R has no spectra of its own to lend. */
 static tlrs_status make_spectra(tlrs_pool *pool, tlrs_focusing *f, tlrs_error *err) {
     const tlrs_space *spectra = &f->equations.spectra;
-    f->equations.solver.settings.add_residual = true;
-    TLRS_DEVICE_ALLOC(pool, spectra->device, f->reference, spectra->width, err);
+    f->equations.solver.settings.add_residual = f->shape.stops_early;
+    if (f->shape.stops_early)
+        TLRS_DEVICE_ALLOC(pool, spectra->device, f->reference, spectra->width, err);
     TLRS_TRY(tlrs_block_make(pool, spectra, spectra->samples, &f->f_minus, err));
     return tlrs_block_make(pool, spectra, spectra->samples, &f->response, err);
 }

@@ -21,10 +21,13 @@ typedef struct {
     double offset, taper; /* of the window, in seconds */
     bool tilted;          /* The arrivals have their opposites, and the windows their centres. */
     bool free_surface;
-    /* For an image by GMRES, which needs only G-. The fields are spectra, and the solve ends with a
-     * step of the Neumann series. Its residual is relative to the direct arrival, since the image
-     * errs by about that share. It takes neither of the two above. */
+    /* For an image by GMRES, which needs only G-: the fields are spectra. It excludes the two
+     * above. */
     bool in_band;
+    /* In the band, a solve may end with a step of the Neumann series. Its residual is then an
+     * estimate of what that step leaves, relative to the direct arrival; the image errs by about as
+     * much. */
+    bool stops_early;
     int64_t window_samples, direct_samples; /* as far as they can be foreseen */
 } tlrs_focusing_shape;
 
@@ -38,7 +41,7 @@ typedef struct {
     /* These spectra lack the gain. The first is R fd, and the second R f+ after a solve, or R (fd +
      * h). */
     tlrs_block scattered, response;
-    double *reference; /* on the device, for a solve in the band */
+    double *reference; /* on the device, for a solve that stops early */
     float *scratch[2]; /* Each is large enough for the window or for the direct arrivals. */
 } tlrs_focusing;
 

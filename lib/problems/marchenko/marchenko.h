@@ -16,6 +16,7 @@ typedef struct {
     tlrs_method method;
     int64_t iterations;
     double stop;
+    bool stop_is_given; /* Otherwise an image may take it as the error that it can bear. */
     tlrs_job_options job;
 } tlrs_marchenko_options;
 

@@ -123,6 +123,7 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
     if (run->times) TLRS_TRY(add_tree(pool, run->times, job, err));
     tlrs_focusing_shape shape = run->shape;
     shape.in_band = run->makes_image && options->method == TLRS_GMRES && !options->free_surface;
+    shape.stops_early = !options->stop_is_given;
     return tlrs_focusing_make(pool, job, &shape, &settings, job->width, &run->focusing, err);
 }
 
