@@ -136,7 +136,7 @@ stage_jobs() {
 
 # Every tenth slice takes 46 GB for the two fields.
 stage_seabed() {
-    local field bin
+    local field
     seis-synth seabed --sources 217x120 --receivers 177x90 --spacing 20 --every 10 -o seabed --quiet
     for field in down up; do
         measure tlr-compress "seabed/$field.h5" -o "$field.tlr" --device cuda
@@ -144,13 +144,18 @@ stage_seabed() {
     local mdd=(mdd-invert --down down.tlr --up up.tlr --solver direct --damp 0.03 --to kernel --device cuda -o result.tlr)
     measure "${mdd[@]}"
     tlr-info result.tlr --slices
-    echo "the slice nearest 25 Hz alone"
-    for bin in "" ${TLRS_BEFORE:+"$TLRS_BEFORE/"}; do
-        for field in down up; do
-            measure "${bin}tlr-compress" "seabed/$field.h5" -o "$field.tlr" --fmin 23 --fmax 27
-        done
-        measure "$bin${mdd[0]}" "${mdd[@]:1}"
+    echo "the 27 Hz slice alone"
+    for field in down up; do
+        measure tlr-compress "seabed/$field.h5" -o "$field.tlr" --fmin 26 --fmax 28 --device cuda
     done
+    measure "${mdd[@]}"
+    if [[ -n ${TLRS_BEFORE:-} ]]; then
+        for field in down up; do
+            measure "$TLRS_BEFORE/tlr-compress" "seabed/$field.h5" -o "$field.tlr" --fmin 26 --fmax 28
+        done
+        measure "$TLRS_BEFORE/mdd-invert" --down down.tlr --up up.tlr --solver direct --damp 0.03 --to slices -o before.h5
+        measure "$TLRS_BEFORE/tlr-compress" before.h5 -o before.tlr
+    fi
     rm -r seabed
 }
 

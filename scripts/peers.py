@@ -4,6 +4,7 @@
 import importlib
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -27,10 +28,12 @@ TILE_STEP = 13  # every so many tiles are timed; an SVD's time hardly depends on
 
 
 def measure(*command: str) -> None:
-    summary = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    done, wall = timed(subprocess.run, command, check=True, stdout=subprocess.PIPE)
+    summary = json.loads(done.stdout)
+    words = [word for word in command[:-2] if not re.search(r"/[1-9]\d*\.tlr$", word)]
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6
     figures = ", ".join(f"{key} {summary[key]:.4g}" for key in SHOWN if key in summary)
-    print(f"$ {' '.join(command[:-2])}\n  {figures}, peak {peak:.0f} MB")
+    print(f"$ {' '.join(words)}\n  wall {wall:.4g} s, {figures}, peak {peak:.0f} MB")
 
 
 def write_share(descriptor: int, offsets: range) -> None:

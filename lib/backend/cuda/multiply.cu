@@ -85,14 +85,9 @@ void multiply_split(tlrs_device *device, const tlrs_matrix_product &whole, int64
     part.inner = 3 * aligned(inner);
     float *a = whole.workspace, *b = a + part.inner * rows;
     part.transposed = false, part.a = a, part.b = b;
-    split(device,
-          {whole.a,
-           a,
-           whole.transposed ? pitches{rows, 1} : pitches{1, inner},
-           {1, part.inner},
-           rows,
-           0},
-          inner);
+    pitches of_a = {1, inner};
+    if (whole.transposed) of_a = {rows, 1};
+    split(device, {whole.a, a, of_a, {1, part.inner}, rows, 0}, inner);
     for (int64_t first = 0; first < whole.columns; first += step) {
         part.columns = tlrs_min(step, whole.columns - first);
         part.c = whole.c + first;
