@@ -20,7 +20,16 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-SHOWN = ("ranks", "groups", "batch", "stored_bytes", "error", "solve_seconds", "seconds")
+SHOWN: tuple[str, ...] = (
+    "ranks",
+    "groups",
+    "batch",
+    "stored_bytes",
+    "error",
+    "iterations",
+    "eikonal_solves",
+)
+SHOWN += ("load_seconds", "solve_seconds", "seconds")
 # Its saveRt only costs time: a copy of the kernel for 22 adjoint products.
 PYLOPS_SETTINGS = (("scipy", True), ("numpy", True), ("numpy", False))
 WRITE_BYTES = 8 << 20
