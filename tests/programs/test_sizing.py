@@ -213,6 +213,7 @@ def test_the_plan_counts_the_scan_of_the_scale(run, large, name, batch):
         job = (name, "--reflection", given[2], "--input", given[4], "--window-offset", 0.02)
         if name == "marchenko-image":
             job = (*large[name][:7], "--grid", "0,0,400:600:10")
+            job += ("--free-surface",) * (solver == "gmres")  # It then works in time, like a scan.
         more = "--solver", solver, "--scale", scale, "--batch", batch, "-o", given[-1], "--dry-run"
         return run(*job, *more)["memory_bytes_per_rank"]
 
