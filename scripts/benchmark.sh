@@ -16,7 +16,7 @@
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
 #   pylops     whole Marchenko runs beside PyLops
-#   operator   an MDD in PyLops, with its own MDC and with ours
+#   operator   an MDD in PyLops, with its own MDC and with ours; it needs 16 GB of memory
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last two stages.
 set -euo pipefail

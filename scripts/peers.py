@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """What benchmark.sh needs Python for: peak memory, plain writes, SVDs, PyLops and models."""
 
+import gc
 import importlib
 import json
 import os
@@ -138,10 +139,7 @@ def timed(work: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
 
 
 def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") -> None:
-    """One PyLops script, with its own MDC and with ours. Neither is given coordinates.
-
-    G is prescaled, or PyLops would widen it to double precision and take longer.
-    """
+    """One PyLops script, with its own MDC and with ours. Neither is given coordinates."""
     import pylops
     import tlrseis
 
@@ -168,15 +166,20 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
     print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
     print(f"  compressing takes {compressing:.1f} s, for {ours.kernel}")
     solve(ours)
-    for matmul in (False, True):
-        settings = {"usematmul": matmul, "fftengine": "scipy", "workers": -1}
-        operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
+    tuned = {"fftengine": "scipy", "workers": -1}
+    for label, settings in (("tuned", tuned), ("as typed", {"prescaled": False})):
+        if settings is not tuned:  # PyLops then makes two copies in double precision.
+            np.save("G.npy", G / np.float32(np.sqrt(nt)))
+            G = np.load("G.npy", mmap_mode="r")
+            Path("G.npy").unlink()
+        operator, making = timed(pylops.waveeqprocessing.MDC, G, **common | settings)
         (found, *_), before = solve(ours)
         (wanted, *_), theirs = solve(operator)
         seconds = (before + solve(ours)[1]) / 2
         del operator
+        gc.collect()
         print(
-            f"  PyLops, {matmul=}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
+            f"  PyLops, {label}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
             f"{seconds:.2f} s; {(theirs + making) / (seconds + compressing):.1f} times with both "
             f"set-ups; they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
         )
