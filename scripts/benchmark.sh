@@ -251,9 +251,9 @@ stage_call() {
 
 stage_operator() {
     [[ -e one/reflection.h5 ]] || seis-synth carpet -o one --stations 41x41 --quiet
-    peers mdd one/reflection.h5 one/reflection.h5 1 30
+    peers mdd one/reflection.h5 one/reflection.h5 1 10
     [[ -e nodes/up.h5 ]] || seis-synth seabed -o nodes --stations 41x41 --quiet
-    peers mdd nodes/down.h5 nodes/up.h5 1 30
+    peers mdd nodes/down.h5 nodes/up.h5 1 10
 }
 
 for stage in "$@"; do
