@@ -5,6 +5,7 @@ import gc
 import importlib
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -20,7 +21,16 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-SHOWN = ("ranks", "groups", "batch", "stored_bytes", "error", "solve_seconds", "seconds")
+SHOWN: tuple[str, ...] = (
+    "ranks",
+    "groups",
+    "batch",
+    "stored_bytes",
+    "error",
+    "iterations",
+    "eikonal_solves",
+)
+SHOWN += ("load_seconds", "solve_seconds", "seconds")
 # Its saveRt only costs time: a copy of the kernel for 22 adjoint products.
 PYLOPS_SETTINGS = (("scipy", True), ("numpy", True), ("numpy", False))
 WRITE_BYTES = 8 << 20
@@ -28,10 +38,12 @@ TILE_STEP = 13  # every so many tiles are timed; an SVD's time hardly depends on
 
 
 def measure(*command: str) -> None:
-    summary = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    done, wall = timed(subprocess.run, command, check=True, stdout=subprocess.PIPE)
+    summary = json.loads(done.stdout)
+    words = [word for word in command[:-2] if not re.search(r"/[1-9]\d*\.tlr$", word)]
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6
     figures = ", ".join(f"{key} {summary[key]:.4g}" for key in SHOWN if key in summary)
-    print(f"$ {' '.join(command[:-2])}\n  {figures}, peak {peak:.0f} MB")
+    print(f"$ {' '.join(words)}\n  wall {wall:.4g} s, {figures}, peak {peak:.0f} MB")
 
 
 def write_share(descriptor: int, offsets: range) -> None:
@@ -216,6 +228,19 @@ def compare(result: str, check: str) -> None:
     print(f"they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.2e}")
 
 
+def compare_images(result: str, check: str) -> None:
+    """The second image has some of the first one's points."""
+    with h5py.File(result) as whole, h5py.File(check) as part:
+        wanted = part["data"][()].astype(float)
+        places = [np.abs(whole[axis][()][:, None] - part[axis][()]).argmin(0) for axis in "xyz"]
+        found = whole["data"][()][np.ix_(*places)]
+        iterations = whole["iterations_taken"][()].mean()
+    difference = np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+    print(
+        f"{wanted.size} points differ by {difference:.2e}; {iterations:.2f} iterations on average"
+    )
+
+
 def lens(kind: str, output: str) -> None:
     """A model of 181 x 121 x 111 nodes under `carpet`: compacting sediments that dip a little, and
     a tilted lens off the centre, within the image. The smooth lens is 10 % slow, like gas, so it
@@ -244,6 +269,7 @@ if __name__ == "__main__":
         "mdd": mdd,
         "call": call,
         "compare": compare,
+        "compare-images": compare_images,
         "lens": lens,
     }
     actions[sys.argv[1]](*sys.argv[2:])
