@@ -19,7 +19,7 @@
 #   ranks      strong scaling, and ranks in place of threads
 #   growth     ten times the stations and the right-hand sides, and one large slice
 #   pylops     whole Marchenko runs beside PyLops
-#   operator   an MDD in PyLops, with its own MDC and with ours
+#   operator   an MDD in PyLops, with its own MDC and with ours; it needs 16 GB of memory
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
 # such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last two stages.
 set -euo pipefail
@@ -314,9 +314,9 @@ stage_call() {
 
 stage_operator() {
     [[ -e one/reflection.h5 ]] || seis-synth carpet -o one --stations 41x41 --quiet
-    peers mdd one/reflection.h5 one/reflection.h5 1 30
+    peers mdd one/reflection.h5 one/reflection.h5 1 10
     [[ -e nodes/up.h5 ]] || seis-synth seabed -o nodes --stations 41x41 --quiet
-    peers mdd nodes/down.h5 nodes/up.h5 1 30
+    peers mdd nodes/down.h5 nodes/up.h5 1 10
 }
 
 for stage in "$@"; do
