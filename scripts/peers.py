@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """What benchmark.sh needs Python for: peak memory, plain writes, SVDs, PyLops and models."""
 
+import gc
 import importlib
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -19,7 +21,16 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-SHOWN = ("ranks", "groups", "batch", "stored_bytes", "error", "solve_seconds", "seconds")
+SHOWN: tuple[str, ...] = (
+    "ranks",
+    "groups",
+    "batch",
+    "stored_bytes",
+    "error",
+    "iterations",
+    "eikonal_solves",
+)
+SHOWN += ("load_seconds", "solve_seconds", "seconds")
 # Its saveRt only costs time: a copy of the kernel for 22 adjoint products.
 PYLOPS_SETTINGS = (("scipy", True), ("numpy", True), ("numpy", False))
 WRITE_BYTES = 8 << 20
@@ -27,10 +38,12 @@ TILE_STEP = 13  # every so many tiles are timed; an SVD's time hardly depends on
 
 
 def measure(*command: str) -> None:
-    summary = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    done, wall = timed(subprocess.run, command, check=True, stdout=subprocess.PIPE)
+    summary = json.loads(done.stdout)
+    words = [word for word in command[:-2] if not re.search(r"/[1-9]\d*\.tlr$", word)]
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6
     figures = ", ".join(f"{key} {summary[key]:.4g}" for key in SHOWN if key in summary)
-    print(f"$ {' '.join(command[:-2])}\n  {figures}, peak {peak:.0f} MB")
+    print(f"$ {' '.join(words)}\n  wall {wall:.4g} s, {figures}, peak {peak:.0f} MB")
 
 
 def write_share(descriptor: int, offsets: range) -> None:
@@ -138,10 +151,7 @@ def timed(work: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
 
 
 def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") -> None:
-    """One PyLops script, with its own MDC and with ours. Neither is given coordinates.
-
-    G is prescaled, or PyLops would widen it to double precision and take longer.
-    """
+    """One PyLops script, with its own MDC and with ours. Neither is given coordinates."""
     import pylops
     import tlrseis
 
@@ -168,15 +178,20 @@ def mdd(down: str, up: str, virtual_sources: str = "1", iterations: str = "10") 
     print(f"{nv} virtual source(s) of {down}, {G.shape}, {iterations} iterations of PyLops's LSQR")
     print(f"  compressing takes {compressing:.1f} s, for {ours.kernel}")
     solve(ours)
-    for matmul in (False, True):
-        settings = {"usematmul": matmul, "fftengine": "scipy", "workers": -1}
-        operator, making = timed(pylops.waveeqprocessing.MDC, G, **common, **settings)
+    tuned = {"fftengine": "scipy", "workers": -1}
+    for label, settings in (("tuned", tuned), ("as typed", {"prescaled": False})):
+        if settings is not tuned:  # PyLops then makes two copies in double precision.
+            np.save("G.npy", G / np.float32(np.sqrt(nt)))
+            G = np.load("G.npy", mmap_mode="r")
+            Path("G.npy").unlink()
+        operator, making = timed(pylops.waveeqprocessing.MDC, G, **common | settings)
         (found, *_), before = solve(ours)
         (wanted, *_), theirs = solve(operator)
         seconds = (before + solve(ours)[1]) / 2
         del operator
+        gc.collect()
         print(
-            f"  PyLops, {matmul=}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
+            f"  PyLops, {label}: {theirs:.2f} s, {theirs / seconds:.1f} times our "
             f"{seconds:.2f} s; {(theirs + making) / (seconds + compressing):.1f} times with both "
             f"set-ups; they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.1e}"
         )
@@ -213,6 +228,19 @@ def compare(result: str, check: str) -> None:
     print(f"they differ by {np.linalg.norm(found - wanted) / np.linalg.norm(wanted):.2e}")
 
 
+def compare_images(result: str, check: str) -> None:
+    """The second image has some of the first one's points."""
+    with h5py.File(result) as whole, h5py.File(check) as part:
+        wanted = part["data"][()].astype(float)
+        places = [np.abs(whole[axis][()][:, None] - part[axis][()]).argmin(0) for axis in "xyz"]
+        found = whole["data"][()][np.ix_(*places)]
+        iterations = whole["iterations_taken"][()].mean()
+    difference = np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+    print(
+        f"{wanted.size} points differ by {difference:.2e}; {iterations:.2f} iterations on average"
+    )
+
+
 def lens(kind: str, output: str) -> None:
     """A model of 181 x 121 x 111 nodes under `carpet`: compacting sediments that dip a little, and
     a tilted lens off the centre, within the image. The smooth lens is 10 % slow, like gas, so it
@@ -241,6 +269,7 @@ if __name__ == "__main__":
         "mdd": mdd,
         "call": call,
         "compare": compare,
+        "compare-images": compare_images,
         "lens": lens,
     }
     actions[sys.argv[1]](*sys.argv[2:])
