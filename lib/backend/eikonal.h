@@ -5,9 +5,9 @@
  * spread alike in all lanes, and each lane's result is the same in any team. Places are given in
  * nodes from that position.
  *
- * A pass goes through a box of places in one direction, and updates the nodes that are pending
- * because an earlier neighbour has changed. A pending node's value is negative, and its place has a
- * bit set for the whole team. */
+ * The nodes around a source are given, as seeds. A pass goes through a box of places in one
+ * direction, and updates the nodes that are pending because an earlier neighbour has changed. A
+ * pending node's value is negative, and its place has a bit set for the whole team. */
 #ifndef TLRS_BACKEND_EIKONAL_H
 #define TLRS_BACKEND_EIKONAL_H
 

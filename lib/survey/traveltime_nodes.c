@@ -2,7 +2,7 @@
 
 #include "core/scratch.h"
 
-enum { TURNS_BETWEEN_STOPS = 8 }; /* of every thread, or of a whole device */
+enum { TURNS_BETWEEN_STOPS = 8 }; /* of all threads, or of a whole device */
 
 static int64_t bucket_count(const tlrs_traveltime_nodes *nodes) {
     return 2 * nodes->capacity + 1;

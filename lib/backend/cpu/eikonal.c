@@ -13,7 +13,7 @@ typedef struct {
     const float *slowness;
     float *values; /* at place 0 */
     uint32_t *pending;
-    int alerted[LANES]; /* Each lane that has alerted a node in this round has a bit set. */
+    int alerted[LANES]; /* Not 0 for a lane that has alerted a node in this round. */
 } worker;
 
 /* Sets the bits of the neighbours that tlrs_eikonal_alert names. */
@@ -28,6 +28,7 @@ TLRS_LANE_INLINE void mark(const tlrs_eikonal_grid *grid, uint32_t *pending, con
     }
 }
 
+/* Updates the pending lanes of a place. All loops but that of the general update are vectorised. */
 TLRS_VECTORISED static void visit(worker *restrict self, int32_t x, int32_t y, int32_t z,
                                   tlrs_eikonal_tolerance tolerance) {
     const tlrs_eikonal_grid copy = self->grid, *grid = &copy; /* No store can change a copy. */
