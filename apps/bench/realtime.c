@@ -45,6 +45,14 @@ static tlrs_status run_dense(contest *work, tlrs_error *err) {
     return device->failure.status;
 }
 
+/* What a GPU's queue and its host add to any work: one value goes there, and the host waits. */
+static tlrs_status run_empty(contest *work, tlrs_error *err) {
+    (void)err;
+    tlrs_device_transfer(work->runner.device, work->vectors[1].device, work->vectors[1].host,
+                         sizeof(float));
+    return TLRS_OK;
+}
+
 static int rising(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
@@ -90,7 +98,7 @@ static tlrs_status check(const contest *work, double *error, tlrs_error *err) {
 
 /* BLAS gets the faster of the two layouts. The matrix's values do not matter to its time. */
 static tlrs_status time_dense(contest *work, tlrs_device *device, const tlrs_bench_options *options,
-                              latency *best, tlrs_error *err) {
+                              latency *best, latency *empty, tlrs_error *err) {
     TLRS_SCRATCH(scratch);
     const int rows = (int)work->size[0], columns = (int)work->size[1];
     const float *a = tlrs_device_clone(scratch, device, work->a,
@@ -107,6 +115,8 @@ static tlrs_status time_dense(contest *work, tlrs_device *device, const tlrs_ben
         TLRS_TRY(time_each(work, run_dense, options, DENSE_SECONDS, &found, err));
         if (turned || found.median < best->median) *best = found;
     }
+    if (tlrs_has_own_memory(device))
+        TLRS_TRY(time_each(work, run_empty, options, INFINITY, empty, err));
     return check(work, &error, err);
 }
 
@@ -159,21 +169,23 @@ static void report(cli_app *app, const char *name, const char *const keys[4], la
     cli_json_number(app, keys[2], times.worst);
     cli_json_integer(app, keys[3], times.count);
     if (!app->json)
-        printf("%-7s median %.1f, 99.9 %% under %.1f, worst %.1f microseconds, of %lld products\n",
+        printf("%-7s median %.1f, 99.9 %% under %.1f, worst %.1f microseconds, of %lld calls\n",
                name, 1e6 * times.median, 1e6 * times.percentile, 1e6 * times.worst,
                (long long)times.count);
 }
 
 tlrs_status tlrs_bench_reconstructor(cli_app *app, const tlrs_bench_options *options) {
-    static const char *const keys[2][4] = {{"seconds_per_rhs", "percentile_99_9_seconds_per_rhs",
+    static const char *const keys[3][4] = {{"seconds_per_rhs", "percentile_99_9_seconds_per_rhs",
                                             "slowest_seconds_per_rhs", "repeats"},
                                            {"dense_seconds_per_rhs",
                                             "dense_percentile_99_9_seconds_per_rhs",
-                                            "dense_slowest_seconds_per_rhs", "dense_repeats"}};
+                                            "dense_slowest_seconds_per_rhs", "dense_repeats"},
+                                           {"empty_seconds", "empty_percentile_99_9_seconds",
+                                            "empty_slowest_seconds", "empty_repeats"}};
     tlrs_error *err = &app->error;
     contest work = {0};
     tlrs_lowrank *matrix;
-    latency ours, dense = {0};
+    latency ours, dense = {0}, empty = {0};
     double error, complex_bytes = 0;
     TLRS_TRY(prepare(&app->pool, options, &work, err));
     TLRS_TRY(compress(&app->pool, &work, work.a, true, options->job.device, &matrix, err));
@@ -183,7 +195,7 @@ tlrs_status tlrs_bench_reconstructor(cli_app *app, const tlrs_bench_options *opt
     tlrs_realtime_free(work.loop);
     TLRS_TRY(timed);
     TLRS_TRY(check(&work, &error, err));
-    TLRS_TRY(time_dense(&work, device, options, &dense, err));
+    TLRS_TRY(time_dense(&work, device, options, &dense, &empty, err));
     if (options->baseline) TLRS_TRY(size_complex_form(&work, &complex_bytes, err));
     const double dense_bytes = (double)(work.size[0] * work.size[1]) * sizeof(float);
     tlrs_bench_name_device(app, device);
@@ -193,6 +205,7 @@ tlrs_status tlrs_bench_reconstructor(cli_app *app, const tlrs_bench_options *opt
     if (options->baseline) cli_json_integer(app, "complex_bytes", (int64_t)complex_bytes);
     report(app, "tlrseis", keys[0], ours);
     report(app, "dense", keys[1], dense);
+    if (empty.count > 0) report(app, "empty", keys[2], empty);
     if (app->json) return TLRS_OK;
     printf("%lld x %lld on %s: %.3g times as fast, in %.4g of %.4g MB, with an error of %.2g\n",
            (long long)work.size[0], (long long)work.size[1], device->name,

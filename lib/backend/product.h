@@ -42,6 +42,8 @@ typedef struct tlrs_product {
      * the product was made. NULL on a GPU. */
     void (*apply_strip)(const struct tlrs_product *, tlrs_side side, int64_t strip, int thread,
                         const float *x, float *y);
+    /* The caller may set this, and paired strips then need not zero the imaginary parts of y. */
+    bool real_parts_only;
     const tlrs_packed *packed;
     int64_t width;
     void *state;

@@ -67,6 +67,7 @@ static tlrs_status prepare(const tlrs_realtime *loop, tlrs_lowrank *matrix, prep
     TLRS_TRY(tlrs_pool_defer(&next->pool, let_go, matrix, err));
     TLRS_TRY(tlrs_threads_borrow(scratch, loop->threads, err));
     TLRS_TRY(tlrs_product_make(&next->pool, packed, 1, &next->product, err));
+    next->product.real_parts_only = true;
     TLRS_TRY(tlrs_mirror_make(&next->pool, packed->device, 2 * packed->trace_count[TLRS_RECEIVERS],
                               &next->x, err));
     TLRS_STAGING_ALLOC(&next->pool, packed->device, next->y, 2 * packed->trace_count[TLRS_SOURCES],

@@ -3,8 +3,8 @@
  *
  * A thread takes a piece of eight values, always at the same place along the vectors, and the
  * block takes as many whole vectors at a time as it has threads for. So whatever their length,
- * neighbouring threads read neighbouring 16 bytes. PAIRED strips, which are real, neither read nor
- * write the blocks' imaginary parts. */
+ * neighbouring threads read neighbouring 16 bytes. PAIRED strips, which are real, do not read the
+ * input's imaginary parts. */
 #include "backend/cuda/strip_parts.cuh"
 
 #include <cuda_fp16.h>
@@ -195,6 +195,7 @@ struct launch {
     const family *families; /* by task */
     float *partial_cores;   /* [task][column][longest] */
     unsigned *arrivals;     /* [task][column], counted at a family's first task */
+    bool real_parts_only;
 };
 
 struct narrow_plan {
@@ -288,6 +289,8 @@ __global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launc
         if (!PAIRED)
             real[work.phase.plane] =
                 task.gain * station.weight * work.phase.sign(task, column) * sum.y;
+        else if (!work.real_parts_only)
+            real[work.phase.plane] = 0;
     };
     const auto finish = [&](int i, float2 sum) {
         if (task.has_basis)
@@ -345,6 +348,7 @@ void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_pha
     const tlrs_schedule *schedule = tlrs_schedule_of(product);
     const narrow_plan *plan = static_cast<narrow_plan *>(schedule->state);
     launch work = plan->work;
+    work.real_parts_only = product->real_parts_only;
     for (int expanding = 0; expanding < 2; expanding++) {
         const int side = tlrs_input_side(in.mode) ^ expanding;
         const tlrs_span strips = tlrs_wave_strips(product->packed, &schedule->waves, side, wave);
