@@ -39,6 +39,9 @@ typedef struct {
     int64_t width;     /* of the products that are foreseen */
     bool orthonormal;  /* asks for the phases of product.h */
     double most_bytes; /* that they may take, while they are made too */
+    /* The relative change that the kernel itself may bear. It is the same in every product, so a
+     * solver minds it far less than the rounding of its vectors. */
+    double kernel_accuracy;
 } tlrs_core_request;
 
 struct tlrs_algebra;

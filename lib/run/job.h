@@ -74,7 +74,8 @@ typedef struct {
     tlrs_work *review;
 } tlrs_steps;
 
-/* Whether the kernel gets dense cores, where the device offers them and they fit. */
+/* Whether the kernel gets dense cores, where the device offers them and they fit. Orthonormal ones
+ * may be rounded to one fp16 even if the vectors may not. */
 typedef enum { TLRS_DENSE_CORES, TLRS_ORTHONORMAL_CORES, TLRS_NO_DENSE_CORES } tlrs_core_use;
 
 /* All that the driver knows of a problem. */

@@ -215,9 +215,18 @@ static tlrs_status fit_width(tlrs_job *job, budget *memory, int64_t *width, tlrs
     return TLRS_OK;
 }
 
+/* Between the bases a pass reads little but the cores, which two usual batches can share. */
+static int64_t usual_width(const tlrs_job *job) {
+    const int64_t usual = job->device->ops->usual_batch;
+    if (job->streams) return STREAMED_BATCH;
+    return job->loaded.packed.dense_cores && job->problem->cores == TLRS_ORTHONORMAL_CORES &&
+                   items_left(job) >= 4 * usual * job->group_count
+               ? 2 * usual
+               : usual;
+}
+
 static int64_t wanted_width(const tlrs_job *job) {
-    const int64_t asked = job->options->batch,
-                  usual = job->streams ? STREAMED_BATCH : job->device->ops->usual_batch;
+    const int64_t asked = job->options->batch, usual = usual_width(job);
     if (job->problem->item_columns) return asked ? asked : job->device->ops->dense_columns;
     return tlrs_min(asked ? asked : tlrs_ceil_div(usual, solves_each(job)),
                     TLRS_WIDEST_BLOCK /
@@ -230,10 +239,11 @@ static tlrs_status expand_cores(tlrs_pool *pool, tlrs_job *job, tlrs_error *err)
     if (!job->device->ops->expand_cores || problem->cores == TLRS_NO_DENSE_CORES) return TLRS_OK;
     const int64_t items =
         tlrs_min(wanted_width(job), tlrs_ceil_div(problem->total, job->group_count));
-    const tlrs_core_request request = {items * solves_each(job) *
-                                           tlrs_max(1, problem->columns_each),
-                                       problem->cores == TLRS_ORTHONORMAL_CORES,
-                                       CORE_SHARE * tlrs_job_free_memory(job, TLRS_DEVICE_MEMORY)};
+    const bool orthonormal = problem->cores == TLRS_ORTHONORMAL_CORES;
+    const tlrs_core_request request = {
+        items * solves_each(job) * tlrs_max(1, problem->columns_each), orthonormal,
+        CORE_SHARE * tlrs_job_free_memory(job, TLRS_DEVICE_MEMORY),
+        orthonormal && !job->options->exact ? tlrs_spare_accuracy(problem->kernel) : 0};
     TLRS_TRY(job->device->ops->expand_cores(pool, packed, &request, err));
     job->resident_bytes += (double)packed->dense_core_bytes;
     job->summary->dense_core_bytes = packed->dense_core_bytes;

@@ -25,27 +25,29 @@ def folder(run, gpu, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "options"),
+    ("ranks", "bound", "options"),
     [
-        (1, ()),
-        (2, ("--damp", 0.05, "--groups", 1)),
-        (1, ("--solver", "cgls", "--source-weights", "weights.txt")),
-        (1, ("--causal",)),
+        (1, 5e-4, ()),
+        (1, 3e-5, ("--exact-products",)),
+        (2, 5e-4, ("--damp", 0.05, "--groups", 1)),
+        (1, 3e-5, ("--exact-products", "--solver", "cgls", "--source-weights", "weights.txt")),
+        (1, 3e-5, ("--causal",)),
     ],
 )
-def test_mdd_agrees_with_the_cpu(run, folder, tmp_path, ranks, options):
+def test_mdd_agrees_with_the_cpu(run, folder, tmp_path, ranks, bound, options):
+    """By default the core between the bases is rounded to fp16, which changes it by 2e-4."""
     job = ("mdd-invert", "--down", "k.tlr", "--up", "up.h5", "--virtual-sources", "90:112")
     job += ("--iterations", 4, "--batch", 16, *options)
     for where in ("cpu", "cuda"):
         summary = run(*job, "-o", tmp_path / where, "--device", where, ranks=ranks, cwd=folder)
         assert ("dense_core_bytes" in summary) == (where == "cuda")
     for name in ("data", "adjoint", "residual"):
-        assert misfit(read(tmp_path / "cuda", name), read(tmp_path / "cpu", name)) < 1e-4
+        assert misfit(read(tmp_path / "cuda", name), read(tmp_path / "cpu", name)) < bound
 
 
 def test_cores_that_would_crowd_the_memory_are_left_out(run, folder, tmp_path):
     job = ("mdd-invert", "--down", "k.tlr", "--up", "up.h5", "--virtual-sources", "90:98")
-    job += ("--iterations", 4, "--device", "cuda")
+    job += ("--iterations", 4, "--device", "cuda", "--exact-products")
     ample = run(*job, "-o", tmp_path / "ample", cwd=folder)
     tight = run(
         *job, "-o", tmp_path / "tight", "--memory", 2 * ample["dense_core_bytes"], cwd=folder

@@ -135,7 +135,7 @@ static void set_up(fixture *f, int index) {
         .device_budget = f->is.streamed ? tlrs_pack_estimate(&f->kernel, 0) : INT64_MAX,
         .spare_accuracy = tlrs_spare_accuracy(&f->kernel)};
     ASSERT_OK(tlrs_pack(&pool, f->device, &request, &f->packed, &err));
-    const tlrs_core_request cores = {f->is.width, f->is.cores == ORTHONORMAL, INFINITY};
+    const tlrs_core_request cores = {f->is.width, f->is.cores == ORTHONORMAL, INFINITY, 0};
     if (f->is.cores && f->device->ops->expand_cores)
         ASSERT_OK(f->device->ops->expand_cores(&pool, &f->packed, &cores, &err));
     ASSERT_OK(tlrs_product_make(&pool, &f->packed, f->is.width, &f->product, &err));

@@ -127,9 +127,8 @@ __device__ void load_input(const launch &work, const basis &strip, int first_col
             pairs[j] = {gain[0][c] * parts[0][c], gain[1][c] * parts[1][c]};
         }
         for (int term = 0; term < TERMS; term++)
-            to.fragments[i / 2 * WARPS + warp][term][i % 2][to.thread(line, four)] = {
-                tensor::split(pairs), tensor::split(pairs + 1), tensor::split(pairs + 2),
-                tensor::split(pairs + 3)};
+            to.fragments[i / 2 * WARPS + warp][term][i % 2][to.thread(line, four)] =
+                split_run(pairs);
     }
     __syncthreads();
 }

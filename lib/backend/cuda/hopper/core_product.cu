@@ -22,6 +22,10 @@ struct launch : core_product {
     __device__ float sign(int column) const {
         return tlrs_imaginary_sign(mode, width, column, false);
     }
+    /* Pass 0 multiplies the leading terms, pass 1 the input's second, and pass 2 the core's. */
+    __device__ int passes() const {
+        return dense.terms + dense.core_terms - 1;
+    }
     __device__ uint4 *operand_at(int tile, int64_t block, int term) const {
         return operand +
                ((tile * dense.block_count[tlrs_input_side(mode)] + block) * dense.terms + term) *
@@ -29,10 +33,15 @@ struct launch : core_product {
     }
 };
 
+/* The last blocks come first, as they may still be in the cache. */
+__device__ int own_block() {
+    return gridDim.x - 1 - blockIdx.x;
+}
+
 /* A thread has one part of 16 coefficients in one column. Gives their slice. */
 __device__ int load_sixteen(const launch &work, int column, float (&values)[16]) {
     const int side = tlrs_input_side(work.mode), warp = threadIdx.x / 32;
-    const place at = work.dense.blocks[side][blockIdx.x];
+    const place at = work.dense.blocks[side][own_block()];
     const core &slice = work.dense.cores[at.slice];
     const int first = at.block * EDGE + warp / 2 * 16, order = slice.order[side];
     const float *from = work.x + (2 * (slice.first[side] + first) + warp % 2) * work.width + column;
@@ -64,14 +73,14 @@ __global__ void __launch_bounds__(ROUNDERS) round_input(const __grid_constant__ 
     const float gain =
         gain_for(work.peaks[(int64_t)slice * work.width + min(column, work.width - 1)]) *
         (part ? work.sign(column) : 1);
-    for (float &value : values) value *= gain;
-    const sixteen rounded(values);
-    uint4 *to = work.operand_at(column / pitch, blockIdx.x, 0) + 8 * part * pitch + column % pitch;
-    to[2 * run * pitch] = rounded.fp16[0];
-    to[(2 * run + 1) * pitch] = rounded.fp16[1];
-    if (work.dense.terms == 1) return;
-    to[(16 + run) * pitch] = rounded.rest;
-    to[(20 + run) * pitch] = rounded.coarse;
+    float2 pairs[8];
+    for (int i = 0; i < 8; i++) pairs[i] = {gain * values[2 * i], gain * values[2 * i + 1]};
+    for (int term = 0; term < work.dense.terms; term++) {
+        uint4 *to = work.operand_at(column / pitch, own_block(), term) +
+                    (8 * part + 2 * run) * pitch + column % pitch;
+        to[0] = split_run(pairs);
+        to[pitch] = split_run(pairs + 4);
+    }
 }
 
 template <int COLUMNS> struct pipeline {
@@ -113,29 +122,39 @@ __device__ void copy_operands(const launch &work, pipeline<COLUMNS> &pipe) {
     turn<pipeline<COLUMNS>::STAGES> now;
     visit_segments<COLUMNS>(work, [&](place at, int tile, int first, int end) {
         const core slice = work.dense.cores[at.slice];
-        for (int term = work.dense.terms - 1; term >= 0; term--)
+        const int rows = min(2, slice.blocks(!IN) - at.block);
+        for (int pass = work.passes() - 1; pass >= 0; pass--)
             for (int k = first; k < end; k++, now.advance()) {
                 auto &stage = pipe.stages[now.stage];
                 barrier &filled = pipe.filled[now.stage];
                 pipe.emptied[now.stage].wait(now.parity ^ 1);
-                filled.expect(sizeof stage);
-                for (int i = 0; i < 2; i++) {
-                    const int row = min(at.block + i, slice.blocks(!IN) - 1);
-                    filled.copy(stage.cores[i],
-                                slice.values + slice.offset(term ? 1 + !IN : 0, ADJOINT ? k : row,
-                                                            ADJOINT ? row : k),
+                filled.expect(rows * BLOCK_BYTES + sizeof stage.operand);
+                for (int row = at.block; row < at.block + rows; row++)
+                    filled.copy(stage.cores[row - at.block],
+                                slice.values +
+                                    slice.offset(pass == 2, ADJOINT ? k : row, ADJOINT ? row : k),
                                 BLOCK_BYTES);
-                }
-                filled.copy(stage.operand, work.operand_at(tile, slice.first_block[IN] + k, term),
+                filled.copy(stage.operand,
+                            work.operand_at(tile, slice.first_block[IN] + k, pass == 1),
                             sizeof stage.operand);
             }
     });
 }
 
-template <operand_type TYPE, int COLUMNS, int STAGES>
+/* For a warpgroup that has no rows in the tile. */
+template <int COLUMNS, int STAGES>
+__device__ void skip_stages(pipeline<COLUMNS> &pipe, turn<STAGES> &now, int count) {
+    for (; count > 0; count--, now.advance()) {
+        pipe.filled[now.stage].wait(now.parity);
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) pipe.emptied[now.stage].arrive();
+    }
+}
+
+template <bool ADJOINT, int COLUMNS, int STAGES>
 __device__ void multiply_stages(pipeline<COLUMNS> &pipe, turn<STAGES> &now, int count,
                                 float (&sums)[2][COLUMNS / 2]) {
-    constexpr int SQUARE = 128, RUN = 16 * EDGE, ALONG = TYPE == FP16_TRANSPOSED ? SQUARE : RUN,
+    constexpr int SQUARE = 128, RUN = 16 * EDGE, ALONG = ADJOINT ? SQUARE : RUN,
                   OPERAND_RUN = 16 * COLUMNS;
 #pragma unroll 1
     for (; count > 0; count--, now.advance()) {
@@ -150,10 +169,10 @@ __device__ void multiply_stages(pipeline<COLUMNS> &pipe, turn<STAGES> &now, int 
             const uint64_t a_real = a + k * ALONG / 16, a_imaginary = a_real + BLOCK_BYTES / 2 / 16,
                            b_real = b + k * OPERAND_RUN / 16,
                            b_imaginary = b_real + 8 * OPERAND_RUN / 16;
-            start_product<TYPE, 1>(sums[0], a_real, b_real);
-            start_product<TYPE, 1>(sums[1], a_real, b_imaginary);
-            start_product<TYPE, -1>(sums[0], a_imaginary, b_imaginary);
-            start_product<TYPE, 1>(sums[1], a_imaginary, b_real);
+            start_product<ADJOINT, 1>(sums[0], a_real, b_real);
+            start_product<ADJOINT, 1>(sums[1], a_real, b_imaginary);
+            start_product<ADJOINT, -1>(sums[0], a_imaginary, b_imaginary);
+            start_product<ADJOINT, 1>(sums[1], a_imaginary, b_real);
         }
         finish_products(sums);
         if (threadIdx.x % 32 == 0) pipe.emptied[now.stage].arrive();
@@ -208,9 +227,11 @@ __global__ void __launch_bounds__(MULTIPLIERS + 32, 1)
     }
     turn<pipeline<COLUMNS>::STAGES> now;
     visit_segments<COLUMNS>(work, [&](place at, int tile, int first, int end) {
+        const int stages = work.passes() * (end - first), own = at.block + threadIdx.x / 128;
+        if (__all_sync(~0U, own >= work.dense.cores[at.slice].blocks(!tlrs_input_side(work.mode))))
+            return skip_stages(pipe, now, stages);
         float sums[2][COLUMNS / 2] = {};
-        multiply_stages<FP8>(pipe, now, (work.dense.terms - 1) * (end - first), sums);
-        multiply_stages<ADJOINT ? FP16_TRANSPOSED : FP16>(pipe, now, end - first, sums);
+        multiply_stages<ADJOINT>(pipe, now, stages, sums);
         store_sums<COLUMNS>(work, at, tile, first > 0, sums);
     });
 }

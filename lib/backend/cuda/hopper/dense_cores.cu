@@ -9,7 +9,8 @@ using namespace hopper;
 
 /* Cores with more entries than this for each value of the stacks are no faster than those. */
 constexpr double MOST_GROWTH = 4;
-constexpr int64_t MOST_STRIPS = 65535; /* of a slice's side, as for the height of a grid */
+constexpr double ROUNDED_CORE_ERROR = 4.5e-4; /* twice what is measured */
+constexpr int64_t MOST_STRIPS = 65535;        /* of a slice's side, as for the height of a grid */
 
 /* On the host. */
 struct layout {
@@ -31,7 +32,7 @@ int64_t words_of(const kernel &dense, int inputs, int outputs) {
 }
 
 int64_t bytes_of(const kernel &dense, const core &shape) {
-    return shape.offset(2 * dense.terms - 1, 0, 0);
+    return shape.offset(dense.core_terms, 0, 0);
 }
 
 void measure_slice(const tlrs_packed *packed, int64_t slice, layout *plan) {
@@ -161,6 +162,7 @@ tlrs_status expand_cores(tlrs_pool *pool, tlrs_pool *scratch, tlrs_packed *packe
                          const tlrs_core_request *request, tlrs_error *err) {
     layout plan = {};
     plan.dense.terms = tlrs_terms_for(packed, request->width);
+    plan.dense.core_terms = request->kernel_accuracy >= ROUNDED_CORE_ERROR ? 1 : plan.dense.terms;
     plan.dense.weighted = !request->orthonormal;
     if (plan.dense.terms == 0 || tlrs_gpu_of(packed->device)->capability != 90) return TLRS_OK;
     TLRS_ALLOC(scratch, plan.cores, packed->slice_count, err);

@@ -7,8 +7,6 @@
 
 #include "backend/cuda/tensor_tile.cuh"
 
-#include <cuda_fp8.h>
-
 namespace hopper {
 
 using tensor::gain_for, tensor::inverse_gain_for;
@@ -42,8 +40,7 @@ struct basis {
     int32_t stations, vectors, slice, is_real;
 };
 
-/* One slice's core, as blocks [source][receiver] in fp16, whose runs lie along the receivers. With
- * two terms, the corrections in fp8 follow, and then those of the transposed core. */
+/* One slice's core, as blocks [term][source][receiver], whose runs lie along the receivers. */
 struct core {
     char *values;
     int64_t first[2], first_block[2]; /* among all slices' coefficients, by side */
@@ -52,9 +49,8 @@ struct core {
     __host__ __device__ int blocks(int side) const {
         return (order[side] + EDGE - 1) / EDGE;
     }
-    /* Copy 0 is in fp16, and copy 1 + side has the corrections for a product that ends there. */
-    __host__ __device__ int64_t offset(int copy, int source_block, int receiver_block) const {
-        return (((int64_t)copy * blocks(0) + source_block) * blocks(1) + receiver_block) *
+    __host__ __device__ int64_t offset(int term, int source_block, int receiver_block) const {
+        return (((int64_t)term * blocks(0) + source_block) * blocks(1) + receiver_block) *
                BLOCK_BYTES;
     }
 };
@@ -66,8 +62,9 @@ struct place {
 
 /* The tables are on the device. */
 struct kernel {
-    int terms;
-    bool weighted; /* The stations' weights are not yet in the bases. */
+    int terms,
+        core_terms; /* fp16 values for a float of the vectors and the bases, and of the cores */
+    bool weighted;  /* The stations' weights are not yet in the bases. */
     int64_t strips[2], coefficients[2], block_count[2], pair_count[2];
     const basis *bases[2];
     const core *cores;
@@ -81,32 +78,11 @@ __device__ inline void raise_peak(float *peak, float value) {
     atomicMax(reinterpret_cast<int *>(peak), __float_as_int(value));
 }
 
-/* Sixteen values below 2^14. Rounding both factors to fp16 leaves a product short by
- * a.coarse b.rest + a.rest b.coarse, for which fp8 is fine enough, and twice as fast. */
-struct sixteen {
-    uint4 fp16[2], coarse, rest;
-
-    __device__ explicit sixteen(const float (&values)[16]) {
-        constexpr float SHIFT = 64;
-        uint32_t words[8], bytes[2][4] = {};
-#pragma unroll
-        for (int i = 0; i < 8; i++) {
-            float2 left = {values[2 * i], values[2 * i + 1]};
-            const float2 whole = {left.x / SHIFT, left.y / SHIFT};
-            words[i] = tensor::split(&left);
-            bytes[0][i / 2] |= to_fp8(whole) << i % 2 * 16;
-            bytes[1][i / 2] |= to_fp8({SHIFT * left.x, SHIFT * left.y}) << i % 2 * 16;
-        }
-        fp16[0] = {words[0], words[1], words[2], words[3]};
-        fp16[1] = {words[4], words[5], words[6], words[7]};
-        coarse = {bytes[0][0], bytes[0][1], bytes[0][2], bytes[0][3]};
-        rest = {bytes[1][0], bytes[1][1], bytes[1][2], bytes[1][3]};
-    }
-
-    __device__ static uint32_t to_fp8(float2 pair) {
-        return __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, __NV_E4M3);
-    }
-};
+/* Takes the leading term off a run of eight values. */
+__device__ inline uint4 split_run(float2 *pairs) {
+    return {tensor::split(pairs), tensor::split(pairs + 1), tensor::split(pairs + 2),
+            tensor::split(pairs + 3)};
+}
 
 inline const kernel &kernel_of(const tlrs_product *product) {
     return *static_cast<const kernel *>(product->packed->dense_cores);

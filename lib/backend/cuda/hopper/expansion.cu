@@ -187,33 +187,28 @@ __global__ void __launch_bounds__(THREADS)
     if (threadIdx.x % 32 == 0 && largest > *peak) raise_peak(peak, largest);
 }
 
-/* A block rounds one block of the core, for a product that ends on the side that is its z. */
+/* A block rounds one block of the core, of which a thread has two runs. */
 __global__ void __launch_bounds__(THREADS) round_core(const float2 *from, core shape, int terms,
                                                       const float *peak, float gain, float *unit) {
-    const int out = blockIdx.z, line = threadIdx.x % EDGE, run = threadIdx.x / EDGE;
-    float parts[2][16];
-#pragma unroll
-    for (int k = 0; k < 16; k++) {
-        const int i = blockIdx.y * EDGE + (out == TLRS_SOURCES ? line : 16 * run + k),
-                  j = blockIdx.x * EDGE + (out == TLRS_SOURCES ? 16 * run + k : line);
-        const float2 value = i < shape.order[0] && j < shape.order[1]
-                                 ? scaled(gain_for(*peak), from[(int64_t)i * shape.order[1] + j])
-                                 : float2{};
-        parts[0][k] = value.x, parts[1][k] = value.y;
+    const int row = threadIdx.x % EDGE, i = blockIdx.y * EDGE + row;
+    for (int run = threadIdx.x / EDGE; run < 8; run += THREADS / EDGE) {
+        float2 values[8], parts[2][4];
+        for (int k = 0, j = blockIdx.x * EDGE + 8 * run; k < 8; k++, j++)
+            values[k] = i < shape.order[0] && j < shape.order[1]
+                            ? scaled(gain_for(*peak), from[(int64_t)i * shape.order[1] + j])
+                            : float2{};
+        for (int k = 0; k < 4; k++) {
+            parts[0][k] = {values[2 * k].x, values[2 * k + 1].x};
+            parts[1][k] = {values[2 * k].y, values[2 * k + 1].y};
+        }
+        for (int term = 0; term < terms; term++) {
+            uint4 *to = reinterpret_cast<uint4 *>(shape.values +
+                                                  shape.offset(term, blockIdx.y, blockIdx.x));
+            for (int part = 0; part < 2; part++)
+                to[(8 * part + run) * EDGE + row] = split_run(parts[part]);
+        }
     }
-#pragma unroll
-    for (int part = 0; part < 2; part++) {
-        const sixteen rounded(parts[part]);
-        const auto at = [&](int copy, int place) -> uint4 & {
-            return reinterpret_cast<uint4 *>(
-                shape.values +
-                shape.offset(copy, blockIdx.y, blockIdx.x))[(8 * part + place) * EDGE + line];
-        };
-        if (out == TLRS_SOURCES)
-            at(0, 2 * run) = rounded.fp16[0], at(0, 2 * run + 1) = rounded.fp16[1];
-        if (terms > 1) at(1 + out, run) = rounded.coarse, at(1 + out, 4 + run) = rounded.rest;
-    }
-    if (threadIdx.x + blockIdx.x + blockIdx.y + out == 0) *unit = gain * inverse_gain_for(*peak);
+    if (threadIdx.x + blockIdx.x + blockIdx.y == 0) *unit = gain * inverse_gain_for(*peak);
 }
 
 } // namespace
@@ -238,8 +233,8 @@ void fill_core(const tlrs_packed *packed, const kernel &dense, const expansion &
     }
     tlrs_launch(device, sum_tile, dim3(strips[TLRS_RECEIVERS], strips[TLRS_SOURCES]), THREADS, 0,
                 own, shape, pitch, !dense.weighted, work.peaks + slice);
-    tlrs_launch(device, round_core, dim3(shape.blocks(1), shape.blocks(0), dense.terms), THREADS, 0,
-                work.core, shape, dense.terms, work.peaks + slice, packed->slices[slice].gain,
+    tlrs_launch(device, round_core, dim3(shape.blocks(1), shape.blocks(0)), THREADS, 0, work.core,
+                shape, dense.core_terms, work.peaks + slice, packed->slices[slice].gain,
                 dense.units + slice);
 }
 

@@ -52,8 +52,6 @@ __device__ inline uint64_t describe(uint32_t address, int along, int across) {
     return (address & 0x3ffff) / 16 | (uint64_t)(along / 16) << 16 | (uint64_t)(across / 16) << 32;
 }
 
-enum operand_type { FP8, FP16, FP16_TRANSPOSED }; /* The last is of the left operand. */
-
 #define TLRS_4_SUMS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define TLRS_16_SUMS(i) TLRS_4_SUMS(i), TLRS_4_SUMS(i + 4), TLRS_4_SUMS(i + 8), TLRS_4_SUMS(i + 12)
 #define TLRS_64_SUMS TLRS_16_SUMS(0), TLRS_16_SUMS(16), TLRS_16_SUMS(32), TLRS_16_SUMS(48)
@@ -66,17 +64,14 @@ enum operand_type { FP8, FP16, FP16_TRANSPOSED }; /* The last is of the left ope
 #define TLRS_WGMMA(text, ...)                                                                      \
     asm volatile("wgmma.mma_async.sync.aligned." text ";"                                          \
                  : __VA_ARGS__                                                                     \
-                 : "l"(a), "l"(b), "n"(SIGN), "n"((int)(TYPE == FP16_TRANSPOSED)))
+                 : "l"(a), "l"(b), "n"(SIGN), "n"((int)TRANSPOSED))
 
-/* Starts sums[64 rows x 2 COUNT columns] += SIGN a b, over 32 bytes of each operand. */
-template <operand_type TYPE, int SIGN, int COUNT>
+/* Starts sums[64 rows x 2 COUNT columns] += SIGN a b, over 16 terms. The runs of a lie along the
+ * sum, unless it is TRANSPOSED. */
+template <bool TRANSPOSED, int SIGN, int COUNT>
 __device__ void start_product(float (&sums)[COUNT], uint64_t a, uint64_t b) {
-    if constexpr (COUNT == 16 && TYPE == FP8)
-        TLRS_WGMMA("m64n32k32.f32.e4m3.e4m3 " TLRS_NARROW_OPERANDS, TLRS_16_SUMS(0));
-    else if constexpr (COUNT == 16)
+    if constexpr (COUNT == 16)
         TLRS_WGMMA("m64n32k16.f32.f16.f16 " TLRS_NARROW_OPERANDS ", %19, 0", TLRS_16_SUMS(0));
-    else if constexpr (TYPE == FP8)
-        TLRS_WGMMA("m64n128k32.f32.e4m3.e4m3 " TLRS_WIDE_OPERANDS, TLRS_64_SUMS);
     else
         TLRS_WGMMA("m64n128k16.f32.f16.f16 " TLRS_WIDE_OPERANDS ", %67, 0", TLRS_64_SUMS);
 }
