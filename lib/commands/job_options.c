@@ -6,7 +6,8 @@ const cli_option cli_device_options[] = {
     {"batch", .incidental = true, CLI_INTEGER(tlrs_job_options, batch, 1, DBL_MAX),
      .help = "most right-hand sides a pass [from the memory]"},
     {"exact-products", CLI_FLAG(tlrs_job_options, exact),
-     .help = "keep GPU batches near single precision; otherwise marchenko-image, seis-srme and "
+     .help = "keep GPU batches near single precision; otherwise marchenko-image, mdd-invert, "
+             "seis-srme and "
              "tlr-bench may add a tenth of the kernel's tolerance"},
     {0}};
 

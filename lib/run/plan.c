@@ -293,6 +293,22 @@ static void warn_of_gaps(const tlrs_context *context, const tlrs_kernel *kernel)
                   kernel->name, (long long)missing);
 }
 
+static void open_and_close(void *ranks) {
+    TLRS_SCRATCH(scratch);
+    tlrs_error ignored;
+    tlrs_device *device = tlrs_pool_alloc(scratch, 1, sizeof *device, &ignored);
+    if (device) tlrs_cuda_open(scratch, ranks, device, &ignored);
+}
+
+void tlrs_job_start_driver(tlrs_pool *pool, const tlrs_context *context,
+                           const tlrs_job_options *options) {
+    tlrs_background *beside;
+    tlrs_error ignored;
+    if (options->device != TLRS_DEVICE_CPU && !context->estimate && !context->kept &&
+        tlrs_background_make(pool, &beside, &ignored) == TLRS_OK)
+        tlrs_background_start(beside, open_and_close, (void *)&context->ranks);
+}
+
 /* A dry run plans as rank 0 of the job would, on the CPU. */
 tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
     const tlrs_context *context = job->context;

@@ -348,6 +348,7 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
         .columns_each = options->free_surface ? 1 : tlrs_equations_columns(options->method),
         .tallies = &run->tallies,
         .tally_bytes = sizeof run->tallies};
+    tlrs_job_start_driver(pool, context, &options->job);
     TLRS_TRY(tlrs_agree(&context->ranks,
                         open_inputs(pool, context, run, &problem->source_trace, err), err));
     problem->total = run->points->count;

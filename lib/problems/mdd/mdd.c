@@ -129,6 +129,7 @@ static tlrs_status run(tlrs_pool *pool, const tlrs_context *context, tlrs_deconv
     static tlrs_mdd_output *const outputs[] = {tlrs_mdd_to_gathers, tlrs_mdd_to_slices,
                                                tlrs_mdd_to_kernel};
     const tlrs_mdd_options *options = work->options;
+    tlrs_job_start_driver(pool, context, &options->job);
     TLRS_TRY(tlrs_agree(&context->ranks, open_inputs(pool, context, work, err), err));
     const tlrs_kernel *up = tlrs_upgoing_as_slices(work->up).kernel;
     if (options->solver == TLRS_MDD_DIRECT) {
