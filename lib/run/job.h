@@ -74,7 +74,8 @@ typedef struct {
     tlrs_work *review;
 } tlrs_steps;
 
-/* Whether the kernel gets dense cores, where the device offers them and they fit. */
+/* Whether the kernel gets dense cores, where the device offers them and they fit. Orthonormal ones
+ * may be rounded to one fp16 even if the vectors may not. */
 typedef enum { TLRS_DENSE_CORES, TLRS_ORTHONORMAL_CORES, TLRS_NO_DENSE_CORES } tlrs_core_use;
 
 /* All that the driver knows of a problem. */
@@ -182,6 +183,11 @@ tlrs_status tlrs_job_write_spectrum(tlrs_job *job, int field, tlrs_block spectru
                   .length = (iterations)})
 
 /* The rest is in plan.c. */
+
+/* Starts a GPU's driver on another thread, while the caller opens its inputs. A failure is left for
+ * tlrs_job_start to meet. Not collective. */
+void tlrs_job_start_driver(tlrs_pool *pool, const tlrs_context *context,
+                           const tlrs_job_options *options);
 
 /* Collective. Opens the device, forms the groups, loads the kernels and settles the width. */
 tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err);
