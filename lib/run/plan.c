@@ -304,7 +304,7 @@ void tlrs_job_start_driver(tlrs_pool *pool, const tlrs_context *context,
                            const tlrs_job_options *options) {
     tlrs_background *beside;
     tlrs_error ignored;
-    if (options->device != TLRS_DEVICE_CPU && !context->estimate && !context->kept &&
+    if (options->device != TLRS_DEVICE_CPU && !context->estimate &&
         tlrs_background_make(pool, &beside, &ignored) == TLRS_OK)
         tlrs_background_start(beside, open_and_close, (void *)&context->ranks);
 }
