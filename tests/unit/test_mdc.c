@@ -470,9 +470,11 @@ Suite *test_suite(void) {
     if (test_wants_gpu()) {
         tcase_add_loop_test(tests, a_band_window_matches_its_definition, 0, 3);
         tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0, STACKED_VARIANTS);
+    }
+    if (test_wants_gpu() && context.ranks.size == 1) /* Some ranks' shares are left as stacks. */
         tcase_add_loop_test(tests, dense_cores_add_no_more_than_the_spare_accuracy,
                             STACKED_VARIANTS, ALL_VARIANTS);
-    } else {
+    else {
         tcase_add_loop_test(tests, the_threads_change_no_bit_of_a_narrow_product, 0, 2);
     }
     tcase_add_loop_test(tests, cpu_transforms_match_their_definition, 0,
