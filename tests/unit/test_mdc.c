@@ -428,8 +428,9 @@ START_TEST(a_band_window_matches_its_definition) {
         for (int t = -REACH; t <= REACH; t++) {
             double sample = 0;
             for (int64_t row = 0; row < 2 * count; row++) {
-                const double phase = 2 * M_PI * bins[row / 2].bin * t / LENGTH;
-                entries[row] = bins[row / 2].gain[row % 2] * (row % 2 ? -sin(phase) : cos(phase));
+                const tlrs_fft_bin bin = bins[row / 2];
+                const double phase = 2 * M_PI * bin.bin * t / LENGTH;
+                entries[row] = bin.gain[row % 2] * (row % 2 ? -sin(phase) : cos(phase));
                 sample += entries[row] * x[row * SIGNALS + i];
             }
             sample *= pass.gain * tlrs_window_at(edge[i], pass.window.steepness, (float)abs(t));
@@ -439,7 +440,7 @@ START_TEST(a_band_window_matches_its_definition) {
             energy += pow(x[at], 2);
             missed += pow(wanted[row] + (pass.add ? add[at] : 0) - y[at], 2);
         }
-        ck_assert_double_lt(sqrt(missed / energy), 9e-4 * fabs(pass.gain));
+        ck_assert_double_lt(sqrt(missed / energy), 9e-4 * fabsf(pass.gain));
     }
 }
 
