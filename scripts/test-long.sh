@@ -23,6 +23,7 @@ stage_earths() {
     "${pytest[@]}" tests/programs/test_srme.py tests/programs/test_check.py \
         tests/programs/test_streamer.py
     "${pytest[@]}" tests/programs/test_slurm.py -k streamer
+    "${pytest[@]}" -m long
 }
 
 stage_noise() {

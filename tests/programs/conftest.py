@@ -8,8 +8,13 @@ from pathlib import Path
 
 import pytest
 from jobs import Jobs
-from launch import command_line, environment
+from launch import LONG, command_line, environment
 from small_surveys import load
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not LONG:
+        pytest.skip("run scripts/test-long.sh")
 
 
 class Programs:

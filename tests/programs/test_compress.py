@@ -304,6 +304,7 @@ def test_bad_input_is_refused(run, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_benchmark_slice_is_small_enough(run, tmp_path):
     run("seis-synth", "carpet", "-o", tmp_path, "--fmin", 25, "--fmax", 25)
     summary = run("tlr-compress", tmp_path / "reflection.h5", "-o", tmp_path / "k.tlr")

@@ -207,6 +207,7 @@ def layers(run, tmp_path_factory):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_layers_loses_its_multiples_and_keeps_its_primaries(run, layers, tmp_path, device):
     shots, truth = load(layers / "shots.h5"), load(layers / "primaries_truth.h5")
     near, out = central(shots["trace_xyz"]), tmp_path / "out.h5"

@@ -63,6 +63,7 @@ def layers(run, tmp_path_factory):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_layers_matches_the_dense_solve_and_beats_single_scattering(run, layers, tmp_path, device):
     folder, (minus, plus, single) = layers
 

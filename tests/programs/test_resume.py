@@ -39,7 +39,7 @@ def kill_at_random(job, out, chance):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MAKERS)
 def test_random_kills(run, jobs, out, name):
-    if name == "direct-kernel" and not LONG:
+    if name.startswith(("direct", "seis-", "marchenko-demultiple")) and not LONG:
         pytest.skip("run scripts/test-long.sh")
     job, chance = jobs[name], random.Random(name)
     kills = under_mpi = resumed = 0
@@ -80,7 +80,14 @@ def test_stop_and_resume(run, jobs, out, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["tlr-compress", "mdd-invert", "direct-slices", "direct-kernel", "marchenko-image"]
+    "name",
+    [
+        "tlr-compress",
+        "mdd-invert",
+        pytest.param("direct-slices", marks=pytest.mark.long),
+        "direct-kernel",
+        "marchenko-image",
+    ],
 )
 def test_usr1_under_mpi_and_the_same_summary(run, jobs, out, tmp_path, name):
     job = jobs[name]
