@@ -227,6 +227,7 @@ def test_layers_loses_its_multiples_and_keeps_its_primaries(run, layers, tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_tilted_plane_wave_needs_its_delay(run, layers, tmp_path, device):
     wave, truth = load(layers / "wave_shots.h5"), read(layers / "wave_primaries_truth.h5")
     near, out = central(wave["trace_xyz"]), tmp_path / "out.h5"

@@ -114,6 +114,7 @@ def exact_plane_wave(result, gather):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_plane_waves_in_layers_match_nearly_as_well_as_the_point(run, layers, tmp_path, device):
     """This spread is only two depths wide, and a tilted wave soon reflects out of it."""
     solved = partial(in_layers, run, layers[0] / "default.tlr", tmp_path / "g.h5", *device)
