@@ -98,7 +98,8 @@ run_sanitized() {
     say "Testing under AddressSanitizer and UndefinedBehaviorSanitizer"
     # A small quarantine spares each short run most of its page faults.
     local -x ASAN_OPTIONS=allocator_may_return_null=1:quarantine_size_mb=16 UBSAN_OPTIONS=print_stacktrace=1
-    # The ignored files test scripts, data or the memory that a sanitizer distorts.
+    # The ignored files test scripts, data or the memory that a sanitizer distorts, and Python cannot
+    # load a sanitized library.
     run_tests build/sanitize -m "not slow${left_out:+ and not $left_out}" \
-        --ignore=tests/programs/test_{slurm,datasets,sizing}.py
+        --ignore=tests/programs/test_{slurm,datasets,sizing}.py --ignore-glob='*/test_python*.py'
 }

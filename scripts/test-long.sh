@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The tests that are too long for every change. Name stages to run only those: kills, flips,
-# nodes, noise, earths, sanitize, slurm, packages, python, conda. docs/cluster.md says what each
+# nodes, noise, earths, lint, sanitize, slurm, packages, python, conda. docs/cluster.md says what each
 # does and needs.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
@@ -24,6 +24,10 @@ stage_earths() {
         tests/programs/test_streamer.py
     "${pytest[@]}" tests/programs/test_slurm.py -k streamer
     "${pytest[@]}" -m long
+}
+
+stage_lint() {
+    ANALYZER_NODES=225000 .ci/run lint
 }
 
 stage_noise() {
@@ -114,7 +118,7 @@ stage_conda() {
         -k 'not (mat5 or layout_of_the_public or example_problem)'
 }
 
-(($#)) || set -- kills flips nodes noise earths sanitize slurm packages python conda
+(($#)) || set -- kills flips nodes noise earths lint sanitize slurm packages python conda
 install_tools
 build build
 for stage in "$@"; do
