@@ -2,7 +2,7 @@
  * equations are means over the sample, in units that give each column of J a size near 1. */
 #include "control/fit.h"
 
-#include "control/sampler.h"
+#include "control/differences.h"
 #include "core/scratch.h"
 
 #include <cblas.h>
@@ -16,10 +16,14 @@ enum {
     LEAST_BLOCKS = 64,     /* likewise */
     LONGEST_BLOCK = 256,
     AVERAGED_STEPS = 4,
-    MOST_REVERSALS = 8
+    MOST_REVERSALS = 8,
+    MOST_GROWTH = 256, /* of a sample, in search of a parameter's residuals */
+    MOST_REVISIONS = 3 /* of the differences */
 };
 static const double FIRST_DAMPING = 1e-3, LEAST_DAMPING = 1e-10, MOST_DAMPING = 1e10;
-static const double NOISE_MARGIN = 3; /* Between the minima of two samples it would be 2. */
+static const double FINEST_DAMPING = 1e-15; /* J'J is rounded at about this. */
+static const double FAINT = 1e-9;           /* of the residuals: a change that may be rounding */
+static const double NOISE_MARGIN = 3;       /* Between the minima of two samples it would be 2. */
 /* Shares of the misfit. */
 static const double MOST_NOISE = 0.01;  /* that one sample's minimum may lie above the true one */
 static const double NEGLIGIBLE = 1e-10; /* a fall that is not worth a step */
@@ -31,11 +35,14 @@ typedef struct {
     int p;
     double *x;
     double *grams, *normal, *factor; /* [group][p + 1][p + 1], and two of [p][p] */
-    double *typical, *h, *slope;     /* Slopes are the sizes of J's columns. */
+    tlrs_differences differences;
+    double *h, *slope; /* Slopes are the sizes of J's columns. */
     double *gradient, *step, *last_move, *spare;
-    double misfit, damping;
+    double misfit, damping, least_damping, steepest;
     double fall, noise; /* that Gauss-Newton promises, and the part that sampling explains */
-    int averaged, reversals;
+    int averaged, reversals, revisions;
+    int64_t most_blocks;
+    bool was_sparse;
 } search;
 
 static double unit_of(const search *work, int j) {
@@ -52,13 +59,31 @@ static double over_groups(const search *work, int i, int j) {
     return sum / (double)work->sampler.size;
 }
 
+/* Whether the sample all but misses the residuals of some parameter: one group has most of its
+ * column, or it has none although an earlier sample had. A step would then fit those few. */
+static bool is_too_sparse(const search *work) {
+    for (int j = 1; j <= work->p; j++) {
+        const double sum = over_groups(work, j, j) * (double)work->sampler.size;
+        if (sum == 0 && work->slope[j - 1] > 0) return true;
+        for (int group = 0; group < GROUPS; group++)
+            if (gram_of(work, group)[j * (work->p + 2)] > sum / 2) return true;
+    }
+    return false;
+}
+
+static tlrs_status draw_sample(search *work, tlrs_error *err) {
+    tlrs_sampler *sampler = &work->sampler;
+    tlrs_differences_at(&work->differences, work->x, work->h);
+    for (;; sampler->blocks = tlrs_min(2 * sampler->blocks, work->most_blocks)) {
+        TLRS_TRY(tlrs_sampler_grams(sampler, work->x, work->h, work->grams, err));
+        if (sampler->blocks >= work->most_blocks || !is_too_sparse(work)) return TLRS_OK;
+        work->was_sparse = true;
+    }
+}
+
 static tlrs_status linearise(search *work, tlrs_error *err) {
     const int p = work->p;
-    for (int j = 0; j < p; j++) {
-        const double x = work->x[j];
-        work->h[j] = (x + work->fit->difference * fmax(fabs(x), work->typical[j])) - x;
-    }
-    TLRS_TRY(tlrs_sampler_grams(&work->sampler, work->x, work->h, work->grams, err));
+    TLRS_TRY(draw_sample(work, err));
     for (int j = 0; j <= p; j++)
         if (!isfinite(over_groups(work, j, j)))
             return TLRS_FAIL(err, TLRS_EDATA,
@@ -81,15 +106,53 @@ static tlrs_status linearise(search *work, tlrs_error *err) {
     return TLRS_OK;
 }
 
-/* The least damping outweighs the rounding of J'J, so the factor exists. */
-static void find_step(search *work, double damping) {
+/* Gives the damping that was used, which is raised if rounding leaves no factor. */
+static double find_step(search *work, double damping) {
     const int p = work->p;
-    memcpy(work->factor, work->normal, (size_t)p * (size_t)p * sizeof *work->factor);
-    for (int j = 0; j < p; j++) {
-        work->factor[j * p + j] += damping;
-        work->step[j] = -work->gradient[j];
+    for (;;) {
+        memcpy(work->factor, work->normal, (size_t)p * (size_t)p * sizeof *work->factor);
+        for (int j = 0; j < p; j++) {
+            work->factor[j * p + j] += damping;
+            work->step[j] = -work->gradient[j];
+        }
+        if (LAPACKE_dposv_work(LAPACK_COL_MAJOR, 'L', p, 1, work->factor, p, work->step, p) == 0 ||
+            damping > MOST_DAMPING)
+            return damping;
+        damping *= 10;
     }
-    LAPACKE_dposv_work(LAPACK_COL_MAJOR, 'L', p, 1, work->factor, p, work->step, p);
+}
+
+/* Finds a step, and gives the fall of the misfit that the linear model promises for it. */
+static double promise(search *work, double damping) {
+    damping = find_step(work, damping);
+    return damping * cblas_ddot(work->p, work->step, 1, work->step, 1) -
+           cblas_ddot(work->p, work->gradient, 1, work->step, 1);
+}
+
+/* Measures the fall of the sample's misfit that the step brings. */
+static tlrs_status try_step(search *work, double *fall, tlrs_error *err) {
+    double sums[GROUPS], misfit = 0;
+    for (int j = 0; j < work->p; j++)
+        work->spare[j] = work->x[j] + work->step[j] / unit_of(work, j);
+    TLRS_TRY(tlrs_sampler_grams(&work->sampler, work->spare, NULL, sums, err));
+    for (int group = 0; group < GROUPS; group++) misfit += sums[group] / (double)work->sampler.size;
+    *fall = work->misfit - misfit;
+    return TLRS_OK;
+}
+
+/* The least damping keeps redundant parameters from drifting. It also hides what nearly parallel
+ * columns could gain, as those of a slope and an intercept far from the origin. So it is lowered if
+ * a trial bears that gain out. */
+static tlrs_status lower_least_damping(search *work, tlrs_error *err) {
+    const double usual = promise(work, work->least_damping),
+                 wanted = usual + fmax(usual / 2, UNRESOLVED * work->misfit);
+    double damping = FINEST_DAMPING, fall;
+    while (damping < work->least_damping && promise(work, damping) > wanted) {
+        TLRS_TRY(try_step(work, &fall, err));
+        if (fall > wanted) work->damping = work->least_damping = damping;
+        damping *= 10;
+    }
+    return TLRS_OK;
 }
 
 /* After the sample's Gauss-Newton step, the groups' gradients add up to nothing. Their scatter
@@ -97,7 +160,7 @@ static void find_step(search *work, double damping) {
 static void measure_noise(search *work) {
     const int p = work->p;
     const double size = (double)work->sampler.size;
-    find_step(work, LEAST_DAMPING);
+    find_step(work, work->least_damping);
     work->fall = -cblas_ddot(p, work->gradient, 1, work->step, 1);
     work->noise = 0;
     for (int group = 0; group < GROUPS; group++) {
@@ -117,20 +180,14 @@ static void measure_noise(search *work) {
 
 /* Raises the damping until a step lowers the sample's misfit, and says whether one did. */
 static tlrs_status descend(search *work, bool *found, tlrs_error *err) {
-    const int p = work->p;
     for (*found = false; !*found && work->damping < MOST_DAMPING;) {
-        double sums[GROUPS], misfit = 0;
-        find_step(work, work->damping);
-        for (int j = 0; j < p; j++) work->spare[j] = work->x[j] + work->step[j] / unit_of(work, j);
-        TLRS_TRY(tlrs_sampler_grams(&work->sampler, work->spare, NULL, sums, err));
-        for (int group = 0; group < GROUPS; group++)
-            misfit += sums[group] / (double)work->sampler.size;
-        const double promised = work->damping * cblas_ddot(p, work->step, 1, work->step, 1) -
-                                cblas_ddot(p, work->gradient, 1, work->step, 1),
-                     share = (work->misfit - misfit) / promised;
+        const double promised = promise(work, work->damping);
+        double fall;
+        TLRS_TRY(try_step(work, &fall, err));
+        const double share = fall / promised;
         *found = share > 0.05;
         work->damping *= share > 0.75 ? 0.1 : share > 0.25 ? 1 : 6;
-        work->damping = fmax(work->damping, LEAST_DAMPING);
+        work->damping = fmax(work->damping, work->least_damping);
     }
     return TLRS_OK;
 }
@@ -172,35 +229,66 @@ static bool is_at_minimum(search *work) {
 
 /* After a very bad start the gradient falls far while the fit is still poor. Its fall therefore
  * counts only if the Gauss-Newton step is short, or would gain little. */
-static bool has_fallen(const search *work, double gradient, double steepest) {
-    const double stop = work->fit->stop;
-    return gradient <= stop * steepest &&
+static bool has_fallen(search *work) {
+    const double stop = work->fit->stop, gradient = cblas_dnrm2(work->p, work->gradient, 1);
+    work->steepest = fmax(work->steepest, gradient);
+    return gradient <= stop * work->steepest &&
            (work->fall <= MOST_NOISE * work->misfit || step_is_within(work, sqrt(stop)));
+}
+
+typedef enum { GOING_ON, ENDED, STUCK } outcome;
+
+static tlrs_status take_step(search *work, outcome *result, tlrs_error *err) {
+    bool found;
+    TLRS_TRY(linearise(work, err));
+    TLRS_TRY(lower_least_damping(work, err));
+    measure_noise(work);
+    *result = ENDED;
+    if (has_fallen(work) || work->fall <= NEGLIGIBLE * work->misfit) return TLRS_OK;
+    work->averaged = work->fall <= NOISE_MARGIN * work->noise ? work->averaged + 1 : 0;
+    TLRS_TRY(descend(work, &found, err));
+    if (!found) {
+        if (!is_at_minimum(work)) *result = STUCK;
+        return TLRS_OK;
+    }
+    move(work);
+    adapt_sample(work);
+    if (work->averaged < AVERAGED_STEPS) *result = GOING_ON;
+    return TLRS_OK;
+}
+
+/* A search may seem to end because J is wrong. The signs are steps that fell short of their
+ * promise, and a column so sparse or faint that it may be rounding. Better differences resume it.
+ */
+static tlrs_status review_end(search *work, outcome *result, tlrs_error *err) {
+    bool doubtful = work->damping > FIRST_DAMPING || work->was_sparse, revised;
+    for (int j = 0; j < work->p; j++)
+        doubtful |= work->slope[j] * work->h[j] < FAINT * sqrt(work->misfit);
+    if (!doubtful || work->revisions++ == MOST_REVISIONS) return TLRS_OK;
+    TLRS_TRY(tlrs_differences_revise(&work->differences, &work->sampler, work->x, work->grams,
+                                     &revised, err));
+    if (!revised) return TLRS_OK;
+    memset(work->slope, 0, (size_t)work->p * sizeof *work->slope);
+    work->damping = FIRST_DAMPING;
+    work->steepest = 0;
+    work->averaged = 0;
+    *result = GOING_ON;
+    return TLRS_OK;
 }
 
 static tlrs_status iterate(search *work, tlrs_fit_summary *summary, tlrs_error *err) {
     const tlrs_fit *fit = work->fit;
-    double steepest = 0;
     while ((double)summary->iterations < fit->iterations) {
-        bool found;
+        outcome result;
         work->sampler.seed = tlrs_random_bits((uint64_t)fit->seed, (uint64_t)summary->iterations++);
-        TLRS_TRY(linearise(work, err));
-        measure_noise(work);
-        const double gradient = cblas_dnrm2(work->p, work->gradient, 1);
-        steepest = fmax(steepest, gradient);
-        if (has_fallen(work, gradient, steepest) || work->fall <= NEGLIGIBLE * work->misfit)
-            return TLRS_OK;
-        work->averaged = work->fall <= NOISE_MARGIN * work->noise ? work->averaged + 1 : 0;
-        TLRS_TRY(descend(work, &found, err));
-        if (!found && is_at_minimum(work)) return TLRS_OK;
-        if (!found)
+        TLRS_TRY(take_step(work, &result, err));
+        if (result != GOING_ON) TLRS_TRY(review_end(work, &result, err));
+        if (result == ENDED) return TLRS_OK;
+        if (result == STUCK)
             return TLRS_FAIL(
                 err, TLRS_ENUMERIC,
                 "residual: no step lowers the misfit; make it smooth in x and the same "
                 "at every call, or raise {difference} above its rounding");
-        move(work);
-        adapt_sample(work);
-        if (work->averaged == AVERAGED_STEPS) return TLRS_OK;
     }
     return TLRS_FAIL(
         err, TLRS_ENUMERIC,
@@ -226,19 +314,22 @@ tlrs_status tlrs_fit_run(const tlrs_lapack *lapack, const tlrs_fit *fit, double 
     search work = {fit,
                    {lapack, fit->function, fit->state, p, .count = fit->count},
                    (int)p,
-                   .damping = FIRST_DAMPING};
-    double **const vectors[] = {&work.typical, &work.h,         &work.slope, &work.gradient,
-                                &work.step,    &work.last_move, &work.spare};
+                   .damping = FIRST_DAMPING,
+                   .least_damping = LEAST_DAMPING};
+    double **const vectors[] = {&work.h,    &work.slope,     &work.gradient,
+                                &work.step, &work.last_move, &work.spare};
     *summary = (tlrs_fit_summary){.unseen = -1};
     work.x = x;
     size_sample(fit, &work.sampler);
+    work.most_blocks =
+        tlrs_min(MOST_GROWTH * work.sampler.blocks, tlrs_sampler_all_blocks(&work.sampler));
     TLRS_TRY(tlrs_sampler_make(scratch, &work.sampler, err));
     TLRS_ALLOC(scratch, work.grams, GROUPS * (p + 1) * (p + 1), err);
     TLRS_ALLOC(scratch, work.normal, p * p, err);
     TLRS_ALLOC(scratch, work.factor, p * (p + 1), err);
     for (size_t i = 0; i < sizeof vectors / sizeof *vectors; i++)
         TLRS_ALLOC(scratch, *vectors[i], 2 * p, err);
-    for (int j = 0; j < p; j++) work.typical[j] = isnormal(x[j]) ? fabs(x[j]) : 1;
+    TLRS_TRY(tlrs_differences_make(scratch, p, fit->difference, x, &work.differences, err));
     const tlrs_status status = iterate(&work, summary, err);
     summary->misfit = work.misfit;
     summary->evaluated = work.sampler.evaluated;

@@ -72,8 +72,9 @@ typedef struct {
  *             "device"      where the indices and the residuals lie, 1 or 2 [1]
  *
  *  It also ends when only sampling noise is left. A sample has at least 128 residuals for each
- *  parameter, and grows if its noise exceeds 1 % of the misfit. After a failure x is the last
- *  accepted point. The summary may be NULL. */
+ *  parameter. It grows if its noise exceeds 1 % of the misfit, or if it all but misses those that
+ *  a parameter changes. A difference that proves too short or too long is revised. After a failure
+ *  x is the last accepted point. The summary may be NULL. */
 tlrs_status tlrs_fit_stochastic(int64_t parameters, double *x, int64_t count,
                                 tlrs_residual_function *residual, void *state,
                                 const tlrs_setting *settings, tlrs_fit_summary *summary,

@@ -168,6 +168,45 @@ def test_a_fall_from_a_very_bad_start_is_not_taken_for_the_end():
     assert x == pytest.approx([2, 1])
 
 
+def peak(x, t):
+    return x[0] * np.exp(-(((t - x[1]) / x[2]) ** 2))
+
+
+def decay_in_single_precision(x, t):
+    return (1000 + np.float32(x[0]) * np.exp(-np.float32(x[1]) * t.astype("f4"))).astype("f8")
+
+
+# Each has a model of x and t, the truth and a start.
+AWKWARD = {
+    "a line far from the origin": (
+        lambda x, t: x[0] * (10 * t + 6.5e6) + x[1],
+        [1, -6.5e6],
+        [1, 1],
+    ),
+    "a trend in years": (lambda x, t: np.polyval(x, 2000 + 10 * t), [1, -4010, 2005**2], [1, 1, 1]),
+    "a narrow peak": (lambda x, t: peak(x, t) + x[3], [1, 0.5, 5e-4, 0.1], [0.7, 0.5003, 7e-4, 0]),
+    "a start just off 0": (lambda x, t: x[0] + x[1] * t, [5, 3], [1, 1e-12]),
+    "a delay in seconds": (lambda x, t: x[0] * np.sin(20 * t - 1e9 * x[1]), [2, 3e-10], [1, 0]),
+    "a time since 1970": (
+        lambda x, t: peak([*x, 10], 1.7e9 + 99 * t),
+        [1, 1.7e9 + 50],
+        [2, 1.7e9 + 46],
+    ),
+    "hidden rounding": (decay_in_single_precision, [2, 3], [1, 1]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_awkward_fit_reaches_the_noise(name):
+    model, truth, start = AWKWARD[name]
+    t, noise = np.linspace(0, 1, COUNT), 0.01 * np.random.default_rng(0).standard_normal(COUNT)
+    data = model(truth, t) + noise
+    for seed in range(3):
+        x = tlrseis.fit_stochastic(lambda x, i: model(x, t[i]) - data[i], start, COUNT, seed=seed)
+        assert np.mean((model(x, t) - data) ** 2) < 1.01 * np.mean(noise**2)
+
+
 def test_samples_are_new_blocks_that_repeat_with_the_seed():
     def samples(seed):
         seen = []
