@@ -21,9 +21,9 @@ enum {
     MOST_REVISIONS = 3 /* of the differences */
 };
 static const double FIRST_DAMPING = 1e-3, LEAST_DAMPING = 1e-10, MOST_DAMPING = 1e10;
-static const double FINEST_DAMPING = 1e-15; /* J'J is rounded at about this. */
-static const double FAINT = 1e-9;           /* of the residuals: a change that may be rounding */
-static const double NOISE_MARGIN = 3;       /* Between the minima of two samples it would be 2. */
+static const double FINEST_DAMPING = 1e-15;      /* J'J is rounded at about this. */
+static const double FAINT = 1e-9, COARSE = 0.03; /* changes of the residuals, by a difference */
+static const double NOISE_MARGIN = 3; /* Between the minima of two samples it would be 2. */
 /* Shares of the misfit. */
 static const double MOST_NOISE = 0.01;  /* that one sample's minimum may lie above the true one */
 static const double NEGLIGIBLE = 1e-10; /* a fall that is not worth a step */
@@ -236,11 +236,35 @@ static bool has_fallen(search *work) {
            (work->fall <= MOST_NOISE * work->misfit || step_is_within(work, sqrt(stop)));
 }
 
+/* With new differences, the search starts afresh from the present x. */
+static tlrs_status revise(search *work, bool *revised, tlrs_error *err) {
+    TLRS_TRY(tlrs_differences_revise(&work->differences, &work->sampler, work->x, work->grams,
+                                     revised, err));
+    if (!*revised) return TLRS_OK;
+    memset(work->slope, 0, (size_t)work->p * sizeof *work->slope);
+    work->damping = FIRST_DAMPING;
+    work->steepest = 0;
+    work->averaged = 0;
+    return TLRS_OK;
+}
+
+/* A difference that changes the first residuals much may be far too long. One step with it could
+ * throw its parameter out of the data's reach. */
+static tlrs_status review_start(search *work, tlrs_error *err) {
+    bool doubtful = false, revised;
+    for (int j = 0; j < work->p; j++)
+        doubtful |= work->slope[j] * work->h[j] > COARSE * sqrt(work->misfit);
+    if (!doubtful) return TLRS_OK;
+    TLRS_TRY(revise(work, &revised, err));
+    return linearise(work, err);
+}
+
 typedef enum { GOING_ON, ENDED, STUCK } outcome;
 
-static tlrs_status take_step(search *work, outcome *result, tlrs_error *err) {
+static tlrs_status take_step(search *work, bool is_first, outcome *result, tlrs_error *err) {
     bool found;
     TLRS_TRY(linearise(work, err));
+    if (is_first) TLRS_TRY(review_start(work, err));
     TLRS_TRY(lower_least_damping(work, err));
     measure_noise(work);
     *result = ENDED;
@@ -258,21 +282,13 @@ static tlrs_status take_step(search *work, outcome *result, tlrs_error *err) {
 }
 
 /* A search may seem to end because J is wrong. The signs are steps that fell short of their
- * promise, and a column so sparse or faint that it may be rounding. Better differences resume it.
- */
+ * promise, and a column so sparse or faint that it may be rounding. */
 static tlrs_status review_end(search *work, outcome *result, tlrs_error *err) {
-    bool doubtful = work->damping > FIRST_DAMPING || work->was_sparse, revised;
+    bool doubtful = work->damping > FIRST_DAMPING || work->was_sparse, revised = false;
     for (int j = 0; j < work->p; j++)
         doubtful |= work->slope[j] * work->h[j] < FAINT * sqrt(work->misfit);
-    if (!doubtful || work->revisions++ == MOST_REVISIONS) return TLRS_OK;
-    TLRS_TRY(tlrs_differences_revise(&work->differences, &work->sampler, work->x, work->grams,
-                                     &revised, err));
-    if (!revised) return TLRS_OK;
-    memset(work->slope, 0, (size_t)work->p * sizeof *work->slope);
-    work->damping = FIRST_DAMPING;
-    work->steepest = 0;
-    work->averaged = 0;
-    *result = GOING_ON;
+    if (doubtful && work->revisions++ < MOST_REVISIONS) TLRS_TRY(revise(work, &revised, err));
+    if (revised) *result = GOING_ON;
     return TLRS_OK;
 }
 
@@ -281,7 +297,7 @@ static tlrs_status iterate(search *work, tlrs_fit_summary *summary, tlrs_error *
     while ((double)summary->iterations < fit->iterations) {
         outcome result;
         work->sampler.seed = tlrs_random_bits((uint64_t)fit->seed, (uint64_t)summary->iterations++);
-        TLRS_TRY(take_step(work, &result, err));
+        TLRS_TRY(take_step(work, summary->iterations == 1, &result, err));
         if (result != GOING_ON) TLRS_TRY(review_end(work, &result, err));
         if (result == ENDED) return TLRS_OK;
         if (result == STUCK)
@@ -335,6 +351,6 @@ tlrs_status tlrs_fit_run(const tlrs_lapack *lapack, const tlrs_fit *fit, double 
     summary->evaluated = work.sampler.evaluated;
     summary->sampled = work.sampler.size;
     for (int64_t j = p - 1; j >= 0; j--)
-        if (work.slope[j] == 0) summary->unseen = j;
+        if (work.normal[j * p + j] == 0) summary->unseen = j;
     return status;
 }

@@ -55,7 +55,7 @@ typedef int tlrs_residual_function(void *state, const double *x, const tlrs_fit_
 typedef struct {
     int64_t iterations;
     int64_t sampled;  /* residuals in the last step's sample */
-    int64_t unseen;   /* the first parameter that changed no sampled residual, or -1 */
+    int64_t unseen;   /* the first parameter that changed no residual of that sample, or -1 */
     double evaluated; /* residuals over all calls */
     double misfit;    /* their mean square in the last sample, before its step */
 } tlrs_fit_summary;

@@ -152,8 +152,8 @@ def fit_stochastic(
         call.run(lambda _: _fit(*arguments))
         if summary.unseen >= 0:
             call.warnings.append(
-                f"parameter {summary.unseen} changed no sampled residual, and keeps its first "
-                "value; raise the fraction, or start elsewhere"
+                f"parameter {summary.unseen} changed no residual of the last sample, so it is not "
+                "fitted; raise the fraction, or start elsewhere"
             )
     names = ("iterations", "sampled", "evaluated", "misfit")
     return (x, {name: getattr(summary, name) for name in names}) if full_output else x
