@@ -7,7 +7,8 @@
 #include <omp.h>
 #include <string.h>
 
-enum { WIDEST_PASS = 64, INFINITE_BITS = 0x7f800000 };
+enum { WIDEST_PASS = 64, LEAST_NORMAL_BITS = 0x00800000, INFINITE_BITS = 0x7f800000 };
+static const double FAINT_INPUT = 1e-30; /* A signal that dies away may pass through it. */
 
 /* The bits of positive floats sort as integers, with Inf and NaN last. */
 TLRS_VECTORISED static int32_t largest_bits(const float *values, int64_t count) {
@@ -95,6 +96,17 @@ static tlrs_status load(call *work, int64_t first, tlrs_mirror block, tlrs_error
     return TLRS_OK;
 }
 
+/* Whether a result that is not zero has lost its digits, although its input had them all. */
+static bool has_vanished(const call *work, int64_t k, const float *block, const float *column) {
+    const int64_t count =
+        work->matrix->parts * work->matrix->loaded.packed.trace_count[!work->from];
+    if (work->scales[k] < FAINT_INPUT || largest_bits(column, count) >= LEAST_NORMAL_BITS)
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        if (block[i * work->width + k] != 0) return true;
+    return false;
+}
+
 static tlrs_status store(const call *work, int64_t first, tlrs_mirror block, double factor,
                          tlrs_error *err) {
     const tlrs_lowrank *matrix = work->matrix;
@@ -102,10 +114,14 @@ static tlrs_status store(const call *work, int64_t first, tlrs_mirror block, dou
     tlrs_device_transfer(device, block.host, block.device,
                          block_floats(work, !work->from) * (int64_t)sizeof(float));
     TLRS_TRY(tlrs_device_check(device, &matrix->loaded.group, err));
-    for (int64_t k = 0; k < columns_from(work, first); k++)
-        TLRS_TRY(tlrs_column_store(
-            matrix, !work->from, block.host + k, work->width, factor * work->scales[k],
-            work->output + matrix->parts * (first + k) * work->output_stride, err));
+    for (int64_t k = 0; k < columns_from(work, first); k++) {
+        float *column = work->output + matrix->parts * (first + k) * work->output_stride;
+        TLRS_TRY(tlrs_column_store(matrix, !work->from, block.host + k, work->width,
+                                   factor * work->scales[k], column, err));
+        if (has_vanished(work, k, block.host, column))
+            return TLRS_FAIL(err, TLRS_ENUMERIC,
+                             "the result is too small for a float; scale the input up");
+    }
     return TLRS_OK;
 }
 

@@ -79,6 +79,15 @@ def test_products_and_solutions_of_either_type(on, kind, size):
         assert np.array_equal(loop(x.real), m @ x.real)
 
 
+def test_what_single_precision_cannot_hold_is_refused(on):
+    m = tlrseis.LowRank(1e-25 * np.eye(3), **on)
+    with pytest.raises(tlrseis.Error, match="result is too small"):
+        m @ np.full(3, 1e-25)
+    with pytest.raises(tlrseis.Error, match="x: is too large"):
+        m @ np.full(3, 1e40)
+    assert not (m @ np.zeros(3)).any()
+
+
 def test_a_loop_takes_a_new_matrix_and_survives_bad_input(on):
     a, xyz = waves(40, 90)
     x, y = np.ones(90, "float32"), np.empty(40, "float32")

@@ -200,6 +200,8 @@ class RealTime:
     def __init__(
         self, matrix: LowRank, *, threads: int | None = None, first_core: int | None = None
     ) -> None:
+        if not isinstance(matrix, LowRank):
+            raise InputError("matrix: give a LowRank")
         pointer = _address()
         settings = numeric_settings(threads=threads, first_core=first_core)
         _start(matrix._plain("realtime"), settings, pointer)
