@@ -8,6 +8,11 @@ import numpy as np
 from ._library import InputError
 
 Shape = tuple[int, ...]
+FAINT = 1e-30  # An array with no larger value would lose digits in single precision.
+
+
+class TooFaint(InputError):
+    """All of an array's values are faint."""
 
 
 class Family:
@@ -26,11 +31,11 @@ class Family:
 
     def dense(self, array: Any, dtype: str) -> Any:
         """The array itself if it is of that type and in C order, and otherwise a copy."""
-        with np.errstate(over="ignore"):  # The library refuses the infinities.
+        with np.errstate(over="raise", under="ignore"):
             made = np.require(array, dtype, ["C", "A"])
-        faint = made.itemsize < array.itemsize and np.abs(made.flat[::1021]).max(initial=0) < 1e-30
-        if faint and 0 < np.abs(array).max(initial=0) < 1e-30:
-            raise ValueError("its values are too small for single precision")
+        faint = made.itemsize < array.itemsize and np.abs(made.flat[::1021]).max(initial=0) < FAINT
+        if faint and 0 < np.abs(array).max(initial=0) < FAINT:
+            raise TooFaint("its values are too small for single precision; scale them up")
         return made
 
     def empty(self, shape: Shape, dtype: str) -> Any:
@@ -139,6 +144,10 @@ def take(name: str, values: Any, real: str | None, complex_: str | None = None) 
         dtype = complex_ if kind == "c" else real if kind in "biuf" else None
         if dtype is not None:
             return family.dense(array, dtype)
+    except TooFaint as error:
+        raise TooFaint(f"{name}: {error}") from None
+    except FloatingPointError:
+        raise InputError(f"{name}: is too large for single precision; scale it down") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"{name}: cannot be used as an array of numbers ({error})") from None
     wanted = "numbers" if real and complex_ else "real numbers" if real else "complex numbers"

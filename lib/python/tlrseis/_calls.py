@@ -4,12 +4,14 @@ import ctypes
 import numbers
 import os
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ._arrays import NUMPY, Family, family_of, take, take_on_host
+from . import _labels as labels
+from ._arrays import FAINT, NUMPY, Family, TooFaint, family_of, take, take_on_host
 from ._library import InputError
 
 ELEMENTS = ("float32", "float64", "complex64", "complex128")
@@ -20,8 +22,8 @@ GATHER_AXES = ("time", "gather_xyz", "trace_xyz", "traveltime", "delay", "slowne
 SLICE_AXES = ("frequency", "source_xyz", "receiver_xyz", "receiver_weight", "dt", "nfft", "nt")
 MODEL_AXES = ("x", "y", "z")
 FILTER_AXES = ("frequency",)
-# An xarray with these names may have them in any order.
-NAMED_AXES = (("frequency", "source", "receiver"), ("gather", "trace", "time"))
+GATHER_ROLES = {"up": labels.AT_SOURCES, "input": labels.AT_RECEIVERS}
+AMPLITUDES = ("wavelet", "signature", "source_filter", "source_weights")
 
 
 class Array(ctypes.Structure):
@@ -94,6 +96,19 @@ def is_lazy(values: Any) -> bool:
     return hasattr(values, "__getitem__") and hasattr(values, "__len__")
 
 
+def layout_of(name: str, has_slices: bool) -> tuple[Sequence[labels.Role], Sequence[str]]:
+    """The axes of an option's main dataset, and the names of its other datasets."""
+    if name == "source_filter":
+        return labels.SLICES[:1], FILTER_AXES
+    if name == "velocity":
+        return labels.MODEL, MODEL_AXES
+    if name == "slices" or has_slices:
+        return labels.SLICES, SLICE_AXES
+    if name in ("up", "input", "direct", "wavelet", "signature"):
+        return GATHER_ROLES.get(name, labels.GATHERS), GATHER_AXES
+    return (), ()
+
+
 class Arguments:
     """A list of tlrs_argument, with all that it points to.
 
@@ -105,8 +120,22 @@ class Arguments:
         self.items: list[Argument] = []
         self.kept: list[Any] = []
         self.family: Family = NUMPY  # that of the results
+        self.inputs: dict[str, Any] = {}  # the main datasets
+        self.axes: dict[str, Any] = {}  # their others, as in "direct/time"
+        self.output: Any = None
 
     def listed(self) -> Any:
+        """Ends the list."""
+        for name, values in self.axes.items():
+            owner, _, key = name.partition("/")
+            if owner not in self.inputs:
+                raise InputError(
+                    f"{key}: is for an array given as {owner}, and there is none; drop it"
+                )
+            self.add_array(name, values)
+        for name, values in self.inputs.items():
+            if is_text(self.output) and labels.is_read_from(values, self.output):
+                raise InputError(f"output: is the file of {name}; choose another name")
         return (Argument * (len(self.items) + 1))(*self.items)
 
     def add_text(self, name: str, text: Any) -> None:
@@ -117,10 +146,18 @@ class Arguments:
 
     def add_array(self, name: str, values: Any) -> None:
         """For small arrays, which go to the host in double precision."""
+        labels.check_coding(name, values, is_amplitude=name in AMPLITUDES)
         array = take_on_host(name, values, "float64", "complex128")
+        labels.check_complete(name, values, array)
         if name.endswith(("/traveltime", "/delay", "/gather_xyz")):
             array = np.atleast_2d(array)
         self.add_described(name, describe(name, array), array)
+
+    def add_axis(self, owner: str, key: str, values: Any, file: Mapping[str, Any] = {}) -> None:
+        """A later one takes the place of an earlier one."""
+        if key in ("traveltime", "delay"):
+            values = labels.in_order(key, values, GATHER_ROLES.get(owner, labels.GATHERS)[:2], file)
+        self.axes[f"{owner}/{key}"] = values
 
     def add_described(self, name: str, array: Array, owner: Any) -> None:
         self.kept.append(owner)
@@ -130,7 +167,7 @@ class Arguments:
         if len(values) == 0:
             raise InputError(f"{name}: is empty; check its shape")
         if not hasattr(values, "shape") or not isinstance(getattr(values, "dtype", 0), np.dtype):
-            first = take_on_host(name, values[0], "float64", "complex64")
+            first = take_on_host(name, values[0], "float64", "complex128")
             shape, is_complex = tuple(first.shape), first.dtype.kind == "c"
         else:
             shape, is_complex = tuple(values.shape[1:]), values.dtype.kind == "c"
@@ -138,8 +175,19 @@ class Arguments:
             raise InputError(f"{name}: has entries of shape {shape}; give an array of 3 axes")
         dtype = "complex64" if is_complex else "float64"
 
+        @cache
+        def is_all_faint() -> bool:
+            return all(abs(values[i]).max() < FAINT for i in range(len(values)))
+
         def read(_: Any, index: int, address: int) -> None:
-            entry = take_on_host(name, values[index], dtype, dtype if is_complex else None)
+            given = values[index]
+            try:
+                entry = take_on_host(name, given, dtype, dtype if is_complex else None)
+            except TooFaint:  # The ends of a band may be, beside the other slices.
+                if is_all_faint():
+                    raise
+                entry = np.ascontiguousarray(given, dtype)
+            labels.check_complete(name, values, entry)
             if entry.shape != shape:
                 raise InputError(f"{name}: entry {index} has shape {entry.shape}, not {shape}")
             ctypes.memmove(address, entry.ctypes.data, entry.nbytes)
@@ -150,38 +198,44 @@ class Arguments:
 
     def add_samples(self, name: str, values: Any) -> None:
         """For gathers and slices, which stay where they are. A lone gather gets its first axis."""
-        for axes in NAMED_AXES:
-            if hasattr(values, "transpose") and set(getattr(values, "dims", ())) == set(axes):
-                values = values.transpose(*axes)
+        labels.check_coding(name, values, is_amplitude=True)
         if is_lazy(values):
             self.add_lazy(name, values)
             return
         array = take(name, values, "float32", "complex64")
+        labels.check_complete(name, values, array)
         self.family = family_of(array)
         if array.ndim == 2:
             array = array[None]
         self.add_described(name, describe(name, array), array)
 
+    def add_input(self, name: str, values: Any, large: bool, file: Mapping[str, Any] = {}) -> None:
+        """An array with the other datasets that it brings, or that its file has."""
+        is_complex = getattr(getattr(values, "dtype", None), "kind", "") == "c"
+        roles, keys = layout_of(name, is_complex or "slices" in file)
+        self.inputs[name] = values
+        values = labels.in_order(name, values, roles, file)
+        (self.add_samples if large else self.add_array)(name, values)
+        others = labels.coordinates(values, roles, keys)
+        for key, other in (others | {key: file[key] for key in keys if key in file}).items():
+            self.add_axis(name, key, other, file)
+
     def add_datasets(self, name: str, file: Any, large: bool) -> None:
         """From a result, an h5py.File or any other mapping with a file's names."""
-        datasets = ChainMap(file, dict(getattr(file, "attrs", {})))
-        axes: tuple[str, ...]
+        attrs = dict(labels.attributes(file))
+        datasets = ChainMap(file.variables if hasattr(file, "ncattrs") else file, attrs)
+        main = "slices" if name == "slices" or "slices" in datasets else "data"
         if name == "source_filter":
-            main, axes = "source_filter", FILTER_AXES
-        elif "slices" in datasets:
-            main, axes = "slices", SLICE_AXES
-        else:
-            main, axes = "data", MODEL_AXES if name == "velocity" else GATHER_AXES
+            main = name
         if main not in datasets:
             raise InputError(f"{name}: has no key {main!r}; add it")
-        (self.add_samples if large else self.add_array)(name, datasets[main])
-        for key in axes:
-            if key in datasets:
-                self.add_array(f"{name}/{key}", datasets[key])
+        self.add_input(name, datasets[main], large, datasets)
 
     def add(self, name: str, value: Any, large: bool = False) -> None:
         if value is None:
             return
+        if name == "output":
+            self.output = value
         if isinstance(value, bool | np.bool_):
             self.add_text(name, "true" if value else "false")
         elif is_text(value):
@@ -190,10 +244,10 @@ class Arguments:
             self.add_text(name, str(int(value)))
         elif isinstance(value, numbers.Real):
             self.add_text(name, f"{float(value):.17g}")
-        elif isinstance(value, Mapping):
+        elif isinstance(value, Mapping) or hasattr(value, "createVariable"):
             self.add_datasets(name, value, large)
         elif isinstance(value, list | tuple) and value and all(map(is_text, value)):
             for text in [",".join(value)] if name == "fields" else value:
                 self.add_text(name, text)
         else:
-            (self.add_samples if large else self.add_array)(name, value)
+            self.add_input(name, value, large)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._arrays import family_of, take
 from ._callbacks import Call, Callbacks, Progress
 from ._calls import Argument, Array, Setting, encode, is_text
+from ._labels import AT_RECEIVERS, AT_SOURCES, in_order
 from ._library import InputError, function, library
 
 Path = str | PathLike[str]
@@ -126,6 +127,8 @@ class Kernel:
         The time axis is circular, of `nfft` samples with t = 0 at sample 0. Shorter traces count as
         padded with zeros. The result has x's times and kind of array, in single precision.
         """
+        if hasattr(x, "dims"):
+            x = in_order("x", x, AT_SOURCES if adjoint else AT_RECEIVERS)
         x = take("x", x, "float32")
         if x.ndim == 2:
             return self.apply(x[None], adjoint, conjugate, batch=batch, progress=progress)[0]
@@ -240,6 +243,6 @@ def compress(
         call.arguments.add("slices", slices, large=True)
         for name, values in axes.items():
             if values is not None:
-                call.arguments.add_array(f"slices/{name}", values)
+                call.arguments.add_axis("slices", name, values)
         named = {"dt": dt, "nfft": nfft, "nt": nt, "tol": tol, "denoise": denoise}
         return create(_compress, call, device, comm, named | options)

@@ -39,7 +39,7 @@ def solve(
                 if name in others:
                     call.arguments.add_kernel(name, handles[id(value)])
                 elif gathers and name in GATHER_AXES and value is not None:
-                    call.arguments.add_array(f"{gathers}/{name}", value)
+                    call.arguments.add_axis(gathers, name, value)
                 else:
                     call.arguments.add(name, value, large=name == gathers)
             call.run(PROBLEMS[problem], handles[id(kernel)], call.arguments.listed())
@@ -102,6 +102,14 @@ def marchenko(
     return solve("marchenko", reflection, "direct", progress, options)
 
 
+def spell_axis(axis: Any) -> str:
+    if isinstance(axis, range) and axis:
+        axis = (axis[0], axis[-1], axis.step)
+    return (
+        ":".join(map(str, axis)) if isinstance(axis, Sequence) and not is_text(axis) else str(axis)
+    )
+
+
 def image(
     reflection: Kernel,
     *,
@@ -113,13 +121,12 @@ def image(
 ) -> Result:
     """Images the subsurface, as marchenko-image does.
 
-    `grid` gives x, y and z, each as a number or as (first, last, step). `velocity` is a number, a
-    file, or a mapping with "data", "x", "y" and "z". The result has "data" [x, y, z] and
-    "single_scattering".
+    `grid` gives x, y and z, each as a number, a range or (first, last, step). `velocity` is a
+    number, a file, an xarray, or a mapping with "data", "x", "y" and "z". The result has "data"
+    [x, y, z] and "single_scattering".
     """
     if isinstance(grid, Sequence) and not is_text(grid):
-        ranges = (axis if isinstance(axis, Sequence) else [axis] for axis in grid)
-        grid = ",".join(":".join(map(str, axis)) for axis in ranges)
+        grid = ",".join(map(spell_axis, grid))
     options = {"velocity": velocity, "wavelet": wavelet, "grid": grid, **options}
     return solve("image", reflection, None, progress, options)
 
