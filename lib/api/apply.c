@@ -126,6 +126,8 @@ tlrs_status tlrs_tlr_apply(tlrs_tlr *kernel, const tlrs_array *x, const tlrs_arr
                         prepare(pool, kernel, x, y, settings, &shape, &call, err), err));
     bool ready = kernel->convolver && serves(&kernel->shape, &shape);
     TLRS_TRY(check_ranks(kernel, &shape, &call, &ready, err));
+    TLRS_TRY(tlrs_ranks_check_input(&kernel->context.ranks,
+                                    (tlrs_argument[]){{"x", .array = x}, {0}}, err));
     if (!ready) TLRS_TRY(tlrs_call_end(kernel, make_workspace(kernel, shape, err)));
     return tlrs_call_end(kernel, tlrs_convolver_apply(kernel->convolver, &call, err));
 }

@@ -83,6 +83,7 @@ tlrs_status tlrs_command_run(tlrs_tlr *self, const cli_program *command,
     const double start = tlrs_seconds();
     TLRS_TRY(tlrs_agree(&self->context.ranks,
                         prepare(pool, self, command, arguments, others, &call, output, err), err));
+    TLRS_TRY(tlrs_ranks_check_input(&self->context.ranks, arguments, err));
     tlrs_status status = command->run(app, call.parsed);
     tlrs_memory_set_cap(0);
     if (status == TLRS_OK) cli_json_run(app, tlrs_seconds() - start);

@@ -89,6 +89,13 @@ tlrs_status tlrs_datasets_complete(tlrs_pool *pool, tlrs_tlr *self, cli_options 
                                    const char *option, struct tlrs_memory_file *file,
                                    tlrs_error *err);
 
+/* same_input.c */
+
+/* Collective. Refuses accepted arrays whose shapes, or whose first gathers or slices, differ
+ * between the ranks. */
+tlrs_status tlrs_ranks_check_input(const tlrs_ranks *ranks, const tlrs_argument *arguments,
+                                   tlrs_error *err);
+
 /* commands.c */
 
 /* Collective. Runs a command in a call that has begun. An open kernel is its first option. Unless

@@ -320,6 +320,11 @@ own = tlrseis.compress(file)
 for work in (lambda k: k.apply(x), lambda k: tlrseis.mdd(k, k, iterations=3)["data"]):
     assert abs(work(shared) - work(own)).max() < 1e-4 * abs(work(own)).max()
 assert tlrseis.mdd(shared, own).summary["ranks"] == 3
+rank, up = MPI.COMM_WORLD.rank, np.ones((3, 15, 16))
+mdd = lambda up: tlrseis.mdd(shared, up)
+for work, share in ((mdd, up[rank:]), (mdd, up + rank), (shared.apply, x + rank)):
+    with np.testing.assert_raises_regex(tlrseis.Error, "differs between the ranks"):
+        work(share)
 MPI.Finalize()
 shared.close()"""
     done = python(code, *MPIRUN, "-np", "3")
