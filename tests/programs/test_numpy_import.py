@@ -31,6 +31,13 @@ def test_an_archive_as_pylops_has_it(imported, tmp_path, stored):
     assert found["receiver_xyz"].tolist() == [[x, 0, 9] for x in RECEIVERS[0]]
 
 
+@pytest.mark.parametrize("rows", [[0, 1], [0, 1, 1]])
+def test_three_sources_are_stored_as_the_receivers_are(imported, tmp_path, rows):
+    s, r = np.array(SOURCES)[rows, :3], np.array(RECEIVERS)[rows]
+    np.savez(tmp_path / "in.npz", R=R[:3], s=s, r=r, dt=0.004)
+    assert imported("in.npz")["source_xyz"][:, ::2].tolist() == [[30, 6], [10, 6], [20, 6]]
+
+
 def test_one_gather_and_one_trace(imported, tmp_path):
     np.savez(tmp_path / "in.npz", R=R, G0sub=R[1].T, vs=[25, 900], wav=R[0, 0, :9], **AXES)
     found = imported("in.npz:/G0sub", "--to", "gathers")

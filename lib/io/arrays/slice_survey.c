@@ -22,13 +22,29 @@ static const char *find_either(const tlrs_variables *file, const char *const nam
     return first ? first : tlrs_variables_find(file, names[1]);
 }
 
+/* A table of three columns may be three stations, as PyLops has them. The file's other table then
+ * shows it. HDF5 has the names of the axes for that. */
+static bool follows_other_table(const tlrs_variables *file, const char *name,
+                                const tlrs_small_array *table) {
+    static const char *const pairs[] = {"s", "r", "srcs", "recs"};
+    TLRS_SCRATCH(scratch);
+    tlrs_small_array other;
+    tlrs_error ignored;
+    for (int i = 0; !file->h5 && table->rows <= 3 && i < 4; i++)
+        if (strcmp(name, pairs[i]) == 0)
+            return tlrs_variables_read(scratch, file, pairs[i ^ 1], TLRS_LENGTH, &other,
+                                       &ignored) == TLRS_OK &&
+                   table->rows > 1 && other.rows == table->rows && other.columns != 3;
+    return false;
+}
+
 tlrs_status tlrs_stations_from_variable(tlrs_pool *pool, const tlrs_variables *file,
                                         const char *name, tlrs_stations *stations, bool *transposed,
                                         tlrs_error *err) {
     tlrs_small_array table;
     TLRS_TRY(tlrs_variables_read(pool, file, name, TLRS_LENGTH, &table, err));
     *stations = (tlrs_stations){table.rows, table.values};
-    if (table.columns != 3) {
+    if (table.columns != 3 || follows_other_table(file, name, &table)) {
         if (table.rows != 3 && (table.rows != 2 || table.columns == 2))
             return TLRS_FAIL(err, TLRS_EDATA,
                              "%s: %s has shape (%" PRId64 ", %" PRId64
