@@ -6,6 +6,8 @@
 #include "run/array_sink.h"
 #include "run/output_route.h"
 
+static const double LEAST_MAGNITUDE = 1e-36; /* Below it, floats lose digits. */
+
 typedef struct {
     tlrs_output_entry entry;
     int64_t start; /* in the ring, counted without wrapping */
@@ -19,6 +21,7 @@ typedef struct tlrs_output_queue {
     queued_entry *entries;
     int64_t most_entries, queued, finished;
     bool flushed;
+    uint64_t unsized; /* a bit for each field whose values have all been zero */
 } queue;
 
 static queued_entry *entry_at(const queue *self, int64_t number) {
@@ -138,14 +141,45 @@ tlrs_status tlrs_output_queue_save(queue *self, const tlrs_progress_note *note, 
     return self->job->overlaps ? agree(self, err) : TLRS_OK;
 }
 
-/* The type of a field follows the size of its first batch. */
-static tlrs_status add_field(const tlrs_job *job, int field, const double *scales,
-                             tlrs_error *err) {
-    double magnitude = 0;
-    for (int64_t i = 0; scales && i < tlrs_job_batch(job).count; i++)
-        magnitude = fmax(magnitude, fabs(scales[i]));
-    tlrs_ranks_max(&job->context->ranks, &magnitude, 1);
-    return tlrs_output_route_add(job->queue->route, field, magnitude, err);
+/* Collective. The largest scale among the batch's gathers, and among those that are not zero. */
+static void measure_batch(const tlrs_job *job, int64_t floats, const float *block,
+                          const double *scales, double largest[2]) {
+    tlrs_device *device = job->device;
+    double energy[TLRS_WIDEST_BLOCK] = {0};
+    largest[0] = largest[1] = 0;
+    if (floats > 0 && tlrs_job_batch(job).count > 0) {
+        tlrs_device_dot(device, floats, job->width, block, block, device->scalars);
+        tlrs_device_transfer(device, energy, device->scalars, job->width * (int64_t)sizeof *energy);
+    }
+    for (int64_t i = 0; i < tlrs_job_batch(job).count; i++) {
+        largest[0] = fmax(largest[0], fabs(scales[i]));
+        if (energy[i] != 0) largest[1] = fmax(largest[1], fabs(scales[i]));
+    }
+    tlrs_ranks_max(&job->context->ranks, largest, 2);
+}
+
+/* The type of a field follows the size of its first batch, in which a dead gather has no say. If
+ * all are dead, the first values that follow must suit floats. */
+static tlrs_status size_field(const tlrs_job *job, int field, int64_t floats, const float *values,
+                              const double *scales, tlrs_error *err) {
+    queue *self = job->queue;
+    const uint64_t bit = (uint64_t)1 << field;
+    double largest[2] = {0};
+    if (job->round > 0 && !(self->unsized & bit)) return TLRS_OK;
+    const bool is_sized = scales && job->problem->output.gathers;
+    if (is_sized) measure_batch(job, floats, values, scales, largest);
+    const double all = largest[0], live = largest[1];
+    if (live > 0) self->unsized &= ~bit;
+    if (job->round == 0) {
+        if (is_sized && live == 0 && all >= LEAST_MAGNITUDE && job->resumed == 0)
+            self->unsized |= bit;
+        return tlrs_output_route_add(self->route, field, live > 0 ? live : all, err);
+    }
+    if (live == 0 || live >= LEAST_MAGNITUDE) return TLRS_OK;
+    return TLRS_FAIL(err, TLRS_ENUMERIC,
+                     "%s: is of size %.1g, too small for the floats chosen after a first batch of "
+                     "zeros; scale the inputs up",
+                     job->problem->output.fields[field].name, live);
 }
 
 /* With scales, the values are a block in time. A failure may be that of an earlier entry. */
@@ -159,7 +193,7 @@ static tlrs_status queue_batch(tlrs_job *job, int field, tlrs_span rows, const f
     if (job->sink.caller) return tlrs_array_sink_write(job, field, rows, values, scales, err);
     device->ops->wait(device);
     const double start = tlrs_device_clock(device);
-    if (job->round == 0) TLRS_TRY(add_field(job, field, scales, err));
+    TLRS_TRY(size_field(job, field, length * rows.count, values, scales, err));
     for (int64_t first = 0; first < job->items; first += TLRS_ENTRY_ITEMS) {
         const int64_t count = tlrs_max(0, tlrs_min(TLRS_ENTRY_ITEMS, batch.count - first));
         queued_entry *next = reserve(self, entry_floats(job, field));

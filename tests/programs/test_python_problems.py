@@ -102,6 +102,18 @@ def test_mdd_of_slices_and_kernels(run, folder, tmp_path, agrees, to_device):
     )
 
 
+def test_faint_gathers_beside_dead_ones_are_not_lost(folder, tmp_path):
+    down, out = tlrseis.open(folder / "down.tlr", device="cpu"), tmp_path / "out.h5"
+    options = {"batch": 1, "iterations": 2, "gather_xyz": down.receiver_xyz[:3], "output": out}
+    up = np.random.default_rng(0).normal(size=(3, 15, 12))
+    with pytest.raises(tlrseis.Error, match="after a first batch of zeros"):
+        tlrseis.mdd(down, up * [[[0]], [[0]], [[1e-60]]], **options)
+    wanted = tlrseis.mdd(down, up[1], iterations=2)["data"][0]
+    for size, batch in ((1, 1), (1e-60, 2)):
+        tlrseis.mdd(down, up * [[[0]], [[size]], [[1e-60]]], **options | {"batch": batch})
+        assert misfit(load(out)["data"][1] / size, wanted) < 1e-5
+
+
 @pytest.fixture
 def reflection(folder, to_device):
     return tlrseis.open(folder / "r.tlr", device=to_device.device)
