@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._arrays import family_of, take
 from ._callbacks import Call, Callbacks, Progress
 from ._calls import Argument, Array, Setting, encode, is_text
-from ._labels import AT_RECEIVERS, AT_SOURCES, in_order
+from ._labels import plain_gathers
 from ._library import InputError, function, library
 
 Path = str | PathLike[str]
@@ -128,7 +128,7 @@ class Kernel:
         padded with zeros. The result has x's times and kind of array, in single precision.
         """
         if hasattr(x, "dims"):
-            x = in_order("x", x, AT_SOURCES if adjoint else AT_RECEIVERS)
+            x = plain_gathers("x", x, at_sources=adjoint)
         x = take("x", x, "float32")
         if x.ndim == 2:
             return self.apply(x[None], adjoint, conjugate, batch=batch, progress=progress)[0]

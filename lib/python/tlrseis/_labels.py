@@ -156,6 +156,14 @@ def check_complete(name: str, values: Any, part: Any) -> None:
                 raise InputError(f"{name}: has the value {mark}, which is its {key}; replace it")
 
 
+def plain_gathers(name: str, values: Any, at_sources: bool) -> Any:
+    """Labelled gathers as NumPy's [gather, trace, time]."""
+    check_coding(name, values, is_amplitude=True)
+    array = np.asarray(in_order(name, values, AT_SOURCES if at_sources else AT_RECEIVERS))
+    check_complete(name, values, array)
+    return array
+
+
 def is_read_from(values: Any, path: Any) -> bool:
     """Whether an h5py object, a memmap or an xarray comes from that file."""
     own = getattr(getattr(values, "file", values), "filename", None)
