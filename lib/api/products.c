@@ -21,6 +21,11 @@ TLRS_VECTORISED static int32_t largest_bits(const float *values, int64_t count) 
     return largest;
 }
 
+TLRS_VECTORISED static void scale_floats(float gain, const float *restrict from, int64_t count,
+                                         float *restrict to) {
+    for (int64_t i = 0; i < count; i++) to[i] = gain * from[i];
+}
+
 double tlrs_column_load(const tlrs_lowrank *matrix, tlrs_side side, const float *column,
                         int64_t width, float *block) {
     const int64_t rows = matrix->loaded.packed.trace_count[side], parts = matrix->parts;
@@ -28,9 +33,12 @@ double tlrs_column_load(const tlrs_lowrank *matrix, tlrs_side side, const float 
     const int32_t largest = largest_bits(column, parts * rows);
     const int exponent = (int)tlrs_min(126, tlrs_max(-126, (largest >> 23) - 127));
     const float shrink = ldexpf(1, -exponent);
-    for (int64_t part = 0; part < parts; part++, block += rows * width, column++)
-        for (int64_t i = 0; i < rows; i++)
-            block[i * width] = shrink * column[parts * (order ? order[i] : i)];
+    if (parts * width == 1 && !order)
+        scale_floats(shrink, column, rows, block);
+    else
+        for (int64_t part = 0; part < parts; part++, block += rows * width, column++)
+            for (int64_t i = 0; i < rows; i++)
+                block[i * width] = shrink * column[parts * (order ? order[i] : i)];
     return largest < INFINITE_BITS ? ldexp(1, exponent) : 0;
 }
 

@@ -30,8 +30,6 @@ typedef struct {
     double accuracy; /* relative error that may be traded for speed */
     const float *a, *b;
     float *c;
-    float *workspace; /* It may be of any size, and saves time at most. */
-    int64_t workspace_floats;
 } tlrs_matrix_product;
 
 /* Dense cores are a second form of a kernel, in which wide products are faster. */
@@ -60,7 +58,7 @@ typedef struct {
     int64_t least_batch;   /* A narrower one is not worth a group of ranks. */
     int64_t dense_columns; /* Dense products with more columns gain no speed. */
 
-    /* Lets another thread allocate and copy beside. It is NULL where any thread may. */
+    /* Lets the calling thread use the device. It is NULL where any thread may. */
     void (*attach)(tlrs_device *);
     /* Opens the libraries that products will need. Another thread may do this while the kernel is
      * loaded. It may be NULL. */
@@ -88,8 +86,6 @@ typedef struct {
     void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch,
                       float *to, int64_t to_pitch);
     void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
-    /* The floats that would serve products of up to that size. It is NULL where none need any. */
-    int64_t (*multiply_workspace)(const tlrs_device *, const tlrs_matrix_product *largest);
     void (*mix)(tlrs_device *, const tlrs_mix *mix);
     /* out(t)[i] = amplitude[i] pulse(t - delay[i]), for each of a row's signals. It is NULL where
      * the host's own threads are as fast. */
@@ -109,6 +105,9 @@ typedef struct {
     tlrs_status (*make_product)(tlrs_pool *, struct tlrs_product *, tlrs_error *);
     tlrs_status (*make_fft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
     tlrs_status (*make_matrix_dft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
+    /* A faster matrix transform, which leaves the object as it is if the shape or the accuracy does
+     * not suit it. It may be NULL. */
+    tlrs_status (*try_tensor_dft)(tlrs_pool *, struct tlrs_fft *, tlrs_error *);
     tlrs_status (*add_band_window)(tlrs_pool *, struct tlrs_fft *, tlrs_error *); /* may be NULL */
     tlrs_status (*make_algebra)(tlrs_pool *, int64_t fp16_values, struct tlrs_algebra *,
                                 tlrs_error *);
@@ -187,6 +186,10 @@ typedef struct {
 
 tlrs_status tlrs_mirror_make(tlrs_pool *pool, tlrs_device *device, int64_t count,
                              tlrs_mirror *mirror, tlrs_error *err);
+
+static inline void tlrs_device_attach(tlrs_device *device) {
+    if (device->ops->attach) device->ops->attach(device);
+}
 
 /* The operations of the same names, for one block x. */
 static inline void tlrs_device_combine(tlrs_device *device, int64_t rows, int64_t width,

@@ -19,6 +19,17 @@ typedef struct {
     float *y;
 } tlrs_window_pass;
 
+/* A transform in which time is [gather][trace][sample]. The spectrum's signals are [trace][column],
+ * and its first columns are the gathers. */
+typedef struct {
+    tlrs_span samples;
+    bool to_time;
+    int64_t width, gathers;
+    double gain;
+    const float *from;
+    float *to;
+} tlrs_gather_pass;
+
 /* Time is [sample][signal] and a spectrum [bin][real, imaginary][signal]. Samples are counted
  * modulo the length. to_time is the transpose of to_spectrum. */
 typedef struct tlrs_fft {
@@ -31,6 +42,8 @@ typedef struct tlrs_fft {
     void (*to_spectrum)(const struct tlrs_fft *, tlrs_span samples, const float *time,
                         float *spectrum);
     void (*to_time)(const struct tlrs_fft *, tlrs_span samples, const float *spectrum, float *time);
+    void (*convert_gathers)(const struct tlrs_fft *,
+                            const tlrs_gather_pass *); /* try_tensor_dft alone sets it. */
     void *state;
     /* The device's add_band_window may set these, for passes of at most that reach. */
     void (*window)(const struct tlrs_fft *, const tlrs_window_pass *pass);

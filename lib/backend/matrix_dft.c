@@ -5,9 +5,6 @@
 /* The table has a row for each sample, over enough turns of the circle that any span is one run. */
 typedef struct {
     float *table; /* [length + fft->most_samples][bin][real, imaginary] */
-    double accuracy;
-    float *spare;
-    int64_t spare_floats;
 } workspace;
 
 static void multiply(const tlrs_fft *fft, tlrs_span samples, bool forward, const float *from,
@@ -21,13 +18,11 @@ static void multiply(const tlrs_fft *fft, tlrs_span samples, bool forward, const
                                          .columns = fft->signals,
                                          .inner = forward ? samples.count : parts,
                                          .transposed = forward,
-                                         .accuracy = space->accuracy,
+                                         .accuracy = fft->accuracy,
                                          .a = space->table +
                                               tlrs_wrap(samples.first, fft->length) * parts,
                                          .b = from,
-                                         .c = to,
-                                         .workspace = space->spare,
-                                         .workspace_floats = space->spare_floats};
+                                         .c = to};
     fft->device->ops->multiply(fft->device, &product);
 }
 
@@ -65,12 +60,6 @@ tlrs_status tlrs_matrix_dft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err
     tlrs_pool scratch = {.count = pool->count};
     workspace *space;
     TLRS_ALLOC(pool, space, 1, err);
-    space->accuracy = fft->accuracy;
-    const int64_t side = tlrs_max(2 * fft->bin_count, fft->most_samples);
-    const tlrs_matrix_product largest = {side, fft->signals, side, .accuracy = fft->accuracy};
-    if (fft->device->ops->multiply_workspace)
-        space->spare_floats = fft->device->ops->multiply_workspace(fft->device, &largest);
-    TLRS_DEVICE_ALLOC(pool, fft->device, space->spare, space->spare_floats, err);
     fft->to_spectrum = to_spectrum;
     fft->to_time = to_time;
     fft->state = space;

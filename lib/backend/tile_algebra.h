@@ -75,8 +75,7 @@ typedef struct {
 typedef struct tlrs_tile_algebra {
     tlrs_device *device;
     int64_t usual_values; /* Lists whose matrices hold more values in all gain no speed. */
-    /* Lets the calling thread use the device. One thread at a time may queue work. */
-    void (*attach)(const struct tlrs_tile_algebra *);
+    /* One thread at a time may queue work. */
     void (*copy)(const struct tlrs_tile_algebra *, const tlrs_tile_copy *, int64_t count);
     void (*energy)(const struct tlrs_tile_algebra *, const tlrs_tile_energy *, int64_t count);
     void (*multiply)(const struct tlrs_tile_algebra *, const tlrs_tile_product *, int64_t count);

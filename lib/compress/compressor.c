@@ -152,7 +152,7 @@ tlrs_status tlrs_compressor_try(tlrs_pool *pool, tlrs_compressor *compressor,
         .tiling = batches->tiling, .rule = rule, .steps = &tlrs_batched_steps, .batches = batches};
     const tlrs_tile_source source = {.resident = (const float *)compressor->resident,
                                      .host = host_slice};
-    batches->algebra.attach(&batches->algebra);
+    tlrs_device_attach(batches->algebra.device);
     TLRS_TRY(start_draft(pool, &draft, source, matrix, err));
     return matrix->noise.level > 0 ? TLRS_OK : tlrs_draft_compress(pool, &draft, matrix, err);
 }
@@ -194,7 +194,7 @@ tlrs_status tlrs_compressor_run(tlrs_pool *pool, tlrs_compressor *compressor,
                                 tlrs_c32 *slice, tlrs_matrix *matrix, tlrs_error *err) {
     if (compressor && tlrs_rule_suits_devices(rule)) {
         tlrs_batches *batches = &compressor->batches;
-        batches->algebra.attach(&batches->algebra);
+        tlrs_device_attach(batches->algebra.device);
         tlrs_batches_set_tiling(batches, tiling);
         if (compressor->resident)
             tlrs_device_transfer(batches->device, compressor->resident, slice, slice_bytes(tiling));

@@ -1,6 +1,6 @@
-/* Products at a steady pace. All memory is made beforehand, and the CPU's threads spin. A GPU
- * writes its result straight into pinned host memory. */
+/* Products at a steady pace. All memory is made beforehand, and the CPU's threads spin. */
 #include "api/lowrank.h"
+#include "control/frame.h"
 #include "control/team.h"
 #include "core/scratch.h"
 
@@ -12,7 +12,9 @@ enum { MOST_THREADS = 4096 };
 typedef struct {
     tlrs_pool pool;
     tlrs_lowrank *matrix;
+    tlrs_packed packed; /* the matrix's, but on a GPU with a queue of its own */
     tlrs_product product;
+    tlrs_frame *frame; /* NULL on the CPU */
     tlrs_mirror x;
     float *y;
     tlrs_side side; /* whose strips are under way */
@@ -35,14 +37,14 @@ static void apply_strip(void *state, int64_t strip, int thread) {
 /* Without a team, this thread takes every strip. */
 static tlrs_status multiply(tlrs_team *team, prepared *with, tlrs_error *err) {
     const tlrs_packed *packed = with->product.packed;
-    if (!with->product.apply_strip) {
+#ifdef TLRS_HAVE_CUDA
+    if (with->frame) {
         TLRS_ON_GPU(with->matrix->gpu);
-        tlrs_device_copy(packed->device, with->x.device, with->x.host,
-                         with->matrix->parts * packed->trace_count[TLRS_RECEIVERS] *
-                             (int64_t)sizeof(float));
-        with->product.apply(&with->product, TLRS_FORWARD, with->x.device, with->y);
-        return tlrs_device_check(packed->device, &with->matrix->loaded.group, err);
+        return tlrs_frame_run(with->frame, err);
     }
+#else
+    (void)err;
+#endif
     for (int side = TLRS_RECEIVERS; side >= TLRS_SOURCES; side--) {
         const int64_t strips = packed->first_strip[side][1];
         with->side = side;
@@ -60,18 +62,28 @@ static void let_go(void *matrix) {
 static tlrs_status prepare(const tlrs_realtime *loop, tlrs_lowrank *matrix, prepared *next,
                            tlrs_error *err) {
     TLRS_SCRATCH(scratch);
-    const tlrs_packed *packed = &matrix->loaded.packed;
+    tlrs_packed *packed = &next->packed;
     TLRS_ON_GPU(matrix->gpu);
     next->matrix = matrix;
+    next->packed = matrix->loaded.packed;
+    next->frame = NULL;
     matrix->owners++;
     TLRS_TRY(tlrs_pool_defer(&next->pool, let_go, matrix, err));
     TLRS_TRY(tlrs_threads_borrow(scratch, loop->threads, err));
+    if (matrix->gpu >= 0)
+        TLRS_TRY(tlrs_lone_device_open(&next->pool, TLRS_DEVICE_CUDA, &packed->device, err));
     TLRS_TRY(tlrs_product_make(&next->pool, packed, 1, &next->product, err));
     next->product.real_parts_only = true;
-    TLRS_TRY(tlrs_mirror_make(&next->pool, packed->device, 2 * packed->trace_count[TLRS_RECEIVERS],
-                              &next->x, err));
+    TLRS_TRY(tlrs_mirror_make(&next->pool, packed->device,
+                              2 * packed->trace_count[TLRS_RECEIVERS] + 2, &next->x, err));
     TLRS_STAGING_ALLOC(&next->pool, packed->device, next->y, 2 * packed->trace_count[TLRS_SOURCES],
                        err);
+#ifdef TLRS_HAVE_CUDA
+    if (matrix->gpu >= 0)
+        TLRS_TRY(tlrs_frame_make(&next->pool, &next->product, next->x,
+                                 matrix->parts * packed->trace_count[TLRS_RECEIVERS], next->y,
+                                 &next->frame, err));
+#endif
     return multiply(NULL, next, err);
 }
 

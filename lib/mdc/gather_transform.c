@@ -2,6 +2,7 @@
 
 #include "core/fast_length.h"
 #include "core/scratch.h"
+#include "mdc/transform.h"
 
 enum { GATHERS_AT_ONCE = 16 }; /* With fewer, turning them into columns is slow. */
 enum { MOST_TERMS = 1 << 23 };
@@ -43,12 +44,36 @@ static tlrs_status make_tables(tlrs_pool *pool, tlrs_gather_transform *self, tlr
     return TLRS_OK;
 }
 
+static tlrs_status try_tensor(tlrs_pool *pool, tlrs_gather_transform *self, tlrs_error *err) {
+    const tlrs_survey *survey = self->survey;
+    tlrs_fft_bin *bins;
+    TLRS_ALLOC(pool, bins, survey->bin_count, err);
+    for (int64_t k = 0; k < survey->bin_count; k++)
+        bins[k] = tlrs_transform_bin(&survey->sampling, survey->bins[k]);
+    self->tensor = (tlrs_fft){
+        self->device, survey->sampling.nfft, self->traces * self->width, survey->bin_count,
+        bins,         self->samples,         .accuracy = self->accuracy};
+    return self->device->ops->try_tensor_dft(pool, &self->tensor, err);
+}
+
+/* The orthonormal transform divides by the root of nfft each way. */
+static void convert(const tlrs_gather_transform *self, bool to_time, int64_t count,
+                    const float *from, float *to) {
+    const double gain = sqrt((double)self->tensor.length) * (to_time ? self->gain : 1);
+    self->tensor.convert_gathers(
+        &self->tensor,
+        &(tlrs_gather_pass){{0, self->samples}, to_time, self->width, count, gain, from, to});
+}
+
 tlrs_status tlrs_gather_transform_make(tlrs_pool *pool, tlrs_gather_transform *self,
                                        tlrs_error *err) {
     const int64_t nfft = self->survey->sampling.nfft;
     const bool by_matrix = matrix_is_cheaper(self),
                suits_fft = self->samples == nfft && nfft * self->traces % 2 == 0;
     if (!by_matrix || !(fabs(self->gain) > 1e-20 && fabs(self->gain) < 1e20)) self->gain = 1;
+    if (by_matrix && self->in_reach && self->device->ops->try_tensor_dft)
+        TLRS_TRY(try_tensor(pool, self, err));
+    if (self->tensor.convert_gathers) return TLRS_OK;
     self->pitch = 2 * (by_matrix ? self->survey->bin_count : nfft / 2 + 1);
     self->fft = (tlrs_trace_fft){self->device, self->traces, .length = nfft};
     TLRS_DEVICE_ALLOC(pool, self->device, self->bins,
@@ -107,6 +132,10 @@ static int64_t gathers_a_step(const tlrs_gather_transform *self, int64_t count) 
 
 void tlrs_gathers_to_spectrum(const tlrs_gather_transform *self, int64_t count,
                               const float *gathers, float *spectrum) {
+    if (self->tensor.convert_gathers) {
+        convert(self, false, count, gathers, spectrum);
+        return;
+    }
     if (!self->tables[0] && self->samples < self->fft.length)
         self->device->ops->zero(self->device, self->staging,
                                 self->traces * self->fft.length * (int64_t)sizeof *gathers);
@@ -129,6 +158,10 @@ void tlrs_gathers_to_spectrum(const tlrs_gather_transform *self, int64_t count,
 
 void tlrs_gathers_from_spectrum(const tlrs_gather_transform *self, int64_t count, float *spectrum,
                                 float *gathers) {
+    if (self->tensor.convert_gathers) {
+        convert(self, true, count, spectrum, gathers);
+        return;
+    }
     for (int64_t first = 0; first < count; first += GATHERS_AT_ONCE) {
         const int64_t some = tlrs_min(GATHERS_AT_ONCE, count - first),
                       step = gathers_a_step(self, some);

@@ -20,6 +20,10 @@ tlrs_space tlrs_spectrum_space(const tlrs_loaded_kernel *loaded, tlrs_side side,
                         true};
 }
 
+double tlrs_transform_accuracy(const tlrs_loaded_kernel *loaded, int64_t width) {
+    return width > 4 ? loaded->packed.spare_accuracy : 0;
+}
+
 tlrs_status tlrs_kernel_transform(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, tlrs_side side,
                                   int64_t width, int64_t most_samples, int64_t usual_samples,
                                   tlrs_transform **transform, tlrs_error *err) {
@@ -31,7 +35,7 @@ tlrs_status tlrs_kernel_transform(tlrs_pool *pool, const tlrs_loaded_kernel *loa
                                         .width = width,
                                         .most_samples = most_samples,
                                         .usual_samples = usual_samples,
-                                        .accuracy = width > 4 ? loaded->packed.spare_accuracy : 0};
+                                        .accuracy = tlrs_transform_accuracy(loaded, width)};
     return tlrs_transform_make(pool, &shape, transform, err);
 }
 

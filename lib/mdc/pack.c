@@ -96,7 +96,7 @@ static tlrs_status find_memory(loading *load, const tlrs_matrix *matrix, tlrs_pa
     tlrs_device *device = packed->device;
     packed->longest_vector =
         tlrs_max(packed->longest_vector, tlrs_padded((int32_t)tlrs_largest_tile(matrix->tiling)));
-    if (device->ops->attach) device->ops->attach(device);
+    tlrs_device_attach(device);
     if (!tlrs_has_own_memory(device) ||
         (load->request->device_budget == INT64_MAX && slice->bytes <= SMALL_BESIDE_GPU))
         return take_from(load->pool, packed, &load->store, slice->bytes, data, err);

@@ -31,17 +31,19 @@ static bool matrix_is_cheaper(const tlrs_transform_shape *shape, int64_t signals
                                                  20 * table / (double)signals);
 }
 
+tlrs_fft_bin tlrs_transform_bin(const tlrs_sampling *sampling, int64_t bin) {
+    const float gain = (float)tlrs_transform_gain(sampling, bin);
+    return (tlrs_fft_bin){(int32_t)bin, {gain, tlrs_bin_is_real(sampling, bin) ? 0 : gain}};
+}
+
 static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, tlrs_fft *fft,
                             tlrs_error *err) {
     const tlrs_survey *survey = shape->survey;
+    const tlrs_backend *ops = shape->device->ops;
     tlrs_fft_bin *bins;
     TLRS_ALLOC(pool, bins, survey->bin_count, err);
-    for (int64_t i = 0; i < survey->bin_count; i++) {
-        const int64_t bin = survey->bins[shape->assignment->slices[i]];
-        const float gain = (float)tlrs_transform_gain(&survey->sampling, bin);
-        bins[i] = (tlrs_fft_bin){(int32_t)bin,
-                                 {gain, tlrs_bin_is_real(&survey->sampling, bin) ? 0 : gain}};
-    }
+    for (int64_t i = 0; i < survey->bin_count; i++)
+        bins[i] = tlrs_transform_bin(&survey->sampling, survey->bins[shape->assignment->slices[i]]);
     *fft = (tlrs_fft){.device = shape->device,
                       .length = survey->sampling.nfft,
                       .bin_count = survey->bin_count,
@@ -52,10 +54,11 @@ static tlrs_status make_fft(tlrs_pool *pool, const tlrs_transform_shape *shape, 
                           tlrs_share(shape->traces, shape->ranks->rank, shape->ranks->size).count *
                           shape->width};
     if (fft->signals == 0) return TLRS_OK;
-    if (shape->method == TLRS_TRANSFORM_CHEAPEST ? matrix_is_cheaper(shape, fft->signals)
-                                                 : shape->method == TLRS_TRANSFORM_MATRIX)
-        return shape->device->ops->make_matrix_dft(pool, fft, err);
-    return shape->device->ops->make_fft(pool, fft, err);
+    if (shape->method == TLRS_TRANSFORM_CHEAPEST ? !matrix_is_cheaper(shape, fft->signals)
+                                                 : shape->method != TLRS_TRANSFORM_MATRIX)
+        return ops->make_fft(pool, fft, err);
+    if (ops->try_tensor_dft) TLRS_TRY(ops->try_tensor_dft(pool, fft, err));
+    return fft->to_time ? TLRS_OK : ops->make_matrix_dft(pool, fft, err);
 }
 
 tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *shape,

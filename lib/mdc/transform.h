@@ -30,6 +30,7 @@ typedef struct tlrs_transform tlrs_transform;
 
 /* What multiplies a bin of the plain DFT. */
 double tlrs_transform_gain(const tlrs_sampling *sampling, int64_t bin);
+tlrs_fft_bin tlrs_transform_bin(const tlrs_sampling *sampling, int64_t bin);
 
 /* Not collective. */
 tlrs_status tlrs_transform_make(tlrs_pool *pool, const tlrs_transform_shape *shape,

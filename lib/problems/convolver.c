@@ -23,6 +23,7 @@ struct tlrs_convolver {
     tlrs_transform *transforms[2]; /* where time comes first */
     float *staging;                /* for those; NULL where the caller's arrays serve as they are */
     tlrs_gather_transform by_gather[2]; /* where time comes last */
+    double *energy; /* of each column of the input, in staging memory, which the device writes */
 };
 
 static int64_t traces_at(const tlrs_convolver *self, tlrs_side side) {
@@ -64,13 +65,15 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
                                     shape->samples,
                                     width,
                                     shape->in_reach,
-                                    .gain = shape->time_first ? 1 : unit_of(self)};
+                                    .gain = shape->time_first ? 1 : unit_of(self),
+                                    .accuracy = tlrs_transform_accuracy(&self->own, width)};
         TLRS_TRY(tlrs_block_make(pool, space, space->samples, &self->spectra[side], err));
         TLRS_TRY(shape->time_first
                      ? tlrs_kernel_transform(pool, &self->own, side, width, shape->samples,
                                              shape->samples, &self->transforms[side], err)
                      : tlrs_gather_transform_make(pool, &self->by_gather[side], err));
     }
+    TLRS_STAGING_ALLOC(pool, job->device, self->energy, width, err);
     self->staging = NULL;
     if (shape->time_first && (width != shape->gathers || !shape->in_reach))
         TLRS_DEVICE_ALLOC(pool, job->device, self->staging, traces * shape->samples * width, err);
@@ -185,14 +188,13 @@ static tlrs_status convolve(const tlrs_convolver *self, const tlrs_convolution *
     const int64_t width = self->job.width;
     const float *input = self->spectra[side].values;
     tlrs_device *device = self->job.device;
-    double energy[TLRS_WIDEST_BLOCK], gains[TLRS_WIDEST_BLOCK] = {0};
+    double *energy = self->energy, gains[TLRS_WIDEST_BLOCK] = {0};
     bool ordinary = fabs(unit) > 1e-30 && fabs(unit) < 1e30;
     load(self, call, side, batch);
-    tlrs_device_dot(device, tlrs_space_rows(&self->spaces[side]), width, input, input,
-                    device->scalars);
+    tlrs_device_dot(device, tlrs_space_rows(&self->spaces[side]), width, input, input, energy);
     if (ordinary) multiply(self, call, side, (float)unit);
     if (ordinary) store(self, call, !side, batch);
-    tlrs_device_transfer(device, energy, device->scalars, width * (int64_t)sizeof *energy);
+    device->ops->wait(device);
     if (device->failure.status != TLRS_OK) return TLRS_OK;
     for (int64_t c = 0; c < width; c++) {
         gains[c] = energy[c] < LEAST_ENERGY ? SHIFT : energy[c] < MOST_ENERGY ? 1 : 1 / SHIFT;

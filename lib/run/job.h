@@ -184,8 +184,8 @@ tlrs_status tlrs_job_write_spectrum(tlrs_job *job, int field, tlrs_block spectru
 
 /* The rest is in plan.c. */
 
-/* Starts a GPU's driver on another thread, while the caller opens its inputs. A failure is left for
- * tlrs_job_start to meet. Not collective. */
+/* Starts a GPU's driver, once in a process, while the caller opens its inputs. A failure is left
+ * for tlrs_job_start to meet. Not collective. */
 void tlrs_job_start_driver(tlrs_pool *pool, const tlrs_context *context,
                            const tlrs_job_options *options);
 

@@ -5,6 +5,7 @@
 #include "run/driver.h"
 #include "run/kept_kernel.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -302,9 +303,11 @@ static void open_and_close(void *ranks) {
 
 void tlrs_job_start_driver(tlrs_pool *pool, const tlrs_context *context,
                            const tlrs_job_options *options) {
+    static atomic_flag started = ATOMIC_FLAG_INIT;
     tlrs_background *beside;
     tlrs_error ignored;
     if (options->device != TLRS_DEVICE_CPU && !context->estimate &&
+        !atomic_flag_test_and_set(&started) &&
         tlrs_background_make(pool, &beside, &ignored) == TLRS_OK)
         tlrs_background_start(beside, open_and_close, (void *)&context->ranks);
 }

@@ -53,16 +53,20 @@ def test_the_product_is_the_mdc(to_device, nfft, samples, batch):
     assert misfit(host(kernel.apply(given[0], True, True)), wanted[0]) < 1e-5
 
 
-@pytest.mark.parametrize(("nfft", "samples"), [(600, 600), (675, 675), (600, 590)])
-def test_a_wide_band_goes_through_the_fft(to_device, nfft, samples):
+@pytest.mark.parametrize(
+    ("nfft", "samples", "tol"),
+    [(600, 600, 1e-7), (675, 675, 1e-7), (600, 590, 1e-7), (134, 134, 3e-4), (131, 97, 3e-4)],
+)
+def test_long_traces_go_through_the_fft_or_the_tensor_cores(to_device, nfft, samples, tol):
     bins = np.delete(np.arange(nfft // 2 + 1), [3, 40])
     survey = noise_survey(sources=(3, 1), receivers=(2, 1), nfft=nfft, bins=bins)
-    kernel = compress(survey, tol=1e-7, device=to_device.device)
+    kernel = compress(survey, tol=tol, precision="fp32", device=to_device.device)
     x = np.random.default_rng(0).normal(size=(19, 2, samples))
     spectra = np.fft.rfft(survey.traces()), np.fft.rfft(x, nfft), survey.dt * survey.weights
     wanted = np.fft.irfft(np.einsum("srf,grf,r->gsf", *spectra), nfft)[..., :samples]
-    for _ in range(2):
-        assert misfit(host(kernel.apply(to_device(x))), wanted) < 1e-5
+    for batch in (None, None, 8):
+        found = host(kernel.apply(to_device(x), batch=batch))
+        assert misfit(found, wanted) < max(1e-5, tol / 10)
 
 
 def test_gathers_of_any_size_share_a_batch(to_device):

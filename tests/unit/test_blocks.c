@@ -102,38 +102,7 @@ static void apply_square(const tlrs_op *op, tlrs_call call) {
     tlrs_device *device = op->domain->device;
     device->ops->multiply(device, &(tlrs_matrix_product){SIZE, WIDTH, SIZE, call.adjoint, 0,
                                                          ((const square *)op)->matrix_there,
-                                                         call.x.values, call.y.values, NULL, 0});
-}
-
-/* With a workspace, Hopper takes three products in TF32. The columns then need two turns. */
-START_TEST(a_matrix_product_keeps_its_accuracy) {
-    enum { ROWS = 67, INNER = 70, COLUMNS = 4099, SPARE = 3 * (INNER + 2) * (ROWS + 4096) };
-    tlrs_device *device = test_device();
-    const float *a = test_random_floats((int64_t)ROWS * INNER),
-                *b = test_random_floats((int64_t)INNER * COLUMNS);
-    const tlrs_matrix_product product = {
-        ROWS,
-        COLUMNS,
-        INNER,
-        _i,
-        1e-5,
-        test_upload(device, a, (int64_t)ROWS * INNER, sizeof *a),
-        test_upload(device, b, (int64_t)INNER * COLUMNS, sizeof *b),
-        test_upload(device, b, (int64_t)ROWS * COLUMNS, sizeof *b),
-        test_upload(device, test_random_floats(SPARE), SPARE, sizeof *b),
-        SPARE};
-    device->ops->multiply(device, &product);
-    const float *c = test_download(device, product.c, (int64_t)ROWS * COLUMNS, sizeof *c);
-    for (int64_t j = 0; j < COLUMNS; j += 3) {
-        double energy = 0, missed = 0;
-        for (int64_t i = 0; i < ROWS; i++) {
-            double wanted = 0;
-            for (int64_t k = 0; k < INNER; k++)
-                wanted += (double)a[_i ? k * ROWS + i : i * INNER + k] * b[k * COLUMNS + j];
-            energy += wanted * wanted, missed += pow(wanted - c[i * COLUMNS + j], 2);
-        }
-        if (!(sqrt(missed / energy) < product.accuracy)) ck_abort_msg("column %d is off", (int)j);
-    }
+                                                         call.x.values, call.y.values});
 }
 
 /* Column 0 is random, column 1 zero and column 2 tiny. A zeroed solver is made, and another used
@@ -225,6 +194,5 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, rounding_is_no_sign_of_divergence, 0, 16);
     tcase_add_test(tests, new_memory_keeps_what_is_copied_beside_a_long_queue);
     tcase_add_test(tests, the_limit_is_no_error_but_growth_is);
-    tcase_add_loop_test(tests, a_matrix_product_keeps_its_accuracy, 0, 2);
     return suite;
 }

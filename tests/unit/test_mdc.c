@@ -38,13 +38,14 @@ static const variant variants[] = {
     {TLRS_FP16, 1e-3, 80, 8, 17, TLRS_TRANSFORM_FFT, false, STACKS},
     {TLRS_FP32, 1e-2, 80, 8, 10, TLRS_TRANSFORM_FFT, false, STACKS},
     {TLRS_FP32, 1e-5, 7, 9, 10, TLRS_TRANSFORM_FFT, false, STACKS},
+    {TLRS_ANY_PRECISION, 1e-2, 80, 8, 4, TLRS_TRANSFORM_FFT, false, STACKS},
     {TLRS_ANY_PRECISION, 3e-4, 80, 8, 131, TLRS_TRANSFORM_FFT, false, ORTHONORMAL},
     {TLRS_FP16, 1e-3, 256, 9, 36, TLRS_TRANSFORM_FFT, false, ORTHONORMAL},
     {TLRS_ANY_PRECISION, 1e-2, 50, 8, 5, TLRS_TRANSFORM_FFT, false, ORTHONORMAL},
     {TLRS_ANY_PRECISION, 1e-2, 80, 9, 128, TLRS_TRANSFORM_MATRIX, false, DENSE},
     {TLRS_INT8, 2e-2, 7, 8, 9, TLRS_TRANSFORM_FFT, false, DENSE},
     {TLRS_FP32, 3e-4, 256, 8, 70, TLRS_TRANSFORM_FFT, false, DENSE}};
-enum { ALL_VARIANTS = sizeof variants / sizeof *variants, STACKED_VARIANTS = 10 };
+enum { ALL_VARIANTS = sizeof variants / sizeof *variants, STACKED_VARIANTS = 11 };
 
 typedef struct {
     variant is;
@@ -400,6 +401,77 @@ START_TEST(cpu_transforms_match_their_definition) {
     }
 }
 
+/* Both layouts, with spans of both parities up to the longest that the accuracy allows. Signal 0 is
+ * a constant, whose sums grow steadily and so lose the most. The last column has no gather. Where a
+ * short sum cancels, its terms are the measure. */
+START_TEST(a_tensor_transform_keeps_its_accuracy) {
+    enum {
+        TRACES = 27,
+        WIDTH = 5,
+        SIGNALS = TRACES * WIDTH,
+        COUNT = 171,
+        MOST = 2048,
+        LENGTH = 2053
+    };
+    static const tlrs_span spans[] = {{3, 0}, {5, 1}, {-40, 81}, {-2100, 322}, {0, MOST}};
+    const tlrs_span span = spans[_i / 2];
+    const bool by_gather = _i % 2;
+    tlrs_device *device = test_device();
+    tlrs_fft_bin bins[COUNT];
+    for (int k = 0; k < COUNT; k++) bins[k] = (tlrs_fft_bin){5 * k % COUNT, {0.5F, k % 3 ? 2 : 0}};
+    tlrs_fft fft = {device, LENGTH, SIGNALS, COUNT, bins, MOST, .accuracy = 1e-5};
+    if (device->ops->try_tensor_dft) ASSERT_OK(device->ops->try_tensor_dft(&pool, &fft, &err));
+    if (!fft.to_time) ASSERT_OK(device->ops->make_matrix_dft(&pool, &fft, &err));
+    if (by_gather && !fft.convert_gathers) return; /* Only Hopper has that layout. */
+    const int64_t sizes[] = {(int64_t)MOST * SIGNALS, 2L * COUNT * SIGNALS},
+                  pitch = by_gather ? 1 : SIGNALS;
+    const double gain = by_gather ? 3 : 1;
+    float *x = test_random_floats(sizes[0]), *z = test_random_floats(sizes[1]);
+    for (int64_t t = 0; t < span.count; t++) x[t * pitch] = 0.7F;
+    float *time = test_upload(device, x, sizes[0], sizeof *x),
+          *spectrum = test_upload(device, z, sizes[1], sizeof *z);
+    const float *from[] = {test_upload(device, x, sizes[0], sizeof *x),
+                           test_upload(device, z, sizes[1], sizeof *z)};
+    for (int back = 0; back < 2; back++) {
+        float *to = back ? time : spectrum;
+        if (by_gather)
+            fft.convert_gathers(
+                &fft, &(tlrs_gather_pass){span, back, WIDTH, WIDTH - 1, gain, from[back], to});
+        else
+            (back ? fft.to_time : fft.to_spectrum)(&fft, span, from[back], to);
+    }
+    time = test_download(device, time, sizes[0], sizeof *x);
+    spectrum = test_download(device, spectrum, sizes[1], sizeof *z);
+    double(*circle)[2] = test_alloc(LENGTH, sizeof *circle);
+    for (int i = 0; i < LENGTH; i++)
+        circle[i][0] = cos(2 * M_PI * i / LENGTH), circle[i][1] = -sin(2 * M_PI * i / LENGTH);
+    for (int64_t i = 0; i < SIGNALS; i++) {
+        const int64_t first = by_gather ? (i % WIDTH * TRACES + i / WIDTH) * span.count : i;
+        const bool absent = by_gather && i % WIDTH == WIDTH - 1;
+        double back[MOST] = {0}, energy[2] = {0}, missed[2] = {0}, terms[2] = {0};
+        for (int64_t row = 0; !absent && row < 2L * COUNT; row++) {
+            const tlrs_fft_bin bin = bins[row / 2];
+            double forth = 0;
+            for (int64_t t = 0; t < span.count; t++) {
+                const double entry = gain * bin.gain[row % 2] *
+                                     circle[tlrs_wrap(bin.bin * (span.first + t), LENGTH)][row % 2];
+                forth += entry * x[first + t * pitch];
+                back[t] += entry * z[row * SIGNALS + i];
+                terms[0] += pow(entry * x[first + t * pitch], 2);
+                terms[1] += pow(entry * z[row * SIGNALS + i], 2);
+            }
+            energy[0] += forth * forth, missed[0] += pow(forth - spectrum[row * SIGNALS + i], 2);
+        }
+        for (int64_t t = 0; t < span.count; t++) {
+            const double wanted = absent ? x[first + t * pitch] : back[t];
+            energy[1] += wanted * wanted, missed[1] += pow(wanted - time[first + t * pitch], 2);
+        }
+        for (int way = 0; way < 2; way++)
+            ck_assert_double_le(sqrt(missed[way]),
+                                fft.accuracy * sqrt(fmax(energy[way], terms[way])));
+    }
+}
+
 /* Each size of the kernel, with windows that are shut, stepped, tapered and cut by the reach. */
 START_TEST(a_band_window_matches_its_definition) {
     enum { LENGTH = 600, SIGNALS = 202, REACH = 90 };
@@ -469,6 +541,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, mdc_matches_its_definition_and_its_adjoint, 0,
                         test_wants_gpu() ? ALL_VARIANTS : STACKED_VARIANTS);
     if (test_wants_gpu()) {
+        tcase_add_loop_test(tests, a_tensor_transform_keeps_its_accuracy, 0, 10);
         tcase_add_loop_test(tests, a_band_window_matches_its_definition, 0, 3);
         tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0, STACKED_VARIANTS);
     }

@@ -80,6 +80,24 @@ START_TEST(a_product_neither_allocates_nor_wakes) {
 }
 END_TEST
 
+/* A GPU waits for the next input only so long, and the pauses span that time. */
+START_TEST(a_product_is_of_its_own_input_after_any_pause) {
+    float wanted[ROWS];
+    tlrs_realtime *loop;
+    tlrs_lowrank *matrix = compress(0.3, wanted);
+    ASSERT_OK(tlrs_realtime_start(matrix, NULL, &loop, &err));
+    for (int pause = 0; pause < 6000; pause += test_wants_gpu() ? 10 : 1000) {
+        for (int j = 0; j < COLUMNS; j++) x[j] = -x[j];
+        for (int i = 0; i < ROWS; i++) wanted[i] = -wanted[i];
+        for (const double end = tlrs_seconds() + 1e-6 * pause; tlrs_seconds() < end;) continue;
+        ASSERT_OK(tlrs_realtime_apply(loop, x, y, &err));
+        ck_assert(y_is(wanted));
+    }
+    tlrs_realtime_free(loop);
+    tlrs_lowrank_free(matrix);
+}
+END_TEST
+
 typedef struct {
     tlrs_realtime *loop;
     tlrs_lowrank *matrices[2];
@@ -118,6 +136,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("realtime");
     TCase *all = test_case(suite, "loop");
     tcase_add_test(all, a_product_neither_allocates_nor_wakes);
+    tcase_add_test(all, a_product_is_of_its_own_input_after_any_pause);
     tcase_add_test(all, a_product_has_one_matrix_or_the_other);
     return suite;
 }

@@ -43,7 +43,8 @@ static void transform(const tlrs_fft *fft, tlrs_span samples, tlrs_folded_kernel
     {
         const unsigned mode = tlrs_flush_to_zero_begin();
         float *scratch = space->scratch + omp_get_thread_num() * space->scratch_size;
-#pragma omp for schedule(static)
+/* A host program's own threads may hold some of the cores. */
+#pragma omp for schedule(dynamic, 4) nowait
         for (int64_t first = 0; first < fft->signals; first += group)
             kernel(&pass, tlrs_min(group, fft->signals - first), from + first, to + first, scratch);
         tlrs_flush_to_zero_end(mode);

@@ -23,10 +23,6 @@ static const thread_scratch *own_scratch(const tlrs_tile_algebra *algebra) {
     return (const thread_scratch *)algebra->state + omp_get_thread_num();
 }
 
-static void attach(const tlrs_tile_algebra *algebra) {
-    (void)algebra;
-}
-
 static void copy(const tlrs_tile_algebra *algebra, const tlrs_tile_copy *tasks, int64_t count) {
     (void)algebra;
 #pragma omp parallel for schedule(dynamic) if (count > 1)
@@ -148,7 +144,7 @@ tlrs_status tlrs_cpu_tile_algebra_make(tlrs_pool *pool, int64_t side, tlrs_tile_
     *algebra =
         (tlrs_tile_algebra){.device = algebra->device,
                             .usual_values = usual * usual * TILES_A_THREAD * tlrs_thread_count(),
-                            .attach = attach,
+
                             .copy = copy,
                             .energy = energy,
                             .multiply = multiply,

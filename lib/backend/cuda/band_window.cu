@@ -11,7 +11,6 @@ extern "C" {
 
 namespace {
 
-constexpr double ERROR = 9e-4; /* a safe bound, as for TF32 */
 constexpr int STEP = 16, MOST_BINS = 256;
 constexpr int INPUT_EXPONENT = 7; /* A sum over the most bins then stays within fp16. */
 
@@ -220,7 +219,8 @@ tlrs_status fill_table(tlrs_pool *pool, tlrs_pool *scratch, const tlrs_fft *fft,
 } // namespace
 
 tlrs_status tlrs_cuda_band_window_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err) {
-    if (fft->accuracy < ERROR || fft->bin_count > MOST_BINS || fft->signals % 2) return TLRS_OK;
+    if (fft->accuracy < TLRS_HALF_ERROR || fft->bin_count > MOST_BINS || fft->signals % 2)
+        return TLRS_OK;
     workspace *space;
     tlrs_pool scratch = {};
     TLRS_ALLOC(pool, space, 1, err);

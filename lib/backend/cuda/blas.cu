@@ -12,10 +12,11 @@ cublasHandle_t tlrs_cuda_blas(tlrs_device *device) {
 /* A failure is left for the first real product to meet, if there is one. */
 void tlrs_cuda_warm_up(tlrs_device *device) {
     constexpr int SIDE = 256;
+    if (tlrs_gpu_of(device)->blas) return;
     tlrs_device trial = *device;
     float *unused = reinterpret_cast<float *>(tlrs_gpu_of(device)->partial_sums);
-    tlrs_matrix_product product = {
-        SIDE, SIDE, SIDE, false, 0, unused, unused, unused + SIDE * SIDE, nullptr, 0};
+    tlrs_matrix_product product = {SIDE, SIDE,   SIDE,   false,
+                                   0,    unused, unused, unused + SIDE * SIDE};
     trial.ops->attach(&trial);
     for (double accuracy : {0, 1}) {
         product.accuracy = accuracy;

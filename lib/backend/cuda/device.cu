@@ -193,7 +193,6 @@ static tlrs_backend cuda_table() {
     ops.dot = tlrs_cuda_dot;
     ops.swap_axes = tlrs_cuda_swap_axes;
     ops.multiply = tlrs_cuda_multiply;
-    ops.multiply_workspace = tlrs_cuda_multiply_workspace;
     ops.mix = tlrs_cuda_mix;
     ops.eikonal = tlrs_cuda_eikonal;
     ops.eikonal_workers = tlrs_cuda_eikonal_workers;
@@ -202,6 +201,7 @@ static tlrs_backend cuda_table() {
     ops.make_product = tlrs_cuda_product_make;
 #ifdef TLRS_HAVE_HOPPER
     ops.expand_cores = tlrs_cuda_expand_cores;
+    ops.try_tensor_dft = tlrs_cuda_folded_dft_make;
 #endif
     ops.make_fft = tlrs_cufft_make;
     ops.make_matrix_dft = tlrs_matrix_dft_make;

@@ -4,7 +4,7 @@
 namespace {
 
 constexpr int64_t WIDEST_NARROW = 4, WAVE_SLOTS = 1 << 20, NARROW_WAVE_VALUES = 1 << 25;
-constexpr double PLAIN_FP16_ERROR = 9e-4, SPLIT_FP16_ERROR = 2.5e-5; /* twice what is measured */
+constexpr double SPLIT_FP16_ERROR = 2.5e-5; /* twice what is measured */
 
 struct plan : tlrs_schedule {
     char *ring[2]; /* streamed slices take turns in these */
@@ -115,7 +115,7 @@ tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, t
 
 int tlrs_terms_for(const tlrs_packed *packed, int64_t width) {
     if (width <= WIDEST_NARROW) return 0;
-    return packed->spare_accuracy >= PLAIN_FP16_ERROR   ? 1
+    return packed->spare_accuracy >= TLRS_HALF_ERROR    ? 1
            : packed->spare_accuracy >= SPLIT_FP16_ERROR ? 2
                                                         : 0;
 }

@@ -1,5 +1,5 @@
 /* The product for a few right-hand sides, in fp32 and bound by memory: two launches, with a block
- * for each strip and column.
+ * for each strip and group of up to four columns.
  *
  * A thread takes a piece of eight values, always at the same place along the vectors, and the
  * block takes as many whole vectors at a time as it has threads for. So whatever their length,
@@ -12,11 +12,28 @@
 namespace {
 
 constexpr int THREADS = 128, PIECE = TLRS_VECTOR_STEP;
-constexpr int IN_FLIGHT = 4;                               /* 16-byte loads a thread */
-constexpr int PROJECTING_BLOCKS = 5, EXPANDING_BLOCKS = 8; /* a processor, as the registers allow */
+constexpr int IN_FLIGHT = 4; /* 16-byte loads a thread */
 constexpr int SCRATCH =
-    3 * IN_FLIGHT * THREADS; /* two buffers, and an odd pitch adds up to a half */
+    3 * IN_FLIGHT * THREADS;            /* two buffers, and an odd pitch adds up to a half */
+constexpr int SUMS_PITCH = THREADS + 2; /* spreads a piece's values over the banks */
 constexpr int AHEAD_BYTES = 12 << 10, EARLY_BYTES = 40 << 10;
+
+/* The blocks on a processor, as the registers allow. */
+constexpr int projecting_blocks(int columns) {
+    return columns == 1 ? 5 : columns == 2 ? 4 : 3;
+}
+
+constexpr int expanding_blocks(int columns) {
+    return columns == 1 ? 8 : columns == 2 ? 5 : 3;
+}
+
+/* One value for each column of a group. */
+template <int C> struct alignas(C % 2 ? 8 : 16) group { float2 at[C]; };
+
+template <int C> __device__ group<C> scaled(float scale, group<C> values) {
+    for (float2 &value : values.at) value = {scale * value.x, scale * value.y};
+    return values;
+}
 
 /* Asks for whole pieces of 16 bytes in the L2 cache. It takes one instruction, on Hopper only. */
 __device__ void prefetch([[maybe_unused]] const void *from, [[maybe_unused]] int64_t bytes) {
@@ -51,6 +68,10 @@ template <int PRECISION> struct piece {
     }
 };
 
+__device__ void add(float2 &sum, float2 a) {
+    sum = {sum.x + a.x, sum.y + a.y};
+}
+
 __device__ void add_product(float2 &sum, float2 a, float2 b) {
     sum.x = fmaf(a.x, b.x, fmaf(-a.y, b.y, sum.x));
     sum.y = fmaf(a.x, b.y, fmaf(a.y, b.x, sum.y));
@@ -81,10 +102,10 @@ struct place {
 
 /* Partial sums meet in shared memory, in two buffers by turns so that one barrier a round will do.
  */
-template <int P, bool PAIRED>
+template <int P, bool PAIRED, int C>
 __device__ void project_run(const place &at, const char *&values, const char *end,
-                            const tlrs_link *&links, int count, const float2 (&x)[PIECE],
-                            float2 *scratch, int &turn, float2 *out) {
+                            const tlrs_link *&links, int count, const group<C> (&x)[PIECE],
+                            float2 *scratch, int &turn, group<C> *out) {
     constexpr int AT_ONCE = piece<P>::AT_ONCE;
     const int step = AT_ONCE * at.rows, pitch = at.pieces | 1;
     piece<P> loaded[AT_ONCE];
@@ -101,21 +122,25 @@ __device__ void project_run(const place &at, const char *&values, const char *en
         tlrs_link link = threadIdx.x < round ? links[first + threadIdx.x] : tlrs_link{};
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++) {
-            float2 sum = {};
+            group<C> sum = {};
 #pragma unroll
-            for (int i = 0; i < PIECE; i++) add_product(sum, loaded[k][i], x[i]);
-            if (at.row < at.rows) partial[(k * at.rows + at.row) * pitch + at.column] = sum;
+            for (int i = 0; i < PIECE; i++)
+                for (int c = 0; c < C; c++) add_product(sum.at[c], loaded[k][i], x[i].at[c]);
+            for (int c = 0; c < C && at.row < at.rows; c++)
+                partial[c * SCRATCH + (k * at.rows + at.row) * pitch + at.column] = sum.at[c];
         }
         if (first + step < count) at.load<P>(loaded, values, first + step, count);
         __syncthreads();
 #pragma unroll 1
         for (int vector = threadIdx.x; vector < round; vector += THREADS) {
-            float2 sum = {};
+            group<C> sum = {};
             if (vector >= THREADS) link = links[first + vector];
 #pragma unroll 4
             for (int i = 0; i < at.pieces; i++)
-                sum.x += partial[vector * pitch + i].x, sum.y += partial[vector * pitch + i].y;
-            out[link.target] = {link.scale * sum.x, PAIRED ? 0 : link.scale * sum.y};
+                for (int c = 0; c < C; c++)
+                    add(sum.at[c], partial[c * SCRATCH + vector * pitch + i]);
+            if (PAIRED) sum.at[0].y = 0;
+            out[link.target] = scaled(link.scale, sum);
         }
     }
     values += count * at.pieces * sizeof(piece<P>);
@@ -124,62 +149,69 @@ __device__ void project_run(const place &at, const char *&values, const char *en
 
 /* out[link.target] = link.scale * (vector)^T in, in a strip whose values stop at `end`. Starts with
  * a barrier. */
-template <bool PAIRED>
+template <bool PAIRED, int C>
 __device__ void project(const char *values, const char *end, const int32_t *count, int length,
-                        const tlrs_link *links, const float2 *in, float2 *scratch, float2 *out) {
+                        const tlrs_link *links, const group<C> *in, float2 *scratch,
+                        group<C> *out) {
     const place at(tlrs_stored_length(PAIRED, length));
-    float2 x[PIECE];
+    group<C> x[PIECE];
     int turn = 0;
     __syncthreads();
-    const auto value = [&](int i) { return i < length ? in[i] : float2{}; };
+    const auto value = [&](int i) { return i < length ? in[i] : group<C>{}; };
     for (int i = 0; i < PIECE; i++) {
         const int k = at.column * PIECE + i;
-        x[i] = PAIRED ? float2{value(2 * k).x, -value(2 * k + 1).x} : value(k);
+        x[i] = PAIRED ? group<C>{{{value(2 * k).at[0].x, -value(2 * k + 1).at[0].x}}} : value(k);
     }
     project_run<TLRS_FP32, PAIRED>(at, values, end, links, count[TLRS_FP32], x, scratch, turn, out);
     project_run<TLRS_FP16, PAIRED>(at, values, end, links, count[TLRS_FP16], x, scratch, turn, out);
     project_run<TLRS_INT8, PAIRED>(at, values, end, links, count[TLRS_INT8], x, scratch, turn, out);
 }
 
-template <int P, bool PAIRED>
-__device__ void expand_run(const place &at, const char *&values, const float2 *&weights, int count,
-                           float2 (&sums)[PIECE]) {
+template <int P, bool PAIRED, int C>
+__device__ void expand_run(const place &at, const char *&values, const group<C> *&weights,
+                           int count, group<C> (&sums)[PIECE]) {
     constexpr int AT_ONCE = piece<P>::AT_ONCE;
     for (int first = 0; at.row < at.rows && first + at.row < count; first += AT_ONCE * at.rows) {
         piece<P> loaded[AT_ONCE];
-        float2 weight[AT_ONCE];
+        group<C> weight[AT_ONCE];
         at.load<P>(loaded, values, first, count);
         for (int k = 0; k < AT_ONCE; k++)
             weight[k] = first + k * at.rows + at.row < count ? weights[first + k * at.rows + at.row]
-                                                             : float2{};
+                                                             : group<C>{};
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++)
 #pragma unroll
             for (int i = 0; i < PIECE; i++)
-                (PAIRED ? add_multiple : add_product)(sums[i], loaded[k][i], weight[k]);
+                for (int c = 0; c < C; c++)
+                    (PAIRED ? add_multiple : add_product)(sums[i].at[c], loaded[k][i],
+                                                          weight[k].at[c]);
     }
     values += count * at.pieces * sizeof(piece<P>);
     weights += count;
 }
 
 /* Calls finish(i, the sum over k of vector k's value i times weights[k]). Ends with a barrier. */
-template <bool PAIRED, class Finish>
-__device__ void expand(const char *values, const int32_t *count, int length, const float2 *weights,
-                       float2 *scratch, Finish finish) {
-    constexpr int PITCH = THREADS + 2; /* spreads a piece's values over the banks */
+template <bool PAIRED, int C, class Finish>
+__device__ void expand(const char *values, const int32_t *count, int length,
+                       const group<C> *weights, float2 *scratch, Finish finish) {
     const place at(tlrs_stored_length(PAIRED, length));
-    float2 sums[PIECE] = {};
+    group<C> sums[PIECE] = {};
     expand_run<TLRS_FP32, PAIRED>(at, values, weights, count[TLRS_FP32], sums);
     expand_run<TLRS_FP16, PAIRED>(at, values, weights, count[TLRS_FP16], sums);
     expand_run<TLRS_INT8, PAIRED>(at, values, weights, count[TLRS_INT8], sums);
-    for (int i = 0; i < PIECE; i++) scratch[i * PITCH + threadIdx.x] = sums[i];
+    for (int i = 0; i < PIECE; i++)
+        for (int c = 0; c < C; c++)
+            scratch[(c * PIECE + i) * SUMS_PITCH + threadIdx.x] = sums[i].at[c];
     __syncthreads();
     for (int i = threadIdx.x; i < length; i += THREADS) {
-        const float2 *partial = scratch + (i >> PAIRED) % PIECE * PITCH + (i >> PAIRED) / PIECE;
-        float2 sum = {};
+        const float2 *partial =
+            scratch + (i >> PAIRED) % PIECE * SUMS_PITCH + (i >> PAIRED) / PIECE;
+        group<C> sum = {};
         for (int row = 0; row < at.rows; row++)
-            sum.x += partial[row * at.pieces].x, sum.y += partial[row * at.pieces].y;
-        finish(i, PAIRED ? float2{i % 2 ? sum.y : sum.x, 0} : sum);
+            for (int c = 0; c < C; c++)
+                add(sum.at[c], partial[c * PIECE * SUMS_PITCH + row * at.pieces]);
+        if (PAIRED) sum.at[0] = {i % 2 ? sum.at[0].y : sum.at[0].x, 0};
+        finish(i, sum);
     }
     __syncthreads();
 }
@@ -187,42 +219,43 @@ __device__ void expand(const char *values, const int32_t *count, int length, con
 struct launch {
     const tlrs_strip_task *tasks;
     tlrs_phase phase;
-    float2 *slots; /* [column][slot] */
+    int groups;    /* of columns */
+    float2 *slots; /* [group][slot][column] */
     int64_t slot_count;
     int longest;
     int early_blocks; /* that can start expanding while the last ones still project */
-    /* For paired strips, whose tasks are parts: */
+    /* For paired strips, whose tasks are parts, and whose groups have one column: */
     const family *families; /* by task */
     float *partial_cores;   /* [task][column][longest] */
     unsigned *arrivals;     /* [task][column], counted at a family's first task */
     bool real_parts_only;
+
+    template <int C> __device__ group<C> *slots_of(const tlrs_strip_task &task) const {
+        return reinterpret_cast<group<C> *>(slots) + blockIdx.x % groups * slot_count +
+               task.slice_slot;
+    }
 };
 
-struct narrow_plan {
-    launch work;
-    parts cut[2]; /* by side; empty unless the strips are paired */
-};
-
-/* A strip's columns are neighbouring blocks, which find its vectors in the L2 cache. */
+/* A strip's groups are neighbouring blocks, which find its vectors in the L2 cache. */
 __device__ const tlrs_strip_task &fetch_task(const launch &work, tlrs_strip_task &copy) {
     if (threadIdx.x < sizeof copy / 4)
         reinterpret_cast<int *>(&copy)[threadIdx.x] =
-            reinterpret_cast<const int *>(work.tasks + blockIdx.x / work.phase.width)[threadIdx.x];
+            reinterpret_cast<const int *>(work.tasks + blockIdx.x / work.groups)[threadIdx.x];
     __syncthreads();
     return copy;
 }
 
-template <bool PAIRED>
-__global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
+extern __shared__ __align__(16) float2 scratch[];
+
+template <bool PAIRED, int C>
+__global__ void __launch_bounds__(THREADS, projecting_blocks(C))
     project_strips(launch work, const float *x) {
-    extern __shared__ float2 at_stations[];
-    __shared__ float2 scratch[SCRATCH];
     __shared__ tlrs_strip_task copy;
 #if __CUDA_ARCH__ >= 900
     cudaTriggerProgrammaticLaunchCompletion();
 #endif
     const tlrs_strip_task &task = fetch_task(work, copy);
-    const int column = blockIdx.x % work.phase.width;
+    const int column = blockIdx.x % work.groups * C;
     const char *end = PAIRED ? task.stack_values + stack_bytes<PAIRED>(task)
                              : task.basis_values + tlrs_strip_bytes(&task);
     if (threadIdx.x == THREADS - 1) {
@@ -231,14 +264,18 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
         prefetch(task.basis_links, (tlrs_vector_total(task.basis) + tlrs_vector_total(task.stack)) *
                                        sizeof(tlrs_link));
     }
-    float2 *core = task.has_basis ? at_stations + work.longest : at_stations,
-           *slots = work.slots + column * work.slot_count + task.slice_slot;
+    group<C> *at_stations = reinterpret_cast<group<C> *>(scratch + C * SCRATCH),
+             *core = task.has_basis ? at_stations + work.longest : at_stations,
+             *slots = work.slots_of<C>(task);
     for (int i = threadIdx.x; i < task.stations; i += THREADS) {
         const tlrs_station station = task.station[i];
         const float *real = x + work.phase.offset(task, station.trace) + column;
-        at_stations[i] = {
-            station.weight * *real,
-            PAIRED ? 0 : station.weight * work.phase.sign(task, column) * real[work.phase.plane]};
+        group<C> values;
+        for (int c = 0; c < C; c++)
+            values.at[c] = {real[c], PAIRED ? 0
+                                            : work.phase.sign(task, column + c) *
+                                                  real[work.phase.plane + c]};
+        at_stations[i] = scaled(station.weight, values);
     }
 #pragma unroll 1
     for (int basis = task.has_basis; basis >= 0; basis--)
@@ -248,8 +285,7 @@ __global__ void __launch_bounds__(THREADS, PROJECTING_BLOCKS)
                         basis ? core : slots);
     for (int i = threadIdx.x; i < task.dense_tiles * task.length; i += THREADS) {
         const tlrs_link link = task.links[tlrs_vector_total(task.stack) + i];
-        slots[link.target] = {TLRS_UNIT_PEAK * link.scale * core[i % task.length].x,
-                              TLRS_UNIT_PEAK * link.scale * core[i % task.length].y};
+        slots[link.target] = scaled(TLRS_UNIT_PEAK * link.scale, core[i % task.length]);
     }
 }
 
@@ -258,6 +294,10 @@ template <bool PAIRED>
 __device__ void wait_for_slots(const launch &work, const tlrs_strip_task &task) {
     if (blockIdx.x < work.early_blocks && threadIdx.x == 0)
         prefetch(task.stack_values, tlrs_min(EARLY_BYTES, stack_bytes<PAIRED>(task)));
+    /* The last part expands the basis alone, and would wait for every load from memory. */
+    if (PAIRED && threadIdx.x == 32 && task.has_basis &&
+        work.families[blockIdx.x / work.groups].first == blockIdx.x)
+        prefetch(task.basis_values, tlrs_basis_bytes(&task));
 #if __CUDA_ARCH__ >= 900
     cudaGridDependencySynchronize();
 #endif
@@ -273,52 +313,55 @@ __device__ bool arrives_last(unsigned *arrivals, unsigned parts) {
     return last;
 }
 
-template <bool PAIRED>
-__global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launch work, float *y) {
-    extern __shared__ float2 core[];
-    __shared__ float2 scratch[PIECE * (THREADS + 2)];
+template <bool PAIRED, int C>
+__global__ void __launch_bounds__(THREADS, expanding_blocks(C))
+    expand_strips(launch work, float *y) {
     __shared__ tlrs_strip_task copy;
     const tlrs_strip_task &task = fetch_task(work, copy);
-    const int column = blockIdx.x % work.phase.width;
-    const float2 *slots = work.slots + column * work.slot_count + task.slice_slot + task.first_slot;
+    const int column = blockIdx.x % work.groups * C;
+    const group<C> *slots = work.slots_of<C>(task) + task.first_slot;
+    group<C> *core = reinterpret_cast<group<C> *>(scratch + C * PIECE * SUMS_PITCH);
     wait_for_slots<PAIRED>(work, task);
-    const auto scatter = [&](int i, float2 sum) {
+    const auto scatter = [&](int i, group<C> sum) {
         const tlrs_station station = task.station[i];
         float *real = y + work.phase.offset(task, station.trace) + column;
-        *real = task.gain * station.weight * sum.x;
-        if (!PAIRED)
-            real[work.phase.plane] =
-                task.gain * station.weight * work.phase.sign(task, column) * sum.y;
-        else if (!work.real_parts_only)
-            real[work.phase.plane] = 0;
+        sum = scaled(task.gain * station.weight, sum);
+        for (int c = 0; c < C; c++) {
+            real[c] = sum.at[c].x;
+            if (!PAIRED || !work.real_parts_only)
+                real[work.phase.plane + c] =
+                    PAIRED ? 0 : work.phase.sign(task, column + c) * sum.at[c].y;
+        }
     };
-    const auto finish = [&](int i, float2 sum) {
+    const auto finish = [&](int i, group<C> sum) {
         if (task.has_basis)
-            core[i] = {task.basis_links[i].scale * sum.x, task.basis_links[i].scale * sum.y};
+            core[i] = scaled(task.basis_links[i].scale, sum);
         else
             scatter(i, sum);
     };
-    expand<PAIRED>(
-        task.stack_values, task.stack, task.length, slots, scratch, [&](int i, float2 sum) {
-            for (int tile = 0; tile < task.dense_tiles; tile++)
-                add_product(sum, {TLRS_UNIT_PEAK, 0},
-                            slots[tlrs_vector_total(task.stack) + tile * task.length + i]);
-            if (PAIRED)
-                work.partial_cores[(int64_t)blockIdx.x * work.longest + i] = sum.x;
-            else
-                finish(i, sum);
-        });
+    expand<PAIRED>(task.stack_values, task.stack, task.length, slots, scratch,
+                   [&](int i, group<C> sum) {
+                       for (int tile = 0; tile < task.dense_tiles; tile++) {
+                           const group<C> weight =
+                               slots[tlrs_vector_total(task.stack) + tile * task.length + i];
+                           for (int c = 0; c < C; c++)
+                               add_multiple(sum.at[c], weight.at[c], {TLRS_UNIT_PEAK, 0});
+                       }
+                       if (PAIRED)
+                           work.partial_cores[(int64_t)blockIdx.x * work.longest + i] = sum.at[0].x;
+                       else
+                           finish(i, sum);
+                   });
     if (PAIRED) {
-        const family mine = work.families[blockIdx.x / work.phase.width];
-        const int64_t first = (int64_t)mine.first * work.phase.width + column;
+        const family mine = work.families[blockIdx.x / work.groups];
+        const int64_t first = (int64_t)mine.first * work.groups + column;
         if (!arrives_last(work.arrivals + first, mine.count)) return;
         for (int i = threadIdx.x; i < task.length; i += THREADS) {
             float sum = 0;
 #pragma unroll 8
             for (int64_t part = 0; part < mine.count; part++)
-                sum += __ldcg(work.partial_cores +
-                              (first + part * work.phase.width) * work.longest + i);
-            finish(i, {sum, 0});
+                sum += __ldcg(work.partial_cores + (first + part * work.groups) * work.longest + i);
+            finish(i, {{{sum, 0}}});
         }
         __syncthreads();
     }
@@ -326,21 +369,52 @@ __global__ void __launch_bounds__(THREADS, EXPANDING_BLOCKS) expand_strips(launc
         expand<PAIRED>(task.basis_values, task.basis, task.stations, core, scratch, scatter);
 }
 
-void launch_expansion(tlrs_device *device, bool paired, unsigned blocks, const launch &work,
-                      float *y) {
+/* The kernels for one size of group, and the shared memory that each takes. */
+struct kernels {
+    void (*project)(launch, const float *);
+    void (*expand)(launch, float *);
+    int columns;
+
+    size_t projecting_bytes(int longest) const {
+        return columns * (SCRATCH + 2 * longest) * sizeof(float2);
+    }
+    size_t expanding_bytes(int longest) const {
+        return columns * (PIECE * SUMS_PITCH + longest) * sizeof(float2);
+    }
+};
+
+template <bool PAIRED, int C>
+constexpr kernels KERNELS = {project_strips<PAIRED, C>, expand_strips<PAIRED, C>, C};
+
+/* The groups are the largest equal ones for which three blocks fit on a processor. */
+kernels choose_kernels(const tlrs_product *product, bool paired) {
+    const size_t room = tlrs_gpu_of(product->packed->device)->shared_bytes / 3;
+    if (paired) return KERNELS<true, 1>;
+    for (const kernels &choice : {KERNELS<false, 4>, KERNELS<false, 3>, KERNELS<false, 2>})
+        if (product->width % choice.columns == 0 &&
+            choice.projecting_bytes((int)product->packed->longest_vector) <= room)
+            return choice;
+    return KERNELS<false, 1>;
+}
+
+struct narrow_plan {
+    launch work;
+    kernels chosen;
+    parts cut[2]; /* by side; empty unless the strips are paired */
+};
+
+void launch_expansion(tlrs_device *device, const kernels &chosen, unsigned blocks,
+                      const launch &work, float *y) {
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
     const cudaLaunchConfig_t config = {blocks,
                                        THREADS,
-                                       work.longest * sizeof(float2),
+                                       chosen.expanding_bytes(work.longest),
                                        tlrs_stream(device),
                                        &early,
                                        work.early_blocks > 0};
-    if (blocks > 0)
-        tlrs_cuda_ok(device, cudaLaunchKernelEx(&config,
-                                                paired ? expand_strips<true> : expand_strips<false>,
-                                                work, y));
+    if (blocks > 0) tlrs_cuda_ok(device, cudaLaunchKernelEx(&config, chosen.expand, work, y));
 }
 
 void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_phase out,
@@ -354,16 +428,15 @@ void run_wave(const tlrs_product *product, int64_t wave, tlrs_phase in, tlrs_pha
         const tlrs_span strips = tlrs_wave_strips(product->packed, &schedule->waves, side, wave);
         const parts &cut = plan->cut[side];
         const bool paired = cut.count > 0;
-        const unsigned blocks = (unsigned)((paired ? cut.count : strips.count) * product->width);
+        const unsigned blocks = (unsigned)((paired ? cut.count : strips.count) * work.groups);
         work.tasks = paired ? cut.tasks : schedule->tasks[side] + strips.first;
         work.families = cut.families;
         work.phase = expanding ? out : in;
         if (expanding)
-            launch_expansion(product->packed->device, paired, blocks, work, y);
+            launch_expansion(product->packed->device, plan->chosen, blocks, work, y);
         else
-            tlrs_launch(product->packed->device,
-                        paired ? project_strips<true> : project_strips<false>, blocks, THREADS,
-                        2 * work.longest * sizeof(float2), work, x);
+            tlrs_launch(product->packed->device, plan->chosen.project, blocks, THREADS,
+                        plan->chosen.projecting_bytes(work.longest), work, x);
     }
 }
 
@@ -375,20 +448,27 @@ tlrs_status tlrs_narrow_make(tlrs_pool *pool, const tlrs_product *product, tlrs_
     narrow_plan *plan;
     TLRS_ALLOC(pool, plan, 1, err);
     launch *work = &plan->work;
+    const tlrs_packed *packed = product->packed;
+    const tlrs_gpu *gpu = tlrs_gpu_of(packed->device);
+    const bool paired =
+        packed->first_strip[0][packed->slice_count] > 0 && packed->strips[0]->paired;
+    const kernels &chosen = plan->chosen = choose_kernels(product, paired);
     cudaFuncAttributes built = {};
-    tlrs_cuda_ok(product->packed->device, cudaFuncGetAttributes(&built, expand_strips<false>));
-    work->early_blocks = built.ptxVersion >= 90
-                             ? EXPANDING_BLOCKS * tlrs_gpu_of(product->packed->device)->processors
-                             : 0;
+    tlrs_cuda_ok(packed->device, cudaFuncGetAttributes(&built, chosen.expand));
+    for (const void *kernel : {(const void *)chosen.project, (const void *)chosen.expand})
+        tlrs_cuda_ok(packed->device,
+                     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          (int)(gpu->shared_bytes - built.sharedSizeBytes)));
+    work->groups = (int)product->width / chosen.columns;
+    work->early_blocks =
+        built.ptxVersion >= 90 ? expanding_blocks(chosen.columns) * gpu->processors : 0;
     work->slot_count = schedule->waves.most_slots;
     work->longest = (int)product->packed->longest_vector;
     TLRS_DEVICE_ALLOC(pool, product->packed->device, work->slots, work->slot_count * product->width,
                       err);
     schedule->run_wave = run_wave;
     schedule->state = plan;
-    const tlrs_packed *packed = product->packed;
-    if (packed->first_strip[0][packed->slice_count] == 0 || !packed->strips[0]->paired)
-        return TLRS_OK;
+    if (!paired) return TLRS_OK;
     for (int side = 0; side < 2; side++)
         TLRS_TRY(cut_strips(pool, product, side, &plan->cut[side], err));
     const int64_t blocks = tlrs_max(plan->cut[0].count, plan->cut[1].count) * product->width;

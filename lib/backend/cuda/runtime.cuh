@@ -11,6 +11,9 @@ extern "C" {
 
 enum { TLRS_PARTIAL_SUMS = 1 << 21 };
 
+/* A safe bound on the relative error of a product in fp16 or TF32, whose mantissas are alike. */
+constexpr double TLRS_HALF_ERROR = 9e-4;
+
 struct tlrs_gpu {
     cudaStream_t stream, beside;
     cudaEvent_t drained, resumed; /* around the time that an idle task keeps the stream empty */
@@ -67,7 +70,6 @@ void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_arrays
 void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
                          int64_t from_pitch, float *to, int64_t to_pitch);
 void tlrs_cuda_multiply(tlrs_device *device, const tlrs_matrix_product *product);
-int64_t tlrs_cuda_multiply_workspace(const tlrs_device *device, const tlrs_matrix_product *largest);
 void tlrs_cuda_eikonal(tlrs_device *device, const tlrs_eikonal_sweeps *sweeps);
 int64_t tlrs_cuda_eikonal_workers(const tlrs_device *device);
 void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix);
@@ -78,6 +80,7 @@ tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_
 tlrs_status tlrs_cuda_expand_cores(tlrs_pool *pool, tlrs_packed *packed,
                                    const tlrs_core_request *request, tlrs_error *err);
 tlrs_status tlrs_cufft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
+tlrs_status tlrs_cuda_folded_dft_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_cuda_band_window_make(tlrs_pool *pool, tlrs_fft *fft, tlrs_error *err);
 tlrs_status tlrs_cuda_algebra_make(tlrs_pool *pool, int64_t values, tlrs_algebra *algebra,
                                    tlrs_error *err);

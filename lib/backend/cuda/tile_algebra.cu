@@ -168,11 +168,6 @@ unsigned blocks_along(const Task *tasks, int64_t count, int64_t Task::*length) {
     return (unsigned)tlrs_ceil_div(longest, SIDE);
 }
 
-void attach(const tlrs_tile_algebra *algebra) {
-    tlrs_cuda_ok(algebra->device,
-                 cudaSetDevice(static_cast<tlrs_tile_workspace *>(algebra->state)->index));
-}
-
 void copy(const tlrs_tile_algebra *algebra, const tlrs_tile_copy *tasks, int64_t count) {
     tlrs_queue_tasks(algebra, tasks, count, [&](const tlrs_tile_copy *list, unsigned some) {
         tlrs_launch(algebra->device, copy_tiles, {COPY_BLOCKS, some}, THREADS, 0, list);
@@ -209,9 +204,7 @@ tlrs_status tlrs_cuda_tile_algebra_make(tlrs_pool *pool, int64_t, tlrs_tile_alge
     TLRS_ALLOC(pool, workspace, 1, err);
     TLRS_DEVICE_ALLOC(pool, device, workspace->tasks,
                       (int64_t)TLRS_MOST_TILE_TASKS * TLRS_TILE_TASK_BYTES, err);
-    tlrs_cuda_ok(device, cudaGetDevice(&workspace->index));
     algebra->usual_values = (int64_t)VALUES_A_PROCESSOR * tlrs_gpu_of(device)->processors;
-    algebra->attach = attach;
     algebra->copy = copy;
     algebra->energy = energy;
     algebra->multiply = multiply;

@@ -12,7 +12,6 @@ enum { TLRS_MOST_TILE_TASKS = 1 << 14, TLRS_TILE_TASK_BYTES = 96 };
 
 /* The state of a tile algebra. */
 struct tlrs_tile_workspace {
-    int index;   /* of the GPU */
     char *tasks; /* on the device */
 };
 

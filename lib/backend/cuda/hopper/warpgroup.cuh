@@ -57,10 +57,12 @@ __device__ inline uint64_t describe(uint32_t address, int along, int across) {
 #define TLRS_64_SUMS TLRS_16_SUMS(0), TLRS_16_SUMS(16), TLRS_16_SUMS(32), TLRS_16_SUMS(48)
 #define TLRS_FIRST_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define TLRS_NARROW_OPERANDS "{" TLRS_FIRST_16 "}, %16, %17, 1, %18, 1"
-#define TLRS_WIDE_OPERANDS                                                                         \
-    "{" TLRS_FIRST_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,"  \
-    "%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56," \
-    "%57,%58,%59,%60,%61,%62,%63}, %64, %65, 1, %66, 1"
+#define TLRS_FIRST_64                                                                              \
+    TLRS_FIRST_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,"      \
+                  "%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%"  \
+                  "53,%54,%55,%56,"                                                                \
+                  "%57,%58,%59,%60,%61,%62,%63"
+#define TLRS_WIDE_OPERANDS "{" TLRS_FIRST_64 "}, %64, %65, 1, %66, 1"
 #define TLRS_WGMMA(text, ...)                                                                      \
     asm volatile("wgmma.mma_async.sync.aligned." text ";"                                          \
                  : __VA_ARGS__                                                                     \
@@ -74,6 +76,17 @@ __device__ void start_product(float (&sums)[COUNT], uint64_t a, uint64_t b) {
         TLRS_WGMMA("m64n32k16.f32.f16.f16 " TLRS_NARROW_OPERANDS ", %19, 0", TLRS_16_SUMS(0));
     else
         TLRS_WGMMA("m64n128k16.f32.f16.f16 " TLRS_WIDE_OPERANDS ", %67, 0", TLRS_64_SUMS);
+}
+
+/* Starts sums[64 rows x 160 columns] += a b, over 8 terms in TF32. A thread has a at rows r and
+ * r + 8 of term k, and then of term k + 4. */
+__device__ inline void start_tf32_product(float (&sums)[80], const float (&a)[4], uint64_t b) {
+    asm volatile("wgmma.mma_async.sync.aligned.m64n160k8.f32.tf32.tf32 {" TLRS_FIRST_64
+                 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79}, "
+                 "{%80,%81,%82,%83}, %84, 1, 1, 1;"
+                 : TLRS_64_SUMS, TLRS_16_SUMS(64)
+                 : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])),
+                   "r"(__float_as_uint(a[2])), "r"(__float_as_uint(a[3])), "l"(b));
 }
 
 /* Keeps the compiler from moving a use of the sums past this point. */
