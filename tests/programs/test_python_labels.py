@@ -78,6 +78,12 @@ def test_an_open_file_is_never_misread_or_replaced(kernel, tmp_path, dataset, at
             tlrseis.mdd(kernel, file, output=path if "output" in cause else None)
 
 
+def test_the_units_of_plane_waves_are_accepted(kernel):
+    slowness = xarray.DataArray([0.1], attrs={"units": "s/km"})
+    with pytest.raises(tlrseis.InputError, match="holds plane waves"):
+        tlrseis.marchenko(kernel, {"data": GATHERS[:1], "slowness": slowness}, scale=0.1)
+
+
 def test_an_axis_needs_its_array(kernel):
     with pytest.raises(tlrseis.InputError, match="time: is for an array given as up"):
         tlrseis.mdd(kernel, kernel, time=TIME)

@@ -23,7 +23,8 @@ SLICE_AXES = ("frequency", "source_xyz", "receiver_xyz", "receiver_weight", "dt"
 MODEL_AXES = ("x", "y", "z")
 FILTER_AXES = ("frequency",)
 GATHER_ROLES = {"up": labels.AT_SOURCES, "input": labels.AT_RECEIVERS}
-AMPLITUDES = ("wavelet", "signature", "source_filter", "source_weights")
+# Amplitudes keep their unit, and a slowness only marks plane waves.
+OF_ANY_UNIT = ("wavelet", "signature", "source_filter", "source_weights", "slowness")
 
 
 class Array(ctypes.Structure):
@@ -146,7 +147,7 @@ class Arguments:
 
     def add_array(self, name: str, values: Any) -> None:
         """For small arrays, which go to the host in double precision."""
-        labels.check_coding(name, values, is_amplitude=name in AMPLITUDES)
+        labels.check_coding(name, values, any_unit=name.endswith(OF_ANY_UNIT))
         array = take_on_host(name, values, "float64", "complex128")
         labels.check_complete(name, values, array)
         if name.endswith(("/traveltime", "/delay", "/gather_xyz")):
@@ -198,7 +199,7 @@ class Arguments:
 
     def add_samples(self, name: str, values: Any) -> None:
         """For gathers and slices, which stay where they are. A lone gather gets its first axis."""
-        labels.check_coding(name, values, is_amplitude=True)
+        labels.check_coding(name, values, any_unit=True)
         if is_lazy(values):
             self.add_lazy(name, values)
             return

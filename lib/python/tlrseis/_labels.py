@@ -37,7 +37,7 @@ def gather_roles(gather: str = "", trace: str = "") -> tuple[Role, ...]:
 GATHERS = gather_roles()
 AT_SOURCES, AT_RECEIVERS = gather_roles(RECEIVER, SOURCE), gather_roles(SOURCE, RECEIVER)
 PACKING = ("scale_factor", "add_offset", "_Unsigned")
-OUR_UNITS = re.compile(r"m|met(er|re)s?|mps|s|sec(ond)?s?|hz|hertz|cps|cycles?|per|or")
+OUR_UNITS = re.compile(r"m²?|met(er|re)s?|mps|s|sec(ond)?s?|hz|hertz|cps|cycles?|per|or")
 
 
 def attributes(values: Any) -> Mapping[str, Any]:
@@ -127,10 +127,10 @@ def coordinates(values: Any, roles: Sequence[Role], keys: Sequence[str]) -> dict
     return found | {key: own[key] for key in keys if key in own}
 
 
-def check_coding(name: str, values: Any, is_amplitude: bool) -> None:
+def check_coding(name: str, values: Any, any_unit: bool) -> None:
     """Refuses what would mean something else in a file, whose readers unpack and convert."""
     attrs, cause = attributes(values), ""
-    units = "" if is_amplitude else text_of(attrs.get("units", ""))
+    units = "" if any_unit else text_of(attrs.get("units", ""))
     words = re.findall(r"[^\W\d_]+", re.sub(r"^ms\^?-1$", "m/s", units.lower()))
     columns = "".join(str(column).lower() for column in getattr(values, "columns", ()))
     if not all(map(OUR_UNITS.fullmatch, words)):
@@ -158,7 +158,7 @@ def check_complete(name: str, values: Any, part: Any) -> None:
 
 def plain_gathers(name: str, values: Any, at_sources: bool) -> Any:
     """Labelled gathers as NumPy's [gather, trace, time]."""
-    check_coding(name, values, is_amplitude=True)
+    check_coding(name, values, any_unit=True)
     array = np.asarray(in_order(name, values, AT_SOURCES if at_sources else AT_RECEIVERS))
     check_complete(name, values, array)
     return array
