@@ -211,7 +211,7 @@ def call(device: str, *kernel: str) -> None:
         for count, figures in inside.items():
             shape = (count, opened.shape[2], opened.nfft)
             x = arrays.asarray(np.random.default_rng(0).random(shape, np.float32))
-            ours = float(np.median([timed(opened.apply, x)[1] for _ in range(54)][3:])) / count
+            ours = float(np.median([timed(opened.apply, x)[1] for _ in range(204)][3:])) / count
             mdc, bare = figures["in_time_seconds_per_rhs"], figures["seconds_per_rhs"]
             print(
                 f"{count:2} gather(s), each: apply {1e3 * ours:.4f} ms; the MDC within the library "

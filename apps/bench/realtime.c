@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum { WARM_UPS = 10, LEAST_DENSE_REPEATS = 21 };
-static const double TOLERANCE = 1e-2, DENSE_SECONDS = 1;
+static const double TOLERANCE = 1e-2, DENSE_SECONDS = 1, IDLE_SECONDS = 10;
 
 typedef struct {
     int64_t size[2];
@@ -17,6 +17,7 @@ typedef struct {
     float *a, *x, *y;
     double *seconds;
     tlrs_realtime *loop;
+    double median; /* of our products */
     tlrs_blas_runner runner;
     tlrs_blas_call dense;
     tlrs_mirror vectors[2];
@@ -50,6 +51,13 @@ static tlrs_status run_empty(contest *work, tlrs_error *err) {
     (void)err;
     tlrs_device_transfer(work->runner.device, work->vectors[1].device, work->vectors[1].host,
                          sizeof(float));
+    return TLRS_OK;
+}
+
+/* What the host alone adds to a call that lasts as long as a product. */
+static tlrs_status run_idle(contest *work, tlrs_error *err) {
+    (void)err;
+    for (const double end = tlrs_seconds() + work->median; tlrs_seconds() < end;) continue;
     return TLRS_OK;
 }
 
@@ -175,17 +183,18 @@ static void report(cli_app *app, const char *name, const char *const keys[4], la
 }
 
 tlrs_status tlrs_bench_reconstructor(cli_app *app, const tlrs_bench_options *options) {
-    static const char *const keys[3][4] = {{"seconds_per_rhs", "percentile_99_9_seconds_per_rhs",
-                                            "slowest_seconds_per_rhs", "repeats"},
-                                           {"dense_seconds_per_rhs",
-                                            "dense_percentile_99_9_seconds_per_rhs",
-                                            "dense_slowest_seconds_per_rhs", "dense_repeats"},
-                                           {"empty_seconds", "empty_percentile_99_9_seconds",
-                                            "empty_slowest_seconds", "empty_repeats"}};
+    static const char *const keys[4][4] = {
+        {"seconds_per_rhs", "percentile_99_9_seconds_per_rhs", "slowest_seconds_per_rhs",
+         "repeats"},
+        {"dense_seconds_per_rhs", "dense_percentile_99_9_seconds_per_rhs",
+         "dense_slowest_seconds_per_rhs", "dense_repeats"},
+        {"empty_seconds", "empty_percentile_99_9_seconds", "empty_slowest_seconds",
+         "empty_repeats"},
+        {"idle_seconds", "idle_percentile_99_9_seconds", "idle_slowest_seconds", "idle_repeats"}};
     tlrs_error *err = &app->error;
     contest work = {0};
     tlrs_lowrank *matrix;
-    latency ours, dense = {0}, empty = {0};
+    latency ours, idle, dense = {0}, empty = {0};
     double error, complex_bytes = 0;
     TLRS_TRY(prepare(&app->pool, options, &work, err));
     TLRS_TRY(compress(&app->pool, &work, work.a, true, options->job.device, &matrix, err));
@@ -195,6 +204,8 @@ tlrs_status tlrs_bench_reconstructor(cli_app *app, const tlrs_bench_options *opt
     tlrs_realtime_free(work.loop);
     TLRS_TRY(timed);
     TLRS_TRY(check(&work, &error, err));
+    work.median = ours.median;
+    TLRS_TRY(time_each(&work, run_idle, options, IDLE_SECONDS, &idle, err));
     TLRS_TRY(time_dense(&work, device, options, &dense, &empty, err));
     if (options->baseline) TLRS_TRY(size_complex_form(&work, &complex_bytes, err));
     const double dense_bytes = (double)(work.size[0] * work.size[1]) * sizeof(float);
@@ -206,6 +217,7 @@ tlrs_status tlrs_bench_reconstructor(cli_app *app, const tlrs_bench_options *opt
     report(app, "tlrseis", keys[0], ours);
     report(app, "dense", keys[1], dense);
     if (empty.count > 0) report(app, "empty", keys[2], empty);
+    report(app, "idle", keys[3], idle);
     if (app->json) return TLRS_OK;
     printf("%lld x %lld on %s: %.3g times as fast, in %.4g of %.4g MB, with an error of %.2g\n",
            (long long)work.size[0], (long long)work.size[1], device->name,

@@ -20,8 +20,13 @@ tlrs_space tlrs_spectrum_space(const tlrs_loaded_kernel *loaded, tlrs_side side,
                         true};
 }
 
-double tlrs_transform_accuracy(const tlrs_loaded_kernel *loaded, int64_t width) {
-    return width > 4 ? loaded->packed.spare_accuracy : 0;
+double tlrs_transform_accuracy(const tlrs_loaded_kernel *loaded, tlrs_side side, int64_t width) {
+    enum { WIDEST_NARROW = 4, LEAST_SIGNALS = 2560 /* Fewer gain no speed. */ };
+    const double spare = loaded->packed.spare_accuracy;
+    if (width > WIDEST_NARROW) return spare;
+    return tlrs_own_traces(loaded, side).count * width < LEAST_SIGNALS
+               ? 0
+               : fmin(spare, TLRS_NEARLY_EXACT);
 }
 
 tlrs_status tlrs_kernel_transform(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, tlrs_side side,
@@ -35,7 +40,7 @@ tlrs_status tlrs_kernel_transform(tlrs_pool *pool, const tlrs_loaded_kernel *loa
                                         .width = width,
                                         .most_samples = most_samples,
                                         .usual_samples = usual_samples,
-                                        .accuracy = tlrs_transform_accuracy(loaded, width)};
+                                        .accuracy = tlrs_transform_accuracy(loaded, side, width)};
     return tlrs_transform_make(pool, &shape, transform, err);
 }
 

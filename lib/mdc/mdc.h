@@ -34,8 +34,10 @@ tlrs_space tlrs_time_space(const tlrs_loaded_kernel *loaded, tlrs_side side, int
 /* In frequency, it holds all traces of its own slices. */
 tlrs_space tlrs_spectrum_space(const tlrs_loaded_kernel *loaded, tlrs_side side, int64_t width);
 
-/* The error that a transform may add. A narrow one keeps to fp32, as its product does. */
-double tlrs_transform_accuracy(const tlrs_loaded_kernel *loaded, int64_t width);
+#define TLRS_NEARLY_EXACT 3e-5
+
+/* The error that a transform may add. A narrow one is nearly exact, as its product is in fp32. */
+double tlrs_transform_accuracy(const tlrs_loaded_kernel *loaded, tlrs_side side, int64_t width);
 
 /* Makes the transform for a side's traces. Spans have at most most_samples. Not collective. */
 tlrs_status tlrs_kernel_transform(tlrs_pool *pool, const tlrs_loaded_kernel *loaded, tlrs_side side,

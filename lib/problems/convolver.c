@@ -66,7 +66,7 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
                                     width,
                                     shape->in_reach,
                                     .gain = shape->time_first ? 1 : unit_of(self),
-                                    .accuracy = tlrs_transform_accuracy(&self->own, width)};
+                                    .accuracy = tlrs_transform_accuracy(&self->own, side, width)};
         TLRS_TRY(tlrs_block_make(pool, space, space->samples, &self->spectra[side], err));
         TLRS_TRY(shape->time_first
                      ? tlrs_kernel_transform(pool, &self->own, side, width, shape->samples,

@@ -24,8 +24,6 @@ typedef struct {
     const char *fields; /* those to write, such as "data,residual"; NULL for all */
 } tlrs_job_options;
 
-#define TLRS_NEARLY_EXACT 3e-5
-
 typedef struct {
     const char *device; /* the back end's name */
     bool converged;
