@@ -8,7 +8,6 @@
 #include <string.h>
 
 enum { WIDEST_PASS = 64, LEAST_NORMAL_BITS = 0x00800000, INFINITE_BITS = 0x7f800000 };
-static const double FAINT_INPUT = 1e-30; /* A signal that dies away may pass through it. */
 
 /* The bits of positive floats sort as integers, with Inf and NaN last. */
 TLRS_VECTORISED static int32_t largest_bits(const float *values, int64_t count) {
@@ -108,7 +107,7 @@ static tlrs_status load(call *work, int64_t first, tlrs_mirror block, tlrs_error
 static bool has_vanished(const call *work, int64_t k, const float *block, const float *column) {
     const int64_t count =
         work->matrix->parts * work->matrix->loaded.packed.trace_count[!work->from];
-    if (work->scales[k] < FAINT_INPUT || largest_bits(column, count) >= LEAST_NORMAL_BITS)
+    if (work->scales[k] < TLRS_FAINT_INPUT || largest_bits(column, count) >= LEAST_NORMAL_BITS)
         return false;
     for (int64_t i = 0; i < count; i++)
         if (block[i * work->width + k] != 0) return true;

@@ -81,6 +81,10 @@ typedef struct {
     /* sums[block][column] */
     void (*dot)(tlrs_device *, int64_t rows, int64_t width, tlrs_arrays x, const float *y,
                 double *sums);
+    /* Puts each column's squared norm in staging memory, while the queue goes on. Until the next
+     * wait, no work may change x or form other sums. It is NULL where nothing runs beside. */
+    void (*energy_beside)(tlrs_device *, int64_t rows, int64_t width, const float *x,
+                          double *energy);
     /* to[k][j][i] = from[i][j][k] for i, j, k below shape. The pitches are the lengths of the last
      * axes. */
     void (*swap_axes)(tlrs_device *, const int64_t shape[3], const float *from, int64_t from_pitch,

@@ -10,6 +10,10 @@
 #define TLRS_INLINE static inline
 #endif
 
+/* A signal that dies away may pass through this size, so its product may vanish without an error.
+ */
+#define TLRS_FAINT_INPUT 1e-30
+
 /* A plain loop that is also compiled for wider vectors, chosen when the program starts. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define TLRS_VECTORISED __attribute__((target_clones("default", "avx2")))

@@ -178,20 +178,29 @@ static void multiply(const tlrs_convolver *self, const tlrs_convolution *call, t
                                                   .y = self->spectra[!side]});
 }
 
+static void measure_input(const tlrs_convolver *self, tlrs_side side) {
+    tlrs_device *device = self->job.device;
+    const int64_t rows = tlrs_space_rows(&self->spaces[side]), width = self->job.width;
+    const float *input = self->spectra[side].values;
+    if (device->ops->energy_beside)
+        device->ops->energy_beside(device, rows, width, input, self->energy);
+    else
+        tlrs_device_dot(device, rows, width, input, input, self->energy);
+}
+
 /* The size of a batch's input is known only once all is queued, so the device never waits for the
  * host. The few batches of an extreme size are done again. Columns beyond the batch hold what an
- * earlier one left, and are ignored. */
+ * earlier one left, and are ignored. `sizes` gets a bound on each input within this rank's bins. */
 static tlrs_status convolve(const tlrs_convolver *self, const tlrs_convolution *call,
-                            tlrs_span batch, tlrs_error *err) {
+                            tlrs_span batch, double *sizes, tlrs_error *err) {
     const tlrs_side side = call->adjoint ? TLRS_SOURCES : TLRS_RECEIVERS;
     const double later = self->by_gather[!side].gain, unit = call->gain * unit_of(self) / later;
     const int64_t width = self->job.width;
-    const float *input = self->spectra[side].values;
     tlrs_device *device = self->job.device;
     double *energy = self->energy, gains[TLRS_WIDEST_BLOCK] = {0};
     bool ordinary = fabs(unit) > 1e-30 && fabs(unit) < 1e30;
     load(self, call, side, batch);
-    tlrs_device_dot(device, tlrs_space_rows(&self->spaces[side]), width, input, input, energy);
+    measure_input(self, side);
     if (ordinary) multiply(self, call, side, (float)unit);
     if (ordinary) store(self, call, !side, batch);
     device->ops->wait(device);
@@ -211,6 +220,7 @@ static tlrs_status convolve(const tlrs_convolver *self, const tlrs_convolution *
         if (fabs(unit) * fmax(1, later) * size > FLT_MAX)
             return TLRS_FAIL(err, TLRS_ENUMERIC,
                              "y: is too large for single precision; scale x or the kernel down");
+        sizes[c] = sqrt(energy[c] * (double)self->shape.samples) / gains[c];
         again = again || (gains[c] != 1 && energy[c] > 0);
     }
     if (!again) return TLRS_OK;
@@ -219,6 +229,18 @@ static tlrs_status convolve(const tlrs_convolver *self, const tlrs_convolution *
     scale_columns(self, !side, gains, NULL);
     store(self, call, !side, batch);
     device->ops->wait(device);
+    return TLRS_OK;
+}
+
+/* Collective. Refuses a result that has lost its digits, although its input had them all. */
+static tlrs_status check_faint(const tlrs_convolver *self, const tlrs_convolution *call,
+                               int64_t count, double *sizes, tlrs_error *err) {
+    const double unit = fabs(call->gain * unit_of(self));
+    tlrs_ranks_max(&self->job.context->ranks, sizes, count);
+    for (int64_t c = 0; c < count; c++)
+        if (unit > 0 && sizes[c] > TLRS_FAINT_INPUT && unit * sizes[c] < FLT_MIN)
+            return TLRS_FAIL(err, TLRS_ENUMERIC,
+                             "y: is too small for single precision; scale x or the kernel up");
     return TLRS_OK;
 }
 
@@ -231,9 +253,11 @@ tlrs_status tlrs_convolver_apply(tlrs_convolver *self, const tlrs_convolution *c
     for (int64_t first = 0; first < gathers; first += width) {
         const tlrs_span batch = {first, tlrs_min(width, gathers - first)};
         tlrs_report(context, (tlrs_progress){"gathers", (double)first, (double)gathers, -1});
-        tlrs_status status = convolve(self, call, batch, err);
+        double sizes[TLRS_WIDEST_BLOCK];
+        tlrs_status status = convolve(self, call, batch, sizes, err);
         if (device->failure.status != TLRS_OK) status = (*err = device->failure).status;
         TLRS_TRY(tlrs_agree(&context->ranks, status, err));
+        TLRS_TRY(check_faint(self, call, batch.count, sizes, err));
     }
     tlrs_report(context, (tlrs_progress){"gathers", (double)gathers, (double)gathers, -1});
     return tlrs_array_sum(device, &context->ranks, call->y,

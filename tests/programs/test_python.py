@@ -86,6 +86,16 @@ def test_gathers_of_any_size_share_a_batch(to_device):
     )
 
 
+def test_a_result_that_vanishes_in_single_precision_is_refused(to_device):
+    survey, x = noise_survey(), np.random.default_rng(0).normal(size=(9, 16))
+    usual = compress(survey, device="cpu").apply(x)
+    survey.slices *= 1e-22
+    kernel = compress(survey, device=to_device.device)
+    assert misfit(1e32 * host(kernel.apply(to_device(1e-10 * x))).astype(float), usual) < 1e-3
+    with pytest.raises(tlrseis.Error, match="too small"):
+        kernel.apply(to_device(1e-25 * x))
+
+
 def test_a_kernel_is_the_programs_own(run, tmp_path):
     survey = wave_survey((9, 8), (8, 7))
     run("tlr-compress", survey.write(tmp_path / "s.h5"), "-o", tmp_path / "a.tlr", "--tile", 16)

@@ -111,7 +111,8 @@ __global__ void sum_partials(const double *partial, dim3 blocks, int width, doub
     if (threadIdx.x == 0) sums[blockIdx.y * width + blockIdx.x] = totals[0];
 }
 
-template <bool COMBINE> void run_sweep(tlrs_device *device, sweep work, double *sums) {
+template <bool COMBINE>
+void run_sweep(tlrs_device *device, cudaStream_t stream, sweep work, double *sums) {
     void (*const kernels[TLRS_MOST_ARRAYS])(sweep) = {
         sweep_runs<COMBINE, 1>, sweep_runs<COMBINE, 2>, sweep_runs<COMBINE, 3>,
         sweep_runs<COMBINE, 4>};
@@ -125,10 +126,10 @@ template <bool COMBINE> void run_sweep(tlrs_device *device, sweep work, double *
                          segments;
     const dim3 grid((unsigned)tlrs_max(1, tlrs_min(most, tlrs_ceil_div(work.length, 4 * work.run))),
                     (unsigned)segments);
-    tlrs_launch(device, kernels[work.x.count - 1], grid, THREADS, 0, work);
+    tlrs_launch_on(device, stream, kernels[work.x.count - 1], grid, THREADS, 0, work);
     if (sums)
-        tlrs_launch(device, sum_partials, dim3(work.width, results), THREADS, 0, work.partial, grid,
-                    work.width, sums);
+        tlrs_launch_on(device, stream, sum_partials, dim3(work.width, results), THREADS, 0,
+                       work.partial, grid, work.width, sums);
 }
 
 /* One array is [long][middle][short] and the other [short][middle][long]. A tile spans 32 of the
@@ -176,13 +177,25 @@ template <bool FROM_SHORT> __global__ void __launch_bounds__(THREADS) turn_tiles
 
 void tlrs_cuda_combine(tlrs_device *device, int64_t rows, int64_t width, const double *a,
                        tlrs_arrays x, const double *b, float *y, double *energy) {
-    run_sweep<true>(device, {rows * width, (int)width, 0, x, y, y, a, b, nullptr}, energy);
+    run_sweep<true>(device, tlrs_stream(device),
+                    {rows * width, (int)width, 0, x, y, y, a, b, nullptr}, energy);
 }
 
 void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_arrays x, const float *y,
                    double *sums) {
-    run_sweep<false>(device,
+    run_sweep<false>(device, tlrs_stream(device),
                      {rows * width, (int)width, 0, x, y, nullptr, nullptr, nullptr, nullptr}, sums);
+}
+
+void tlrs_cuda_energy_beside(tlrs_device *device, int64_t rows, int64_t width, const float *x,
+                             double *energy) {
+    tlrs_gpu *gpu = tlrs_gpu_of(device);
+    tlrs_cuda_ok(device, cudaEventRecord(gpu->forked, gpu->stream));
+    tlrs_cuda_ok(device, cudaStreamWaitEvent(gpu->beside, gpu->forked));
+    gpu->has_forked = true;
+    run_sweep<false>(device, gpu->beside,
+                     {rows * width, (int)width, 0, {1, {x}}, x, nullptr, nullptr, nullptr, nullptr},
+                     energy);
 }
 
 void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,

@@ -147,6 +147,11 @@ static void do_idle_tasks(tlrs_device *device) {
 }
 
 static void wait(tlrs_device *device) {
+    tlrs_gpu *gpu = tlrs_gpu_of(device);
+    if (gpu->has_forked) {
+        gpu->has_forked = false;
+        tlrs_cuda_ok(device, cudaStreamSynchronize(gpu->beside));
+    }
     if (device->idle_tasks) do_idle_tasks(device);
     tlrs_cuda_ok(device, cudaStreamSynchronize(tlrs_stream(device)));
 }
@@ -191,6 +196,7 @@ static tlrs_backend cuda_table() {
     ops.copy_beside = copy_beside;
     ops.combine = tlrs_cuda_combine;
     ops.dot = tlrs_cuda_dot;
+    ops.energy_beside = tlrs_cuda_energy_beside;
     ops.swap_axes = tlrs_cuda_swap_axes;
     ops.multiply = tlrs_cuda_multiply;
     ops.mix = tlrs_cuda_mix;
@@ -216,7 +222,7 @@ static void close_device(void *object) {
     tlrs_device *device = static_cast<tlrs_device *>(object);
     const tlrs_gpu *gpu = tlrs_gpu_of(device);
     tlrs_cuda_close_blas(device);
-    for (cudaEvent_t event : {gpu->drained, gpu->resumed})
+    for (cudaEvent_t event : {gpu->drained, gpu->resumed, gpu->forked})
         if (event) cudaEventDestroy(event);
     for (cudaStream_t stream : {gpu->stream, gpu->beside})
         if (stream) cudaStreamDestroy(stream);
@@ -277,6 +283,7 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
         !tlrs_cuda_ok(device, cudaFuncGetAttributes(&built_for_it, probe)) ||
         !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking)) ||
         !tlrs_cuda_ok(device, cudaStreamCreateWithFlags(&gpu->beside, cudaStreamNonBlocking)) ||
+        !tlrs_cuda_ok(device, cudaEventCreateWithFlags(&gpu->forked, cudaEventDisableTiming)) ||
         !tlrs_cuda_ok(device, cudaEventCreate(&gpu->drained)) ||
         !tlrs_cuda_ok(device, cudaEventCreate(&gpu->resumed))) {
         *err = device->failure;

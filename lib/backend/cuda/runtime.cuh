@@ -17,6 +17,8 @@ constexpr double TLRS_HALF_ERROR = 9e-4;
 struct tlrs_gpu {
     cudaStream_t stream, beside;
     cudaEvent_t drained, resumed; /* around the time that an idle task keeps the stream empty */
+    cudaEvent_t forked;           /* where work beside the stream branches off it */
+    bool has_forked;              /* since the last wait */
     int index, processors, capability; /* The last is 90 for Hopper. */
     size_t shared_bytes;               /* the most for one block */
     double *partial_sums;              /* [TLRS_PARTIAL_SUMS] */
@@ -35,13 +37,19 @@ static inline cudaStream_t tlrs_stream(const tlrs_device *device) {
 bool tlrs_cuda_ok(tlrs_device *device, cudaError_t result);
 bool tlrs_cuda_library_ok(tlrs_device *device, const char *library, int result);
 
-/* Queues a kernel on the device's stream, unless the grid is empty. */
+/* Queues a kernel, unless the grid is empty. */
+template <class... Parameters, class... Arguments>
+void tlrs_launch_on(tlrs_device *device, cudaStream_t stream, void (*kernel)(Parameters...),
+                    dim3 grid, dim3 block, size_t shared_bytes, Arguments... arguments) {
+    if (grid.x == 0 || grid.y == 0) return;
+    kernel<<<grid, block, shared_bytes, stream>>>(arguments...);
+    tlrs_cuda_ok(device, cudaGetLastError());
+}
+
 template <class... Parameters, class... Arguments>
 void tlrs_launch(tlrs_device *device, void (*kernel)(Parameters...), dim3 grid, dim3 block,
                  size_t shared_bytes, Arguments... arguments) {
-    if (grid.x == 0 || grid.y == 0) return;
-    kernel<<<grid, block, shared_bytes, tlrs_stream(device)>>>(arguments...);
-    tlrs_cuda_ok(device, cudaGetLastError());
+    tlrs_launch_on(device, tlrs_stream(device), kernel, grid, block, shared_bytes, arguments...);
 }
 
 /* cuBLAS and cuFFT are opened only when needed, so the programs start on machines without them.
@@ -67,6 +75,8 @@ void tlrs_cuda_combine(tlrs_device *device, int64_t rows, int64_t width, const d
                        tlrs_arrays x, const double *b, float *y, double *energy);
 void tlrs_cuda_dot(tlrs_device *device, int64_t rows, int64_t width, tlrs_arrays x, const float *y,
                    double *sums);
+void tlrs_cuda_energy_beside(tlrs_device *device, int64_t rows, int64_t width, const float *x,
+                             double *energy);
 void tlrs_cuda_swap_axes(tlrs_device *device, const int64_t shape[3], const float *from,
                          int64_t from_pitch, float *to, int64_t to_pitch);
 void tlrs_cuda_multiply(tlrs_device *device, const tlrs_matrix_product *product);
