@@ -1,4 +1,4 @@
-/* One real-time product on a GPU, recorded once and replayed for each frame. The host and the GPU
+/* The real-time product on a GPU, a frame at a time. The host and the GPU
  * tell each other of their progress through pinned memory, so no frame waits inside the driver. */
 #ifndef TLRS_CONTROL_FRAME_H
 #define TLRS_CONTROL_FRAME_H
