@@ -316,9 +316,13 @@ stage_call() {
 
 stage_operator() {
     [[ -e one/reflection.h5 ]] || seis-synth carpet -o one --stations 41x41 --quiet
-    peers mdd one/reflection.h5 one/reflection.h5 1 10
     [[ -e nodes/up.h5 ]] || seis-synth seabed -o nodes --stations 41x41 --quiet
-    peers mdd nodes/down.h5 nodes/up.h5 1 10
+    local fields
+    for fields in one/reflection.h5:one/reflection.h5 nodes/down.h5:nodes/up.h5; do
+        peers mdd "${fields%:*}" "${fields#*:}" 1 10
+        echo "the same, without NumPy's BLAS spinning between its calls"
+        OPENBLAS_THREAD_TIMEOUT=10 peers mdd "${fields%:*}" "${fields#*:}" 1 10
+    done
 }
 
 stage_control() {
