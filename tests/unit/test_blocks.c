@@ -105,6 +105,34 @@ static void apply_square(const tlrs_op *op, tlrs_call call) {
                                                          call.x.values, call.y.values});
 }
 
+START_TEST(a_matrix_product_keeps_its_accuracy) {
+    enum { ROWS = 67, INNER = 70, COLUMNS = 4099 };
+    tlrs_device *device = test_device();
+    const float *a = test_random_floats((int64_t)ROWS * INNER),
+                *b = test_random_floats((int64_t)INNER * COLUMNS);
+    const tlrs_matrix_product product = {
+        ROWS,
+        COLUMNS,
+        INNER,
+        _i,
+        1e-5,
+        test_upload(device, a, (int64_t)ROWS * INNER, sizeof *a),
+        test_upload(device, b, (int64_t)INNER * COLUMNS, sizeof *b),
+        test_upload(device, b, (int64_t)ROWS * COLUMNS, sizeof *b)};
+    device->ops->multiply(device, &product);
+    const float *c = test_download(device, product.c, (int64_t)ROWS * COLUMNS, sizeof *c);
+    for (int64_t j = 0; j < COLUMNS; j += 3) {
+        double energy = 0, missed = 0;
+        for (int64_t i = 0; i < ROWS; i++) {
+            double wanted = 0;
+            for (int64_t k = 0; k < INNER; k++)
+                wanted += (double)a[_i ? k * ROWS + i : i * INNER + k] * b[k * COLUMNS + j];
+            energy += wanted * wanted, missed += pow(wanted - c[i * COLUMNS + j], 2);
+        }
+        if (!(sqrt(missed / energy) < product.accuracy)) ck_abort_msg("column %d is off", (int)j);
+    }
+}
+
 /* Column 0 is random, column 1 zero and column 2 tiny. A zeroed solver is made, and another used
  * again, with a new matrix in a new place. */
 static tlrs_status solve_square(tlrs_method method, double radius, int64_t iterations, double stop,
@@ -189,6 +217,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, combine_and_dot_work_by_column, 0, sizeof widths / sizeof *widths);
     tcase_add_loop_test(tests, a_sweep_takes_several_blocks, 2, TLRS_MOST_ARRAYS + 1);
     tcase_add_loop_test(tests, axes_are_swapped, 0, 2 * SWAPPED_SHAPES);
+    tcase_add_loop_test(tests, a_matrix_product_keeps_its_accuracy, 0, 2);
     tcase_add_loop_test(tests, every_method_finds_one_solution_after_another, TLRS_LSQR,
                         TLRS_NEUMANN + 1);
     tcase_add_loop_test(tests, rounding_is_no_sign_of_divergence, 0, 16);
