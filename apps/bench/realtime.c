@@ -42,8 +42,7 @@ static tlrs_status run_dense(contest *work, tlrs_error *err) {
     work->runner.real_product(&work->runner, &work->dense);
     tlrs_device_transfer(device, y.host, y.device, out);
     memcpy(work->y, y.host, (size_t)out);
-    if (device->failure.status != TLRS_OK) *err = device->failure;
-    return device->failure.status;
+    return tlrs_device_status(device, err);
 }
 
 /* What a GPU's queue and its host add to any work: one value goes there, and the host waits. */

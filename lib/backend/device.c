@@ -51,8 +51,7 @@ tlrs_status tlrs_device_open_beside(tlrs_pool *pool, const tlrs_ranks *ranks,
 
 tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs_error *err) {
     device->ops->wait(device);
-    if (device->failure.status != TLRS_OK) *err = device->failure;
-    return tlrs_agree(ranks, device->failure.status, err);
+    return tlrs_agree(ranks, tlrs_device_status(device, err), err);
 }
 
 void *tlrs_device_alloc(tlrs_pool *pool, tlrs_device *device, int64_t bytes, bool staging,

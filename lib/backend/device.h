@@ -167,6 +167,12 @@ tlrs_status tlrs_cuda_open(tlrs_pool *pool, const tlrs_ranks *ranks, tlrs_device
 /* The CUDA version that was built in, or NULL. */
 const char *tlrs_cuda_version(void);
 
+/* Reports this device's failure so far, without waiting. */
+static inline tlrs_status tlrs_device_status(const tlrs_device *device, tlrs_error *err) {
+    if (device->failure.status != TLRS_OK) *err = device->failure;
+    return device->failure.status;
+}
+
 /* Collective. Waits for the queue, and reports any rank's failure. */
 tlrs_status tlrs_device_check(tlrs_device *device, const tlrs_ranks *ranks, tlrs_error *err);
 

@@ -6,6 +6,8 @@
 #include "backend/packed.h"
 #include "core/tiling.h"
 
+enum { TLRS_WIDEST_NARROW = 4 }; /* A GPU multiplies up to so many columns in fp32. */
+
 typedef struct {
     bool adjoint;
     int64_t conjugated; /* this many of the last columns use the conjugate of the kernel */

@@ -94,8 +94,7 @@ double *tlrs_strip_gram(const tlrs_batches *batches, int64_t strip) {
 
 tlrs_status tlrs_batches_wait(const tlrs_batches *batches, tlrs_error *err) {
     batches->device->ops->wait(batches->device);
-    if (batches->device->failure.status != TLRS_OK) *err = batches->device->failure;
-    return batches->device->failure.status;
+    return tlrs_device_status(batches->device, err);
 }
 
 /* Consecutive pieces, as the host sees them. */

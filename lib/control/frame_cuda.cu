@@ -84,11 +84,6 @@ static void launch_round(const tlrs_frame *frame) {
     tlrs_launch(device, signal, 1, 1, 0, frame->mail, frame->own);
 }
 
-static tlrs_status status_of(const tlrs_device *device, tlrs_error *err) {
-    if (device->failure.status != TLRS_OK) *err = device->failure;
-    return device->failure.status;
-}
-
 tlrs_status tlrs_frame_make(tlrs_pool *pool, const tlrs_product *product, tlrs_mirror x,
                             int64_t count, float *y, tlrs_frame **frame, tlrs_error *err) {
     tlrs_device *device = product->packed->device;
@@ -106,7 +101,7 @@ tlrs_status tlrs_frame_run(tlrs_frame *frame, tlrs_error *err) {
     tlrs_device *device = frame->product->packed->device;
     const cudaStream_t stream = tlrs_stream(device);
     const uint32_t wanted = frame->mail->asked + 1;
-    TLRS_TRY(status_of(device, err));
+    TLRS_TRY(tlrs_device_status(device, err));
     std::atomic_thread_fence(std::memory_order_release);
     frame->mail->asked = wanted;
     std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -114,10 +109,10 @@ tlrs_status tlrs_frame_run(tlrs_frame *frame, tlrs_error *err) {
          frame->launched++)
         launch_round(frame);
     for (double due = tlrs_seconds() + BETWEEN_CHECKS; frame->done().frames != wanted;) {
-        TLRS_TRY(status_of(device, err));
+        TLRS_TRY(tlrs_device_status(device, err));
         if (tlrs_seconds() < due) continue;
         tlrs_cuda_ok(device, cudaStreamSynchronize(stream)); /* A failed GPU never signals. */
         due = tlrs_seconds() + BETWEEN_CHECKS;
     }
-    return status_of(device, err);
+    return tlrs_device_status(device, err);
 }

@@ -21,9 +21,9 @@ tlrs_space tlrs_spectrum_space(const tlrs_loaded_kernel *loaded, tlrs_side side,
 }
 
 double tlrs_transform_accuracy(const tlrs_loaded_kernel *loaded, tlrs_side side, int64_t width) {
-    enum { WIDEST_NARROW = 4, LEAST_SIGNALS = 2560 /* Fewer gain no speed. */ };
+    enum { LEAST_SIGNALS = 2560 /* Fewer gain no speed. */ };
     const double spare = loaded->packed.spare_accuracy;
-    if (width > WIDEST_NARROW) return spare;
+    if (width > TLRS_WIDEST_NARROW) return spare;
     return tlrs_own_traces(loaded, side).count * width < LEAST_SIGNALS
                ? 0
                : fmin(spare, TLRS_NEARLY_EXACT);

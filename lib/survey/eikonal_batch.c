@@ -258,8 +258,7 @@ static tlrs_status sweep(tlrs_eikonal_batch *batch, task *tasks, int64_t *count,
         next = rest > 0 ? form_teams(batch, tasks + done + taken, rest, bounded) : 0;
         tlrs_device_transfer(device, batch->results.host, batch->results.device,
                              teams * LANES * sweeps->station_count * (int64_t)sizeof(float));
-        if (device->failure.status != TLRS_OK) *err = device->failure;
-        TLRS_TRY(device->failure.status);
+        TLRS_TRY(tlrs_device_status(device, err));
         collect(batch, tasks + done, taken);
     }
     int64_t left = 0;

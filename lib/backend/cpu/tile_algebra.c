@@ -144,7 +144,6 @@ tlrs_status tlrs_cpu_tile_algebra_make(tlrs_pool *pool, int64_t side, tlrs_tile_
     *algebra =
         (tlrs_tile_algebra){.device = algebra->device,
                             .usual_values = usual * usual * TILES_A_THREAD * tlrs_thread_count(),
-
                             .copy = copy,
                             .energy = energy,
                             .multiply = multiply,

@@ -3,7 +3,7 @@
 
 namespace {
 
-constexpr int64_t WIDEST_NARROW = 4, WAVE_SLOTS = 1 << 20, NARROW_WAVE_VALUES = 1 << 25;
+constexpr int64_t WAVE_SLOTS = 1 << 20, NARROW_WAVE_VALUES = 1 << 25;
 constexpr double SPLIT_FP16_ERROR = 2.5e-5; /* twice what is measured */
 
 struct plan : tlrs_schedule {
@@ -114,7 +114,7 @@ tlrs_status list_tasks(tlrs_pool *pool, const tlrs_packed *packed, plan *work, t
 } // namespace
 
 int tlrs_terms_for(const tlrs_packed *packed, int64_t width) {
-    if (width <= WIDEST_NARROW) return 0;
+    if (width <= TLRS_WIDEST_NARROW) return 0;
     return packed->spare_accuracy >= TLRS_HALF_ERROR    ? 1
            : packed->spare_accuracy >= SPLIT_FP16_ERROR ? 2
                                                         : 0;

@@ -73,10 +73,7 @@ tlrs_status tlrs_direct_solve(tlrs_direct_solver *direct, tlrs_factored *factore
 tlrs_status tlrs_direct_check(const tlrs_direct_solver *direct, const tlrs_factored *factored,
                               bool solved, tlrs_error *err) {
     const tlrs_survey *survey = &direct->down->survey;
-    if (direct->job->device->failure.status != TLRS_OK) {
-        *err = direct->job->device->failure;
-        return err->status;
-    }
+    TLRS_TRY(tlrs_device_status(direct->job->device, err));
     if (solved) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_ENUMERIC,
                      "%s: at %.4g Hz, {damp} %g is too small to solve directly in single "
