@@ -74,6 +74,7 @@ add_variant(test_tlr cuda 1)
 add_variant(test_traveltime_tree portable 3)
 add_variant(test_traveltime_tree cuda 1)
 add_variant(test_sweeps cuda 1)
+add_variant(test_device_arrivals cuda 1)
 set_property(TEST test_ranks test_ranks_portable_3 APPEND PROPERTY ENVIRONMENT OMP_PROC_BIND=true)
 # The light run under the sanitizers takes the product of each back end on one rank, and of one on three.
 set_tests_properties(test_mdc_portable_2 test_mdc_avx2_2 test_mdc_avx512_1 test_mdc_avx512_2

@@ -6,8 +6,8 @@
 #ifndef TLRS_BACKEND_DEVICE_H
 #define TLRS_BACKEND_DEVICE_H
 
+#include "backend/arrivals.h"
 #include "backend/eikonal.h"
-#include "backend/mix.h"
 #include "backend/recurrence.h"
 #include "core/context.h"
 
@@ -91,10 +91,11 @@ typedef struct {
                       float *to, int64_t to_pitch);
     void (*multiply)(tlrs_device *, const tlrs_matrix_product *product);
     void (*mix)(tlrs_device *, const tlrs_mix *mix);
-    /* out(t)[i] = amplitude[i] pulse(t - delay[i]), for each of a row's signals. It is NULL where
-     * the host's own threads are as fast. */
+    /* out(t)[i] = amplitude[i] pulse(t - delay[i]), for each of a row's signals. */
     void (*place_pulses)(tlrs_device *, tlrs_pulse pulse, const float *delay,
                          const float *amplitude, int64_t signals, tlrs_block out);
+    void (*interpolate_times)(tlrs_device *, const tlrs_interpolation *work);
+    void (*shift_times)(tlrs_device *, const tlrs_time_shift *shift);
     /* Solves the eikonal equation for teams of sources, and tells how many it can take at once. */
     void (*eikonal)(tlrs_device *, const tlrs_eikonal_sweeps *sweeps);
     int64_t (*eikonal_workers)(const tlrs_device *);

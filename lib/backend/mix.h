@@ -42,18 +42,20 @@ typedef struct {
     bool from_centre; /* gives 0 before the sample nearest the window's centre, if it has one */
 } tlrs_mix;
 
-/* sin^2(pi u / 2) between 0 and 1, by a series that vectorises and is good to 1e-7. */
+/* sin(x) for |x| <= pi / 2, by a series that vectorises and is good to 2e-7. */
+TLRS_INLINE float tlrs_small_sine(float x) {
+    const float xx = x * x;
+    return x * (1 + xx * (-1.0F / 6 +
+                          xx * (1.0F / 120 + xx * (-1.0F / 5040 + xx * (1.0F / 362880 -
+                                                                        xx * (1.0F / 39916800))))));
+}
+
+/* sin^2(pi u / 2) between 0 and 1. */
 TLRS_INLINE float tlrs_window_at(float edge, float steepness, float lag) {
-    const float u = (edge - lag) * steepness,
-                x = 3.14159265F * ((u < 0   ? 0
-                                    : u > 1 ? 1
-                                            : u) -
-                                   0.5F),
-                xx = x * x;
-    const float sine =
-        x * (1 + xx * (-1.0F / 6 +
-                       xx * (1.0F / 120 +
-                             xx * (-1.0F / 5040 + xx * (1.0F / 362880 - xx * (1.0F / 39916800))))));
+    const float u = (edge - lag) * steepness, sine = tlrs_small_sine(3.14159265F * ((u < 0   ? 0
+                                                                                     : u > 1 ? 1
+                                                                                             : u) -
+                                                                                    0.5F));
     return u <= 0 ? 0 : u >= 1 ? 1 : 0.5F + 0.5F * sine;
 }
 

@@ -231,6 +231,16 @@ static tlrs_status scale_items(const tlrs_job *job, const char *name, int64_t co
     return TLRS_OK;
 }
 
+/* The floats of the result that hold these rows of an item. A chain comes whole. */
+static tlrs_span place_of(const tlrs_layout *layout, int field, int64_t item, tlrs_span rows) {
+    if (layout->image)
+        return (tlrs_span){
+            tlrs_points_index(layout->image, tlrs_points_before(layout->image, item)),
+            tlrs_chain_length(layout->image, item)};
+    return (tlrs_span){tlrs_layout_index(layout, field, item, rows.first),
+                       rows.count * tlrs_layout_shape(layout, field).length};
+}
+
 static tlrs_status write_batch(const tlrs_job *job, int field, tlrs_span rows, const float *values,
                                const double *scales, tlrs_error *err) {
     array_sink *self = job->sink.caller;
@@ -257,12 +267,11 @@ static tlrs_status write_batch(const tlrs_job *job, int field, tlrs_span rows, c
         /* A spectrum has its true size already. */
         TLRS_TRY(scale_items(job, layout->fields[field].name, count, size,
                              scales && !layout->slices ? scales + first : NULL, err));
-        for (int64_t i = 0, item = batch.first + first; i < count; i++, item++)
-            tlrs_device_copy(device,
-                             result + (layout->image
-                                           ? tlrs_points_index(layout->image, item)
-                                           : tlrs_layout_index(layout, field, item, rows.first)),
-                             self->staging + i * size, bytes);
+        for (int64_t i = 0; i < count; i++) {
+            const tlrs_span place = place_of(layout, field, batch.first + first + i, rows);
+            tlrs_device_copy(device, result + place.first, self->staging + i * size,
+                             place.count * (int64_t)sizeof *result);
+        }
     }
     return TLRS_OK;
 }

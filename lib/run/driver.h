@@ -18,6 +18,12 @@ static inline int64_t tlrs_progress_note_bytes(const tlrs_problem *problem) {
     return (int64_t)offsetof(tlrs_progress_note, tallies) + problem->tally_bytes;
 }
 
+/* The units that this run does before it comes to that item. */
+static inline int64_t tlrs_job_units(const tlrs_job *job, int64_t item) {
+    const tlrs_layout *output = &job->problem->output;
+    return tlrs_layout_units(output, item) - tlrs_layout_units(output, job->resumed);
+}
+
 /* Runs the set-up against a pool that only counts, and gives the most that it held. */
 tlrs_status tlrs_job_count(tlrs_job *job, tlrs_usage *usage, tlrs_error *err);
 

@@ -68,13 +68,14 @@ static tlrs_status time_transform(tlrs_pool *scratch, const tlrs_job *job, int64
     return TLRS_OK;
 }
 
-static double bytes_an_item(const tlrs_job *job) {
+static double bytes_a_unit(const tlrs_job *job) {
     const tlrs_layout *output = &job->problem->output;
     double bytes = 0;
     for (int field = 0; output->fields[field].name; field++) {
         const tlrs_field_shape shape = tlrs_layout_shape(output, field);
         if (tlrs_job_wants(job, field))
-            bytes += sizeof(float) * (double)shape.rows * (double)shape.length;
+            bytes +=
+                sizeof(float) * (output->image ? 1 : (double)shape.rows * (double)shape.length);
     }
     return bytes;
 }
@@ -106,10 +107,11 @@ tlrs_status tlrs_job_estimate(tlrs_job *job, tlrs_error *err) {
     if (effort.transforms > 0)
         TLRS_TRY(tlrs_pool_finish(&scratch,
                                   time_transform(&scratch, job, effort.samples, &transform, err)));
-    const double each = bytes_an_item(job);
+    const double each = bytes_a_unit(job);
     const int64_t stations =
         problem->output.image ? 0 : problem->kernel->survey.receivers.count + problem->total;
-    estimate->output = each * (double)problem->total + tlrs_estimate_header(stations);
+    estimate->output = each * (double)tlrs_layout_units(&problem->output, problem->total) +
+                       tlrs_estimate_header(stations);
     estimate->memory += usage.peak[TLRS_HOST_MEMORY];
     estimate->seconds =
         effort.other_seconds + (double)job->rounds * ((double)effort.products * product +

@@ -34,11 +34,11 @@ double tlrs_job_sum(const tlrs_job *job, double value) {
 }
 
 void tlrs_job_report(const tlrs_job *job, double share, double residual) {
-    const double before = (double)(batch_of(job, 0).first - job->resumed),
-                 after = (double)(batch_of(job, job->takers).first - job->resumed);
+    const double before = (double)tlrs_job_units(job, batch_of(job, 0).first),
+                 after = (double)tlrs_job_units(job, batch_of(job, job->takers).first);
     tlrs_report(job->context,
                 (tlrs_progress){job->problem->unit, before + share * (after - before),
-                                (double)(job->problem->total - job->resumed), residual});
+                                (double)tlrs_job_units(job, job->problem->total), residual});
 }
 
 double tlrs_job_tally(const tlrs_job *job, const tlrs_outcome *outcomes, int64_t count,
@@ -71,10 +71,11 @@ static void resume(tlrs_job *job) {
                                        .iterations = note.iterations,
                                        .applications = note.applications,
                                        .residual = -1,
-                                       .resumed = note.done};
+                                       .resumed = tlrs_layout_units(&problem->output, note.done)};
     if (note.done > 0 && problem->tallies)
         memcpy(problem->tallies, note.tallies, (size_t)problem->tally_bytes);
-    tlrs_note_resumption(job->context, note.done, problem->total, problem->unit);
+    tlrs_note_resumption(job->context, job->summary->resumed,
+                         tlrs_layout_units(&problem->output, problem->total), problem->unit);
 }
 
 static tlrs_status save_progress(const tlrs_job *job, tlrs_error *err) {

@@ -5,10 +5,10 @@
  * and takes one batch of items in each round. All ranks make the same calls in the same order; a
  * group with nothing left to do runs on zeros. docs/examples/mdd_windowed.c is a small problem.
  *
- * An item is what the output counts: a gather, a focal point or a frequency. Most items are one
- * right-hand side, or column, and the width of a batch is then its items. For example, 100 points
- * on 2 groups at a width of 32 take 2 rounds, in the second of which the groups have 32 and 4
- * points. */
+ * An item is what the output counts: a gather, an image's chain of points or a frequency. Most
+ * items are one right-hand side, or column, and the width of a batch is then its items. For
+ * example, 100 points on 2 groups at a width of 32 take 2 rounds, in the second of which the groups
+ * have 32 and 4 points. */
 #ifndef TLRS_RUN_JOB_H
 #define TLRS_RUN_JOB_H
 
@@ -87,7 +87,7 @@ typedef struct {
     bool needs_fp32_accuracy;     /* It allows a GPU two fp16 values for a float, but never one. */
     tlrs_core_use cores;
     int64_t total;    /* items */
-    const char *unit; /* what they are, in the plural */
+    const char *unit; /* what tlrs_layout_units counts, in the plural */
     int64_t
         solves_each; /* right-hand sides for an item, such as a gather's output times; 0 for one */
     int64_t columns_each; /* in a product, for a right-hand side: 2 for a pair; 0 for one */
@@ -163,7 +163,7 @@ static inline bool tlrs_job_wants(const tlrs_job *job, int field) {
 /* Both are collective over all ranks, and queue the batch's part of one of the problem's fields.
  * The first takes a block in time, each column times its scale. The second takes
  * values[item][row][value], on the host or the device and the same on a group's ranks: all rows of
- * an item, or some. A point of an image has one row of one value. */
+ * an item, or some. A chain of an image has a value for each point, and comes whole. */
 tlrs_status tlrs_job_write(tlrs_job *job, int field, tlrs_block block, const double *scales,
                            tlrs_error *err);
 tlrs_status tlrs_job_write_rows(tlrs_job *job, int field, tlrs_span rows, const float *values,

@@ -352,7 +352,7 @@ tlrs_status tlrs_job_start(tlrs_pool *pool, tlrs_job *job, tlrs_error *err) {
     if (!estimate)
         tlrs_note(context,
                   "%lld %s in batches of %lld, on %d rank(s) in %lld group(s), each with %s",
-                  (long long)items_left(job), job->problem->unit,
+                  (long long)tlrs_job_units(job, job->problem->total), job->problem->unit,
                   (long long)(job->items * job->takers / job->group_count), context->ranks.size,
                   (long long)job->group_count, job->device->name);
     return TLRS_OK;

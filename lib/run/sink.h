@@ -26,7 +26,7 @@ typedef struct {
 /* What a problem writes. Exactly one of the first three is set. Lists end with a NULL name. */
 typedef struct {
     const tlrs_gather_axes *gathers;
-    const tlrs_points *image;  /* Each field has one value for each point of this grid. */
+    const tlrs_points *image;  /* An item is a chain of this grid, with a row for each point. */
     const tlrs_survey *slices; /* The one field has a slice for each frequency. */
     const tlrs_field *fields;
     const tlrs_gather_label *labels; /* may be NULL */
@@ -34,12 +34,18 @@ typedef struct {
     bool by_source;
 } tlrs_layout;
 
-/* Of one item, which is a gather, a point or a frequency. A row has `length` floats. */
+/* Of one item, which is a gather, a chain or a frequency. A row has `length` floats. A chain
+ * that is short leaves its last row unused. */
 typedef struct {
     int64_t rows, length;
 } tlrs_field_shape;
 
 tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field);
+
+/* What users count in so many first items: the points of an image, and otherwise the items. */
+static inline int64_t tlrs_layout_units(const tlrs_layout *layout, int64_t items) {
+    return layout->image ? tlrs_points_before(layout->image, items) : items;
+}
 
 /* The number of floats before that row in a dataset of gathers or slices. */
 int64_t tlrs_layout_index(const tlrs_layout *layout, int field, int64_t item, int64_t row);

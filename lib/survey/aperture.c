@@ -84,16 +84,18 @@ bool tlrs_aperture_covers(const tlrs_aperture *aperture, const double xyz[3]) {
            uv[1] <= plan->width + margin;
 }
 
-double tlrs_aperture_moveout(const tlrs_aperture *aperture, const double *traveltime) {
+double tlrs_aperture_moveout(const tlrs_aperture *aperture, const float *probed, double least) {
     double steps[TLRS_APERTURE_PROBES];
+    int64_t larger = 0;
     for (int64_t i = 0; i < aperture->probe_count; i++) {
-        const int64_t *probe = aperture->probes[i];
+        const float *time = probed + 3 * i;
         steps[i] = 0;
         for (int k = 1; k < 3; k++) /* a time of 0 is that of a dead trace */
-            if (traveltime[probe[0]] > 0 && traveltime[probe[k]] > 0)
-                steps[i] = fmax(steps[i], fabs(traveltime[probe[k]] - traveltime[probe[0]]));
+            if (time[0] > 0 && time[k] > 0) steps[i] = fmax(steps[i], fabsf(time[k] - time[0]));
+        larger += steps[i] >= least;
     }
-    return tlrs_quantile(steps, aperture->probe_count, 0.9);
+    return 10 * larger < aperture->probe_count ? 0
+                                               : tlrs_quantile(steps, aperture->probe_count, 0.9);
 }
 
 double tlrs_line_direction(const tlrs_stations *stations) {

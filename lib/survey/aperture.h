@@ -26,8 +26,9 @@ void tlrs_aperture_taper(const tlrs_aperture *aperture, int64_t station_count, d
 /* Whether the point lies under the stations, to within a spacing. Always true for wells. */
 bool tlrs_aperture_covers(const tlrs_aperture *aperture, const double xyz[3]);
 
-/* The step in traveltime between neighbours that a tenth of the stations exceed. */
-double tlrs_aperture_moveout(const tlrs_aperture *aperture, const double *traveltime);
+/* The step in traveltime between neighbours that a tenth of the stations exceed, from the times at
+ * the probes. One below `least` may be given as 0. */
+double tlrs_aperture_moveout(const tlrs_aperture *aperture, const float *probed, double least);
 
 /* Of the stations' long axis, in radians from +x to +y: towards +x, or else towards +y. */
 double tlrs_line_direction(const tlrs_stations *stations);

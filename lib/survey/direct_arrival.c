@@ -1,20 +1,19 @@
 #include "survey/direct_arrival.h"
 
 #include "core/parallel.h"
+#include "core/scratch.h"
 #include "io/text/table.h"
-#include "survey/aperture.h"
+#include "survey/arrival_checks.h"
 #include "survey/grid_line.h"
 #include "survey/plane_waves.h"
 #include "survey/point_source.h"
 #include "survey/recorded_arrival.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <omp.h>
 #include <string.h>
 
 struct tlrs_arrivals {
-    const tlrs_context *context;
     tlrs_arrival_survey survey;
     tlrs_points points;
     tlrs_wavelet wavelet;
@@ -22,19 +21,11 @@ struct tlrs_arrivals {
     tlrs_velocity velocity;
     tlrs_point_source source;
     tlrs_plane_waves *planes; /* NULL for points */
-    const char *noun;         /* for one of the points */
     tlrs_aperture aperture;
     float *taper;
     tlrs_traveltimes times;
-    double top_frequency; /* that both the wavelet and the kernel have */
-    bool warned_of_sparse, warned_of_late, warned_of_grazing;
+    tlrs_arrival_checks checks;
 };
-
-enum {
-    MOST_EARLIEST_RECORDS = 4,
-    MOST_LATEST_RECORDS = 100
-};                                       /* an arrival's times, in record lengths */
-static const double MOST_GRAZING = 0.02; /* a few nodes at a sharp corner do no harm */
 
 static tlrs_status check_options(const tlrs_arrival_options *options, tlrs_error *err) {
     if (options->levels && (options->gathers || options->points || options->grid))
@@ -76,6 +67,7 @@ static tlrs_status open_points(tlrs_pool *pool, const tlrs_arrival_options *opti
         if (!points->name) return TLRS_ENOMEM;
         TLRS_TRY(tlrs_grid_parse(pool, points->name, options->grid, &points->grid, err));
         points->count = tlrs_grid_size(&points->grid);
+        if (options->chained) tlrs_points_form_chains(points);
         return tlrs_grid_line_open(pool, options, survey, &points->grid.line, err);
     }
     tlrs_stations list;
@@ -84,8 +76,9 @@ static tlrs_status open_points(tlrs_pool *pool, const tlrs_arrival_options *opti
     return TLRS_OK;
 }
 
-static tlrs_status open_maker(tlrs_pool *pool, const tlrs_arrival_options *options,
-                              tlrs_arrivals *self, tlrs_error *err) {
+static tlrs_status open_maker(tlrs_pool *pool, const tlrs_context *context,
+                              const tlrs_arrival_options *options, tlrs_arrivals *self,
+                              tlrs_error *err) {
     const tlrs_arrival_survey *survey = &self->survey;
     tlrs_points stations = {
         .name = survey->name, .count = survey->stations.count, .xyz = survey->stations.xyz};
@@ -95,7 +88,7 @@ static tlrs_status open_maker(tlrs_pool *pool, const tlrs_arrival_options *optio
     TLRS_TRY(tlrs_velocity_check_covers(&self->velocity, &stations, "station", err));
     if (options->levels) {
         TLRS_ALLOC(pool, self->planes, 1, err);
-        TLRS_TRY(tlrs_plane_waves_open(pool, self->context, options, survey, &self->velocity,
+        TLRS_TRY(tlrs_plane_waves_open(pool, context, options, survey, &self->velocity,
                                        self->planes, err));
         self->points = self->planes->points;
     } else {
@@ -105,120 +98,6 @@ static tlrs_status open_maker(tlrs_pool *pool, const tlrs_arrival_options *optio
                                   &self->source, err);
 }
 
-static void warn_if_outside(const tlrs_arrivals *self) {
-    for (int64_t i = 0; i < tlrs_points_outer_count(&self->points); i++) {
-        double xyz[3];
-        tlrs_points_outer(&self->points, i, xyz);
-        if (tlrs_aperture_covers(&self->aperture, xyz)) continue;
-        tlrs_warn(self->context,
-                  "%s: the point at (%.10g, %.10g, %.10g) lies outside the aperture of %s, so its "
-                  "multiples cannot be predicted; trust only points under the stations",
-                  self->points.name, xyz[0], xyz[1], xyz[2], self->survey.name);
-        return;
-    }
-}
-
-static void warn_if_above(const tlrs_arrivals *self) {
-    const tlrs_stations *stations = &self->survey.stations;
-    double top = INFINITY, xyz[3];
-    for (int64_t i = 0; i < stations->count; i++) top = fmin(top, stations->xyz[3 * i + 2]);
-    for (int64_t i = 0; i < tlrs_points_outer_count(&self->points); i++) {
-        tlrs_points_outer(&self->points, i, xyz);
-        if (xyz[2] >= top - 0.1 * self->aperture.spacing) continue;
-        tlrs_warn(self->context,
-                  "%s: the point at (%.10g, %.10g, %.10g) lies above the stations of %s, which are "
-                  "at z = %.10g or "
-                  "deeper, and gets the result of its mirror image; count z downwards, from the "
-                  "same level",
-                  self->points.name, xyz[0], xyz[1], xyz[2], self->survey.name, top);
-        return;
-    }
-}
-
-static double record_length(const tlrs_arrivals *self) {
-    return (double)self->survey.sampling.nt * self->survey.sampling.dt;
-}
-
-/* Times like these come from wrong units or a fill value, and not from a deep point. */
-TLRS_VECTORISED static bool is_far_beyond(const tlrs_arrivals *self, const tlrs_arrival *arrival,
-                                          double range[2]) {
-    const double *time = arrival->traveltime;
-    const int64_t count = self->survey.stations.count;
-    double earliest = INFINITY, latest = 0;
-#pragma omp simd reduction(min : earliest) reduction(max : latest)
-    for (int64_t i = 0; i < count; i++) {
-        earliest = time[i] < earliest ? time[i] : earliest;
-        latest = time[i] > latest ? time[i] : latest;
-    }
-    range[0] = earliest;
-    range[1] = latest;
-    return earliest > MOST_EARLIEST_RECORDS * record_length(self) ||
-           latest > MOST_LATEST_RECORDS * record_length(self);
-}
-
-static tlrs_status refuse_if_far_beyond(const tlrs_arrivals *self, const tlrs_arrival *arrival,
-                                        tlrs_error *err) {
-    double range[2];
-    if (!is_far_beyond(self, arrival, range)) return TLRS_OK;
-    return TLRS_FAIL(
-        err, TLRS_EDATA,
-        "%s: %s %" PRId64
-        " has traveltimes from %.3g to %.3g s, far beyond the record of %s, which "
-        "ends at %.3g s; give times in seconds, places in metres and velocities in m/s",
-        self->points.name, self->noun, arrival->point, range[0], range[1], self->survey.name,
-        record_length(self));
-}
-
-/* A sum over stations aliases once neighbours are more than half a period apart. */
-static bool is_aliased(const tlrs_arrivals *self, const tlrs_arrival *arrival, double *moveout) {
-    *moveout = tlrs_aperture_moveout(&self->aperture, arrival->traveltime);
-    return *moveout * self->top_frequency > 0.5;
-}
-
-static void warn_if_sparse(tlrs_arrivals *self, const tlrs_arrival *arrival) {
-    double moveout;
-    self->warned_of_sparse = is_aliased(self, arrival, &moveout);
-    if (self->warned_of_sparse)
-        tlrs_warn(
-            self->context,
-            "%s: the stations are too sparse for the band: the direct arrival of %s %" PRId64
-            " is aliased above %.3g Hz, but reaches %.3g Hz; use a lower wavelet, or interpolate "
-            "the stations",
-            self->survey.name, self->noun, arrival->point, 0.5 / moveout, self->top_frequency);
-}
-
-/* A reflection from the point's depth takes twice its earliest traveltime. A tilted wave goes down
- * as the opposite one comes up. */
-static bool is_late(const tlrs_arrivals *self, const tlrs_arrival *arrival, double *two_way) {
-    const double *down = arrival->opposite ? arrival->opposite : arrival->traveltime,
-                 record = record_length(self);
-    double least = INFINITY;
-    for (int64_t i = 0; i < self->survey.stations.count && least > record; i++)
-        least = fmin(least, down[i] + arrival->traveltime[i]);
-    *two_way = least;
-    return least > record;
-}
-
-static void warn_if_late(tlrs_arrivals *self, const tlrs_arrival *arrival) {
-    double two_way;
-    self->warned_of_late = is_late(self, arrival, &two_way);
-    if (self->warned_of_late)
-        tlrs_warn(self->context,
-                  "%s: %s %" PRId64 " has a two-way time of %.3g s, but the record of %s ends "
-                  "at %.3g s; check the units, or keep to shallower %s",
-                  self->points.name, self->noun, arrival->point, two_way, self->survey.name,
-                  record_length(self), self->planes ? "levels" : "points");
-}
-
-static void warn_if_grazing(tlrs_arrivals *self, const tlrs_arrival *arrival) {
-    self->warned_of_grazing = arrival->grazing > MOST_GRAZING;
-    if (self->warned_of_grazing)
-        tlrs_warn(self->context,
-                  "%s: %.0f %% of plane wave %" PRId64 " turns back on its way up, so its "
-                  "traveltimes are too rough there; give smaller {angles}, or smooth the model",
-                  self->velocity.name, 100 * arrival->grazing, arrival->point);
-}
-
 tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
                                const tlrs_arrival_options *options,
                                const tlrs_arrival_survey *survey, tlrs_arrivals **direct,
@@ -226,24 +105,29 @@ tlrs_status tlrs_arrivals_open(tlrs_pool *pool, const tlrs_context *context,
     TLRS_TRY(check_options(options, err));
     TLRS_ALLOC(pool, *direct, 1, err);
     tlrs_arrivals *self = *direct;
-    self->context = context;
     self->times = (tlrs_traveltimes){&self->velocity, &self->survey.stations, &self->points,
                                      .threads = tlrs_thread_count(), .context = context};
     self->survey = *survey;
-    self->noun = options->levels ? "plane wave" : "point";
     TLRS_TRY(options->gathers
                  ? tlrs_recorded_open(pool, context, options->gathers, survey, &self->points,
                                       &self->wavelet, &self->recorded, err)
-                 : open_maker(pool, options, self, err));
+                 : open_maker(pool, context, options, self, err));
     TLRS_TRY(tlrs_aperture_make(pool, &survey->stations, survey->dimensions, &self->aperture, err));
     TLRS_ALLOC(pool, self->taper, survey->stations.count, err);
     tlrs_aperture_taper(&self->aperture, survey->stations.count, options->aperture_taper,
                         self->taper);
-    self->top_frequency = tlrs_wavelet_top_frequency(&self->wavelet);
-    if (survey->top_frequency > 0)
-        self->top_frequency = fmin(self->top_frequency, survey->top_frequency);
-    if (!self->planes) warn_if_outside(self);
-    if (!self->planes && !self->recorded && !self->aperture.plan.from_side) warn_if_above(self);
+    self->checks = (tlrs_arrival_checks){
+        context,
+        &self->survey,
+        &self->points,
+        &self->aperture,
+        self->velocity.name,
+        .of_planes = self->planes != NULL,
+        .top_frequency = fmin(tlrs_wavelet_top_frequency(&self->wavelet),
+                              survey->top_frequency > 0 ? survey->top_frequency : INFINITY)};
+    if (!self->planes) tlrs_warn_if_outside(&self->checks);
+    if (!self->planes && !self->recorded && !self->aperture.plan.from_side)
+        tlrs_warn_if_above(&self->checks);
     return TLRS_OK;
 }
 
@@ -314,25 +198,30 @@ static tlrs_status prepare_one(tlrs_arrivals *self, int64_t point, tlrs_arrival 
     return TLRS_OK;
 }
 
-/* Whether the arrival would be refused, or be the first to get some warning. Thread-safe. */
-static bool is_doubtful(const tlrs_arrivals *self, const tlrs_arrival *arrival) {
-    double unused[2];
-    return is_far_beyond(self, arrival, unused) ||
-           (!self->warned_of_sparse && is_aliased(self, arrival, unused)) ||
-           (!self->warned_of_late && is_late(self, arrival, unused)) ||
-           (!self->warned_of_grazing && arrival->grazing > MOST_GRAZING);
+/* A file is read by one thread. Its arrivals are checked as they come, so the first fault is told.
+ */
+static tlrs_status read_arrivals(tlrs_arrivals *self, const int64_t *points, int64_t count,
+                                 tlrs_arrival *arrivals, tlrs_error *err) {
+    for (int64_t i = 0; i < count; i++) {
+        TLRS_TRY(prepare_one(self, points[i], arrivals + i, err));
+        TLRS_TRY(tlrs_arrival_check(&self->checks, arrivals + i,
+                                    tlrs_arrival_measure(&self->checks, arrivals + i), err));
+    }
+    return TLRS_OK;
 }
 
-/* The threads also look for doubts, which would otherwise take longer than all the rest. */
-static tlrs_status prepare_in_threads(tlrs_arrivals *self, tlrs_span points, tlrs_arrival *arrivals,
-                                      bool *doubts, tlrs_error *err) {
+tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, const int64_t *points, int64_t count,
+                                  tlrs_arrival *arrivals, tlrs_error *err) {
+    TLRS_SCRATCH(scratch);
+    tlrs_arrival_measures *measures;
     tlrs_status status = TLRS_OK;
-    bool found = false;
-#pragma omp parallel for schedule(dynamic) num_threads(self->times.threads) reduction(|| : found)
-    for (int64_t i = 0; i < points.count; i++) {
+    if (direct->recorded) return read_arrivals(direct, points, count, arrivals, err);
+    TLRS_ALLOC(scratch, measures, count, err);
+#pragma omp parallel for schedule(dynamic) num_threads(direct->times.threads)
+    for (int64_t i = 0; i < count; i++) {
         tlrs_error own;
-        if (prepare_one(self, points.first + i, &arrivals[i], &own) == TLRS_OK) {
-            found = found || is_doubtful(self, &arrivals[i]);
+        if (prepare_one(direct, points[i], arrivals + i, &own) == TLRS_OK) {
+            measures[i] = tlrs_arrival_measure(&direct->checks, arrivals + i);
             continue;
         }
 #pragma omp critical(tlrs_arrivals_failure)
@@ -341,20 +230,47 @@ static tlrs_status prepare_in_threads(tlrs_arrivals *self, tlrs_span points, tlr
             status = own.status;
         }
     }
-    *doubts = found;
+    for (int64_t i = 0; status == TLRS_OK && i < count; i++)
+        status = tlrs_arrival_check(&direct->checks, arrivals + i, measures[i], err);
     return status;
 }
 
-tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_arrival *arrivals,
-                                  tlrs_error *err) {
-    bool doubts = true;
-    if (!direct->recorded) TLRS_TRY(prepare_in_threads(direct, points, arrivals, &doubts, err));
-    for (int64_t i = 0; doubts && i < points.count; i++) {
-        if (direct->recorded) TLRS_TRY(prepare_one(direct, points.first + i, &arrivals[i], err));
-        TLRS_TRY(refuse_if_far_beyond(direct, &arrivals[i], err));
-        if (!direct->warned_of_sparse) warn_if_sparse(direct, &arrivals[i]);
-        if (!direct->warned_of_late) warn_if_late(direct, &arrivals[i]);
-        if (!direct->warned_of_grazing) warn_if_grazing(direct, &arrivals[i]);
+bool tlrs_arrivals_suit_device(const tlrs_arrivals *direct) {
+    return !direct->recorded && direct->source.dimensions == 3;
+}
+
+tlrs_status tlrs_arrivals_on_device(tlrs_pool *pool, tlrs_arrivals *direct,
+                                    tlrs_device_times *times, tlrs_error *err) {
+    tlrs_interpolation *work = &times->work;
+    const int64_t stations = direct->survey.stations.count;
+    times->times = &direct->times;
+    work->stations = stations;
+    work->probe_count = 3 * direct->aperture.probe_count;
+    work->dt = direct->survey.sampling.dt;
+    work->xyz = tlrs_device_clone(pool, times->device, direct->survey.stations.xyz,
+                                  3 * stations * (int64_t)sizeof *work->xyz, err);
+    work->taper = tlrs_device_clone(pool, times->device, direct->taper,
+                                    stations * (int64_t)sizeof *work->taper, err);
+    work->probes = tlrs_device_clone(pool, times->device, direct->aperture.probes,
+                                     work->probe_count * (int64_t)sizeof *work->probes, err);
+    if (!work->xyz || !work->taper || !work->probes) return TLRS_ENOMEM;
+    return tlrs_device_times_make(pool, times, err);
+}
+
+tlrs_status tlrs_arrivals_take_from_device(tlrs_arrivals *direct, tlrs_device_times *times,
+                                           const int64_t *points, int64_t count,
+                                           tlrs_arrival *arrivals, tlrs_error *err) {
+    TLRS_TRY(tlrs_device_times_find(times, count, err));
+    for (int64_t i = 0; i < count; i++) {
+        const tlrs_time_summary summary = times->summaries[i];
+        const double earliest = fmin(summary.earliest, summary.latest);
+        const tlrs_arrival_measures measures = {
+            earliest, 2 * earliest,
+            tlrs_arrival_moveout(&direct->checks, times->probed + i * times->work.probe_count)};
+        arrivals[i] = (tlrs_arrival){.point = points[i], .latest = summary.latest};
+        memcpy(arrivals[i].xyz, times->stencils[i].xyz, sizeof arrivals[i].xyz);
+        tlrs_point_source_bound(&direct->source, summary, arrivals + i);
+        TLRS_TRY(tlrs_arrival_check(&direct->checks, arrivals + i, measures, err));
     }
     return TLRS_OK;
 }

@@ -5,6 +5,9 @@
  *     tlrs_arrivals_prepare                             for each batch of points
  *     tlrs_arrivals_samples, or tlrs_arrivals_pulse       for each point of the batch
  *
+ * Points in 3-D may leave their traveltimes to the device, with tlrs_arrivals_on_device and
+ * tlrs_arrivals_take_from_device in place of the second and the third call.
+ *
  * Stations keep the order in which they are given here. Sample n is at the time n dt, on an axis
  * that does not wrap and is not cut at the record's end; n may be negative. Nothing is collective.
  * The calls use all threads, so make them from one. */
@@ -13,7 +16,7 @@
 
 #include "backend/pulse.h"
 #include "core/context.h"
-#include "survey/traveltimes.h"
+#include "survey/device_times.h"
 #include "survey/wavelet.h"
 
 /* The user's words. Give `gathers` alone, or else `velocity`, `wavelet` and one of `points`,
@@ -26,8 +29,9 @@ typedef struct {
     const char *levels, *angles, *azimuths; /* the last two may be NULL, for 0 */
     const char *velocity;                   /* M/S|MODEL */
     const char *wavelet;                    /* ricker:HZ|FILE */
-    double
-        aperture_taper; /* metres over which arrivals fade towards the survey's edge; 0 for none */
+    /* Arrivals fade towards the survey's edge over so many metres; 0 for none. */
+    double aperture_taper;
+    bool chained; /* A grid's points form chains; see focal_points.h. */
 } tlrs_arrival_options;
 
 /* What the arrivals must fit. The name and the coordinates must outlive the source. */
@@ -76,6 +80,7 @@ typedef struct {
     float *amplitude;   /* [station], at most 1, the taper included; see tlrs_arrivals_pulse */
     double scale;       /* the true arrival is this times the samples, which are at most about 1 */
     tlrs_span samples;  /* outside these, every trace is negligible */
+    double latest;      /* of its traveltimes and the opposite ones */
 } tlrs_arrival;
 
 /* Allocates a batch. The arrays of successive arrivals follow one another, so
@@ -90,9 +95,23 @@ tlrs_traveltimes *tlrs_arrivals_traveltimes(tlrs_arrivals *direct);
 tlrs_status tlrs_arrivals_count(tlrs_pool *pool, const tlrs_arrivals *direct, int64_t points,
                                 tlrs_error *err);
 
-/* Fills arrivals[0 .. points.count - 1]. Points may be asked for in any order, and again. */
-tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, tlrs_span points, tlrs_arrival *arrivals,
-                                  tlrs_error *err);
+/* Fills the arrivals of so many points, which may be asked for in any order, and again. */
+tlrs_status tlrs_arrivals_prepare(tlrs_arrivals *direct, const int64_t *points, int64_t count,
+                                  tlrs_arrival *arrivals, tlrs_error *err);
+
+/* Whether these are the arrivals of points in 3-D, which a device can make from their traveltimes.
+ */
+bool tlrs_arrivals_suit_device(const tlrs_arrivals *direct);
+
+/* Completes and makes `times`, whose device and tables are set. */
+tlrs_status tlrs_arrivals_on_device(tlrs_pool *pool, tlrs_arrivals *direct,
+                                    tlrs_device_times *times, tlrs_error *err);
+
+/* As tlrs_arrivals_prepare, for the points that are staged in `times`. The arrivals have no arrays.
+ */
+tlrs_status tlrs_arrivals_take_from_device(tlrs_arrivals *direct, tlrs_device_times *times,
+                                           const int64_t *points, int64_t count,
+                                           tlrs_arrival *arrivals, tlrs_error *err);
 
 /* The fewest points that keep all threads of tlrs_arrivals_prepare busy. */
 int64_t tlrs_arrivals_grain(const tlrs_arrivals *direct);

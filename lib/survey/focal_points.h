@@ -1,48 +1,54 @@
-/* The focal points of a run: a list, or a grid of which only the axes are kept. */
+/* The focal points of a run, and the order in which it takes them. They are a list, or a grid of
+ * which only the axes are kept.
+ *
+ * A grid is cut into layers of a few depths. A chain is a layer's points at one x and y; they are
+ * solved in turn, so that each can start from the one before. The chains of a layer follow
+ * Hilbert's curve, so a batch of them is a compact patch, with like windows and few traveltime
+ * cells. Points are numbered chain by chain. Each point of a list is a chain of its own. */
 #ifndef TLRS_SURVEY_FOCAL_POINTS_H
 #define TLRS_SURVEY_FOCAL_POINTS_H
 
 #include "io/text/grid.h"
 
-#include <string.h>
+enum { TLRS_LONGEST_CHAIN = 8 };
 
 typedef struct {
     const char *name; /* for messages: the file, or the option */
     int64_t count;
-    double *xyz;    /* [count][3]; NULL for a grid */
-    tlrs_grid grid; /* numbered depth by depth, so that a batch has like windows */
+    double *xyz; /* [count][3]; NULL for a grid */
+    tlrs_grid grid;
+    int64_t layers; /* 0 for one at each depth */
 } tlrs_points;
 
-/* The linear index, as in an image, of a grid's point. */
-static inline int64_t tlrs_points_index(const tlrs_points *points, int64_t point) {
-    const int64_t level = points->grid.count[0] * points->grid.count[1];
-    return point % level * points->grid.count[2] + point / level;
+/* Makes a grid's chains as long as leaves enough of them to fill the batches. The length follows
+ * from the grid alone, so that a result does not depend on the batch, the ranks or the device. */
+void tlrs_points_form_chains(tlrs_points *points);
+
+int64_t tlrs_chain_count(const tlrs_points *points);
+
+/* The points of the chains before this one, which may be the count of them. */
+int64_t tlrs_points_before(const tlrs_points *points, int64_t chain);
+
+/* The first chains are the longest, and the others are shorter by one. */
+static inline int64_t tlrs_chain_length(const tlrs_points *points, int64_t chain) {
+    return tlrs_points_before(points, chain + 1) - tlrs_points_before(points, chain);
 }
 
-static inline void tlrs_points_at(const tlrs_points *points, int64_t point, double xyz[3]) {
-    if (points->xyz)
-        memcpy(xyz, points->xyz + 3 * point, 3 * sizeof *xyz);
-    else
-        tlrs_grid_point(&points->grid, tlrs_points_index(points, point), xyz);
-}
+int64_t tlrs_chain_of(const tlrs_points *points, int64_t point);
 
-/* The places along x of a grid's outer points. */
-static inline int64_t tlrs_grid_outer_count(const tlrs_grid *grid) {
-    return grid->line && grid->line->count > 2 ? tlrs_max(grid->count[0], 2) : 2;
-}
+/* Between a grid's point and its place along each axis. */
+void tlrs_points_place(const tlrs_points *points, int64_t point, int64_t at[3]);
+int64_t tlrs_points_number(const tlrs_points *points, const int64_t at[3]);
+
+/* The linear index, as in an image, of a grid's point. Those of a chain follow one another. */
+int64_t tlrs_points_index(const tlrs_points *points, int64_t point);
+
+void tlrs_points_at(const tlrs_points *points, int64_t point, double xyz[3]);
 
 /* The points that bound all others: a list's own, the 8 corners of a grid, or 4 at each x of a grid
  * along a crooked line. */
-static inline int64_t tlrs_points_outer_count(const tlrs_points *points) {
-    return points->xyz ? points->count : 4 * tlrs_grid_outer_count(&points->grid);
-}
-
-static inline int64_t tlrs_points_outer_number(const tlrs_points *points, int64_t which) {
-    const int64_t *count = points->grid.count, places = tlrs_grid_outer_count(&points->grid);
-    if (points->xyz) return which;
-    const int64_t x = which % places * (count[0] - 1) / (places - 1), corner = which / places;
-    return (corner / 2 * (count[2] - 1) * count[0] + x) * count[1] + corner % 2 * (count[1] - 1);
-}
+int64_t tlrs_points_outer_count(const tlrs_points *points);
+int64_t tlrs_points_outer_number(const tlrs_points *points, int64_t which);
 
 static inline void tlrs_points_outer(const tlrs_points *points, int64_t which, double xyz[3]) {
     tlrs_points_at(points, tlrs_points_outer_number(points, which), xyz);

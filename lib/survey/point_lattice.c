@@ -31,23 +31,22 @@ tlrs_point_lattice tlrs_point_lattice_over(const tlrs_points *points, const tlrs
 
 void tlrs_point_lattice_find(const tlrs_point_lattice *lattice, int64_t point, int32_t at[3]) {
     const tlrs_points *points = lattice->points;
-    const int64_t *count = points->grid.count;
     if (points->xyz) {
         for (int axis = 0; axis < 3; axis++)
             at[axis] = (int32_t)lround((points->xyz[3 * point + axis] - lattice->first[axis]) /
                                        lattice->step[axis]);
         return;
     }
-    at[0] = (int32_t)(point / count[1] % count[0]);
-    at[1] = (int32_t)(point % count[1]);
-    at[2] = (int32_t)(point / count[1] / count[0]);
+    int64_t place[3];
+    tlrs_points_place(points, point, place);
+    for (int axis = 0; axis < 3; axis++) at[axis] = (int32_t)place[axis];
 }
 
 void tlrs_point_lattice_place(const tlrs_point_lattice *lattice, const int32_t at[3],
                               double xyz[3]) {
     const int64_t *count = lattice->points->grid.count;
     if (!lattice->points->xyz) {
-        tlrs_points_at(lattice->points, (at[2] * count[0] + at[0]) * count[1] + at[1], xyz);
+        tlrs_grid_point(&lattice->points->grid, (at[0] * count[1] + at[1]) * count[2] + at[2], xyz);
         return;
     }
     for (int axis = 0; axis < 3; axis++)

@@ -5,8 +5,7 @@
 #include <complex.h>
 #include <math.h>
 
-static const double LEAST_DISTANCE = 1e-3; /* metres */
-static const double EMPTY_BIN = 1e-8;      /* of the wavelet's peak */
+static const double EMPTY_BIN = 1e-8; /* of the wavelet's peak */
 
 /* Far away, the pressure is the wavelet in 1-D, and half a derivative more for each further one.
  * Fills pulse[sample][fraction of a sample], by one short transform for each fraction. */
@@ -107,12 +106,24 @@ static tlrs_span pulse_span(const tlrs_point_source *source, double time) {
     return (tlrs_span){before - source->pulse.reach + 1, 2 * source->pulse.reach};
 }
 
+void tlrs_point_source_bound(const tlrs_point_source *source, tlrs_time_summary times,
+                             tlrs_arrival *arrival) {
+    arrival->scale = source->wavelet->scale;
+    arrival->samples = (tlrs_span){0, 0};
+    if (times.strongest == 0) return;
+    arrival->scale *= source->dimensions == 3   ? times.strongest * source->pulse_scale / (4 * M_PI)
+                      : source->dimensions == 2 ? line_source_bound(source, times.earliest)
+                                                : source->pulse_scale;
+    arrival->samples = pulse_span(source, times.earliest);
+    arrival->samples.count += pulse_span(source, times.latest).first - arrival->samples.first;
+}
+
 TLRS_VECTORISED void tlrs_point_source_describe(const tlrs_point_source *source,
                                                 const tlrs_stations *stations,
                                                 tlrs_arrival *arrival) {
     const double xyz[] = {arrival->xyz[0], arrival->xyz[1], arrival->xyz[2]},
                  *places = stations->xyz, *traveltime = arrival->traveltime,
-                 least = source->dimensions > 1 ? LEAST_DISTANCE : 0,
+                 least = source->dimensions > 1 ? TLRS_LEAST_DISTANCE : 0,
                  spreads_from = source->dimensions == 3 ? 0 : INFINITY;
     const int64_t count = stations->count;
     float *amplitude = arrival->amplitude;
@@ -129,18 +140,9 @@ TLRS_VECTORISED void tlrs_point_source_describe(const tlrs_point_source *source,
         earliest = early < earliest ? early : earliest;
         latest = late > latest ? late : latest;
     }
-    arrival->scale = source->wavelet->scale;
-    arrival->samples = (tlrs_span){0, 0};
-    if (largest == 0) return;
-    if (source->dimensions == 3) {
+    if (source->dimensions == 3 && largest > 0)
         for (int64_t i = 0; i < count; i++) amplitude[i] /= (float)largest;
-        arrival->scale *= largest * source->pulse_scale / (4 * M_PI);
-    } else {
-        arrival->scale *=
-            source->dimensions == 2 ? line_source_bound(source, earliest) : source->pulse_scale;
-    }
-    arrival->samples = pulse_span(source, earliest);
-    arrival->samples.count += pulse_span(source, latest).first - arrival->samples.first;
+    tlrs_point_source_bound(source, (tlrs_time_summary){earliest, latest, largest}, arrival);
 }
 
 static void fill_trace(const tlrs_point_source *source, const tlrs_arrival *arrival,

@@ -23,6 +23,10 @@ tlrs_status tlrs_point_source_make(tlrs_pool *pool, const tlrs_wavelet *wavelet,
 void tlrs_point_source_describe(const tlrs_point_source *source, const tlrs_stations *stations,
                                 tlrs_arrival *arrival);
 
+/* The last part of that: sets the scale and the samples. */
+void tlrs_point_source_bound(const tlrs_point_source *source, tlrs_time_summary times,
+                             tlrs_arrival *arrival);
+
 /* As tlrs_arrivals_samples, into zeroed memory. */
 void tlrs_point_source_samples(const tlrs_point_source *source, const tlrs_arrival *arrival,
                                tlrs_span stations, tlrs_span samples, float *out);

@@ -3,6 +3,7 @@
 #include "core/neighbours.h"
 
 #include <math.h>
+#include <string.h>
 
 /* In seconds. Together these keep interpolated times within 0.5 ms of a solve. */
 static const double MOST_MISS = 1e-3, MOST_HIDDEN = 2e-4;
@@ -147,16 +148,10 @@ int tlrs_cell_rough_axis(const tlrs_cell *cell, const tlrs_traveltime_nodes *nod
     return hidden[most_hidden] > MOST_HIDDEN ? most_hidden : -1;
 }
 
-TLRS_VECTORISED static void add_node(int64_t count, double weight, const float *restrict values,
-                                     double *restrict sum) {
-    for (int64_t i = 0; i < count; i++) sum[i] += weight * values[i];
-}
-
-bool tlrs_cell_interpolate(const tlrs_cell *cell, const tlrs_traveltime_nodes *nodes,
-                           const int32_t at[3], const double xyz[3], double *traveltime) {
-    const tlrs_stations *stations = nodes->stations;
-    memset(traveltime, 0, (size_t)stations->count * sizeof *traveltime);
-    for (int number = 0; number < 27; number++) {
+bool tlrs_cell_weights(const tlrs_cell *cell, const tlrs_traveltime_nodes *nodes,
+                       const int32_t at[3], tlrs_node_weights *sum) {
+    sum->count = 0;
+    for (int number = 0; number < TLRS_STENCIL_NODES; number++) {
         int32_t node[3];
         double weight = 1;
         for (int axis = 0, rest = number; axis < 3; axis++, rest /= 3) {
@@ -166,11 +161,9 @@ bool tlrs_cell_interpolate(const tlrs_cell *cell, const tlrs_traveltime_nodes *n
             weight *= exact ? rest % 3 == 0 : lagrange_weight(half, 1, rest % 3, at[axis]);
         }
         if (weight == 0) continue;
-        const float *values = tlrs_traveltime_nodes_find(nodes, node);
-        if (!values) return false;
-        add_node(stations->count, weight, values, traveltime);
+        sum->nodes[sum->count] = tlrs_traveltime_nodes_find(nodes, node);
+        if (!sum->nodes[sum->count]) return false;
+        sum->weights[sum->count++] = weight;
     }
-    for (int64_t i = 0; i < stations->count; i++)
-        traveltime[i] *= tlrs_distance(xyz, stations->xyz + 3 * i);
     return true;
 }

@@ -26,8 +26,15 @@ void tlrs_cell_node(const tlrs_cell *cell, int number, int32_t at[3]);
 /* The axis along which the cell must be halved, or -1 if it serves. Its nodes must be solved. */
 int tlrs_cell_rough_axis(const tlrs_cell *cell, const tlrs_traveltime_nodes *nodes);
 
-/* Fills traveltime[station] for the point at `xyz`. False if a node that it needs is not kept. */
-bool tlrs_cell_interpolate(const tlrs_cell *cell, const tlrs_traveltime_nodes *nodes,
-                           const int32_t at[3], const double xyz[3], double *traveltime);
+/* A point's mean slowness to each station is this weighted sum of the nodes' own. */
+typedef struct {
+    int count;
+    const float *nodes[TLRS_STENCIL_NODES];
+    double weights[TLRS_STENCIL_NODES];
+} tlrs_node_weights;
+
+/* False if a node that the point needs is not kept. */
+bool tlrs_cell_weights(const tlrs_cell *cell, const tlrs_traveltime_nodes *nodes,
+                       const int32_t at[3], tlrs_node_weights *sum);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "core/scratch.h"
 
+#include <string.h>
+
 enum { TURNS_BETWEEN_STOPS = 8 }; /* of all threads, or of a whole device */
 
 static int64_t bucket_count(const tlrs_traveltime_nodes *nodes) {

@@ -30,12 +30,12 @@ tlrs_status tlrs_traveltime_queue_fill(tlrs_traveltime_queue *queue, tlrs_eikona
                                        const tlrs_points *points, const tlrs_traveltime_tree *tree,
                                        tlrs_span batch, int64_t period, int64_t end,
                                        tlrs_error *err) {
-    const int64_t done = position_of(queue, batch.first);
-    int64_t added = 0, point = tlrs_max(queue->end, batch.first);
+    const int64_t first = tlrs_points_before(points, batch.first), done = position_of(queue, first);
+    int64_t added = 0, point = tlrs_max(queue->end, first);
     queue->first = slot_of(queue, done);
     queue->count -= done;
     for (; point < end && queue->count + added < queue->capacity; point++) {
-        if ((point - batch.first) % period >= batch.count) continue;
+        if ((tlrs_chain_of(points, point) - batch.first) % period >= batch.count) continue;
         if (tree && tlrs_traveltime_tree_serves(tree, point)) continue;
         const int64_t slot = slot_of(queue, queue->count + added);
         tlrs_eikonal_source *source = queue->sources + added++;

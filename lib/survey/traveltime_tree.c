@@ -1,7 +1,5 @@
 #include "survey/traveltime_tree.h"
 
-#include "survey/traveltime_cell.h"
-
 /* A grid's nodes are among its points, so none is wasted. A list's are, if the cell is given up. */
 enum { GRID_POINTS_A_NODE = 2, LIST_POINTS_A_NODE = 4 };
 
@@ -84,7 +82,7 @@ static void halve(tlrs_traveltime_tree *tree, branch *whole) {
     add_branch(tree, upper);
 }
 
-/* A grid is taken depth by depth, so the nodes above every unfinished cell are done with. */
+/* A grid is taken layer by layer, so the nodes above every unfinished cell are done with. */
 static void forget_finished(tlrs_traveltime_tree *tree, int64_t first_point) {
     int32_t at[3];
     tlrs_point_lattice_find(&tree->nodes.lattice, first_point, at);
@@ -161,14 +159,12 @@ bool tlrs_traveltime_tree_serves(const tlrs_traveltime_tree *tree, int64_t point
 }
 
 bool tlrs_traveltime_tree_look_up(const tlrs_traveltime_tree *tree, int64_t point,
-                                  double *traveltime) {
+                                  tlrs_node_weights *sum) {
     int32_t at[3];
-    double xyz[3];
     if (!tlrs_traveltime_tree_serves(tree, point)) return false;
     tlrs_point_lattice_find(&tree->nodes.lattice, point, at);
-    tlrs_points_at(points_of(tree), point, xyz);
     const branch *part = leaf_at(tree, at);
     const tlrs_box own = {{at[0], at[1], at[2]}, {at[0], at[1], at[2]}};
     const tlrs_cell cell = tlrs_cell_of(part->state == SMOOTH ? &part->box : &own);
-    return tlrs_cell_interpolate(&cell, &tree->nodes, at, xyz, traveltime);
+    return tlrs_cell_weights(&cell, &tree->nodes, at, sum);
 }

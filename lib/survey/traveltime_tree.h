@@ -7,7 +7,7 @@
 #ifndef TLRS_SURVEY_TRAVELTIME_TREE_H
 #define TLRS_SURVEY_TRAVELTIME_TREE_H
 
-#include "survey/traveltime_nodes.h"
+#include "survey/traveltime_cell.h"
 
 typedef struct {
     tlrs_traveltime_nodes nodes;
@@ -24,15 +24,16 @@ double tlrs_traveltime_tree_node_bytes(const tlrs_stations *stations);
 tlrs_status tlrs_traveltime_tree_make(tlrs_pool *pool, double bytes, tlrs_traveltime_tree *tree,
                                       tlrs_error *err);
 
-/* Collective. Makes the cells of these points. The points before them must not be needed again. */
+/* Collective. Makes the cells of these points. They start with a chain, and the points before them
+ * must not be needed again. */
 tlrs_status tlrs_traveltime_tree_grow(tlrs_traveltime_tree *tree, const tlrs_ranks *ranks,
                                       tlrs_span points, tlrs_error *err);
 
 /* Whether a point, whose cell has been made, needs no solve of its own. */
 bool tlrs_traveltime_tree_serves(const tlrs_traveltime_tree *tree, int64_t point);
 
-/* Fills traveltime[station], or gives false if the point needs a solve of its own. Thread-safe. */
+/* False if the point needs a solve of its own. The nodes stay until the tree grows. Thread-safe. */
 bool tlrs_traveltime_tree_look_up(const tlrs_traveltime_tree *tree, int64_t point,
-                                  double *traveltime);
+                                  tlrs_node_weights *sum);
 
 #endif

@@ -4,6 +4,7 @@
 #include "core/scratch.h"
 
 #include <math.h>
+#include <string.h>
 
 static const double MOST_TREE_BYTES = 4e9;
 enum {
@@ -49,8 +50,10 @@ static tlrs_status sweep_first(tlrs_pool *pool, tlrs_traveltimes *times, int64_t
     TLRS_TRY(tlrs_traveltime_queue_make(pool, 1, times->stations->count, &times->queue, err));
     TLRS_TRY(tlrs_eikonal_batch_use(scratch, &solver, times->device, 1, err));
     const double start = tlrs_seconds();
+    times->queue.end = point;
     TLRS_TRY(tlrs_traveltime_queue_fill(&times->queue, &solver, times->points, NULL,
-                                        (tlrs_span){point, 1}, 1, point + 1, err));
+                                        (tlrs_span){tlrs_chain_of(times->points, point), 1}, 1,
+                                        point + 1, err));
     /* A whole team takes about twice as long as one lane. */
     times->sweep_seconds = 2 * (tlrs_seconds() - start) / TLRS_EIKONAL_LANES;
     times->lone_solves++;
@@ -93,7 +96,8 @@ double tlrs_traveltimes_tree_bytes(const tlrs_traveltimes *times) {
 /* The queue holds two batches, and a full call of the sweeps beyond them. */
 static tlrs_status add_sweeps(tlrs_pool *pool, tlrs_traveltimes *times, int64_t width,
                               tlrs_error *err) {
-    const int64_t capacity = 2 * width + tlrs_eikonal_batch_width(times->workers);
+    const int64_t capacity =
+        2 * width * tlrs_chain_length(times->points, 0) + tlrs_eikonal_batch_width(times->workers);
     tlrs_traveltime_queue queue;
     TLRS_TRY(tlrs_traveltime_queue_make(pool, tlrs_min(capacity, times->points->count),
                                         times->stations->count, &queue, err));
@@ -116,6 +120,12 @@ tlrs_status tlrs_traveltimes_add_tree(tlrs_pool *pool, tlrs_traveltimes *times, 
     return tlrs_traveltime_tree_make(pool, bytes, times->tree, err);
 }
 
+static tlrs_span points_of(const tlrs_traveltimes *times, tlrs_span chains) {
+    const int64_t first = tlrs_points_before(times->points, chains.first);
+    return (tlrs_span){first,
+                       tlrs_points_before(times->points, chains.first + chains.count) - first};
+}
+
 /* Each level of the tree is one call of the sweeps, so it grows far ahead, as far as it has room.
  */
 static tlrs_status grow(tlrs_traveltimes *times, const tlrs_ranks *ranks, tlrs_span due,
@@ -132,7 +142,8 @@ static tlrs_status grow(tlrs_traveltimes *times, const tlrs_ranks *ranks, tlrs_s
 /* All ranks fill their queues in the same round, since each would wait for any other. */
 static tlrs_status fill_queues(tlrs_traveltimes *times, const tlrs_ranks *ranks,
                                tlrs_point_rounds rounds, tlrs_error *err) {
-    const tlrs_span batch = rounds.batch, last = rounds.next.count > 0 ? rounds.next : batch;
+    const tlrs_span batch = rounds.batch,
+                    last = points_of(times, rounds.next.count > 0 ? rounds.next : batch);
     const bool sweeps = times->workers > 0 && batch.count > 0;
     const bool full = !sweeps || times->queue.end >= last.first + last.count;
     if (tlrs_ranks_least(ranks, full) > 0) return TLRS_OK;
@@ -148,11 +159,22 @@ tlrs_status tlrs_traveltimes_share(tlrs_traveltimes *times, const tlrs_ranks *ra
                                    tlrs_point_rounds rounds, tlrs_error *err) {
     const double start = tlrs_seconds();
     if (!times->tree) return TLRS_OK;
-    if (rounds.all.first + rounds.all.count > times->grown)
-        TLRS_TRY(grow(times, ranks, rounds.all, err));
+    const tlrs_span due = points_of(times, rounds.all);
+    if (due.first + due.count > times->grown) TLRS_TRY(grow(times, ranks, due, err));
     TLRS_TRY(fill_queues(times, ranks, rounds, err));
     times->seconds += tlrs_seconds() - start;
     return TLRS_OK;
+}
+
+TLRS_VECTORISED static void interpolate(const tlrs_node_weights *sum, const double xyz[3],
+                                        const tlrs_stations *stations,
+                                        double *restrict traveltime) {
+    const int64_t count = stations->count;
+    memset(traveltime, 0, (size_t)count * sizeof *traveltime);
+    for (int node = 0; node < sum->count; node++)
+        for (int64_t i = 0; i < count; i++)
+            traveltime[i] += sum->weights[node] * sum->nodes[node][i];
+    for (int64_t i = 0; i < count; i++) traveltime[i] *= tlrs_distance(xyz, stations->xyz + 3 * i);
 }
 
 tlrs_status tlrs_traveltimes_of(tlrs_traveltimes *times, int64_t point, int thread,
@@ -161,13 +183,11 @@ tlrs_status tlrs_traveltimes_of(tlrs_traveltimes *times, int64_t point, int thre
     tlrs_points_at(times->points, point, xyz);
     if (times->tables)
         return tlrs_depth_table_look_up(times->tables + thread, xyz, traveltime, err);
-    const float *mean_slowness = tlrs_traveltime_queue_find(&times->queue, point);
-    if (mean_slowness) {
-        for (int64_t i = 0; i < times->stations->count; i++)
-            traveltime[i] = mean_slowness[i] * tlrs_distance(xyz, times->stations->xyz + 3 * i);
+    tlrs_node_weights sum = {1, {tlrs_traveltime_queue_find(&times->queue, point)}, {1}};
+    if (sum.nodes[0] || (times->tree && tlrs_traveltime_tree_look_up(times->tree, point, &sum))) {
+        interpolate(&sum, xyz, times->stations, traveltime);
         return TLRS_OK;
     }
-    if (times->tree && tlrs_traveltime_tree_look_up(times->tree, point, traveltime)) return TLRS_OK;
 #pragma omp atomic
     times->lone_solves += times->velocity->constant == 0;
     return tlrs_velocity_traveltimes(times->velocity, xyz, times->stations, traveltime, err);

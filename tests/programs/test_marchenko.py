@@ -466,6 +466,19 @@ def test_an_image_stops_on_what_it_needs(syncline, device):
     assert iterations[0] < 0.6 * iterations[2]
 
 
+@pytest.mark.heavy
+def test_a_line_starts_from_the_points_above(syncline, device):
+    """The first grid has chains of 3 points, and the second is too small for any."""
+    images, iterations = [], []
+    for x, options in (("-110:110:10", ()), ("-110:110:110", ()), ("-110:110:110", ("--stop", 1e-5))):
+        job = (*syncline.MADE, "--grid", f"{x},0,700:1400:10", "--scale", 2, *device, *options)
+        syncline(*job, program="marchenko-image")
+        images.append(read(syncline.out))
+        iterations.append(read(syncline.out, "iterations_taken").mean())
+    assert misfit(images[0][::11], images[2]) < 3e-3
+    assert iterations[0] < 0.8 * iterations[1]
+
+
 @pytest.mark.gpu
 def test_the_fast_image_agrees_with_the_cpu(syncline, gpu):
     images = []

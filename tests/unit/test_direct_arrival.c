@@ -32,9 +32,11 @@ static void use_survey(tlrs_stations stations, int dimensions, const char *grid)
 
 static tlrs_status try_all(tlrs_arrival **arrivals) {
     TLRS_TRY(tlrs_arrivals_open(&pool, &context, &options, &survey, &direct, &err));
-    tlrs_span all = {0, tlrs_arrivals_points(direct)->count};
-    TLRS_TRY(tlrs_arrivals_alloc(&pool, direct, all.count, arrivals, &err));
-    return tlrs_arrivals_prepare(direct, all, *arrivals, &err);
+    const int64_t count = tlrs_arrivals_points(direct)->count;
+    int64_t *all = test_alloc(count, sizeof *all);
+    for (int64_t i = 0; i < count; i++) all[i] = i;
+    TLRS_TRY(tlrs_arrivals_alloc(&pool, direct, count, arrivals, &err));
+    return tlrs_arrivals_prepare(direct, all, count, *arrivals, &err);
 }
 
 static tlrs_arrival *prepare_all(void) {
@@ -265,7 +267,7 @@ START_TEST(each_doubt_is_one_warning) {
     assert_one_warning("lies outside");
     use_survey(layout_grid(40, 20, 1, 0), 2, "400,0,1000:1500:100");
     prepare_all();
-    assert_one_warning("point 3 has a two-way time");
+    assert_one_warning("(400, 0, 1300) has a two-way time");
 }
 END_TEST
 

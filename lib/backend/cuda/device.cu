@@ -203,6 +203,8 @@ static tlrs_backend cuda_table() {
     ops.eikonal = tlrs_cuda_eikonal;
     ops.eikonal_workers = tlrs_cuda_eikonal_workers;
     ops.place_pulses = tlrs_cuda_pulses;
+    ops.interpolate_times = tlrs_cuda_interpolate_times;
+    ops.shift_times = tlrs_cuda_shift_times;
     ops.step = tlrs_cuda_step;
     ops.make_product = tlrs_cuda_product_make;
 #ifdef TLRS_HAVE_HOPPER

@@ -4,11 +4,6 @@ namespace {
 
 constexpr int THREADS = 256, SAMPLES = 8; /* a thread takes that many of one signal */
 
-dim3 grid_for(int64_t signals, tlrs_span samples) {
-    return dim3((unsigned)tlrs_ceil_div(signals, THREADS),
-                (unsigned)tlrs_min(65535, tlrs_ceil_div(samples.count, SAMPLES)));
-}
-
 /* What the window shuts out is not even read. Without centres, fewer registers are needed. */
 template <bool HAS_CENTRES>
 __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
@@ -52,26 +47,11 @@ __global__ void __launch_bounds__(THREADS) mix_signals(const tlrs_mix mix) {
     }
 }
 
-__global__ void place_pulses(tlrs_pulse pulse, const float *delay, const float *amplitude,
-                             int64_t signals, tlrs_block out) {
-    const int64_t signal = (int64_t)blockIdx.x * THREADS + threadIdx.x;
-    for (int64_t first = blockIdx.y * SAMPLES; signal < signals && first < out.samples.count;
-         first += gridDim.y * SAMPLES)
-        for (int64_t row = first; row < tlrs_min(out.samples.count, first + SAMPLES); row++)
-            out.values[row * signals + signal] =
-                amplitude[signal] *
-                tlrs_pulse_at(pulse, (float)(int)(out.samples.first + row) - delay[signal]);
-}
-
 } // namespace
 
 void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix) {
-    tlrs_launch(device, mix->window.centre ? mix_signals<true> : mix_signals<false>,
-                grid_for(mix->traces * mix->width, mix->out.samples), THREADS, 0, *mix);
-}
-
-void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
-                      const float *amplitude, int64_t signals, tlrs_block out) {
-    tlrs_launch(device, place_pulses, grid_for(signals, out.samples), THREADS, 0, pulse, delay,
-                amplitude, signals, out);
+    const dim3 grid((unsigned)tlrs_ceil_div(mix->traces * mix->width, THREADS),
+                    (unsigned)tlrs_min(65535, tlrs_ceil_div(mix->out.samples.count, SAMPLES)));
+    tlrs_launch(device, mix->window.centre ? mix_signals<true> : mix_signals<false>, grid, THREADS,
+                0, *mix);
 }

@@ -85,6 +85,8 @@ int64_t tlrs_cuda_eikonal_workers(const tlrs_device *device);
 void tlrs_cuda_mix(tlrs_device *device, const tlrs_mix *mix);
 void tlrs_cuda_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
                       const float *amplitude, int64_t signals, tlrs_block out);
+void tlrs_cuda_interpolate_times(tlrs_device *device, const tlrs_interpolation *work);
+void tlrs_cuda_shift_times(tlrs_device *device, const tlrs_time_shift *shift);
 void tlrs_cuda_step(tlrs_device *device, const tlrs_recurrence *recurrence, tlrs_step step);
 tlrs_status tlrs_cuda_product_make(tlrs_pool *pool, tlrs_product *product, tlrs_error *err);
 tlrs_status tlrs_cuda_expand_cores(tlrs_pool *pool, tlrs_packed *packed,

@@ -2,6 +2,8 @@
 
 #include "survey/plane_waves.h"
 
+#include <string.h>
+
 enum { ARRIVALS_AT_ONCE = 16 }; /* With fewer, turning them into columns is slow. */
 
 static tlrs_span samples_of(const tlrs_arrival_loader *self, const tlrs_arrival *arrivals,
@@ -33,14 +35,34 @@ static int64_t pieces_of(const tlrs_arrival_loader *self, tlrs_span batch) {
     return batch.count + (planes && planes->tilted ? 0 : tlrs_min(batch.count, self->capacity));
 }
 
+/* A batch is known by its first point and its count. */
+static tlrs_span batch_of(const tlrs_arrival_loader *self, tlrs_span chains, int64_t step) {
+    const tlrs_points *points = tlrs_arrivals_points(self->source);
+    while (chains.count > 0 && tlrs_chain_length(points, chains.first + chains.count - 1) <= step)
+        chains.count--;
+    return (tlrs_span){tlrs_points_before(points, chains.first) + step, chains.count};
+}
+
+static void list_points(tlrs_arrival_loader *self, tlrs_span batch) {
+    const tlrs_points *points = tlrs_arrivals_points(self->source);
+    const int64_t chain = tlrs_chain_of(points, batch.first),
+                  step = batch.first - tlrs_points_before(points, chain);
+    for (int64_t c = 0; c < batch.count; c++)
+        self->points[c] = tlrs_points_before(points, chain + c) + step;
+}
+
+static tlrs_status prepare(tlrs_arrival_loader *self, tlrs_span columns, tlrs_error *err) {
+    if (self->on_device) return tlrs_device_times_stage(&self->times, self->points, columns, err);
+    return tlrs_arrivals_prepare(self->source, self->points + columns.first, columns.count,
+                                 self->next + columns.first, err);
+}
+
 static tlrs_status read_pieces(void *state, tlrs_span batch, tlrs_span pieces, tlrs_error *err) {
     tlrs_arrival_loader *self = state;
     const int64_t end = pieces.first + pieces.count,
                   unprepared = tlrs_min(end, batch.count) - pieces.first;
-    if (unprepared > 0)
-        TLRS_TRY(tlrs_arrivals_prepare(self->source,
-                                       (tlrs_span){batch.first + pieces.first, unprepared},
-                                       self->next + pieces.first, err));
+    if (pieces.first == 0) list_points(self, batch);
+    if (unprepared > 0) TLRS_TRY(prepare(self, (tlrs_span){pieces.first, unprepared}, err));
     if (end <= batch.count) return TLRS_OK;
     const tlrs_span samples = samples_of(self, self->next, batch.count);
     for (; samples.count <= self->space.most_samples && self->sampled < end - batch.count;
@@ -60,50 +82,92 @@ static tlrs_status make_blocks(tlrs_arrival_loader *self, int64_t samples, tlrs_
                               err);
 }
 
+static tlrs_status make_on_device(tlrs_pool *pool, tlrs_arrival_loader *self,
+                                  tlrs_window_edges windows, tlrs_error *err) {
+    const int64_t width = self->space.width, signals = self->traces.count * width;
+    TLRS_ALLOC(pool, self->arrivals, width, err);
+    TLRS_DEVICE_ALLOC(pool, self->job->device, self->tables.device, 2 * signals, err);
+    self->times = (tlrs_device_times){.device = self->job->device,
+                                      .work = {.traces = self->traces,
+                                               .width = width,
+                                               .window_offset = windows.offset,
+                                               .delay = self->tables.device,
+                                               .amplitude = self->tables.device + signals,
+                                               .edge = windows.edge}};
+    return tlrs_arrivals_on_device(pool, self->source, &self->times, err);
+}
+
+static tlrs_status make_on_host(tlrs_pool *pool, tlrs_job *job, tlrs_arrival_loader *self,
+                                tlrs_error *err) {
+    const int64_t width = self->space.width, least = tlrs_min(width, ARRIVALS_AT_ONCE),
+                  floats = self->traces.count * self->space.most_samples;
+    TLRS_TRY(tlrs_arrivals_alloc(pool, self->source, width, &self->arrivals, err));
+    self->next = self->arrivals;
+    if (job->overlaps) TLRS_TRY(tlrs_arrivals_alloc(pool, self->source, width, &self->next, err));
+    if (self->pulse.values)
+        return tlrs_mirror_make(pool, job->device, 2 * self->traces.count * width, &self->tables,
+                                err);
+    self->capacity = tlrs_job_grant_prefetch(job, (width - least) * floats) ? width : least;
+    return TLRS_OK;
+}
+
 tlrs_status tlrs_arrival_loader_make(tlrs_pool *pool, tlrs_job *job, tlrs_arrivals *source,
-                                     int64_t width, int64_t samples, tlrs_arrival_loader *loader,
-                                     tlrs_error *err) {
+                                     int64_t width, int64_t samples, tlrs_window_edges windows,
+                                     tlrs_arrival_loader *loader, tlrs_error *err) {
     const tlrs_pulse *pulse = tlrs_arrivals_pulse(source);
-    const int64_t least = tlrs_min(width, ARRIVALS_AT_ONCE);
     *loader = (tlrs_arrival_loader){
         .space = tlrs_time_space(&job->loaded, TLRS_RECEIVERS, width, (tlrs_span){0, samples}),
+        .on_device = tlrs_arrivals_suit_device(source),
         .job = job,
         .source = source,
         .traces = tlrs_own_traces(&job->loaded, TLRS_RECEIVERS),
         .prefetch = {read_pieces, loader, tlrs_arrivals_grain(source),
                      .computes = tlrs_arrivals_are_made(source)}};
-    TLRS_TRY(tlrs_arrivals_alloc(pool, source, width, &loader->arrivals, err));
+    TLRS_ALLOC(pool, loader->points, width, err);
     TLRS_TRY(tlrs_arrivals_count(pool, source, width, err));
-    loader->next = loader->arrivals;
-    if (job->overlaps) TLRS_TRY(tlrs_arrivals_alloc(pool, source, width, &loader->next, err));
-    if (pulse && job->device->ops->place_pulses) {
+    if (pulse) {
         loader->pulse = *pulse;
         loader->pulse.values = tlrs_device_clone(
             pool, job->device, pulse->values, pulse->count * (int64_t)sizeof *pulse->values, err);
         if (!loader->pulse.values) return TLRS_ENOMEM;
-        TLRS_TRY(tlrs_mirror_make(pool, job->device, 2 * loader->traces.count * width,
-                                  &loader->tables, err));
-    } else {
-        loader->capacity =
-            tlrs_job_grant_prefetch(job, (width - least) * loader->traces.count * samples) ? width
-                                                                                           : least;
     }
+    TLRS_TRY(loader->on_device ? make_on_device(pool, loader, windows, err)
+                               : make_on_host(pool, job, loader, err));
     TLRS_TRY(tlrs_pool_adopt(pool, &loader->sized, err));
     return make_blocks(loader, samples, err);
 }
 
-tlrs_status tlrs_arrival_loader_take(tlrs_arrival_loader *loader, tlrs_error *err) {
-    const tlrs_span batch = tlrs_job_batch(loader->job);
-    TLRS_TRY(tlrs_prefetch_take(&loader->prefetch, batch, pieces_of(loader, batch), err));
-    tlrs_arrival *spent = loader->arrivals;
-    loader->arrivals = loader->next;
-    loader->next = spent;
-    loader->count = batch.count;
+static tlrs_status take_prepared(tlrs_arrival_loader *self, int64_t count, tlrs_error *err) {
+    self->count = count;
+    if (self->on_device)
+        return tlrs_arrivals_take_from_device(self->source, &self->times, self->points, count,
+                                              self->arrivals, err);
+    tlrs_arrival *spent = self->arrivals;
+    self->arrivals = self->next;
+    self->next = spent;
     return TLRS_OK;
 }
 
-static void place_pulses(const tlrs_arrival_loader *self) {
-    tlrs_device *device = self->job->device;
+tlrs_status tlrs_arrival_loader_take(tlrs_arrival_loader *loader, tlrs_span chains, int64_t step,
+                                     tlrs_error *err) {
+    const tlrs_span batch = batch_of(loader, chains, step);
+    TLRS_TRY(tlrs_prefetch_take(&loader->prefetch, batch, pieces_of(loader, batch), err));
+    return take_prepared(loader, batch.count, err);
+}
+
+void tlrs_arrival_loader_look_ahead(tlrs_arrival_loader *loader, tlrs_span chains, int64_t step) {
+    const tlrs_span next = batch_of(loader, chains, step);
+    tlrs_prefetch_expect(&loader->prefetch, next, pieces_of(loader, next));
+}
+
+tlrs_status tlrs_arrival_loader_take_points(tlrs_arrival_loader *loader, const int64_t *points,
+                                            int64_t count, tlrs_error *err) {
+    memcpy(loader->points, points, (size_t)count * sizeof *points);
+    TLRS_TRY(prepare(loader, (tlrs_span){0, count}, err));
+    return take_prepared(loader, count, err);
+}
+
+static void upload_tables(const tlrs_arrival_loader *self) {
     const int64_t width = self->space.width, signals = self->traces.count * width;
     const double dt = self->job->loaded.kernel->survey.sampling.dt;
     float *delay = self->tables.host, *amplitude = delay + signals;
@@ -115,9 +179,8 @@ static void place_pulses(const tlrs_arrival_loader *self) {
                 c < self->count ? (float)(self->arrivals[c].traveltime[station] / dt) : 0;
             amplitude[i * width + c] = c < self->count ? self->arrivals[c].amplitude[station] : 0;
         }
-    tlrs_device_transfer(device, self->tables.device, delay, 2 * signals * (int64_t)sizeof *delay);
-    device->ops->place_pulses(device, self->pulse, self->tables.device,
-                              self->tables.device + signals, signals, self->block);
+    tlrs_device_transfer(self->job->device, self->tables.device, delay,
+                         2 * signals * (int64_t)sizeof *delay);
 }
 
 tlrs_status tlrs_arrival_loader_fill(tlrs_arrival_loader *loader, tlrs_error *err) {
@@ -129,7 +192,10 @@ tlrs_status tlrs_arrival_loader_fill(tlrs_arrival_loader *loader, tlrs_error *er
         TLRS_TRY(make_blocks(loader, samples.count, err));
     loader->block.samples = samples;
     if (loader->pulse.values) {
-        place_pulses(loader);
+        const int64_t signals = loader->traces.count * width;
+        if (!loader->on_device) upload_tables(loader);
+        device->ops->place_pulses(device, loader->pulse, loader->tables.device,
+                                  loader->tables.device + signals, signals, loader->block);
         return TLRS_OK;
     }
     if (loader->count < width) TLRS_SUM(&loader->space, loader->block, {.gain = 0});
@@ -144,7 +210,11 @@ tlrs_status tlrs_arrival_loader_fill(tlrs_arrival_loader *loader, tlrs_error *er
     return TLRS_OK;
 }
 
-void tlrs_arrival_loader_look_ahead(tlrs_arrival_loader *loader) {
-    const tlrs_span next = tlrs_job_next_batch(loader->job);
-    tlrs_prefetch_expect(&loader->prefetch, next, pieces_of(loader, next));
+void tlrs_arrival_loader_copy_times(const tlrs_arrival_loader *loader, tlrs_mirror to) {
+    tlrs_device *device = loader->job->device;
+    const int64_t count = loader->count * loader->job->loaded.kernel->survey.receivers.count;
+    const float *from = loader->on_device ? loader->times.work.traveltime : to.host;
+    for (int64_t i = 0; !loader->on_device && i < count; i++)
+        to.host[i] = (float)loader->arrivals->traveltime[i];
+    if (from != to.device) tlrs_device_copy(device, to.device, from, count * (int64_t)sizeof *from);
 }

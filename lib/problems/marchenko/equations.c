@@ -67,8 +67,12 @@ tlrs_status tlrs_equations_size(tlrs_equations *equations, int64_t most_samples,
     return tlrs_solver_make(&e->sized, system, &settings, &e->solver, err);
 }
 
-void tlrs_equations_use_windows(tlrs_equations *equations, tlrs_span samples) {
+void tlrs_equations_use_samples(tlrs_equations *equations, tlrs_span samples) {
     equations->space.samples = equations->pairs.samples = samples;
+}
+
+void tlrs_equations_use_windows(tlrs_equations *equations, tlrs_span samples) {
+    tlrs_equations_use_samples(equations, samples);
     tlrs_window_upload(&equations->window);
 }
 

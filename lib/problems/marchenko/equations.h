@@ -62,6 +62,9 @@ tlrs_status tlrs_equations_size(tlrs_equations *equations, int64_t most_samples,
 /* Puts the windows that were set to use. `samples` holds them on every rank of the group. */
 void tlrs_equations_use_windows(tlrs_equations *equations, tlrs_span samples);
 
+/* Likewise for windows that were set on the device. */
+void tlrs_equations_use_samples(tlrs_equations *equations, tlrs_span samples);
+
 /* One field of the solver's right-hand side or solution. Only a pair has TLRS_MINUS. */
 tlrs_block tlrs_equations_part(const tlrs_equations *equations, const float *values, int part);
 

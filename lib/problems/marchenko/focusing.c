@@ -7,12 +7,7 @@ tlrs_span tlrs_window_samples(const tlrs_survey *survey, const tlrs_arrival *arr
                               int64_t count, double offset) {
     const tlrs_sampling *sampling = &survey->sampling;
     double longest = 0;
-#pragma omp parallel for reduction(max : longest) if (count * survey->receivers.count > 1 << 14)
-    for (const tlrs_arrival *arrival = arrivals; arrival < arrivals + count; arrival++)
-        for (int64_t r = 0; r < survey->receivers.count; r++) {
-            if (arrival->traveltime[r] > longest) longest = arrival->traveltime[r];
-            if (arrival->opposite && arrival->opposite[r] > longest) longest = arrival->opposite[r];
-        }
+    for (int64_t c = 0; c < count; c++) longest = fmax(longest, arrivals[c].latest);
     const int64_t limit = tlrs_min(sampling->nt - 1, (sampling->nfft - 1) / 2),
                   reach = (int64_t)fmin((double)limit, fmax(0, (longest - offset) / sampling->dt));
     return (tlrs_span){-reach, 2 * reach + 1};
@@ -35,6 +30,8 @@ static tlrs_status make_spectra(tlrs_pool *pool, tlrs_focusing *f, tlrs_error *e
     f->equations.solver.settings.add_residual = f->shape.stops_early;
     if (f->shape.stops_early)
         TLRS_DEVICE_ALLOC(pool, spectra->device, f->reference, spectra->width, err);
+    if (f->shape.guesses)
+        TLRS_TRY(tlrs_first_guess_make(pool, &f->job->loaded, spectra, &f->guess, err));
     TLRS_TRY(tlrs_block_make(pool, spectra, spectra->samples, &f->f_minus, err));
     return tlrs_block_make(pool, spectra, spectra->samples, &f->response, err);
 }
@@ -57,8 +54,9 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
     focusing->response = focusing->equations.r.spectrum[TLRS_SOURCES];
     TLRS_TRY(tlrs_block_make(pool, &spectra, spectra.samples, &focusing->scattered, err));
     if (shape->in_band) TLRS_TRY(make_spectra(pool, focusing, err));
+    const tlrs_window_edges windows = {focusing->equations.window.values.device, shape->offset};
     TLRS_TRY(tlrs_arrival_loader_make(pool, job, shape->direct, width, shape->direct_samples,
-                                      &focusing->direct, err));
+                                      windows, &focusing->direct, err));
     return size_blocks(focusing, err);
 }
 
@@ -78,13 +76,14 @@ static void set_windows(const tlrs_focusing *f) {
             tlrs_window_set(&f->equations.window, i, c, (opposite - own) / 2 / dt,
                             ((own + opposite) / 2 - f->shape.offset) / dt);
         }
+    tlrs_window_upload(&f->equations.window);
 }
 
 static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
     const tlrs_span window = tlrs_window_samples(&f->job->loaded.kernel->survey, f->direct.arrivals,
                                                  f->direct.count, f->shape.offset);
-    set_windows(f);
-    tlrs_equations_use_windows(&f->equations, window);
+    if (!f->direct.on_device) set_windows(f);
+    tlrs_equations_use_samples(&f->equations, window);
     TLRS_TRY(tlrs_arrival_loader_fill(&f->direct, err));
     if (window.count <= f->shape.window_samples &&
         f->direct.block.samples.count <= f->shape.direct_samples)
@@ -94,19 +93,22 @@ static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
     return size_blocks(f, err);
 }
 
-static void set_reference(const tlrs_focusing *f) {
+static void prepare_early_stop(tlrs_focusing *f, bool follow) {
     const tlrs_space *space = &f->equations.space;
     double energy[TLRS_WIDEST_BLOCK];
     tlrs_block_dot(space, f->direct.block, f->direct.block, energy);
+    if (f->shape.guesses)
+        tlrs_first_guess_update(&f->guess, &f->direct, energy,
+                                follow ? &f->equations.solver : NULL);
     for (int64_t c = 0; c < space->width; c++) energy[c] *= LAST_STEP_GAIN * LAST_STEP_GAIN;
     tlrs_device_transfer(space->device, f->reference, energy,
                          space->width * (int64_t)sizeof *energy);
 }
 
-tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err) {
+tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, bool follow, tlrs_error *err) {
     TLRS_TRY(tlrs_agree(&focusing->job->loaded.group, load_batch(focusing, err), err));
     tlrs_focusing_scatter(focusing);
-    if (focusing->reference) set_reference(focusing);
+    if (focusing->reference) prepare_early_stop(focusing, follow);
     return TLRS_OK;
 }
 
@@ -147,15 +149,24 @@ double tlrs_focusing_reflectivity(tlrs_focusing *focusing) {
                                        focusing->direct.count, focusing->job->loaded.unit);
 }
 
+/* From a guess g, it solves for g - m, whose right-hand side is g - W R* W R (fd + g). The solver
+ * is done with that block in time for it to hold the last product. */
 static tlrs_status solve_in_band(tlrs_focusing *f, tlrs_error *err) {
     tlrs_equations *e = &f->equations;
-    tlrs_op_apply(e->w, f->scattered, f->f_minus);
-    tlrs_op_apply(e->w_r_star, f->f_minus, tlrs_block_in(&e->spectra, e->solver.rhs));
+    const tlrs_op *r = &e->r.op;
+    const bool guessed = f->guess.any;
+    const tlrs_block guess = guessed ? f->guess.coda : (tlrs_block){0},
+                     start = guessed ? f->response : f->scattered,
+                     rhs = tlrs_block_in(&e->spectra, e->solver.rhs);
+    const float sign = guessed ? -1 : 1;
+    if (guessed) r->apply(r, (tlrs_call){.gain = 1, .x = guess, .y = start, .add = f->scattered});
+    tlrs_op_apply(e->w, start, f->f_minus);
+    e->w_r_star->apply(e->w_r_star,
+                       (tlrs_call){.gain = sign, .x = f->f_minus, .y = rhs, .add = guess});
     e->solver.reference = f->reference;
     TLRS_TRY(tlrs_solver_run(&e->solver, err));
-    f->coda = tlrs_block_in(&e->spectra, e->solver.solution);
-    e->r.op.apply(&e->r.op,
-                  (tlrs_call){.gain = 1, .x = f->coda, .y = f->response, .add = f->scattered});
+    tlrs_op_apply(r, tlrs_block_in(&e->spectra, e->solver.solution), rhs);
+    TLRS_SUM(&e->spectra, f->response, {start, .gain = 1}, {rhs, .gain = sign});
     return TLRS_OK;
 }
 

@@ -13,8 +13,8 @@
 #ifndef TLRS_PROBLEMS_MARCHENKO_FOCUSING_H
 #define TLRS_PROBLEMS_MARCHENKO_FOCUSING_H
 
-#include "problems/marchenko/arrival_loader.h"
 #include "problems/marchenko/equations.h"
+#include "problems/marchenko/first_guess.h"
 
 typedef struct {
     tlrs_arrivals *direct;
@@ -28,6 +28,7 @@ typedef struct {
      * estimate of what that step leaves, relative to the direct arrival; the image errs by about as
      * much. */
     bool stops_early;
+    bool guesses; /* Such a solve may also start from that of the batch before. */
     int64_t window_samples, direct_samples; /* as far as they can be foreseen */
 } tlrs_focusing_shape;
 
@@ -37,7 +38,10 @@ typedef struct {
     tlrs_focusing_shape shape;
     tlrs_equations equations;
     tlrs_arrival_loader direct;
-    tlrs_block coda, f_minus; /* after a solve; the coda is m, and in the band f- is only W R fd */
+    tlrs_first_guess guess;
+    /* After a solve; the coda is m. In the band it is not kept, and f- is only that of the start.
+     */
+    tlrs_block coda, f_minus;
     /* These spectra lack the gain. The first is R fd, and the second R f+ after a solve, or R (fd +
      * h). */
     tlrs_block scattered, response;
@@ -63,8 +67,8 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
 /* The rest is collective over the job's group. */
 
 /* Sets the windows of the arrivals that were prepared in focusing->direct, and applies R to them.
- */
-tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, tlrs_error *err);
+ * If they `follow`, each is next in the chain of the one that its column last solved. */
+tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, bool follow, tlrs_error *err);
 
 /* Applies R to the arrivals again, after it has changed. */
 void tlrs_focusing_scatter(const tlrs_focusing *focusing);

@@ -15,7 +15,9 @@ static const tlrs_field fields[FIELDS + 1] = {
 
 typedef struct {
     tlrs_marchenko_run run;
-    float *weights; /* of this rank's traces, on the device */
+    float *weights;        /* of this rank's traces, on the device */
+    int64_t length;        /* of the longest chain */
+    float *values[FIELDS]; /* of a round, [chain][point] */
 } imaging;
 
 static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
@@ -23,6 +25,9 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     const tlrs_span traces = tlrs_own_traces(&job->loaded, TLRS_RECEIVERS);
     float *weights;
     TLRS_TRY(tlrs_marchenko_make(pool, &work->run, job, err));
+    work->length = tlrs_chain_length(work->run.points, 0);
+    for (int field = 0; field < FIELDS; field++)
+        TLRS_ALLOC(pool, work->values[field], job->width * work->length, err);
     TLRS_ALLOC(pool, weights, traces.count, err);
     for (int64_t i = 0; i < traces.count; i++)
         weights[i] = (float)work->run.kernel.survey.receiver_weight[traces.first + i];
@@ -31,7 +36,7 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     return work->weights ? TLRS_OK : TLRS_ENOMEM;
 }
 
-static void correlate(const imaging *work, float values[FIELDS][TLRS_WIDEST_BLOCK]) {
+static void correlate(const imaging *work) {
     const tlrs_focusing *f = &work->run.focusing;
     const tlrs_equations *e = &f->equations;
     const tlrs_span samples =
@@ -48,23 +53,27 @@ static void correlate(const imaging *work, float values[FIELDS][TLRS_WIDEST_BLOC
     tlrs_block_dot(&e->space, weighted, field, image);
     tlrs_focusing_to_time(f, f->scattered, field);
     tlrs_block_dot(&e->space, weighted, field, single);
+    float *const *values = work->values;
     for (int64_t c = 0; c < f->direct.count; c++) {
+        const int64_t at = c * work->length + work->run.step;
         const bool diverged = tlrs_diverges(&e->solver.outcomes[c]);
-        values[IMAGE][c] = (float)tlrs_ratio(diverged ? e->gain * single[c] : image[c], energy[c]);
-        values[DIVERGED][c] = diverged;
-        values[SINGLE_SCATTERING][c] = (float)tlrs_ratio(e->gain * single[c], energy[c]);
-        values[RESIDUAL][c] = (float)fmin(e->solver.outcomes[c].residual, FLT_MAX);
-        values[ITERATIONS][c] = (float)e->solver.outcomes[c].iterations;
+        values[IMAGE][at] = (float)tlrs_ratio(diverged ? e->gain * single[c] : image[c], energy[c]);
+        values[DIVERGED][at] = diverged;
+        values[SINGLE_SCATTERING][at] = (float)tlrs_ratio(e->gain * single[c], energy[c]);
+        values[RESIDUAL][at] = (float)fmin(e->solver.outcomes[c].residual, FLT_MAX);
+        values[ITERATIONS][at] = (float)e->solver.outcomes[c].iterations;
     }
 }
 
 static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
     imaging *work = state;
-    float values[FIELDS][TLRS_WIDEST_BLOCK];
-    TLRS_TRY(tlrs_marchenko_solve(&work->run, false, err));
-    correlate(work, values);
+    for (int64_t step = 0; step == 0 || step < work->run.steps; step++) {
+        TLRS_TRY(tlrs_marchenko_solve(&work->run, step, err));
+        correlate(work);
+    }
     for (int field = 0; field < FIELDS; field++)
-        TLRS_TRY(tlrs_job_write_rows(job, field, (tlrs_span){0, 1}, values[field], err));
+        TLRS_TRY(tlrs_job_write_rows(job, field, (tlrs_span){0, work->length}, work->values[field],
+                                     err));
     return TLRS_OK;
 }
 

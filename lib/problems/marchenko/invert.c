@@ -1,6 +1,8 @@
 /* Green's functions and focusing functions, written batch by batch. */
 #include "problems/marchenko/run.h"
 
+#include <string.h>
+
 enum { G_MINUS, G_PLUS, GREEN, SINGLE_SCATTERING, F_MINUS, F_PLUS, TIME, RESIDUAL, OPPOSITE_TIME };
 
 typedef struct {
@@ -37,9 +39,12 @@ static tlrs_status write_field(const inversion *work, tlrs_job *job, int field, 
 
 static tlrs_status write_times(const inversion *work, tlrs_job *job, int field, const double *times,
                                tlrs_error *err) {
+    const tlrs_arrival_loader *direct = &work->run.focusing.direct;
     const int64_t stations = work->run.kernel.survey.receivers.count;
-    for (int64_t i = 0; i < work->run.focusing.direct.count * stations; i++)
-        work->traveltimes[i] = (float)times[i];
+    if (direct->on_device)
+        return tlrs_job_write_rows(job, field, (tlrs_span){0, stations},
+                                   direct->times.work.traveltime, err);
+    for (int64_t i = 0; i < direct->count * stations; i++) work->traveltimes[i] = (float)times[i];
     return tlrs_job_write_rows(job, field, (tlrs_span){0, stations}, work->traveltimes, err);
 }
 
@@ -59,7 +64,7 @@ static tlrs_status solve_other_way(inversion *work, tlrs_error *err) {
     find_green_plus(work);
     TLRS_FOCUSING_SUM(f, work->kept_direct, {f->direct.block, .gain = 1});
     memcpy(work->kept_history, solver->history, (size_t)steps * sizeof *work->kept_history);
-    TLRS_TRY(tlrs_marchenko_solve(&work->run, true, err));
+    TLRS_TRY(tlrs_marchenko_solve_turned(&work->run, err));
     for (int64_t i = 0; i < steps; i++)
         solver->history[i] = fmaxf(solver->history[i], work->kept_history[i]);
     return TLRS_OK;
@@ -88,7 +93,7 @@ static tlrs_status solve_batch(void *state, tlrs_job *job, tlrs_error *err) {
     const tlrs_focusing *f = &work->run.focusing;
     const int64_t nt = work->run.kernel.survey.sampling.nt;
     const tlrs_block two_sided = tlrs_block_on(work->other, (tlrs_span){1 - nt, 2 * nt - 1});
-    TLRS_TRY(tlrs_marchenko_solve(&work->run, false, err));
+    TLRS_TRY(tlrs_marchenko_solve(&work->run, 0, err));
     if (f->shape.tilted) TLRS_TRY(solve_other_way(work, err));
     job->summary->applications += 1 + f->shape.free_surface; /* for G+ */
     TLRS_TRY(write_green(work, job, err));

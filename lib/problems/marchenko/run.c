@@ -13,6 +13,10 @@ static int64_t solves_a_batch(const tlrs_marchenko_run *run) {
     return run->shape.tilted ? 2 : 1;
 }
 
+static bool solves_in_band(const tlrs_marchenko_run *run) {
+    return run->makes_image && run->options->method == TLRS_GMRES && !run->options->free_surface;
+}
+
 /* The point that is farthest from some station will have about the longest window. */
 static int64_t farthest_point(const tlrs_points *points, const tlrs_stations *stations) {
     double low[3] = {INFINITY, INFINITY, INFINITY}, high[3] = {-INFINITY, -INFINITY, -INFINITY},
@@ -45,7 +49,7 @@ static tlrs_status foresee(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_err
         TLRS_TRY(tlrs_traveltimes_fit(pool, run->times, job->device, last, free_bytes, err));
     TLRS_TRY(tlrs_arrivals_alloc(pool, shape->direct, 1, &arrival, err));
     const double start = tlrs_seconds();
-    TLRS_TRY(tlrs_arrivals_prepare(shape->direct, (tlrs_span){last, 1}, arrival, err));
+    TLRS_TRY(tlrs_arrivals_prepare(shape->direct, &last, 1, arrival, err));
     run->arrival_seconds = tlrs_seconds() - start + (run->times ? run->times->sweep_seconds : 0);
     const tlrs_span own =
         tlrs_clip_span(arrival->samples, 1 - survey->sampling.nt, survey->sampling.nt);
@@ -96,7 +100,8 @@ static void show_iteration(void *state, int64_t iteration, double residual) {
         run->options->stop > 0 && residual > 0 ? log(residual) / log(run->options->stop) : 0;
     const double share =
         fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations));
-    tlrs_job_report(run->job, 0.9 * (run->turned + share) / (double)solves_a_batch(run), residual);
+    const double of_batch = 0.9 * (run->turned + share) / (double)solves_a_batch(run);
+    tlrs_job_report(run->job, ((double)run->step + of_batch) / (double)run->steps, residual);
 }
 
 /* The tree is small beside the batch until it is granted more, so it keeps no job from running. */
@@ -122,19 +127,25 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
                                            .monitor_state = run};
     if (run->times) TLRS_TRY(add_tree(pool, run->times, job, err));
     tlrs_focusing_shape shape = run->shape;
-    shape.in_band = run->makes_image && options->method == TLRS_GMRES && !options->free_surface;
+    shape.in_band = solves_in_band(run);
     shape.stops_early = !options->stop_is_given;
+    shape.guesses = tlrs_chain_length(run->points, 0) > 1;
     return tlrs_focusing_make(pool, job, &shape, &settings, job->width, &run->focusing, err);
 }
 
 static tlrs_status load_and_solve(tlrs_marchenko_run *run, tlrs_error *err) {
     tlrs_arrival_loader *direct = &run->focusing.direct;
+    const tlrs_span chains = tlrs_job_batch(run->job);
+    const bool is_last = run->step + 1 == run->steps;
     for (int64_t c = 0; run->turned && c < direct->count; c++)
         tlrs_arrivals_turn(direct->source, &direct->arrivals[c]);
     if (!run->turned)
-        TLRS_TRY(tlrs_agree(direct->space.ranks, tlrs_arrival_loader_take(direct, err), err));
-    TLRS_TRY(tlrs_focusing_load(&run->focusing, err));
-    if (!run->turned) tlrs_arrival_loader_look_ahead(direct);
+        TLRS_TRY(tlrs_agree(direct->space.ranks,
+                            tlrs_arrival_loader_take(direct, chains, run->step, err), err));
+    TLRS_TRY(tlrs_focusing_load(&run->focusing, run->step > 0, err));
+    if (!run->turned)
+        tlrs_arrival_loader_look_ahead(direct, is_last ? tlrs_job_next_batch(run->job) : chains,
+                                       is_last ? 0 : run->step + 1);
     return tlrs_focusing_solve(&run->focusing, run->summary->scale, err);
 }
 
@@ -187,15 +198,30 @@ static void tally_strength(tlrs_marchenko_run *run) {
     tlrs_ranks_max(&f->job->context->ranks, strength, 1);
 }
 
-tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_error *err) {
+/* Collective. A guess takes one product more. */
+static void tally_applications(const tlrs_marchenko_run *run) {
+    const tlrs_focusing *f = &run->focusing;
+    tlrs_job_summary *summary = run->job->summary;
+    double most = (double)(solves_a_batch(run) * tlrs_focusing_applications(run->options->method,
+                                                                            run->shape.free_surface,
+                                                                            summary->iterations));
+    for (int64_t c = 0; c < f->direct.count; c++)
+        if (f->guess.made[c])
+            most = fmax(most, (double)tlrs_focusing_applications(
+                                  TLRS_GMRES, false, f->equations.solver.outcomes[c].iterations) +
+                                  1);
+    if (f->shape.guesses) {
+        most = fmax(most, (double)summary->applications);
+        tlrs_ranks_max(&run->job->context->ranks, &most, 1);
+    }
+    summary->applications = (int64_t)most;
+}
+
+static tlrs_status solve_and_tally(tlrs_marchenko_run *run, tlrs_error *err) {
     tlrs_focusing *f = &run->focusing;
     tlrs_job *job = run->job;
     double indefinite, diverged;
     bool mended = false;
-    run->turned = turned;
-    const tlrs_point_rounds rounds = {tlrs_job_two_rounds(job), tlrs_job_batch(job),
-                                      tlrs_job_next_batch(job)};
-    if (run->times) TLRS_TRY(tlrs_traveltimes_share(run->times, &job->context->ranks, rounds, err));
     const tlrs_status status = tlrs_job_agree(job, load_and_solve(run, err), err);
     tlrs_rank_warnings_flush(&run->warnings);
     TLRS_TRY(status);
@@ -223,12 +249,26 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_erro
             others[count++] = f->equations.solver.outcomes[c];
     run->tallies.unconverged += tlrs_job_tally(job, others, count, &run->tallies.residual);
     job->summary->converged = job->summary->converged && diverged == 0;
-    job->summary->applications =
-        solves_a_batch(run) * tlrs_focusing_applications(run->options->method,
-                                                         run->shape.free_surface,
-                                                         job->summary->iterations);
+    tally_applications(run);
     tally_strength(run);
     return TLRS_OK;
+}
+
+tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, int64_t step, tlrs_error *err) {
+    const tlrs_job *job = run->job;
+    const tlrs_point_rounds rounds = {tlrs_job_two_rounds(job), tlrs_job_batch(job),
+                                      tlrs_job_next_batch(job)};
+    run->turned = false;
+    run->step = step;
+    run->steps = tlrs_chain_length(run->points, rounds.all.first);
+    if (run->times && step == 0)
+        TLRS_TRY(tlrs_traveltimes_share(run->times, &job->context->ranks, rounds, err));
+    return solve_and_tally(run, err);
+}
+
+tlrs_status tlrs_marchenko_solve_turned(tlrs_marchenko_run *run, tlrs_error *err) {
+    run->turned = true;
+    return solve_and_tally(run, err);
 }
 
 static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
@@ -282,11 +322,12 @@ static tlrs_status estimate(void *state, const tlrs_job *job, tlrs_effort *effor
                             tlrs_error *err) {
     (void)err;
     const tlrs_marchenko_run *run = state;
-    const int64_t iterations = run->options->iterations,
-                  products = solves_a_batch(run) *
-                             tlrs_focusing_applications(run->options->method,
-                                                        run->shape.free_surface, iterations),
-                  turns = job->rounds *
+    const int64_t iterations = run->options->iterations, steps = tlrs_chain_length(run->points, 0),
+                  products = steps - 1 +
+                             steps * solves_a_batch(run) *
+                                 tlrs_focusing_applications(run->options->method,
+                                                            run->shape.free_surface, iterations),
+                  turns = job->rounds * steps *
                           tlrs_ceil_div(job->width, tlrs_arrivals_grain(run->shape.direct));
     *effort = (tlrs_effort){
         iterations, products, 2 * products, run->shape.window_samples,
@@ -310,8 +351,9 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context,
         run->kernel.name, survey->receivers, survey->sampling, run->kernel.dimensions,
         tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
     tlrs_rank_warnings_start(context, &run->warnings);
-    TLRS_TRY(tlrs_arrivals_open(pool, &run->warnings.context, &options->direct, &fit,
-                                &shape->direct, err));
+    tlrs_arrival_options direct = options->direct;
+    direct.chained = solves_in_band(run) && !options->stop_is_given;
+    TLRS_TRY(tlrs_arrivals_open(pool, &run->warnings.context, &direct, &fit, &shape->direct, err));
     run->points = tlrs_arrivals_points(shape->direct);
     run->planes = tlrs_arrivals_planes(shape->direct);
     run->times = tlrs_arrivals_traveltimes(shape->direct);
@@ -351,7 +393,7 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
     tlrs_job_start_driver(pool, context, &options->job);
     TLRS_TRY(tlrs_agree(&context->ranks,
                         open_inputs(pool, context, run, &problem->source_trace, err), err));
-    problem->total = run->points->count;
+    problem->total = tlrs_chain_count(run->points);
     *run->summary = (tlrs_marchenko_summary){.scale = options->scale,
                                              .window_offset = run->shape.offset,
                                              .window_taper = run->shape.taper};

@@ -27,7 +27,8 @@ typedef struct {
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;
     bool makes_image; /* It needs less of a solve, and a few points that diverge do not end it. */
-    bool turned;      /* The batch now has the opposite tilts. */
+    int64_t step, steps; /* the batch's place in the round's chains, and their greatest length */
+    bool turned;         /* The batch now has the opposite tilts. */
     struct {
         double residual, unconverged, indefinite;
         double strength;      /* the largest |f-| / |fd|, until it is beyond doubt */
@@ -45,8 +46,12 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
 tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_job *job,
                                 tlrs_error *err);
 
-/* The first part of `solve_batch`. Where waves are tilted, a second call with `turned` solves the
- * batch again with the opposite tilts. */
-tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, bool turned, tlrs_error *err);
+/* The first part of `solve_batch`. The job's items are chains of points, and this solves those that
+ * are `step` into them. All ranks take the steps from 0 up to run->steps, which the first one sets.
+ */
+tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, int64_t step, tlrs_error *err);
+
+/* Solves a batch of tilted waves again, with the opposite tilts. */
+tlrs_status tlrs_marchenko_solve_turned(tlrs_marchenko_run *run, tlrs_error *err);
 
 #endif

@@ -5,11 +5,10 @@ static int64_t scanned_point(const tlrs_points *points, int64_t which) {
     if (points->xyz) return points->count * (2 * which + 1) / (2L * TLRS_SCANNED_POINTS);
     const int64_t *count = points->grid.count;
     const int64_t from_bottom = count[2] * (2 * which + 1) / (6L * TLRS_SCANNED_POINTS);
-    double first[3], last[3];
-    tlrs_points_at(points, 0, first);
-    tlrs_points_at(points, points->count - 1, last);
-    const int64_t level = first[2] > last[2] ? from_bottom : count[2] - 1 - from_bottom;
-    return (level * count[0] + count[0] / 2) * count[1] + count[1] / 2;
+    const double *depths = points->grid.axis[2];
+    const int64_t level =
+        depths[0] > depths[count[2] - 1] ? from_bottom : count[2] - 1 - from_bottom;
+    return tlrs_points_number(points, (int64_t[]){count[0] / 2, count[1] / 2, level});
 }
 
 tlrs_status tlrs_point_scanner_make(tlrs_pool *pool, tlrs_job *job,
@@ -31,15 +30,13 @@ tlrs_status tlrs_point_scanner_make(tlrs_pool *pool, tlrs_job *job,
 
 static tlrs_status load(tlrs_point_scanner *work, int64_t first, tlrs_error *err) {
     tlrs_arrival_loader *direct = &work->focusing.direct;
-    tlrs_status status = TLRS_OK;
+    const int64_t count = tlrs_min(direct->space.width, work->count - first);
     if (first == work->loaded) return TLRS_OK;
-    direct->count = tlrs_min(direct->space.width, work->count - first);
-    for (int64_t c = 0; status == TLRS_OK && c < direct->count; c++)
-        status = tlrs_arrivals_prepare(direct->source, (tlrs_span){work->points[first + c], 1},
-                                       direct->arrivals + c, err);
-    TLRS_TRY(tlrs_agree(direct->space.ranks, status, err));
+    TLRS_TRY(tlrs_agree(direct->space.ranks,
+                        tlrs_arrival_loader_take_points(direct, work->points + first, count, err),
+                        err));
     work->loaded = first;
-    return tlrs_focusing_load(&work->focusing, err);
+    return tlrs_focusing_load(&work->focusing, false, err);
 }
 
 /* Gives |G-| / scale, or infinity where the iteration has lost its meaning. */

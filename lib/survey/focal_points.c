@@ -1,0 +1,96 @@
+#include "survey/focal_points.h"
+
+#include "core/hilbert.h"
+
+#include <string.h>
+
+enum { LEAST_CHAINS = 512 };
+
+/* Things in equal runs, of which the first `longer` have one more. */
+typedef struct {
+    int64_t length, longer;
+} runs;
+
+static int64_t start_of(runs of, int64_t run) {
+    return run * of.length + tlrs_min(run, of.longer);
+}
+
+static int64_t run_with(runs of, int64_t thing) {
+    return tlrs_max(thing / (of.length + 1), (thing - of.longer) / of.length);
+}
+
+static int64_t chains_a_layer(const tlrs_points *points) {
+    return points->grid.count[0] * points->grid.count[1];
+}
+
+static runs layers_of(const tlrs_points *points) {
+    const int64_t depths = points->grid.count[2];
+    return points->layers ? (runs){depths / points->layers, depths % points->layers} : (runs){1, 0};
+}
+
+static runs chains_of(const tlrs_points *points) {
+    const runs layers = layers_of(points);
+    return (runs){layers.length, layers.longer * chains_a_layer(points)};
+}
+
+void tlrs_points_form_chains(tlrs_points *points) {
+    const int64_t length = tlrs_min(TLRS_LONGEST_CHAIN, points->count / LEAST_CHAINS);
+    if (!points->xyz && length > 1) points->layers = tlrs_ceil_div(points->grid.count[2], length);
+}
+
+int64_t tlrs_chain_count(const tlrs_points *points) {
+    return points->layers ? points->layers * chains_a_layer(points) : points->count;
+}
+
+int64_t tlrs_points_before(const tlrs_points *points, int64_t chain) {
+    return start_of(chains_of(points), chain);
+}
+
+int64_t tlrs_chain_of(const tlrs_points *points, int64_t point) {
+    return run_with(chains_of(points), point);
+}
+
+void tlrs_points_place(const tlrs_points *points, int64_t point, int64_t at[3]) {
+    const int64_t chain = tlrs_chain_of(points, point);
+    tlrs_hilbert_place(points->grid.count, chain % chains_a_layer(points), at);
+    at[2] = start_of(layers_of(points), chain / chains_a_layer(points)) + point -
+            tlrs_points_before(points, chain);
+}
+
+int64_t tlrs_points_number(const tlrs_points *points, const int64_t at[3]) {
+    const int64_t layer = run_with(layers_of(points), at[2]),
+                  chain =
+                      layer * chains_a_layer(points) + tlrs_hilbert_number(points->grid.count, at);
+    return tlrs_points_before(points, chain) + at[2] - start_of(layers_of(points), layer);
+}
+
+int64_t tlrs_points_index(const tlrs_points *points, int64_t point) {
+    int64_t at[3];
+    tlrs_points_place(points, point, at);
+    return (at[0] * points->grid.count[1] + at[1]) * points->grid.count[2] + at[2];
+}
+
+void tlrs_points_at(const tlrs_points *points, int64_t point, double xyz[3]) {
+    if (points->xyz)
+        memcpy(xyz, points->xyz + 3 * point, 3 * sizeof *xyz);
+    else
+        tlrs_grid_point(&points->grid, tlrs_points_index(points, point), xyz);
+}
+
+/* The places along x of a grid's outer points. */
+static int64_t outer_places(const tlrs_grid *grid) {
+    return grid->line && grid->line->count > 2 ? tlrs_max(grid->count[0], 2) : 2;
+}
+
+int64_t tlrs_points_outer_count(const tlrs_points *points) {
+    return points->xyz ? points->count : 4 * outer_places(&points->grid);
+}
+
+int64_t tlrs_points_outer_number(const tlrs_points *points, int64_t which) {
+    if (points->xyz) return which;
+    const int64_t *count = points->grid.count, places = outer_places(&points->grid),
+                  corner = which / places,
+                  at[] = {which % places * (count[0] - 1) / (places - 1),
+                          corner % 2 * (count[1] - 1), corner / 2 * (count[2] - 1)};
+    return tlrs_points_number(points, at);
+}

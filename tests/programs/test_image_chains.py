@@ -1,0 +1,87 @@
+"""Images large enough for a point to start from the one above it."""
+
+import h5py
+import numpy as np
+import pytest
+import tlrseis
+from jobs import Job, interrupt
+from surveys import grid, misfit, read
+
+NFFT, DT = 200, 0.008
+VOLUME, ALONE = "0:110:10,0:100:10,100:700:20", "30,0:100:10,100:700:20"
+FIELDS = ("data", "single_scattering", "iterations_taken", "residual")
+
+
+@pytest.fixture(scope="module")
+def folder(run, tmp_path_factory):
+    """Each station has its own plane wave's response to three strong interfaces."""
+    folder, stations = tmp_path_factory.mktemp("chains"), grid(3, 3, 50.0)
+    frequency, response = np.arange(40) / (NFFT * DT), 0
+    for coefficient, two_way in ((0.5, 0.15), (-0.5, 0.14), (0.5, 0.2)):
+        below = (coefficient + response) / (1 + coefficient * response)
+        response = below * np.exp(-2j * np.pi * two_way * frequency)
+    with h5py.File(folder / "r.h5", "w") as file:
+        file["slices"] = (response[:, None, None] * np.eye(9) / DT).astype("c8")
+        file.update(frequency=frequency, source_xyz=stations, receiver_xyz=stations)
+        file["receiver_weight"] = np.ones(9)
+        file.attrs.update(dt=DT, nfft=NFFT)
+    run("tlr-compress", folder / "r.h5", "-o", folder / "r.tlr", "--tol", 1e-5)
+    axes = {"x": np.arange(0, 121, 20.0), "y": np.arange(0, 101, 20.0), "z": np.arange(0, 701, 20.0)}
+    x, _, z = np.meshgrid(*axes.values(), indexing="ij")
+    with h5py.File(folder / "v.h5", "w") as file:
+        file.update(axes, data=1900 + 0.3 * x + 0.3 * z + np.where(z > 500, x, 0))
+    return folder
+
+
+def given(folder, velocity=2000, points=VOLUME):
+    velocity = folder / velocity if isinstance(velocity, str) else velocity
+    made = ("--velocity", velocity, "--wavelet", "ricker:8", "--grid", points)
+    return ("--reflection", folder / "r.tlr", *made)
+
+
+@pytest.mark.parametrize("velocity", [2000, "v.h5"])
+def test_a_guess_saves_iterations_and_keeps_the_image(run, folder, tmp_path, device, velocity):
+    chained, cold, exact = (tmp_path / name for name in ("chained.h5", "cold.h5", "exact.h5"))
+    run("marchenko-image", *given(folder, velocity), *device, "-o", chained)
+    run("marchenko-image", *given(folder, velocity), *device, "--stop", 1e-5, "-o", exact)
+    run("marchenko-image", *given(folder, velocity, ALONE), *device, "-o", cold)
+    assert misfit(read(chained), read(exact)) < 3e-3
+    assert misfit(*(read(path, "single_scattering") for path in (chained, exact))) < 1e-3
+    assert read(chained, "iterations_taken")[3].sum() < 0.75 * read(cold, "iterations_taken").sum()
+
+
+@pytest.mark.parametrize(("groups", "batch"), [(1, 7), (3, 50)])
+def test_chains_are_the_same_on_any_ranks(run, folder, tmp_path, device, monkeypatch, groups, batch):
+    job = ("marchenko-image", *given(folder, "v.h5"), *device)
+    alone = run(*job, "-o", tmp_path / "one.h5")
+    monkeypatch.setenv("TLRS_OVERLAP", "1")
+    shared = run(*job, "--groups", groups, "--batch", batch, "-o", tmp_path / "three.h5", ranks=3)
+    assert shared["eikonal_solves"] - 3 == alone["eikonal_solves"] - 1
+    assert shared["mdc_applications"] == alone["mdc_applications"]
+    assert misfit(read(tmp_path / "three.h5"), read(tmp_path / "one.h5")) < 1e-4
+
+
+def test_a_resumed_image_is_the_same_and_counts_points(run, folder, tmp_path):
+    args = (*given(folder), "--device", "cpu")
+    job = Job("marchenko-image", args, (("--batch", 2),), (), 0, folder / "r.tlr", tmp_path)
+    interrupt(job, tmp_path / "out.h5")
+    summary = run(*job.to(tmp_path / "out.h5"), "--resume")
+    assert summary["resumed"] > 0
+    assert f"{12 * 11 * 31 - summary['resumed']} focal points in batches" in summary["log"]
+    job.check(tmp_path / "out.h5")
+
+
+def test_python_gets_each_chain_in_its_place(run, folder, tmp_path, device):
+    run("marchenko-image", *given(folder), *device, "-o", tmp_path / "i.h5")
+    with tlrseis.open(folder / "r.tlr", device=device[1]) as kernel:
+        found = tlrseis.image(kernel, velocity=2000, wavelet="ricker:8", grid=VOLUME, progress=False)
+    for name in FIELDS:
+        assert misfit(found[name], read(tmp_path / "i.h5", name)) < 1e-5
+
+
+def test_an_unfinished_solve_is_no_guess(run, folder, tmp_path, device):
+    """So `--iterations 1` shows one iteration at every point."""
+    for points, name in ((VOLUME, "volume.h5"), (ALONE, "alone.h5")):
+        job = (*given(folder, points=points), *device, "--iterations", 1)
+        run("marchenko-image", *job, "-o", tmp_path / name)
+    assert misfit(read(tmp_path / "volume.h5")[3:4], read(tmp_path / "alone.h5")) < 1e-4
