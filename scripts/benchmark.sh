@@ -23,7 +23,7 @@
 #   pylops     whole Marchenko runs beside PyLops
 #   operator   an MDD in PyLops, with its own MDC and with ours; it needs 16 GB of memory
 # FOLDER keeps what is made, so a stage can be run again. It needs 40 GB and should be in memory,
-# such as under /dev/shm. PYTHON needs h5py and SciPy, and PyLops for the last two stages.
+# such as under /dev/shm. PYTHON needs h5py and SciPy, CuPy for `jobs` and `call`, and PyLops for the last two.
 set -euo pipefail
 (($# >= 2)) || { sed -n '2,/^set /s/^# \?//p' "$0" >&2; exit 2; }
 scripts=$(cd "$(dirname "$0")" && pwd)
@@ -128,11 +128,20 @@ stage_jobs() {
         [[ $kind == constant ]] || { velocity=$kind.h5 && peers lens "$kind" "$velocity"; }
         echo "marchenko-image: 100,000 points, $kind"
         measure "${image[@]}" --velocity "$velocity" --grid "-490:490:20,-390:390:20,100:1080:20" -o "image-$kind.h5"
-        [[ -n ${TLRS_BEFORE:-} && $kind != sharp ]] || continue
         local part="-490:490:140,-310:290:40,100:1080:40"
+        echo "a part of it from zero, with --stop 1e-3"
+        "${image[@]}" --velocity "$velocity" --grid "$part" --stop 1e-3 -o check.h5 --quiet
+        peers compare-images "image-$kind.h5" check.h5
         [[ $kind == constant ]] || part="-290:290:580,-190:190:380,100:1080:40"
+        if [[ $kind == smooth ]]; then
+            echo "a part of it from bent rays"
+            "$python" "$scripts/bent_rays.py" cuda "$velocity" "$part" rays.h5 "${kernel[@]}"
+            peers compare-images "image-$kind.h5" rays.h5
+        fi
+        [[ -n ${TLRS_BEFORE:-} && $kind != sharp ]] || continue
         measure "$TLRS_BEFORE/${image[0]}" "${image[@]:1}" --velocity "$velocity" --grid "$part" -o before.h5
         peers compare-images "image-$kind.h5" before.h5
+        [[ $kind == constant ]] || { echo "the earlier program against the rays" && peers compare-images before.h5 rays.h5; }
     done
 }
 

@@ -5,7 +5,7 @@
  * and takes one batch of items in each round. All ranks make the same calls in the same order; a
  * group with nothing left to do runs on zeros. docs/examples/mdd_windowed.c is a small problem.
  *
- * An item is what the output counts: a gather, an image's chain of points or a frequency. Most
+ * An item is what the output counts: a gather, an image's segment of points or a frequency. Most
  * items are one right-hand side, or column, and the width of a batch is then its items. For
  * example, 100 points on 2 groups at a width of 32 take 2 rounds, in the second of which the groups
  * have 32 and 4 points. */
@@ -163,7 +163,7 @@ static inline bool tlrs_job_wants(const tlrs_job *job, int field) {
 /* Both are collective over all ranks, and queue the batch's part of one of the problem's fields.
  * The first takes a block in time, each column times its scale. The second takes
  * values[item][row][value], on the host or the device and the same on a group's ranks: all rows of
- * an item, or some. A chain of an image has a value for each point, and comes whole. */
+ * an item, or some. A segment of an image has a value for each point, and comes whole. */
 tlrs_status tlrs_job_write(tlrs_job *job, int field, tlrs_block block, const double *scales,
                            tlrs_error *err);
 tlrs_status tlrs_job_write_rows(tlrs_job *job, int field, tlrs_span rows, const float *values,

@@ -6,7 +6,7 @@
 #include <string.h>
 
 tlrs_field_shape tlrs_layout_shape(const tlrs_layout *layout, int field) {
-    if (layout->image) return (tlrs_field_shape){tlrs_chain_length(layout->image, 0), 1};
+    if (layout->image) return (tlrs_field_shape){tlrs_segment_length(layout->image, 0), 1};
     if (layout->by_source)
         return (tlrs_field_shape){layout->slices->bin_count * layout->slices->receivers.count, 2};
     if (layout->slices)
@@ -91,13 +91,15 @@ int64_t tlrs_sink_offset(const tlrs_sink *sink, int field) {
                          : 0;
 }
 
-static tlrs_status write_chain(const tlrs_sink *sink, const char *name, int64_t chain,
-                               tlrs_span rows, const float *values, double scale, tlrs_error *err) {
+static tlrs_status write_segment(const tlrs_sink *sink, const char *name, int64_t segment,
+                                 tlrs_span rows, const float *values, double scale,
+                                 tlrs_error *err) {
     const tlrs_points *points = sink->layout.image;
-    const int64_t first = tlrs_points_index(points, tlrs_points_before(points, chain)) + rows.first,
-                  count = tlrs_min(rows.count, tlrs_chain_length(points, chain) - rows.first);
-    int64_t indices[TLRS_LONGEST_CHAIN];
-    double scaled[TLRS_LONGEST_CHAIN];
+    const int64_t first =
+                      tlrs_points_index(points, tlrs_points_before(points, segment)) + rows.first,
+                  count = tlrs_min(rows.count, tlrs_segment_length(points, segment) - rows.first);
+    int64_t indices[TLRS_LONGEST_SEGMENT];
+    double scaled[TLRS_LONGEST_SEGMENT];
     for (int64_t i = 0; i < count; i++) {
         indices[i] = first + i;
         scaled[i] = scale * values[i];
@@ -118,7 +120,7 @@ tlrs_status tlrs_sink_write(const tlrs_sink *sink, int field, int64_t item, tlrs
     }
     if (sink->slices)
         return tlrs_slice_writer_write(sink->slices, item, rows, (const tlrs_c32 *)values, err);
-    if (sink->image) return write_chain(sink, name, item, rows, values, scale, err);
+    if (sink->image) return write_segment(sink, name, item, rows, values, scale, err);
     const tlrs_field_shape shape = tlrs_layout_shape(&sink->layout, field);
     for (int64_t i = 0; sink->arrays && i < rows.count * shape.length; i++)
         sink->arrays[field][(item * shape.rows + rows.first) * shape.length + i] =

@@ -26,7 +26,7 @@ typedef struct {
 /* What a problem writes. Exactly one of the first three is set. Lists end with a NULL name. */
 typedef struct {
     const tlrs_gather_axes *gathers;
-    const tlrs_points *image;  /* An item is a chain of this grid, with a row for each point. */
+    const tlrs_points *image;  /* An item is a segment of this grid, with a row for each point. */
     const tlrs_survey *slices; /* The one field has a slice for each frequency. */
     const tlrs_field *fields;
     const tlrs_gather_label *labels; /* may be NULL */
@@ -34,7 +34,7 @@ typedef struct {
     bool by_source;
 } tlrs_layout;
 
-/* Of one item, which is a gather, a chain or a frequency. A row has `length` floats. A chain
+/* Of one item, which is a gather, a segment or a frequency. A row has `length` floats. A segment
  * that is short leaves its last row unused. */
 typedef struct {
     int64_t rows, length;

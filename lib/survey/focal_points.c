@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { LEAST_CHAINS = 512 };
+enum { LEAST_SEGMENTS = 512 };
 
 /* Things in equal runs, of which the first `longer` have one more. */
 typedef struct {
@@ -19,7 +19,7 @@ static int64_t run_with(runs of, int64_t thing) {
     return tlrs_max(thing / (of.length + 1), (thing - of.longer) / of.length);
 }
 
-static int64_t chains_a_layer(const tlrs_points *points) {
+static int64_t segments_a_layer(const tlrs_points *points) {
     return points->grid.count[0] * points->grid.count[1];
 }
 
@@ -28,40 +28,40 @@ static runs layers_of(const tlrs_points *points) {
     return points->layers ? (runs){depths / points->layers, depths % points->layers} : (runs){1, 0};
 }
 
-static runs chains_of(const tlrs_points *points) {
+static runs segments_of(const tlrs_points *points) {
     const runs layers = layers_of(points);
-    return (runs){layers.length, layers.longer * chains_a_layer(points)};
+    return (runs){layers.length, layers.longer * segments_a_layer(points)};
 }
 
-void tlrs_points_form_chains(tlrs_points *points) {
-    const int64_t length = tlrs_min(TLRS_LONGEST_CHAIN, points->count / LEAST_CHAINS);
+void tlrs_points_form_segments(tlrs_points *points) {
+    const int64_t length = tlrs_min(TLRS_LONGEST_SEGMENT, points->count / LEAST_SEGMENTS);
     if (!points->xyz && length > 1) points->layers = tlrs_ceil_div(points->grid.count[2], length);
 }
 
-int64_t tlrs_chain_count(const tlrs_points *points) {
-    return points->layers ? points->layers * chains_a_layer(points) : points->count;
+int64_t tlrs_segment_count(const tlrs_points *points) {
+    return points->layers ? points->layers * segments_a_layer(points) : points->count;
 }
 
-int64_t tlrs_points_before(const tlrs_points *points, int64_t chain) {
-    return start_of(chains_of(points), chain);
+int64_t tlrs_points_before(const tlrs_points *points, int64_t segment) {
+    return start_of(segments_of(points), segment);
 }
 
-int64_t tlrs_chain_of(const tlrs_points *points, int64_t point) {
-    return run_with(chains_of(points), point);
+int64_t tlrs_segment_of(const tlrs_points *points, int64_t point) {
+    return run_with(segments_of(points), point);
 }
 
 void tlrs_points_place(const tlrs_points *points, int64_t point, int64_t at[3]) {
-    const int64_t chain = tlrs_chain_of(points, point);
-    tlrs_hilbert_place(points->grid.count, chain % chains_a_layer(points), at);
-    at[2] = start_of(layers_of(points), chain / chains_a_layer(points)) + point -
-            tlrs_points_before(points, chain);
+    const int64_t segment = tlrs_segment_of(points, point);
+    tlrs_hilbert_place(points->grid.count, segment % segments_a_layer(points), at);
+    at[2] = start_of(layers_of(points), segment / segments_a_layer(points)) + point -
+            tlrs_points_before(points, segment);
 }
 
 int64_t tlrs_points_number(const tlrs_points *points, const int64_t at[3]) {
     const int64_t layer = run_with(layers_of(points), at[2]),
-                  chain =
-                      layer * chains_a_layer(points) + tlrs_hilbert_number(points->grid.count, at);
-    return tlrs_points_before(points, chain) + at[2] - start_of(layers_of(points), layer);
+                  segment = layer * segments_a_layer(points) +
+                            tlrs_hilbert_number(points->grid.count, at);
+    return tlrs_points_before(points, segment) + at[2] - start_of(layers_of(points), layer);
 }
 
 int64_t tlrs_points_index(const tlrs_points *points, int64_t point) {

@@ -1,16 +1,17 @@
 /* The focal points of a run, and the order in which it takes them. They are a list, or a grid of
  * which only the axes are kept.
  *
- * A grid is cut into layers of a few depths. A chain is a layer's points at one x and y; they are
- * solved in turn, so that each can start from the one before. The chains of a layer follow
- * Hilbert's curve, so a batch of them is a compact patch, with like windows and few traveltime
- * cells. Points are numbered chain by chain. Each point of a list is a chain of its own. */
+ * A grid is cut into layers of a few depths. A segment is a layer's part of one image trace. Its
+ * points are solved in turn, so that each can start from the one before. The segments of a layer
+ * follow Hilbert's curve, so a batch of them is a compact patch, with like windows and few
+ * traveltime cells. Points are numbered segment by segment. Each point of a list is a segment of
+ * its own. */
 #ifndef TLRS_SURVEY_FOCAL_POINTS_H
 #define TLRS_SURVEY_FOCAL_POINTS_H
 
 #include "io/text/grid.h"
 
-enum { TLRS_LONGEST_CHAIN = 8 };
+enum { TLRS_LONGEST_SEGMENT = 8 };
 
 typedef struct {
     const char *name; /* for messages: the file, or the option */
@@ -20,27 +21,27 @@ typedef struct {
     int64_t layers; /* 0 for one at each depth */
 } tlrs_points;
 
-/* Makes a grid's chains as long as leaves enough of them to fill the batches. The length follows
+/* Makes a grid's segments as long as leaves enough of them to fill the batches. The length follows
  * from the grid alone, so that a result does not depend on the batch, the ranks or the device. */
-void tlrs_points_form_chains(tlrs_points *points);
+void tlrs_points_form_segments(tlrs_points *points);
 
-int64_t tlrs_chain_count(const tlrs_points *points);
+int64_t tlrs_segment_count(const tlrs_points *points);
 
-/* The points of the chains before this one, which may be the count of them. */
-int64_t tlrs_points_before(const tlrs_points *points, int64_t chain);
+/* The points of the segments before this one, which may be the count of them. */
+int64_t tlrs_points_before(const tlrs_points *points, int64_t segment);
 
-/* The first chains are the longest, and the others are shorter by one. */
-static inline int64_t tlrs_chain_length(const tlrs_points *points, int64_t chain) {
-    return tlrs_points_before(points, chain + 1) - tlrs_points_before(points, chain);
+/* The first segments are the longest, and the others are shorter by one. */
+static inline int64_t tlrs_segment_length(const tlrs_points *points, int64_t segment) {
+    return tlrs_points_before(points, segment + 1) - tlrs_points_before(points, segment);
 }
 
-int64_t tlrs_chain_of(const tlrs_points *points, int64_t point);
+int64_t tlrs_segment_of(const tlrs_points *points, int64_t point);
 
 /* Between a grid's point and its place along each axis. */
 void tlrs_points_place(const tlrs_points *points, int64_t point, int64_t at[3]);
 int64_t tlrs_points_number(const tlrs_points *points, const int64_t at[3]);
 
-/* The linear index, as in an image, of a grid's point. Those of a chain follow one another. */
+/* The linear index, as in an image, of a grid's point. Those of a segment follow one another. */
 int64_t tlrs_points_index(const tlrs_points *points, int64_t point);
 
 void tlrs_points_at(const tlrs_points *points, int64_t point, double xyz[3]);

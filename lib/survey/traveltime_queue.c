@@ -35,7 +35,7 @@ tlrs_status tlrs_traveltime_queue_fill(tlrs_traveltime_queue *queue, tlrs_eikona
     queue->first = slot_of(queue, done);
     queue->count -= done;
     for (; point < end && queue->count + added < queue->capacity; point++) {
-        if ((tlrs_chain_of(points, point) - batch.first) % period >= batch.count) continue;
+        if ((tlrs_segment_of(points, point) - batch.first) % period >= batch.count) continue;
         if (tree && tlrs_traveltime_tree_serves(tree, point)) continue;
         const int64_t slot = slot_of(queue, queue->count + added);
         tlrs_eikonal_source *source = queue->sources + added++;

@@ -17,9 +17,9 @@ typedef struct {
 tlrs_status tlrs_traveltime_queue_make(tlrs_pool *pool, int64_t capacity, int64_t stations,
                                        tlrs_traveltime_queue *queue, tlrs_error *err);
 
-/* Forgets the points before a batch of chains, and solves for as many more as there is room for.
- * They are those of that batch and of like ones every `period` chains, before the point `end`. The
- * tree may be NULL. */
+/* Forgets the points before a batch of segments, and solves for as many more as there is room for.
+ * They are those of that batch and of like ones every `period` segments, before the point `end`.
+ * The tree may be NULL. */
 tlrs_status tlrs_traveltime_queue_fill(tlrs_traveltime_queue *queue, tlrs_eikonal_batch *solver,
                                        const tlrs_points *points, const tlrs_traveltime_tree *tree,
                                        tlrs_span batch, int64_t period, int64_t end,

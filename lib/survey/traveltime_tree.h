@@ -24,8 +24,8 @@ double tlrs_traveltime_tree_node_bytes(const tlrs_stations *stations);
 tlrs_status tlrs_traveltime_tree_make(tlrs_pool *pool, double bytes, tlrs_traveltime_tree *tree,
                                       tlrs_error *err);
 
-/* Collective. Makes the cells of these points. They start with a chain, and the points before them
- * must not be needed again. */
+/* Collective. Makes the cells of these points. They start with a segment, and the points before
+ * them must not be needed again. */
 tlrs_status tlrs_traveltime_tree_grow(tlrs_traveltime_tree *tree, const tlrs_ranks *ranks,
                                       tlrs_span points, tlrs_error *err);
 

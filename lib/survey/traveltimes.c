@@ -52,7 +52,7 @@ static tlrs_status sweep_first(tlrs_pool *pool, tlrs_traveltimes *times, int64_t
     const double start = tlrs_seconds();
     times->queue.end = point;
     TLRS_TRY(tlrs_traveltime_queue_fill(&times->queue, &solver, times->points, NULL,
-                                        (tlrs_span){tlrs_chain_of(times->points, point), 1}, 1,
+                                        (tlrs_span){tlrs_segment_of(times->points, point), 1}, 1,
                                         point + 1, err));
     /* A whole team takes about twice as long as one lane. */
     times->sweep_seconds = 2 * (tlrs_seconds() - start) / TLRS_EIKONAL_LANES;
@@ -96,8 +96,8 @@ double tlrs_traveltimes_tree_bytes(const tlrs_traveltimes *times) {
 /* The queue holds two batches, and a full call of the sweeps beyond them. */
 static tlrs_status add_sweeps(tlrs_pool *pool, tlrs_traveltimes *times, int64_t width,
                               tlrs_error *err) {
-    const int64_t capacity =
-        2 * width * tlrs_chain_length(times->points, 0) + tlrs_eikonal_batch_width(times->workers);
+    const int64_t capacity = 2 * width * tlrs_segment_length(times->points, 0) +
+                             tlrs_eikonal_batch_width(times->workers);
     tlrs_traveltime_queue queue;
     TLRS_TRY(tlrs_traveltime_queue_make(pool, tlrs_min(capacity, times->points->count),
                                         times->stations->count, &queue, err));
@@ -120,10 +120,10 @@ tlrs_status tlrs_traveltimes_add_tree(tlrs_pool *pool, tlrs_traveltimes *times, 
     return tlrs_traveltime_tree_make(pool, bytes, times->tree, err);
 }
 
-static tlrs_span points_of(const tlrs_traveltimes *times, tlrs_span chains) {
-    const int64_t first = tlrs_points_before(times->points, chains.first);
+static tlrs_span points_of(const tlrs_traveltimes *times, tlrs_span segments) {
+    const int64_t first = tlrs_points_before(times->points, segments.first);
     return (tlrs_span){first,
-                       tlrs_points_before(times->points, chains.first + chains.count) - first};
+                       tlrs_points_before(times->points, segments.first + segments.count) - first};
 }
 
 /* Each level of the tree is one call of the sweeps, so it grows far ahead, as far as it has room.

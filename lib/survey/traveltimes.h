@@ -38,12 +38,12 @@ tlrs_status tlrs_traveltimes_fit(tlrs_pool *pool, tlrs_traveltimes *times, tlrs_
 /* The most that a tree could use; 0 where none would help. */
 double tlrs_traveltimes_tree_bytes(const tlrs_traveltimes *times);
 
-/* Gives the points a tree of that size, and the sweeps their memory for batches of `width` chains.
- * The smaller the tree is, the more points have a solve of their own. */
+/* Gives the points a tree of that size, and the sweeps their memory for batches of `width`
+ * segments. The smaller the tree is, the more points have a solve of their own. */
 tlrs_status tlrs_traveltimes_add_tree(tlrs_pool *pool, tlrs_traveltimes *times, double bytes,
                                       int64_t width, tlrs_error *err);
 
-/* The chains of this round and the next. */
+/* The segments of this round and the next. */
 typedef struct {
     tlrs_span all;         /* of all ranks */
     tlrs_span batch, next; /* of this one, whose later batches follow at the same distance */

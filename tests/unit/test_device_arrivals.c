@@ -22,7 +22,7 @@ static tlrs_traveltimes *open_arrivals(const char *grid, bool in_model, double n
                                           .velocity = "2400",
                                           .wavelet = "ricker:5",
                                           .aperture_taper = 100,
-                                          .chained = true};
+                                          .segmented = true};
     tlrs_device *device = test_device();
     ASSERT_OK(tlrs_arrivals_open(&pool, &context, &options, &survey, &direct, &err));
     tlrs_traveltimes *source = tlrs_arrivals_traveltimes(direct);
@@ -87,20 +87,20 @@ static void check_batch(const int64_t *points, int64_t count) {
     ck_assert_double_lt(worst, 1e-6);
 }
 
-/* Goes through the chains as a job does. */
+/* Goes through the segments as a job does. */
 static void check_all(tlrs_traveltimes *source) {
     const tlrs_points *grid = source->points;
-    const int64_t chains = tlrs_chain_count(grid);
-    for (tlrs_span batch = {0, tlrs_min(WIDTH, chains)}, next; batch.count > 0; batch = next) {
+    const int64_t segments = tlrs_segment_count(grid);
+    for (tlrs_span batch = {0, tlrs_min(WIDTH, segments)}, next; batch.count > 0; batch = next) {
         next.first = batch.first + batch.count;
-        next.count = tlrs_min(WIDTH, chains - next.first);
+        next.count = tlrs_min(WIDTH, segments - next.first);
         const tlrs_point_rounds rounds = {{batch.first, batch.count + next.count}, batch, next};
         ASSERT_OK(tlrs_traveltimes_share(source, &context.ranks, rounds, &err));
-        for (int64_t step = 0; step < tlrs_chain_length(grid, batch.first); step++) {
+        for (int64_t step = 0; step < tlrs_segment_length(grid, batch.first); step++) {
             int64_t points[WIDTH], count = 0;
-            for (int64_t chain = batch.first; chain < next.first; chain++)
-                if (step < tlrs_chain_length(grid, chain))
-                    points[count++] = tlrs_points_before(grid, chain) + step;
+            for (int64_t segment = batch.first; segment < next.first; segment++)
+                if (step < tlrs_segment_length(grid, segment))
+                    points[count++] = tlrs_points_before(grid, segment) + step;
             check_batch(points, count);
         }
     }

@@ -43,7 +43,7 @@ START_TEST(a_batch_touches_few_cells) {
 }
 END_TEST
 
-START_TEST(chains_hold_each_point_once) {
+START_TEST(segments_hold_each_point_once) {
     static const struct {
         int64_t count[3], longest;
     } grids[] = {{{1, 1, 1}, 1},   {{7, 5, 29}, 1},   {{13, 3, 41}, 3}, {{40, 30, 1}, 1},
@@ -51,20 +51,21 @@ START_TEST(chains_hold_each_point_once) {
     const int64_t *count = grids[_i].count;
     tlrs_points points = {.grid.count = {count[0], count[1], count[2]}};
     points.count = tlrs_grid_size(&points.grid);
-    tlrs_points_form_chains(&points);
+    tlrs_points_form_segments(&points);
     bool *seen = test_alloc(points.count, sizeof *seen), sound = true;
     int64_t point = 0, at[3];
-    ck_assert_int_eq(tlrs_chain_length(&points, 0), grids[_i].longest);
-    for (int64_t chain = 0; chain < tlrs_chain_count(&points); chain++) {
-        const int64_t length = tlrs_chain_length(&points, chain),
+    ck_assert_int_eq(tlrs_segment_length(&points, 0), grids[_i].longest);
+    for (int64_t segment = 0; segment < tlrs_segment_count(&points); segment++) {
+        const int64_t length = tlrs_segment_length(&points, segment),
                       top = tlrs_points_index(&points, point);
-        sound &= tlrs_points_before(&points, chain) == point && top % count[2] + length <= count[2];
-        sound &= chain == 0 || length <= tlrs_chain_length(&points, chain - 1);
+        sound &=
+            tlrs_points_before(&points, segment) == point && top % count[2] + length <= count[2];
+        sound &= segment == 0 || length <= tlrs_segment_length(&points, segment - 1);
         for (int64_t step = 0; step < length; step++, point++) {
             tlrs_points_place(&points, point, at);
             sound &= tlrs_points_index(&points, point) == top + step && !seen[top + step];
-            sound &=
-                tlrs_points_number(&points, at) == point && tlrs_chain_of(&points, point) == chain;
+            sound &= tlrs_points_number(&points, at) == point &&
+                     tlrs_segment_of(&points, point) == segment;
             seen[top + step] = true;
         }
     }
@@ -79,6 +80,6 @@ Suite *test_suite(void) {
     tcase_add_test(cases, the_curve_fills_a_square_in_unit_steps);
     tcase_add_loop_test(cases, a_line_keeps_its_order, 0, 2);
     tcase_add_test(cases, a_batch_touches_few_cells);
-    tcase_add_loop_test(cases, chains_hold_each_point_once, 0, 7);
+    tcase_add_loop_test(cases, segments_hold_each_point_once, 0, 7);
     return suite;
 }

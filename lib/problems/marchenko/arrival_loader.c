@@ -36,19 +36,20 @@ static int64_t pieces_of(const tlrs_arrival_loader *self, tlrs_span batch) {
 }
 
 /* A batch is known by its first point and its count. */
-static tlrs_span batch_of(const tlrs_arrival_loader *self, tlrs_span chains, int64_t step) {
+static tlrs_span batch_of(const tlrs_arrival_loader *self, tlrs_span segments, int64_t step) {
     const tlrs_points *points = tlrs_arrivals_points(self->source);
-    while (chains.count > 0 && tlrs_chain_length(points, chains.first + chains.count - 1) <= step)
-        chains.count--;
-    return (tlrs_span){tlrs_points_before(points, chains.first) + step, chains.count};
+    while (segments.count > 0 &&
+           tlrs_segment_length(points, segments.first + segments.count - 1) <= step)
+        segments.count--;
+    return (tlrs_span){tlrs_points_before(points, segments.first) + step, segments.count};
 }
 
 static void list_points(tlrs_arrival_loader *self, tlrs_span batch) {
     const tlrs_points *points = tlrs_arrivals_points(self->source);
-    const int64_t chain = tlrs_chain_of(points, batch.first),
-                  step = batch.first - tlrs_points_before(points, chain);
+    const int64_t segment = tlrs_segment_of(points, batch.first),
+                  step = batch.first - tlrs_points_before(points, segment);
     for (int64_t c = 0; c < batch.count; c++)
-        self->points[c] = tlrs_points_before(points, chain + c) + step;
+        self->points[c] = tlrs_points_before(points, segment + c) + step;
 }
 
 static tlrs_status prepare(tlrs_arrival_loader *self, tlrs_span columns, tlrs_error *err) {
@@ -148,15 +149,15 @@ static tlrs_status take_prepared(tlrs_arrival_loader *self, int64_t count, tlrs_
     return TLRS_OK;
 }
 
-tlrs_status tlrs_arrival_loader_take(tlrs_arrival_loader *loader, tlrs_span chains, int64_t step,
+tlrs_status tlrs_arrival_loader_take(tlrs_arrival_loader *loader, tlrs_span segments, int64_t step,
                                      tlrs_error *err) {
-    const tlrs_span batch = batch_of(loader, chains, step);
+    const tlrs_span batch = batch_of(loader, segments, step);
     TLRS_TRY(tlrs_prefetch_take(&loader->prefetch, batch, pieces_of(loader, batch), err));
     return take_prepared(loader, batch.count, err);
 }
 
-void tlrs_arrival_loader_look_ahead(tlrs_arrival_loader *loader, tlrs_span chains, int64_t step) {
-    const tlrs_span next = batch_of(loader, chains, step);
+void tlrs_arrival_loader_look_ahead(tlrs_arrival_loader *loader, tlrs_span segments, int64_t step) {
+    const tlrs_span next = batch_of(loader, segments, step);
     tlrs_prefetch_expect(&loader->prefetch, next, pieces_of(loader, next));
 }
 

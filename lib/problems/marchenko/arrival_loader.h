@@ -39,12 +39,13 @@ tlrs_status tlrs_arrival_loader_make(tlrs_pool *pool, tlrs_job *job, tlrs_arriva
                                      int64_t width, int64_t samples, tlrs_window_edges windows,
                                      tlrs_arrival_loader *loader, tlrs_error *err);
 
-/* Prepares loader->arrivals: the points that are `step` into these chains, of those long enough. */
-tlrs_status tlrs_arrival_loader_take(tlrs_arrival_loader *loader, tlrs_span chains, int64_t step,
+/* Prepares loader->arrivals: the points that are `step` into these segments, of those long enough.
+ */
+tlrs_status tlrs_arrival_loader_take(tlrs_arrival_loader *loader, tlrs_span segments, int64_t step,
                                      tlrs_error *err);
 
 /* Starts on the batch that will be taken next. */
-void tlrs_arrival_loader_look_ahead(tlrs_arrival_loader *loader, tlrs_span chains, int64_t step);
+void tlrs_arrival_loader_look_ahead(tlrs_arrival_loader *loader, tlrs_span segments, int64_t step);
 
 /* Prepares any points, for a caller that never looks ahead. */
 tlrs_status tlrs_arrival_loader_take_points(tlrs_arrival_loader *loader, const int64_t *points,

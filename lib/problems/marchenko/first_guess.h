@@ -1,6 +1,6 @@
-/* The coda from which a point of an image starts: that of the point before it in its chain, with
- * each trace shifted by the change in traveltime. A guess costs one more product, so a chain starts
- * from zero until a point has needed two iterations. */
+/* The coda from which a point of an image starts: that of the point before it in its segment, with
+ * each trace shifted by the change in traveltime. A guess costs one more product, so a segment
+ * starts from zero until a point has needed two iterations. */
 #ifndef TLRS_PROBLEMS_MARCHENKO_FIRST_GUESS_H
 #define TLRS_PROBLEMS_MARCHENKO_FIRST_GUESS_H
 
@@ -24,7 +24,7 @@ tlrs_status tlrs_first_guess_make(tlrs_pool *pool, const tlrs_loaded_kernel *loa
                                   tlrs_error *err);
 
 /* For a batch of arrivals with these energies. `last` is the solver after the points before them,
- * or NULL at the start of the chains. Where it had any guess, its solution is the guess less the
+ * or NULL at the start of the segments. Where it had any guess, its solution is the guess less the
  * coda, and otherwise the coda. */
 void tlrs_first_guess_update(tlrs_first_guess *guess, const tlrs_arrival_loader *direct,
                              const double *energy, const tlrs_solver *last);

@@ -67,7 +67,7 @@ tlrs_status tlrs_focusing_make(tlrs_pool *pool, tlrs_job *job, const tlrs_focusi
 /* The rest is collective over the job's group. */
 
 /* Sets the windows of the arrivals that were prepared in focusing->direct, and applies R to them.
- * If they `follow`, each is next in the chain of the one that its column last solved. */
+ * If they `follow`, each is next in the segment of the one that its column last solved. */
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, bool follow, tlrs_error *err);
 
 /* Applies R to the arrivals again, after it has changed. */

@@ -16,8 +16,8 @@ static const tlrs_field fields[FIELDS + 1] = {
 typedef struct {
     tlrs_marchenko_run run;
     float *weights;        /* of this rank's traces, on the device */
-    int64_t length;        /* of the longest chain */
-    float *values[FIELDS]; /* of a round, [chain][point] */
+    int64_t length;        /* of the longest segment */
+    float *values[FIELDS]; /* of a round, [segment][point] */
 } imaging;
 
 static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error *err) {
@@ -25,7 +25,7 @@ static tlrs_status make(tlrs_pool *pool, void *state, tlrs_job *job, tlrs_error 
     const tlrs_span traces = tlrs_own_traces(&job->loaded, TLRS_RECEIVERS);
     float *weights;
     TLRS_TRY(tlrs_marchenko_make(pool, &work->run, job, err));
-    work->length = tlrs_chain_length(work->run.points, 0);
+    work->length = tlrs_segment_length(work->run.points, 0);
     for (int field = 0; field < FIELDS; field++)
         TLRS_ALLOC(pool, work->values[field], job->width * work->length, err);
     TLRS_ALLOC(pool, weights, traces.count, err);

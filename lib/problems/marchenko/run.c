@@ -129,22 +129,22 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
     tlrs_focusing_shape shape = run->shape;
     shape.in_band = solves_in_band(run);
     shape.stops_early = !options->stop_is_given;
-    shape.guesses = tlrs_chain_length(run->points, 0) > 1;
+    shape.guesses = tlrs_segment_length(run->points, 0) > 1;
     return tlrs_focusing_make(pool, job, &shape, &settings, job->width, &run->focusing, err);
 }
 
 static tlrs_status load_and_solve(tlrs_marchenko_run *run, tlrs_error *err) {
     tlrs_arrival_loader *direct = &run->focusing.direct;
-    const tlrs_span chains = tlrs_job_batch(run->job);
+    const tlrs_span segments = tlrs_job_batch(run->job);
     const bool is_last = run->step + 1 == run->steps;
     for (int64_t c = 0; run->turned && c < direct->count; c++)
         tlrs_arrivals_turn(direct->source, &direct->arrivals[c]);
     if (!run->turned)
         TLRS_TRY(tlrs_agree(direct->space.ranks,
-                            tlrs_arrival_loader_take(direct, chains, run->step, err), err));
+                            tlrs_arrival_loader_take(direct, segments, run->step, err), err));
     TLRS_TRY(tlrs_focusing_load(&run->focusing, run->step > 0, err));
     if (!run->turned)
-        tlrs_arrival_loader_look_ahead(direct, is_last ? tlrs_job_next_batch(run->job) : chains,
+        tlrs_arrival_loader_look_ahead(direct, is_last ? tlrs_job_next_batch(run->job) : segments,
                                        is_last ? 0 : run->step + 1);
     return tlrs_focusing_solve(&run->focusing, run->summary->scale, err);
 }
@@ -260,7 +260,7 @@ tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, int64_t step, tlrs_err
                                       tlrs_job_next_batch(job)};
     run->turned = false;
     run->step = step;
-    run->steps = tlrs_chain_length(run->points, rounds.all.first);
+    run->steps = tlrs_segment_length(run->points, rounds.all.first);
     if (run->times && step == 0)
         TLRS_TRY(tlrs_traveltimes_share(run->times, &job->context->ranks, rounds, err));
     return solve_and_tally(run, err);
@@ -322,7 +322,8 @@ static tlrs_status estimate(void *state, const tlrs_job *job, tlrs_effort *effor
                             tlrs_error *err) {
     (void)err;
     const tlrs_marchenko_run *run = state;
-    const int64_t iterations = run->options->iterations, steps = tlrs_chain_length(run->points, 0),
+    const int64_t iterations = run->options->iterations,
+                  steps = tlrs_segment_length(run->points, 0),
                   products = steps - 1 +
                              steps * solves_a_batch(run) *
                                  tlrs_focusing_applications(run->options->method,
@@ -352,7 +353,7 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context,
         tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
     tlrs_rank_warnings_start(context, &run->warnings);
     tlrs_arrival_options direct = options->direct;
-    direct.chained = solves_in_band(run) && !options->stop_is_given;
+    direct.segmented = solves_in_band(run) && !options->stop_is_given;
     TLRS_TRY(tlrs_arrivals_open(pool, &run->warnings.context, &direct, &fit, &shape->direct, err));
     run->points = tlrs_arrivals_points(shape->direct);
     run->planes = tlrs_arrivals_planes(shape->direct);
@@ -393,7 +394,7 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
     tlrs_job_start_driver(pool, context, &options->job);
     TLRS_TRY(tlrs_agree(&context->ranks,
                         open_inputs(pool, context, run, &problem->source_trace, err), err));
-    problem->total = tlrs_chain_count(run->points);
+    problem->total = tlrs_segment_count(run->points);
     *run->summary = (tlrs_marchenko_summary){.scale = options->scale,
                                              .window_offset = run->shape.offset,
                                              .window_taper = run->shape.taper};

@@ -27,7 +27,7 @@ typedef struct {
     tlrs_point_scanner scanner;
     tlrs_focusing focusing;
     bool makes_image; /* It needs less of a solve, and a few points that diverge do not end it. */
-    int64_t step, steps; /* the batch's place in the round's chains, and their greatest length */
+    int64_t step, steps; /* the batch's place in the round's segments, and their greatest length */
     bool turned;         /* The batch now has the opposite tilts. */
     struct {
         double residual, unconverged, indefinite;
@@ -46,8 +46,9 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
 tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_job *job,
                                 tlrs_error *err);
 
-/* The first part of `solve_batch`. The job's items are chains of points, and this solves those that
- * are `step` into them. All ranks take the steps from 0 up to run->steps, which the first one sets.
+/* The first part of `solve_batch`. The job's items are segments of points, and this solves those
+ * that are `step` into them. All ranks take the steps from 0 up to run->steps, which the first one
+ * sets.
  */
 tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, int64_t step, tlrs_error *err);
 

@@ -15,7 +15,7 @@ FIELDS = ("data", "single_scattering", "iterations_taken", "residual")
 @pytest.fixture(scope="module")
 def folder(run, tmp_path_factory):
     """Each station has its own plane wave's response to three strong interfaces."""
-    folder, stations = tmp_path_factory.mktemp("chains"), grid(3, 3, 50.0)
+    folder, stations = tmp_path_factory.mktemp("segments"), grid(3, 3, 50.0)
     frequency, response = np.arange(40) / (NFFT * DT), 0
     for coefficient, two_way in ((0.5, 0.15), (-0.5, 0.14), (0.5, 0.2)):
         below = (coefficient + response) / (1 + coefficient * response)
@@ -41,17 +41,17 @@ def given(folder, velocity=2000, points=VOLUME):
 
 @pytest.mark.parametrize("velocity", [2000, "v.h5"])
 def test_a_guess_saves_iterations_and_keeps_the_image(run, folder, tmp_path, device, velocity):
-    chained, cold, exact = (tmp_path / name for name in ("chained.h5", "cold.h5", "exact.h5"))
-    run("marchenko-image", *given(folder, velocity), *device, "-o", chained)
+    segmented, cold, exact = (tmp_path / name for name in ("segmented.h5", "cold.h5", "exact.h5"))
+    run("marchenko-image", *given(folder, velocity), *device, "-o", segmented)
     run("marchenko-image", *given(folder, velocity), *device, "--stop", 1e-5, "-o", exact)
     run("marchenko-image", *given(folder, velocity, ALONE), *device, "-o", cold)
-    assert misfit(read(chained), read(exact)) < 3e-3
-    assert misfit(*(read(path, "single_scattering") for path in (chained, exact))) < 1e-3
-    assert read(chained, "iterations_taken")[3].sum() < 0.75 * read(cold, "iterations_taken").sum()
+    assert misfit(read(segmented), read(exact)) < 3e-3
+    assert misfit(*(read(path, "single_scattering") for path in (segmented, exact))) < 1e-3
+    assert read(segmented, "iterations_taken")[3].sum() < 0.75 * read(cold, "iterations_taken").sum()
 
 
 @pytest.mark.parametrize(("groups", "batch"), [(1, 7), (3, 50)])
-def test_chains_are_the_same_on_any_ranks(run, folder, tmp_path, device, monkeypatch, groups, batch):
+def test_segments_are_the_same_on_any_ranks(run, folder, tmp_path, device, monkeypatch, groups, batch):
     job = ("marchenko-image", *given(folder, "v.h5"), *device)
     alone = run(*job, "-o", tmp_path / "one.h5")
     monkeypatch.setenv("TLRS_OVERLAP", "1")
@@ -71,7 +71,7 @@ def test_a_resumed_image_is_the_same_and_counts_points(run, folder, tmp_path):
     job.check(tmp_path / "out.h5")
 
 
-def test_python_gets_each_chain_in_its_place(run, folder, tmp_path, device):
+def test_python_gets_each_segment_in_its_place(run, folder, tmp_path, device):
     run("marchenko-image", *given(folder), *device, "-o", tmp_path / "i.h5")
     with tlrseis.open(folder / "r.tlr", device=device[1]) as kernel:
         found = tlrseis.image(kernel, velocity=2000, wavelet="ricker:8", grid=VOLUME, progress=False)
