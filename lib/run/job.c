@@ -58,6 +58,13 @@ double tlrs_job_tally(const tlrs_job *job, const tlrs_outcome *outcomes, int64_t
     return unconverged;
 }
 
+void tlrs_job_peek_tallies(const tlrs_context *context, const tlrs_problem *problem) {
+    tlrs_progress_note note = {0};
+    tlrs_checkpoint_peek(context->checkpoint, &note, tlrs_progress_note_bytes(problem));
+    tlrs_ranks_broadcast(&context->ranks, 0, &note, sizeof note);
+    if (note.done > 0) memcpy(problem->tallies, note.tallies, (size_t)problem->tally_bytes);
+}
+
 /* Collective. */
 static void resume(tlrs_job *job) {
     const tlrs_problem *problem = job->problem;

@@ -132,6 +132,10 @@ tlrs_status tlrs_job_run(const tlrs_context *context, const tlrs_job_options *op
                          const tlrs_problem *problem, tlrs_destination destination,
                          tlrs_job_summary *summary, tlrs_error *err);
 
+/* Collective. If the job will resume, gives it the tallies of its first round, for choices that
+ * must precede tlrs_job_run. Members that the saving release lacked are zero. */
+void tlrs_job_peek_tallies(const tlrs_context *context, const tlrs_problem *problem);
+
 /* The items of this rank's group in this round and in the next; there may be none. */
 tlrs_span tlrs_job_batch(const tlrs_job *job);
 tlrs_span tlrs_job_next_batch(const tlrs_job *job);

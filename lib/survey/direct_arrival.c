@@ -67,7 +67,7 @@ static tlrs_status open_points(tlrs_pool *pool, const tlrs_arrival_options *opti
         if (!points->name) return TLRS_ENOMEM;
         TLRS_TRY(tlrs_grid_parse(pool, points->name, options->grid, &points->grid, err));
         points->count = tlrs_grid_size(&points->grid);
-        if (options->segmented) tlrs_points_form_segments(points);
+        points->order = options->order;
         return tlrs_grid_line_open(pool, options, survey, &points->grid.line, err);
     }
     tlrs_stations list;

@@ -31,7 +31,7 @@ typedef struct {
     const char *wavelet;                    /* ricker:HZ|FILE */
     /* Arrivals fade towards the survey's edge over so many metres; 0 for none. */
     double aperture_taper;
-    bool segmented; /* A grid's points form segments; see focal_points.h. */
+    tlrs_grid_order order;
 } tlrs_arrival_options;
 
 /* What the arrivals must fit. The name and the coordinates must outlive the source. */

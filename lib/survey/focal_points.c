@@ -23,9 +23,16 @@ static int64_t segments_a_layer(const tlrs_points *points) {
     return points->grid.count[0] * points->grid.count[1];
 }
 
+static int64_t layer_count(const tlrs_points *points) {
+    const int64_t length = tlrs_min(TLRS_LONGEST_SEGMENT, points->count / LEAST_SEGMENTS);
+    return tlrs_ceil_div(points->grid.count[2],
+                         points->order == TLRS_IN_SEGMENTS ? tlrs_max(1, length) : 1);
+}
+
 static runs layers_of(const tlrs_points *points) {
-    const int64_t depths = points->grid.count[2];
-    return points->layers ? (runs){depths / points->layers, depths % points->layers} : (runs){1, 0};
+    if (points->xyz) return (runs){1, 0};
+    const int64_t depths = points->grid.count[2], layers = layer_count(points);
+    return (runs){depths / layers, depths % layers};
 }
 
 static runs segments_of(const tlrs_points *points) {
@@ -33,13 +40,8 @@ static runs segments_of(const tlrs_points *points) {
     return (runs){layers.length, layers.longer * segments_a_layer(points)};
 }
 
-void tlrs_points_form_segments(tlrs_points *points) {
-    const int64_t length = tlrs_min(TLRS_LONGEST_SEGMENT, points->count / LEAST_SEGMENTS);
-    if (!points->xyz && length > 1) points->layers = tlrs_ceil_div(points->grid.count[2], length);
-}
-
 int64_t tlrs_segment_count(const tlrs_points *points) {
-    return points->layers ? points->layers * segments_a_layer(points) : points->count;
+    return points->xyz ? points->count : layer_count(points) * segments_a_layer(points);
 }
 
 int64_t tlrs_points_before(const tlrs_points *points, int64_t segment) {
@@ -51,16 +53,20 @@ int64_t tlrs_segment_of(const tlrs_points *points, int64_t point) {
 }
 
 void tlrs_points_place(const tlrs_points *points, int64_t point, int64_t at[3]) {
-    const int64_t segment = tlrs_segment_of(points, point);
-    tlrs_hilbert_place(points->grid.count, segment % segments_a_layer(points), at);
+    const int64_t segment = tlrs_segment_of(points, point),
+                  trace = segment % segments_a_layer(points), *count = points->grid.count;
+    at[0] = trace / count[1];
+    at[1] = trace % count[1];
+    if (points->order != TLRS_ROW_BY_ROW) tlrs_hilbert_place(count, trace, at);
     at[2] = start_of(layers_of(points), segment / segments_a_layer(points)) + point -
             tlrs_points_before(points, segment);
 }
 
 int64_t tlrs_points_number(const tlrs_points *points, const int64_t at[3]) {
-    const int64_t layer = run_with(layers_of(points), at[2]),
-                  segment = layer * segments_a_layer(points) +
-                            tlrs_hilbert_number(points->grid.count, at);
+    const int64_t *count = points->grid.count, layer = run_with(layers_of(points), at[2]),
+                  trace = points->order == TLRS_ROW_BY_ROW ? at[0] * count[1] + at[1]
+                                                           : tlrs_hilbert_number(count, at),
+                  segment = layer * segments_a_layer(points) + trace;
     return tlrs_points_before(points, segment) + at[2] - start_of(layers_of(points), layer);
 }
 

@@ -13,18 +13,22 @@
 
 enum { TLRS_LONGEST_SEGMENT = 8 };
 
+typedef enum {
+    TLRS_ALONG_CURVE, /* with a layer at each depth */
+    TLRS_IN_SEGMENTS,
+    TLRS_ROW_BY_ROW /* at each depth, for progress that was saved in this order */
+} tlrs_grid_order;
+
 typedef struct {
     const char *name; /* for messages: the file, or the option */
     int64_t count;
     double *xyz; /* [count][3]; NULL for a grid */
     tlrs_grid grid;
-    int64_t layers; /* 0 for one at each depth */
+    tlrs_grid_order order;
 } tlrs_points;
 
-/* Makes a grid's segments as long as leaves enough of them to fill the batches. The length follows
- * from the grid alone, so that a result does not depend on the batch, the ranks or the device. */
-void tlrs_points_form_segments(tlrs_points *points);
-
+/* A segment is as long as leaves enough of them to fill the batches. That follows from the grid
+ * alone, so a result does not depend on the batch, the ranks or the device. */
 int64_t tlrs_segment_count(const tlrs_points *points);
 
 /* The points of the segments before this one, which may be the count of them. */

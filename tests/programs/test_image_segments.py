@@ -1,10 +1,13 @@
 """Images large enough for a point to start from the one above it."""
 
+import struct
+import zlib
+
 import h5py
 import numpy as np
 import pytest
 import tlrseis
-from jobs import Job, interrupt
+from jobs import Job, interrupt, journal_of, saved_bytes
 from surveys import grid, misfit, read
 
 NFFT, DT = 200, 0.008
@@ -69,6 +72,31 @@ def test_a_resumed_image_is_the_same_and_counts_points(run, folder, tmp_path):
     assert summary["resumed"] > 0
     assert f"{12 * 11 * 31 - summary['resumed']} focal points in batches" in summary["log"]
     job.check(tmp_path / "out.h5")
+
+
+def keep_one_early_note(output, done):
+    """Cuts the journal to one note, which lacks the order at its end, as the first release's do."""
+    whole = journal_of(output).read_bytes()
+    records, at = whole[40 : 40 + saved_bytes(output)], 0
+    while (head := struct.unpack_from("<qq", records, at))[0] != 3:
+        at += 16 + -(-head[1] // 8) * 8
+    note = struct.pack("<qqq", 3, head[1] - 8, done) + records[at + 24 : at + 8 + head[1]]
+    records = records[:at] + note
+    sealed = struct.pack("<qq", len(records), zlib.crc32(records))
+    journal_of(output).write_bytes(whole[:24] + sealed + records)
+
+
+def test_progress_that_was_saved_row_by_row_goes_on_so(run, folder, tmp_path):
+    args, out, done = (*given(folder), "--device", "cpu"), tmp_path / "out.h5", 12 * 11 * 25 + 50
+    job = Job("marchenko-image", args, (("--batch", 2),), (), 0, folder / "r.tlr", tmp_path)
+    interrupt(job, out)
+    keep_one_early_note(out, done)
+    assert run(*job.to(out), "--resume", ranks=2)["resumed"] == done
+    found, wanted = (
+        read(path, "single_scattering").transpose(2, 0, 1).ravel() for path in (out, job.reference)
+    )
+    assert misfit(found[done:], wanted[done:]) < 1e-4
+    assert not found[done - 50 : done].any()
 
 
 def test_python_gets_each_segment_in_its_place(run, folder, tmp_path, device):

@@ -22,7 +22,7 @@ static tlrs_traveltimes *open_arrivals(const char *grid, bool in_model, double n
                                           .velocity = "2400",
                                           .wavelet = "ricker:5",
                                           .aperture_taper = 100,
-                                          .segmented = true};
+                                          .order = TLRS_IN_SEGMENTS};
     tlrs_device *device = test_device();
     ASSERT_OK(tlrs_arrivals_open(&pool, &context, &options, &survey, &direct, &err));
     tlrs_traveltimes *source = tlrs_arrivals_traveltimes(direct);

@@ -49,9 +49,8 @@ START_TEST(segments_hold_each_point_once) {
     } grids[] = {{{1, 1, 1}, 1},   {{7, 5, 29}, 1},   {{13, 3, 41}, 3}, {{40, 30, 1}, 1},
                  {{50, 40, 3}, 3}, {{19, 23, 50}, 8}, {{1, 1, 5000}, 8}};
     const int64_t *count = grids[_i].count;
-    tlrs_points points = {.grid.count = {count[0], count[1], count[2]}};
+    tlrs_points points = {.grid.count = {count[0], count[1], count[2]}, .order = TLRS_IN_SEGMENTS};
     points.count = tlrs_grid_size(&points.grid);
-    tlrs_points_form_segments(&points);
     bool *seen = test_alloc(points.count, sizeof *seen), sound = true;
     int64_t point = 0, at[3];
     ck_assert_int_eq(tlrs_segment_length(&points, 0), grids[_i].longest);

@@ -184,11 +184,16 @@ bool tlrs_checkpoint_has_note(const tlrs_checkpoint *checkpoint, int64_t bytes) 
     return checkpoint && checkpoint->next_note && checkpoint->next_note->bytes == bytes;
 }
 
-bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t bytes) {
+bool tlrs_checkpoint_peek(const tlrs_checkpoint *checkpoint, void *note, int64_t bytes) {
     const tlrs_record *record = checkpoint ? checkpoint->next_note : NULL;
     if (!record || record->bytes > bytes) return false;
     memcpy(note, record->data, (size_t)record->bytes);
-    checkpoint->next_note = tlrs_journal_next(&checkpoint->journal, NOTE, record);
+    return true;
+}
+
+bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t bytes) {
+    if (!tlrs_checkpoint_peek(checkpoint, note, bytes)) return false;
+    checkpoint->next_note = tlrs_journal_next(&checkpoint->journal, NOTE, checkpoint->next_note);
     return true;
 }
 

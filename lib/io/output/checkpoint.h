@@ -51,6 +51,9 @@ tlrs_status tlrs_checkpoint_save(tlrs_checkpoint *checkpoint, const void *note, 
  * note may gain members at its end, which an older one does not fill. */
 bool tlrs_checkpoint_recall(tlrs_checkpoint *checkpoint, void *note, int64_t bytes);
 
+/* Likewise, but the same note is then given again. */
+bool tlrs_checkpoint_peek(const tlrs_checkpoint *checkpoint, void *note, int64_t bytes);
+
 /* Whether the next note has exactly this size, which tells two kinds of notes apart. */
 bool tlrs_checkpoint_has_note(const tlrs_checkpoint *checkpoint, int64_t bytes);
 

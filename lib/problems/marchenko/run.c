@@ -1,17 +1,10 @@
+/* The set-up of a run, and its last warnings. */
 #include "problems/marchenko/run.h"
 
 #include "io/hdf5/source_filter.h"
 #include "problems/marchenko/reflection.h"
 
 static const double FAINT_MINIMUM = 5e-3;
-/* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
-static const double LEAST_STRENGTH = 0.01;
-static const double MOST_DIVERGED = 0.1; /* of an image's points; more are no local fault */
-static const double STALLED = 1e-2;      /* a relative residual */
-
-static int64_t solves_a_batch(const tlrs_marchenko_run *run) {
-    return run->shape.tilted ? 2 : 1;
-}
 
 static bool solves_in_band(const tlrs_marchenko_run *run) {
     return run->makes_image && run->options->method == TLRS_GMRES && !run->options->free_surface;
@@ -100,7 +93,7 @@ static void show_iteration(void *state, int64_t iteration, double residual) {
         run->options->stop > 0 && residual > 0 ? log(residual) / log(run->options->stop) : 0;
     const double share =
         fmin(1, fmax(by_residual, (double)iteration / (double)run->options->iterations));
-    const double of_batch = 0.9 * (run->turned + share) / (double)solves_a_batch(run);
+    const double of_batch = 0.9 * (run->turned + share) / (double)tlrs_solves_a_batch(run);
     tlrs_job_report(run->job, ((double)run->step + of_batch) / (double)run->steps, residual);
 }
 
@@ -133,144 +126,6 @@ tlrs_status tlrs_marchenko_make(tlrs_pool *pool, tlrs_marchenko_run *run, tlrs_j
     return tlrs_focusing_make(pool, job, &shape, &settings, job->width, &run->focusing, err);
 }
 
-static tlrs_status load_and_solve(tlrs_marchenko_run *run, tlrs_error *err) {
-    tlrs_arrival_loader *direct = &run->focusing.direct;
-    const tlrs_span segments = tlrs_job_batch(run->job);
-    const bool is_last = run->step + 1 == run->steps;
-    for (int64_t c = 0; run->turned && c < direct->count; c++)
-        tlrs_arrivals_turn(direct->source, &direct->arrivals[c]);
-    if (!run->turned)
-        TLRS_TRY(tlrs_agree(direct->space.ranks,
-                            tlrs_arrival_loader_take(direct, segments, run->step, err), err));
-    TLRS_TRY(tlrs_focusing_load(&run->focusing, run->step > 0, err));
-    if (!run->turned)
-        tlrs_arrival_loader_look_ahead(direct, is_last ? tlrs_job_next_batch(run->job) : segments,
-                                       is_last ? 0 : run->step + 1);
-    return tlrs_focusing_solve(&run->focusing, run->summary->scale, err);
-}
-
-/* Collective. Counts the points of all groups at which R gained energy, and those that diverged. */
-static void count_gains(const tlrs_marchenko_run *run, double *indefinite, double *diverged) {
-    const tlrs_outcome *outcomes = run->focusing.equations.solver.outcomes;
-    *indefinite = *diverged = 0;
-    for (int64_t c = 0; c < run->focusing.direct.count; c++) {
-        *indefinite += outcomes[c].indefinite;
-        *diverged += tlrs_diverges(&outcomes[c]);
-    }
-    *indefinite = tlrs_job_sum(run->job, *indefinite);
-    *diverged = tlrs_job_sum(run->job, *diverged);
-}
-
-/* Under a free surface, total reflection leaves the true system barely definite. A small error in R
- * then stalls a solve close to its answer, which is warned of but kept. Collective. */
-static void keep_stalled(tlrs_marchenko_run *run) {
-    tlrs_outcome *outcomes = run->focusing.equations.solver.outcomes;
-    double kept = 0;
-    for (int64_t c = 0; c < run->focusing.direct.count; c++) {
-        if (!tlrs_diverges(&outcomes[c]) || outcomes[c].residual > STALLED) continue;
-        outcomes[c].indefinite = false;
-        kept++;
-    }
-    run->tallies.indefinite += tlrs_job_sum(run->job, kept);
-}
-
-static tlrs_status name_divergence(const tlrs_marchenko_run *run, tlrs_error *err) {
-    const tlrs_focusing *f = &run->focusing;
-    for (int64_t c = 0; c < f->direct.count; c++) {
-        const double *xyz = f->direct.arrivals[c].xyz;
-        if (!tlrs_diverges(&f->equations.solver.outcomes[c])) continue;
-        tlrs_error_set(err, TLRS_ENUMERIC, "at (%g, %g, %g) a round trip through R gains energy",
-                       xyz[0], xyz[1], xyz[2]);
-        return tlrs_reflection_explain(TLRS_ENUMERIC, &run->kernel, run->summary->scale, err);
-    }
-    return TLRS_OK;
-}
-
-/* An R that is far too weak converges at once, to single scattering. */
-static void tally_strength(tlrs_marchenko_run *run) {
-    const tlrs_focusing *f = &run->focusing;
-    double *strength = &run->tallies.strength, direct[TLRS_WIDEST_BLOCK], echo[TLRS_WIDEST_BLOCK];
-    if (*strength >= LEAST_STRENGTH) return;
-    tlrs_block_dot(&f->equations.space, f->direct.block, f->direct.block, direct);
-    tlrs_block_dot(f->equations.fields, f->f_minus, f->f_minus, echo);
-    for (int64_t c = 0; c < f->direct.count; c++)
-        *strength = fmax(*strength, sqrt(tlrs_ratio(echo[c], direct[c])));
-    tlrs_ranks_max(&f->job->context->ranks, strength, 1);
-}
-
-/* Collective. A guess takes one product more. */
-static void tally_applications(const tlrs_marchenko_run *run) {
-    const tlrs_focusing *f = &run->focusing;
-    tlrs_job_summary *summary = run->job->summary;
-    double most = (double)(solves_a_batch(run) * tlrs_focusing_applications(run->options->method,
-                                                                            run->shape.free_surface,
-                                                                            summary->iterations));
-    for (int64_t c = 0; c < f->direct.count; c++)
-        if (f->guess.made[c])
-            most = fmax(most, (double)tlrs_focusing_applications(
-                                  TLRS_GMRES, false, f->equations.solver.outcomes[c].iterations) +
-                                  1);
-    if (f->shape.guesses) {
-        most = fmax(most, (double)summary->applications);
-        tlrs_ranks_max(&run->job->context->ranks, &most, 1);
-    }
-    summary->applications = (int64_t)most;
-}
-
-static tlrs_status solve_and_tally(tlrs_marchenko_run *run, tlrs_error *err) {
-    tlrs_focusing *f = &run->focusing;
-    tlrs_job *job = run->job;
-    double indefinite, diverged;
-    bool mended = false;
-    const tlrs_status status = tlrs_job_agree(job, load_and_solve(run, err), err);
-    tlrs_rank_warnings_flush(&run->warnings);
-    TLRS_TRY(status);
-    if (run->shape.free_surface) keep_stalled(run);
-    count_gains(run, &indefinite, &diverged);
-    if (indefinite > 0 && !run->shape.free_surface)
-        TLRS_TRY(tlrs_aliasing_mend(&run->aliasing, job, run->summary->scale, &mended, err));
-    if (mended) {
-        tlrs_focusing_scatter(f);
-        TLRS_TRY(tlrs_job_agree(job, tlrs_focusing_solve(f, run->summary->scale, err), err));
-        count_gains(run, &indefinite, &diverged);
-    }
-    const double total = (double)run->points->count,
-                 spared = run->makes_image ? fmin(total - 1, fmax(1, MOST_DIVERGED * total)) : 0;
-    run->tallies.indefinite += indefinite - diverged;
-    run->tallies.diverged += diverged;
-    if (run->tallies.diverged > spared)
-        TLRS_TRY(tlrs_job_agree(job, name_divergence(run, err), err));
-
-    /* The points that diverged are told of apart. */
-    tlrs_outcome others[TLRS_WIDEST_BLOCK];
-    int64_t count = 0;
-    for (int64_t c = 0; c < f->direct.count; c++)
-        if (!tlrs_diverges(&f->equations.solver.outcomes[c]))
-            others[count++] = f->equations.solver.outcomes[c];
-    run->tallies.unconverged += tlrs_job_tally(job, others, count, &run->tallies.residual);
-    job->summary->converged = job->summary->converged && diverged == 0;
-    tally_applications(run);
-    tally_strength(run);
-    return TLRS_OK;
-}
-
-tlrs_status tlrs_marchenko_solve(tlrs_marchenko_run *run, int64_t step, tlrs_error *err) {
-    const tlrs_job *job = run->job;
-    const tlrs_point_rounds rounds = {tlrs_job_two_rounds(job), tlrs_job_batch(job),
-                                      tlrs_job_next_batch(job)};
-    run->turned = false;
-    run->step = step;
-    run->steps = tlrs_segment_length(run->points, rounds.all.first);
-    if (run->times && step == 0)
-        TLRS_TRY(tlrs_traveltimes_share(run->times, &job->context->ranks, rounds, err));
-    return solve_and_tally(run, err);
-}
-
-tlrs_status tlrs_marchenko_solve_turned(tlrs_marchenko_run *run, tlrs_error *err) {
-    run->turned = true;
-    return solve_and_tally(run, err);
-}
-
 static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
     const tlrs_marchenko_run *run = state;
     const tlrs_marchenko_options *options = run->options;
@@ -288,7 +143,7 @@ static tlrs_status finish(void *state, const tlrs_job *job, tlrs_error *err) {
             "%s: the iteration diverges at %.0f point(s), which /diverged marks and which hold "
             "single scattering; check the velocity there, or lower {scale}",
             run->kernel.name, run->tallies.diverged);
-    if (run->tallies.strength < LEAST_STRENGTH)
+    if (run->tallies.strength < TLRS_LEAST_STRENGTH)
         tlrs_warn(
             job->context,
             "%s: with scale %g, next to nothing is reflected above any %s (|f-| / |fd| is "
@@ -325,7 +180,7 @@ static tlrs_status estimate(void *state, const tlrs_job *job, tlrs_effort *effor
     const int64_t iterations = run->options->iterations,
                   steps = tlrs_segment_length(run->points, 0),
                   products = steps - 1 +
-                             steps * solves_a_batch(run) *
+                             steps * tlrs_solves_a_batch(run) *
                                  tlrs_focusing_applications(run->options->method,
                                                             run->shape.free_surface, iterations),
                   turns = job->rounds * steps *
@@ -353,7 +208,9 @@ static tlrs_status open_inputs(tlrs_pool *pool, const tlrs_context *context,
         tlrs_bin_frequency(&survey->sampling, survey->bins[survey->bin_count - 1])};
     tlrs_rank_warnings_start(context, &run->warnings);
     tlrs_arrival_options direct = options->direct;
-    direct.segmented = solves_in_band(run) && !options->stop_is_given;
+    direct.order = !run->tallies.follows_curve                      ? TLRS_ROW_BY_ROW
+                   : solves_in_band(run) && !options->stop_is_given ? TLRS_IN_SEGMENTS
+                                                                    : TLRS_ALONG_CURVE;
     TLRS_TRY(tlrs_arrivals_open(pool, &run->warnings.context, &direct, &fit, &shape->direct, err));
     run->points = tlrs_arrivals_points(shape->direct);
     run->planes = tlrs_arrivals_planes(shape->direct);
@@ -391,6 +248,8 @@ tlrs_status tlrs_marchenko_open(tlrs_pool *pool, const tlrs_context *context,
         .columns_each = options->free_surface ? 1 : tlrs_equations_columns(options->method),
         .tallies = &run->tallies,
         .tally_bytes = sizeof run->tallies};
+    run->tallies.follows_curve = true;
+    tlrs_job_peek_tallies(context, problem);
     tlrs_job_start_driver(pool, context, &options->job);
     TLRS_TRY(tlrs_agree(&context->ranks,
                         open_inputs(pool, context, run, &problem->source_trace, err), err));

@@ -34,8 +34,17 @@ typedef struct {
         double strength;      /* the largest |f-| / |fd|, until it is beyond doubt */
         tlrs_scale_scan scan; /* so that a resumed job keeps its scale to the last bit */
         double diverged;
+        int64_t
+            follows_curve; /* 0 if an earlier release began the job, and took a grid row by row */
     } tallies;
 } tlrs_marchenko_run;
+
+/* Of f- beside fd. Multiples are about its square, and so drown in the errors below this. */
+#define TLRS_LEAST_STRENGTH 0.01
+
+static inline int64_t tlrs_solves_a_batch(const tlrs_marchenko_run *run) {
+    return run->shape.tilted ? 2 : 1;
+}
 
 /* Collective. Checks the inputs and settles the window; the run's first two members must be set.
  * Fills in the problem, but for its output and its steps `make` and `solve_batch`. */
