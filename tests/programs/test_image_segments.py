@@ -53,6 +53,14 @@ def test_a_guess_saves_iterations_and_keeps_the_image(run, folder, tmp_path, dev
     assert read(segmented, "iterations_taken")[3].sum() < 0.75 * read(cold, "iterations_taken").sum()
 
 
+def test_errors_do_not_build_up_where_guesses_need_no_iteration(run, folder, tmp_path, device):
+    job = ("marchenko-image", *given(folder, points="0:50:10,0:40:10,500:780:2"), *device)
+    run(*job, "-o", tmp_path / "default.h5")
+    run(*job, "--stop", 1e-6, "-o", tmp_path / "exact.h5")
+    assert np.median(read(tmp_path / "default.h5", "iterations_taken")) <= 1
+    assert misfit(read(tmp_path / "default.h5"), read(tmp_path / "exact.h5")) < 2.5e-3
+
+
 @pytest.mark.parametrize(("groups", "batch"), [(1, 7), (3, 50)])
 def test_segments_are_the_same_on_any_ranks(run, folder, tmp_path, device, monkeypatch, groups, batch):
     job = ("marchenko-image", *given(folder, "v.h5"), *device)

@@ -1,7 +1,8 @@
 #include "problems/marchenko/focusing.h"
 
-/* By about this much, the last step of a solve in the band lowers its residual. */
-static const double LAST_STEP_GAIN = 3;
+/* By about this much, the last step of a solve in the band lowers its residual. A guess brings the
+ * error of the solves before it, which is the part that a step lowers least. */
+static const double LAST_STEP_GAIN = 3, LAST_STEP_GAIN_AFTER_GUESS = 2;
 
 tlrs_span tlrs_window_samples(const tlrs_survey *survey, const tlrs_arrival *arrivals,
                               int64_t count, double offset) {
@@ -100,7 +101,8 @@ static void prepare_early_stop(tlrs_focusing *f, bool follow) {
     if (f->shape.guesses)
         tlrs_first_guess_update(&f->guess, &f->direct, energy,
                                 follow ? &f->equations.solver : NULL);
-    for (int64_t c = 0; c < space->width; c++) energy[c] *= LAST_STEP_GAIN * LAST_STEP_GAIN;
+    for (int64_t c = 0; c < space->width; c++)
+        energy[c] *= pow(f->guess.made[c] ? LAST_STEP_GAIN_AFTER_GUESS : LAST_STEP_GAIN, 2);
     tlrs_device_transfer(space->device, f->reference, energy,
                          space->width * (int64_t)sizeof *energy);
 }
