@@ -414,8 +414,8 @@ START_TEST(a_tensor_transform_keeps_its_accuracy) {
         LENGTH = 2053
     };
     static const tlrs_span spans[] = {{3, 0}, {5, 1}, {-40, 81}, {-2100, 322}, {0, MOST}};
-    const tlrs_span span = spans[_i / 2];
-    const bool by_gather = _i % 2;
+    const tlrs_span span = spans[_i % 5];
+    const bool by_gather = _i >= 5;
     tlrs_device *device = test_device();
     tlrs_fft_bin bins[COUNT];
     for (int k = 0; k < COUNT; k++) bins[k] = (tlrs_fft_bin){5 * k % COUNT, {0.5F, k % 3 ? 2 : 0}};
@@ -541,7 +541,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, mdc_matches_its_definition_and_its_adjoint, 0,
                         test_wants_gpu() ? ALL_VARIANTS : STACKED_VARIANTS);
     if (test_wants_gpu()) {
-        tcase_add_loop_test(tests, a_tensor_transform_keeps_its_accuracy, 0, 10);
+        tcase_add_loop_test(tests, a_tensor_transform_keeps_its_accuracy, 0,
+                            test_wants_gpu() ? 10 : 5);
         tcase_add_loop_test(tests, a_band_window_matches_its_definition, 0, 3);
         tcase_add_loop_test(tests, an_update_is_a_product_and_a_combination, 0, STACKED_VARIANTS);
     }
