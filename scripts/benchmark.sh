@@ -187,7 +187,7 @@ stage_overlap() {
     local mdd=(mdd-invert --down filled1e-2.tlr --stop 0 --device cuda) iterations overlap
     "${mdd[@]}" --up filled1e-2.tlr --virtual-sources 4644:5028 --iterations 1 -o up.h5 --quiet
     for iterations in 30 200; do
-        for overlap in 0 1 1 0; do
+        for overlap in 0 "" "" 0; do
             echo "TLRS_OVERLAP=$overlap"
             TLRS_OVERLAP=$overlap measure "${mdd[@]}" --up up.h5 --iterations "$iterations" -o result.h5
             rm result.h5

@@ -132,6 +132,7 @@ struct tlrs_device {
     double *scalars; /* [3][TLRS_WIDEST_BLOCK], on the device, for passing a sweep its numbers */
     tlrs_error failure;
     struct tlrs_idle_link *idle_tasks;
+    bool uses_brief_waits;  /* for them too, so that a test does not depend on timing */
     int64_t idle_steps;     /* that those tasks have taken during waits */
     double stalled_seconds; /* for which files kept the device idle */
 };

@@ -277,8 +277,9 @@ static tlrs_status settle_width(tlrs_job *job, tlrs_error *err) {
 static tlrs_status choose_overlap(tlrs_job *job, tlrs_error *err) {
     const char *forced = getenv("TLRS_OVERLAP");
     job->overlaps = tlrs_has_own_memory(job->device);
+    job->device->uses_brief_waits = forced && strcmp(forced, "1") == 0;
     if (!forced || !*forced) return TLRS_OK;
-    job->overlaps = strcmp(forced, "1") == 0;
+    job->overlaps = job->device->uses_brief_waits;
     if (job->overlaps || strcmp(forced, "0") == 0) return TLRS_OK;
     return TLRS_FAIL(err, TLRS_EUSAGE, "TLRS_OVERLAP: is neither 0 nor 1; unset it");
 }

@@ -11,8 +11,7 @@ from surveys import edit, grid, noise_survey, read, write_gathers
 SOLVERS = ["mdd-invert", "direct", "marchenko-invert", "marchenko-image", "marchenko-demultiple"]
 
 
-def same_either_way(run, folder, *command, ranks=1, waits=True):
-    """`waits` is false for a job so brief that a GPU never keeps the host waiting."""
+def same_either_way(run, folder, *command, ranks=1):
     results = []
     for overlap in "01":
         output = folder / f"{overlap}.h5"
@@ -20,7 +19,7 @@ def same_either_way(run, folder, *command, ranks=1, waits=True):
         steps = run(*command, "-o", output, "--threads", 1, ranks=ranks, env=env)[
             "overlapped_steps"
         ]
-        assert steps == 0 if overlap == "0" else steps > 0 or not waits
+        assert (steps > 0) == (overlap == "1")
         results.append(datasets(output))
     assert results[0].keys() == results[1].keys()
     for name, values in results[0].items():
@@ -52,7 +51,7 @@ def test_mdd_of_gathers_and_of_slices_beyond_the_band(run, tmp_path, device):
     for given in (tmp_path / "gathers.h5", up.write(tmp_path / "slices.h5")):
         job = ("mdd-invert", "--down", tmp_path / "k.tlr", "--up", given, "--batch", 17)
         job = (*job, "--virtual-sources", "1:42", *device)
-        same_either_way(run, tmp_path, *job, waits="cpu" in device)
+        same_either_way(run, tmp_path, *job)
 
 
 @pytest.mark.heavy

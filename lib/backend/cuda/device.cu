@@ -136,7 +136,8 @@ static bool is_busy(tlrs_device *device) {
 static void do_idle_tasks(tlrs_device *device) {
     const tlrs_gpu *gpu = tlrs_gpu_of(device);
     float milliseconds;
-    for (const double start = tlrs_seconds(); tlrs_seconds() < start + BRIEF_WAIT;)
+    for (const double start = tlrs_seconds();
+         !device->uses_brief_waits && tlrs_seconds() < start + BRIEF_WAIT;)
         if (!is_busy(device)) return;
     if (tlrs_cuda_ok(device, cudaEventRecord(gpu->drained, gpu->stream)) &&
         tlrs_idle_tasks_run(device, is_busy) &&
