@@ -84,7 +84,9 @@ def main(device: str, model: str, grid: str, output: str, *parts: str) -> None:
     axes = [np.arange(first, last + step / 2, step) for first, last, step in ranges]
     points = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 3)
     rays, kernel, values = Rays(device, model), tlrseis.open(*parts, device=device), []
-    usual = tlrseis.image(kernel, velocity=2400, wavelet=f"ricker:{HERTZ}", grid="0,0,100", progress=False)
+    usual = tlrseis.image(
+        kernel, velocity=2400, wavelet=f"ricker:{HERTZ}", grid="0,0,100", progress=False
+    )
     for first in range(0, len(points), POINTS_AT_ONCE):
         some = points[first : first + POINTS_AT_ONCE]
         times = rays.traveltimes(some, kernel.receiver_xyz)

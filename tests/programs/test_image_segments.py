@@ -29,7 +29,11 @@ def folder(run, tmp_path_factory):
         file["receiver_weight"] = np.ones(9)
         file.attrs.update(dt=DT, nfft=NFFT)
     run("tlr-compress", folder / "r.h5", "-o", folder / "r.tlr", "--tol", 1e-5)
-    axes = {"x": np.arange(0, 121, 20.0), "y": np.arange(0, 101, 20.0), "z": np.arange(0, 701, 20.0)}
+    axes = {
+        "x": np.arange(0, 121, 20.0),
+        "y": np.arange(0, 101, 20.0),
+        "z": np.arange(0, 701, 20.0),
+    }
     x, _, z = np.meshgrid(*axes.values(), indexing="ij")
     with h5py.File(folder / "v.h5", "w") as file:
         file.update(axes, data=1900 + 0.3 * x + 0.3 * z + np.where(z > 500, x, 0))
@@ -50,7 +54,9 @@ def test_a_guess_saves_iterations_and_keeps_the_image(run, folder, tmp_path, dev
     run("marchenko-image", *given(folder, velocity, ALONE), *device, "-o", cold)
     assert misfit(read(segmented), read(exact)) < 3e-3
     assert misfit(*(read(path, "single_scattering") for path in (segmented, exact))) < 1e-3
-    assert read(segmented, "iterations_taken")[3].sum() < 0.75 * read(cold, "iterations_taken").sum()
+    assert (
+        read(segmented, "iterations_taken")[3].sum() < 0.75 * read(cold, "iterations_taken").sum()
+    )
 
 
 def test_errors_do_not_build_up_where_guesses_need_no_iteration(run, folder, tmp_path, device):
@@ -62,7 +68,9 @@ def test_errors_do_not_build_up_where_guesses_need_no_iteration(run, folder, tmp
 
 
 @pytest.mark.parametrize(("groups", "batch"), [(1, 7), (3, 50)])
-def test_segments_are_the_same_on_any_ranks(run, folder, tmp_path, device, monkeypatch, groups, batch):
+def test_segments_are_the_same_on_any_ranks(
+    run, folder, tmp_path, device, monkeypatch, groups, batch
+):
     job = ("marchenko-image", *given(folder, "v.h5"), *device)
     alone = run(*job, "-o", tmp_path / "one.h5")
     monkeypatch.setenv("TLRS_OVERLAP", "1")
@@ -110,7 +118,9 @@ def test_progress_that_was_saved_row_by_row_goes_on_so(run, folder, tmp_path):
 def test_python_gets_each_segment_in_its_place(run, folder, tmp_path, device):
     run("marchenko-image", *given(folder), *device, "-o", tmp_path / "i.h5")
     with tlrseis.open(folder / "r.tlr", device=device[1]) as kernel:
-        found = tlrseis.image(kernel, velocity=2000, wavelet="ricker:8", grid=VOLUME, progress=False)
+        found = tlrseis.image(
+            kernel, velocity=2000, wavelet="ricker:8", grid=VOLUME, progress=False
+        )
     for name in FIELDS:
         assert misfit(found[name], read(tmp_path / "i.h5", name)) < 1e-5
 

@@ -470,7 +470,11 @@ def test_an_image_stops_on_what_it_needs(syncline, device):
 def test_a_line_starts_from_the_points_above(syncline, device):
     """The first grid has segments of 3 points, and the second is too small for any."""
     images, iterations = [], []
-    for x, options in (("-110:110:10", ()), ("-110:110:110", ()), ("-110:110:110", ("--stop", 1e-5))):
+    for x, options in (
+        ("-110:110:10", ()),
+        ("-110:110:110", ()),
+        ("-110:110:110", ("--stop", 1e-5)),
+    ):
         job = (*syncline.MADE, "--grid", f"{x},0,700:1400:10", "--scale", 2, *device, *options)
         syncline(*job, program="marchenko-image")
         images.append(read(syncline.out))
