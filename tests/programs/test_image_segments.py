@@ -6,13 +6,11 @@ import zlib
 import h5py
 import numpy as np
 import pytest
-import tlrseis
 from jobs import Job, interrupt, journal_of, saved_bytes
 from surveys import grid, misfit, read
 
 NFFT, DT = 200, 0.008
 VOLUME, ALONE = "0:110:10,0:100:10,100:700:20", "30,0:100:10,100:700:20"
-FIELDS = ("data", "single_scattering", "iterations_taken", "residual")
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +78,20 @@ def test_segments_are_the_same_on_any_ranks(
     assert misfit(read(tmp_path / "three.h5"), read(tmp_path / "one.h5")) < 1e-4
 
 
+def test_a_guess_outlives_windows_that_outgrow_their_blocks(run, folder, tmp_path):
+    """The blocks are sized for a corner of the grid, and its middle is far slower."""
+    axes = {"x": np.arange(-500, 601, 20.0), "y": [0.0], "z": np.arange(0, 701, 20.0)}
+    x, _, z = np.meshgrid(*axes.values(), indexing="ij")
+    with h5py.File(tmp_path / "v.h5", "w") as file:
+        file.update(axes, data=2600 - 900 * np.exp(-(((x - 50) / 250) ** 2)) * (z > 200))
+    job = given(folder, tmp_path / "v.h5", "-450:550:10,50,500:700:10")
+    for batch in (5, 64):
+        out = tmp_path / f"{batch}.h5"
+        run("marchenko-image", *job, "--batch", batch, "--device", "cpu", "-o", out)
+    found = [read(tmp_path / name, "residual") for name in ("5.h5", "64.h5")]
+    assert misfit(*found) < 1e-3
+
+
 def test_a_resumed_image_is_the_same_and_counts_points(run, folder, tmp_path):
     args = (*given(folder), "--device", "cpu")
     job = Job("marchenko-image", args, (("--batch", 2),), (), 0, folder / "r.tlr", tmp_path)
@@ -113,16 +125,6 @@ def test_progress_that_was_saved_row_by_row_goes_on_so(run, folder, tmp_path):
     )
     assert misfit(found[done:], wanted[done:]) < 1e-4
     assert not found[done - 50 : done].any()
-
-
-def test_python_gets_each_segment_in_its_place(run, folder, tmp_path, device):
-    run("marchenko-image", *given(folder), *device, "-o", tmp_path / "i.h5")
-    with tlrseis.open(folder / "r.tlr", device=device[1]) as kernel:
-        found = tlrseis.image(
-            kernel, velocity=2000, wavelet="ricker:8", grid=VOLUME, progress=False
-        )
-    for name in FIELDS:
-        assert misfit(found[name], read(tmp_path / "i.h5", name)) < 1e-5
 
 
 def test_an_unfinished_solve_is_no_guess(run, folder, tmp_path, device):

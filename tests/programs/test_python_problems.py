@@ -148,6 +148,13 @@ def test_marchenko(folder, reflection, tmp_path, agrees, to_device):
     agrees(result, "marchenko-invert", **files, angles="-5,0.5", **waves)
 
 
+def test_image_in_segments_of_two_lengths(folder, reflection, agrees):
+    options = {"velocity": 2000, "wavelet": "ricker:30", "scale": 0.1, "exact_products": True}
+    options["grid"] = "0:33:3,0:20:2,90:150:5"
+    result = tlrseis.image(reflection, **options)
+    agrees(result, "marchenko-image", reflection=folder / "r.tlr", **options)
+
+
 def test_image_through_a_model(folder, reflection, tmp_path, agrees):
     axis = np.linspace(-20, 160, 7)
     model = {"data": 2000 + np.broadcast_to(axis, (7, 7, 7)), "x": axis, "y": axis, "z": axis}

@@ -85,11 +85,16 @@ static tlrs_status load_batch(tlrs_focusing *f, tlrs_error *err) {
                                                  f->direct.count, f->shape.offset);
     if (!f->direct.on_device) set_windows(f);
     tlrs_equations_use_samples(&f->equations, window);
-    TLRS_TRY(tlrs_arrival_loader_fill(&f->direct, err));
-    if (window.count <= f->shape.window_samples &&
+    return tlrs_arrival_loader_fill(&f->direct, err);
+}
+
+/* Enlarging the blocks loses the last solve. */
+static tlrs_status fit_blocks(tlrs_focusing *f, tlrs_error *err) {
+    const int64_t window = f->equations.space.samples.count;
+    if (window <= f->shape.window_samples &&
         f->direct.block.samples.count <= f->shape.direct_samples)
         return TLRS_OK;
-    f->shape.window_samples = tlrs_max(f->shape.window_samples, window.count);
+    f->shape.window_samples = tlrs_max(f->shape.window_samples, window);
     f->shape.direct_samples = f->direct.space.most_samples;
     return size_blocks(f, err);
 }
@@ -108,9 +113,11 @@ static void prepare_early_stop(tlrs_focusing *f, bool follow) {
 }
 
 tlrs_status tlrs_focusing_load(tlrs_focusing *focusing, bool follow, tlrs_error *err) {
-    TLRS_TRY(tlrs_agree(&focusing->job->loaded.group, load_batch(focusing, err), err));
-    tlrs_focusing_scatter(focusing);
+    const tlrs_ranks *group = &focusing->job->loaded.group;
+    TLRS_TRY(tlrs_agree(group, load_batch(focusing, err), err));
     if (focusing->reference) prepare_early_stop(focusing, follow);
+    TLRS_TRY(tlrs_agree(group, fit_blocks(focusing, err), err));
+    tlrs_focusing_scatter(focusing);
     return TLRS_OK;
 }
 
