@@ -9,9 +9,8 @@
 
 enum { TLRS_STENCIL_NODES = 27 };
 
-#define TLRS_LEAST_DISTANCE                                                                        \
-    1e-3 /* metres. A station nearer to a point gets no arrival from it.                           \
-          */
+/* In metres. A station nearer to a point gets no arrival from it. */
+#define TLRS_LEAST_DISTANCE 1e-3
 
 /* A point, whose mean slowness to each station is a constant plus a weighted sum of rows. */
 typedef struct {
@@ -47,9 +46,7 @@ typedef struct {
 
 TLRS_INLINE double tlrs_station_distance(const tlrs_interpolation *work, int64_t point,
                                          int64_t station) {
-    const double *from = work->stencils[point].xyz, *to = work->xyz + 3 * station,
-                 x = from[0] - to[0], y = from[1] - to[1], z = from[2] - to[2];
-    return sqrt(x * x + y * y + z * z);
+    return tlrs_distance(work->stencils[point].xyz, work->xyz + 3 * station);
 }
 
 TLRS_INLINE tlrs_time_summary tlrs_no_times(void) {

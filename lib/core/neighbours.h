@@ -31,11 +31,6 @@ int64_t tlrs_neighbours_nearest(const tlrs_neighbours *neighbours, const double 
 int tlrs_neighbours_closest(const tlrs_neighbours *neighbours, const double xyz[3], int most,
                             int64_t *station, double *distance);
 
-static inline double tlrs_distance(const double a[3], const double b[3]) {
-    double x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
-    return sqrt(x * x + y * y + z * z);
-}
-
 /* Stations no further apart than this stand at one place: a millionth of the survey's size. */
 double tlrs_stations_resolution(const tlrs_stations *stations);
 

@@ -2,6 +2,7 @@
 #ifndef TLRS_CORE_NUMERIC_H
 #define TLRS_CORE_NUMERIC_H
 
+#include <math.h>
 #include <stdint.h>
 
 #ifdef __CUDACC__
@@ -32,6 +33,11 @@ TLRS_INLINE int64_t tlrs_min(int64_t a, int64_t b) {
 
 TLRS_INLINE int64_t tlrs_max(int64_t a, int64_t b) {
     return a > b ? a : b;
+}
+
+TLRS_INLINE double tlrs_distance(const double a[3], const double b[3]) {
+    double x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
+    return sqrt(x * x + y * y + z * z);
 }
 
 TLRS_INLINE int64_t tlrs_ceil_div(int64_t a, int64_t b) {

@@ -233,10 +233,7 @@ static tlrs_status scale_items(const tlrs_job *job, const char *name, int64_t co
 
 /* The floats of the result that hold these rows of an item. A segment comes whole. */
 static tlrs_span place_of(const tlrs_layout *layout, int field, int64_t item, tlrs_span rows) {
-    if (layout->image)
-        return (tlrs_span){
-            tlrs_points_index(layout->image, tlrs_points_before(layout->image, item)),
-            tlrs_segment_length(layout->image, item)};
+    if (layout->image) return tlrs_segment_indices(layout->image, item);
     return (tlrs_span){tlrs_layout_index(layout, field, item, rows.first),
                        rows.count * tlrs_layout_shape(layout, field).length};
 }

@@ -94,14 +94,12 @@ int64_t tlrs_sink_offset(const tlrs_sink *sink, int field) {
 static tlrs_status write_segment(const tlrs_sink *sink, const char *name, int64_t segment,
                                  tlrs_span rows, const float *values, double scale,
                                  tlrs_error *err) {
-    const tlrs_points *points = sink->layout.image;
-    const int64_t first =
-                      tlrs_points_index(points, tlrs_points_before(points, segment)) + rows.first,
-                  count = tlrs_min(rows.count, tlrs_segment_length(points, segment) - rows.first);
+    const tlrs_span whole = tlrs_segment_indices(sink->layout.image, segment);
+    const int64_t count = tlrs_min(rows.count, whole.count - rows.first);
     int64_t indices[TLRS_LONGEST_SEGMENT];
     double scaled[TLRS_LONGEST_SEGMENT];
     for (int64_t i = 0; i < count; i++) {
-        indices[i] = first + i;
+        indices[i] = whole.first + rows.first + i;
         scaled[i] = scale * values[i];
     }
     return tlrs_image_writer_write(sink->image, name, indices, scaled, count, err);

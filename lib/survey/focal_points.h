@@ -45,8 +45,14 @@ int64_t tlrs_segment_of(const tlrs_points *points, int64_t point);
 void tlrs_points_place(const tlrs_points *points, int64_t point, int64_t at[3]);
 int64_t tlrs_points_number(const tlrs_points *points, const int64_t at[3]);
 
-/* The linear index, as in an image, of a grid's point. Those of a segment follow one another. */
+/* The linear index, as in an image, of a grid's point. */
 int64_t tlrs_points_index(const tlrs_points *points, int64_t point);
+
+/* Those of a segment's points, which follow one another. */
+static inline tlrs_span tlrs_segment_indices(const tlrs_points *points, int64_t segment) {
+    return (tlrs_span){tlrs_points_index(points, tlrs_points_before(points, segment)),
+                       tlrs_segment_length(points, segment)};
+}
 
 void tlrs_points_at(const tlrs_points *points, int64_t point, double xyz[3]);
 

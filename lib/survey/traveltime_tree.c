@@ -151,18 +151,22 @@ tlrs_status tlrs_traveltime_tree_grow(tlrs_traveltime_tree *tree, const tlrs_ran
 }
 
 /* A grid's point may be a node of another cell. */
+static bool serves_at(const tlrs_traveltime_tree *tree, const int32_t at[3]) {
+    return leaf_at(tree, at)->state == SMOOTH ||
+           (!points_of(tree)->xyz && tlrs_traveltime_nodes_find(&tree->nodes, at));
+}
+
 bool tlrs_traveltime_tree_serves(const tlrs_traveltime_tree *tree, int64_t point) {
     int32_t at[3];
     tlrs_point_lattice_find(&tree->nodes.lattice, point, at);
-    return leaf_at(tree, at)->state == SMOOTH ||
-           (!points_of(tree)->xyz && tlrs_traveltime_nodes_find(&tree->nodes, at));
+    return serves_at(tree, at);
 }
 
 bool tlrs_traveltime_tree_look_up(const tlrs_traveltime_tree *tree, int64_t point,
                                   tlrs_node_weights *sum) {
     int32_t at[3];
-    if (!tlrs_traveltime_tree_serves(tree, point)) return false;
     tlrs_point_lattice_find(&tree->nodes.lattice, point, at);
+    if (!serves_at(tree, at)) return false;
     const branch *part = leaf_at(tree, at);
     const tlrs_box own = {{at[0], at[1], at[2]}, {at[0], at[1], at[2]}};
     const tlrs_cell cell = tlrs_cell_of(part->state == SMOOTH ? &part->box : &own);

@@ -1,10 +1,9 @@
 #include "backend/cpu/parts.h"
-
-enum { LEAST_SHARED = 1 << 14 }; /* Fewer values do not repay the threads. */
+#include "core/parallel.h"
 
 void tlrs_cpu_interpolate_times(tlrs_device *device, const tlrs_interpolation *work) {
     (void)device;
-#pragma omp parallel if (work->width * work->stations > LEAST_SHARED)
+#pragma omp parallel if (work->width * work->stations > TLRS_WORTH_THREADS)
     {
 #pragma omp for
         for (int64_t point = 0; point < work->points; point++) {
@@ -26,7 +25,7 @@ void tlrs_cpu_interpolate_times(tlrs_device *device, const tlrs_interpolation *w
 void tlrs_cpu_pulses(tlrs_device *device, tlrs_pulse pulse, const float *delay,
                      const float *amplitude, int64_t signals, tlrs_block out) {
     (void)device;
-#pragma omp parallel for if (signals * out.samples.count > LEAST_SHARED)
+#pragma omp parallel for if (signals * out.samples.count > TLRS_WORTH_THREADS)
     for (int64_t row = 0; row < out.samples.count; row++)
         for (int64_t i = 0; i < signals; i++)
             out.values[row * signals + i] =
@@ -47,6 +46,6 @@ TLRS_VECTORISED static void shift_trace(const tlrs_time_shift shift, int64_t tra
 
 void tlrs_cpu_shift_times(tlrs_device *device, const tlrs_time_shift *shift) {
     (void)device;
-#pragma omp parallel for if (shift->slices * shift->traces * shift->width > LEAST_SHARED)
+#pragma omp parallel for if (shift->slices * shift->traces * shift->width > TLRS_WORTH_THREADS)
     for (int64_t trace = 0; trace < shift->traces; trace++) shift_trace(*shift, trace);
 }

@@ -5,7 +5,7 @@
 namespace {
 
 constexpr int THREADS = 256, POINT_THREADS = 1024;
-constexpr int ROWS = 8; /* A thread takes so many samples, or slices, of one signal. */
+constexpr int ROWS = 8; /* A thread takes so many samples of a pulse. */
 
 dim3 grid_for(int64_t signals, int64_t rows) {
     return dim3((unsigned)tlrs_ceil_div(signals, THREADS),
